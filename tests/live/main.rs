@@ -1,0 +1,4 @@
+//! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
+
+mod harness;
+mod servers;
