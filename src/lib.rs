@@ -1,1 +1,20 @@
-//! x
+//! A watch-predicate engine for Kubernetes that never loses a wake-up.
+
+// Much of the crate serves the program as well as the library.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod base;
+mod engine;
+mod expr;
+mod mapper;
+mod rules;
+mod store;
+mod value;
+
+pub use base::{
+    change::{Change, Event, Verdict},
+    error::Error,
+    kind::ObjectKey,
+    request::{Cause, Request},
+};

@@ -13,28 +13,16 @@ use crate::harness::{Env, Options, capi, request};
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_chosen_version_is_preferred_and_keeps_every_field_written() {
     let env = Env::shared().await;
-    let group = request(&env.client, "GET", "/apis/cluster.x-k8s.io", &Value::Null)
-        .await
-        .unwrap();
+    let group = request(&env.client, "GET", "/apis/cluster.x-k8s.io", &Value::Null).await.unwrap();
     assert_eq!(group["preferredVersion"]["version"], capi::version());
 
-    for object in [
-        capi::cluster("c", true),
-        capi::machine("m", "c", "vm"),
-        capi::vsphere_machine("vm", "c"),
-    ] {
+    for object in [capi::cluster("c", true), capi::machine("m", "c", "vm"), capi::vsphere_machine("vm", "c")] {
         let stored = env.create(object.clone()).await;
         for (field, value) in object["spec"].as_object().unwrap() {
-            assert_eq!(
-                &stored["spec"][field], value,
-                "{field} of {}",
-                object["kind"]
-            );
+            assert_eq!(&stored["spec"][field], value, "{field} of {}", object["kind"]);
         }
     }
-    let ready = env
-        .patch_status(&capi::cluster("c", true), capi::infrastructure_ready(true))
-        .await;
+    let ready = env.patch_status(&capi::cluster("c", true), capi::infrastructure_ready(true)).await;
     assert_eq!(ready["status"], capi::infrastructure_ready(true));
 }
 
@@ -42,8 +30,7 @@ async fn the_chosen_version_is_preferred_and_keeps_every_field_written() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_user_has_only_the_rights_granted() {
     let env = Env::shared().await;
-    let api =
-        Api::<ConfigMap>::default_namespaced(env.client_for(&env.user, env.server.port()).await);
+    let api = Api::<ConfigMap>::default_namespaced(env.client_for(&env.user, env.server.port()).await);
     let forbidden = async || matches!(api.list(&Default::default()).await, Err(kube::Error::Api(s)) if s.code == 403);
 
     assert!(forbidden().await);
@@ -56,16 +43,10 @@ async fn a_user_has_only_the_rights_granted() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_private_server_restarts_forgets_its_history_and_stops() {
-    let env = Env::private_with(Options {
-        flags: &["--watch-cache=false"],
-        crds: false,
-    })
-    .await;
+    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false }).await;
     let (port, dir) = (env.server.port(), env.server.dir().to_owned());
     let listening = || TcpStream::connect(("127.0.0.1", port)).is_ok();
-    let kept = env
-        .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept"}}))
-        .await;
+    let kept = env.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept"}})).await;
 
     env.server.kill_apiserver();
     assert!(!listening());
@@ -75,23 +56,12 @@ async fn a_private_server_restarts_forgets_its_history_and_stops() {
 
     let api = Api::<ConfigMap>::default_namespaced(env.client.clone());
     let version = kept["metadata"]["resourceVersion"].as_str().unwrap();
-    let mut watch = api
-        .watch(&WatchParams::default().timeout(30), version)
-        .await
-        .unwrap()
-        .boxed();
+    let mut watch = api.watch(&WatchParams::default().timeout(30), version).await.unwrap().boxed();
     let first = watch.try_next().await.unwrap();
-    assert!(
-        matches!(&first, Some(WatchEvent::Error(status)) if status.code == 410),
-        "{first:?}"
-    );
+    assert!(matches!(&first, Some(WatchEvent::Error(status)) if status.code == 410), "{first:?}");
 
     let path = format!("/apis/cluster.x-k8s.io/{}/clusters", capi::version());
-    let served = async || {
-        request(&env.client, "GET", &path, &Value::Null)
-            .await
-            .is_ok()
-    };
+    let served = async || request(&env.client, "GET", &path, &Value::Null).await.is_ok();
     assert!(!served().await);
     env.server.install_crd("clusters.cluster.x-k8s.io").await;
     assert!(served().await);

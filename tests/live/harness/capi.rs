@@ -6,10 +6,7 @@ const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 
 /// `KUBEWAKE_TEST_API_VERSION`, by default `v1beta2`.
 pub fn version() -> &'static str {
-    match std::env::var("KUBEWAKE_TEST_API_VERSION")
-        .unwrap_or_default()
-        .as_str()
-    {
+    match std::env::var("KUBEWAKE_TEST_API_VERSION").unwrap_or_default().as_str() {
         "" | "v1beta2" => "v1beta2",
         "v1beta1" => "v1beta1",
         other => panic!("KUBEWAKE_TEST_API_VERSION must be v1beta1 or v1beta2, not {other}"),

@@ -90,8 +90,7 @@ impl Env {
             resources: Mutex::default(),
         };
         let name = &env.namespace;
-        env.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-            .await;
+        env.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await;
         env
     }
 
@@ -140,36 +139,17 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T,
     loop {
         match probe().await {
             Ok(value) => return value,
-            Err(why) => assert!(
-                Instant::now() < deadline,
-                "timed out waiting for {what}: {why}"
-            ),
+            Err(why) => assert!(Instant::now() < deadline, "timed out waiting for {what}: {why}"),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 
 /// Sends one request with a JSON body, or none for `null`. A PATCH is a merge patch.
-pub async fn request(
-    client: &kube::Client,
-    method: &str,
-    path: &str,
-    body: &Value,
-) -> kube::Result<Value> {
-    let media = if method == "PATCH" {
-        "application/merge-patch+json"
-    } else {
-        "application/json"
-    };
-    let body = if body.is_null() {
-        Vec::new()
-    } else {
-        body.to_string().into_bytes()
-    };
-    let request = http::Request::builder()
-        .method(method)
-        .uri(path)
-        .header("content-type", media);
+pub async fn request(client: &kube::Client, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+    let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+    let request = http::Request::builder().method(method).uri(path).header("content-type", media);
     client.request(request.body(body).unwrap()).await
 }
 

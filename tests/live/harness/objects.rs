@@ -15,22 +15,16 @@ pub(super) struct Resource {
 
 impl Env {
     pub async fn create(&self, object: Value) -> Value {
-        self.send("POST", &self.collection(&object).await, &object)
-            .await
+        self.send("POST", &self.collection(&object).await, &object).await
     }
 
     /// Creates many objects, several at a time.
     pub async fn create_all(&self, objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        futures::stream::iter(objects)
-            .map(|object| self.create(object))
-            .buffered(16)
-            .collect()
-            .await
+        futures::stream::iter(objects).map(|object| self.create(object)).buffered(16).collect().await
     }
 
     pub async fn get(&self, object: &Value) -> Value {
-        self.send("GET", &self.path(object).await, &Value::Null)
-            .await
+        self.send("GET", &self.path(object).await, &Value::Null).await
     }
 
     /// Applies a JSON merge patch. Only the identity of `object` is read.
@@ -45,8 +39,7 @@ impl Env {
     }
 
     pub async fn delete(&self, object: &Value) -> Value {
-        self.send("DELETE", &self.path(object).await, &Value::Null)
-            .await
+        self.send("DELETE", &self.path(object).await, &Value::Null).await
     }
 
     async fn send(&self, method: &str, path: &str, body: &Value) -> Value {
@@ -55,26 +48,15 @@ impl Env {
     }
 
     async fn path(&self, object: &Value) -> String {
-        format!(
-            "{}/{}",
-            self.collection(object).await,
-            object["metadata"]["name"].as_str().unwrap()
-        )
+        format!("{}/{}", self.collection(object).await, object["metadata"]["name"].as_str().unwrap())
     }
 
     async fn collection(&self, object: &Value) -> String {
         let version = object["apiVersion"].as_str().unwrap();
-        let root = if version.contains('/') {
-            format!("/apis/{version}")
-        } else {
-            format!("/api/{version}")
-        };
-        let Resource { plural, namespaced } =
-            self.resource(&root, object["kind"].as_str().unwrap()).await;
+        let root = if version.contains('/') { format!("/apis/{version}") } else { format!("/api/{version}") };
+        let Resource { plural, namespaced } = self.resource(&root, object["kind"].as_str().unwrap()).await;
         if namespaced {
-            let namespace = object["metadata"]["namespace"]
-                .as_str()
-                .unwrap_or(&self.namespace);
+            let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace);
             format!("{root}/namespaces/{namespace}/{plural}")
         } else {
             format!("{root}/{plural}")
@@ -87,23 +69,11 @@ impl Env {
             return known.clone();
         }
         let resource = eventually(&format!("{root} to serve {kind}"), async || {
-            let list = request(&self.client, "GET", root, &Value::Null)
-                .await
-                .map_err(|error| error.to_string())?;
-            let found = list["resources"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .find_map(|resource| {
-                    let plural = resource["name"]
-                        .as_str()
-                        .filter(|name| !name.contains('/'))?
-                        .to_owned();
-                    (resource["kind"] == kind).then(|| Resource {
-                        plural,
-                        namespaced: resource["namespaced"] == true,
-                    })
-                });
+            let list = request(&self.client, "GET", root, &Value::Null).await.map_err(|error| error.to_string())?;
+            let found = list["resources"].as_array().into_iter().flatten().find_map(|resource| {
+                let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?.to_owned();
+                (resource["kind"] == kind).then(|| Resource { plural, namespaced: resource["namespaced"] == true })
+            });
             found.ok_or_else(|| "not in discovery".to_owned())
         })
         .await;

@@ -40,19 +40,13 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let child = command
-            .spawn()
-            .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let watchdog = Some(Watchdog::arm(r#"kill -KILL "$1""#, child.id().to_string()));
         Self { child, watchdog }
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        assert_eq!(
-            self.exited(),
-            None,
-            "the process ended before it was sent {signal:?}"
-        );
+        assert_eq!(self.exited(), None, "the process ended before it was sent {signal:?}");
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 

@@ -16,8 +16,7 @@ pub struct Grant {
 impl Env {
     /// Lets `self.user` use these verbs on these resources of a group, in the test's namespace.
     pub async fn grant(&self, group: &str, resources: &[&str], verbs: &[&str]) -> Grant {
-        self.bind(Some(&self.namespace), group, resources, verbs)
-            .await
+        self.bind(Some(&self.namespace), group, resources, verbs).await
     }
 
     /// The same in every namespace.
@@ -38,31 +37,16 @@ impl Env {
             "kind": "SubjectAccessReview",
             "spec": {"user": self.user, "resourceAttributes": attributes},
         });
-        eventually(
-            &format!("{attributes} to have allowed={allowed}"),
-            async || {
-                let status = self.create(review.clone()).await["status"].take();
-                (status["allowed"] == allowed)
-                    .then_some(())
-                    .ok_or_else(|| status.to_string())
-            },
-        )
+        eventually(&format!("{attributes} to have allowed={allowed}"), async || {
+            let status = self.create(review.clone()).await["status"].take();
+            (status["allowed"] == allowed).then_some(()).ok_or_else(|| status.to_string())
+        })
         .await;
     }
 
-    async fn bind(
-        &self,
-        namespace: Option<&str>,
-        group: &str,
-        resources: &[&str],
-        verbs: &[&str],
-    ) -> Grant {
+    async fn bind(&self, namespace: Option<&str>, group: &str, resources: &[&str], verbs: &[&str]) -> Grant {
         let name = unique("grant");
-        let role = if namespace.is_some() {
-            "Role"
-        } else {
-            "ClusterRole"
-        };
+        let role = if namespace.is_some() { "Role" } else { "ClusterRole" };
         self.create(json!({
             "apiVersion": format!("{GROUP}/v1"),
             "kind": role,

@@ -18,18 +18,8 @@ impl Env {
         let program = option_env!("CARGO_BIN_EXE_kubewake").expect("the program is not built");
         let mut command = Command::new(program);
         command.current_dir(self.dir()).stdin(Stdio::null());
-        command
-            .env("KUBECONFIG", self.kubeconfig())
-            .env("HOME", self.dir())
-            .env("NO_COLOR", "1");
-        for name in [
-            "KUBERNETES_SERVICE_HOST",
-            "RUST_LOG",
-            "HTTPS_PROXY",
-            "https_proxy",
-            "HTTP_PROXY",
-            "http_proxy",
-        ] {
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir()).env("NO_COLOR", "1");
+        for name in ["KUBERNETES_SERVICE_HOST", "RUST_LOG", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"] {
             command.env_remove(name);
         }
         command
@@ -43,11 +33,7 @@ impl Env {
     /// Starts `kubewake run` on the text of a rule file, in the test's namespace, and waits until it is ready.
     pub async fn run(&self, rules: &str, args: &[&str]) -> Run {
         let mut command = self.kubewake();
-        command
-            .arg("run")
-            .arg(self.rules(rules))
-            .args(["-n", &self.namespace])
-            .args(args);
+        command.arg("run").arg(self.rules(rules)).args(["-n", &self.namespace]).args(args);
         let mut run = self.spawn(&mut command);
         run.ready().await;
         run
@@ -57,15 +43,8 @@ impl Env {
     pub fn spawn(&self, command: &mut Command) -> Run {
         let base = self.dir().join(unique("child"));
         let (stdout, stderr) = (base.with_extension("out"), base.with_extension("log"));
-        command
-            .stdout(File::create(&stdout).unwrap())
-            .stderr(File::create(&stderr).unwrap());
-        Run {
-            process: Process::spawn(command),
-            stdout,
-            stderr,
-            lines_taken: 0,
-        }
+        command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+        Run { process: Process::spawn(command), stdout, stderr, lines_taken: 0 }
     }
 }
 
@@ -86,14 +65,8 @@ impl Run {
     /// Waits for a line of the log that matches a regular expression, and gives it.
     pub async fn wait_for_log(&mut self, pattern: &str) -> String {
         let regex = Regex::new(pattern).unwrap();
-        let find = |run: &Self| {
-            run.log()
-                .lines()
-                .find(|line| regex.is_match(line))
-                .map(str::to_owned)
-        };
-        self.wait_until(&format!("a log line with {pattern}"), find)
-            .await
+        let find = |run: &Self| run.log().lines().find(|line| regex.is_match(line)).map(str::to_owned);
+        self.wait_until(&format!("a log line with {pattern}"), find).await
     }
 
     /// Waits until `find` gives something. Panics if the program ends first.
@@ -129,12 +102,7 @@ impl Run {
 
     /// Takes the requests that have been printed and not yet taken, without waiting.
     pub fn take_requests(&mut self) -> Vec<Value> {
-        let requests: Vec<_> = self
-            .output()
-            .lines()
-            .skip(self.lines_taken)
-            .map(parse)
-            .collect();
+        let requests: Vec<_> = self.output().lines().skip(self.lines_taken).map(parse).collect();
         self.lines_taken += requests.len();
         requests
     }
@@ -148,10 +116,7 @@ impl Run {
             let mut requests = Vec::new();
             for request in run.output().lines().skip(run.lines_taken).map(parse) {
                 let target = target_of(&request);
-                assert!(
-                    expected.contains(target.as_str()),
-                    "expected {expected:?}, got {request}"
-                );
+                assert!(expected.contains(target.as_str()), "expected {expected:?}, got {request}");
                 missing.remove(target.as_str());
                 requests.push(request);
                 if missing.is_empty() {
@@ -160,9 +125,7 @@ impl Run {
             }
             None
         };
-        let requests = self
-            .wait_until(&format!("requests for {expected:?}"), enough)
-            .await;
+        let requests = self.wait_until(&format!("requests for {expected:?}"), enough).await;
         self.lines_taken += requests.len();
         requests
     }
@@ -172,11 +135,7 @@ impl Run {
     pub async fn expect_silence(&mut self, time: Duration) {
         tokio::time::sleep(time).await;
         assert_eq!(self.process.exited(), None, "the program ended");
-        assert_eq!(
-            self.take_requests(),
-            Vec::<Value>::new(),
-            "expected no request"
-        );
+        assert_eq!(self.take_requests(), Vec::<Value>::new(), "expected no request");
     }
 
     pub fn signal(&mut self, signal: Signal) {
@@ -185,10 +144,7 @@ impl Run {
 
     /// Waits for the program to end.
     pub async fn wait(&mut self) -> ExitStatus {
-        eventually("the program to end", async || {
-            self.process.exited().ok_or_else(|| "it runs on".to_owned())
-        })
-        .await
+        eventually("the program to end", async || self.process.exited().ok_or_else(|| "it runs on".to_owned())).await
     }
 
     /// Sends SIGTERM and waits for the program to end.

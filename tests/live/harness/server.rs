@@ -28,10 +28,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            flags: &[],
-            crds: true,
-        }
+        Self { flags: &[], crds: true }
     }
 }
 
@@ -112,42 +109,28 @@ impl Server {
         wait_for_port("kube-apiserver", &mut process, self.dir(), self.port).await;
         *self.apiserver.lock().unwrap() = Some(process);
         let client = self.admin().await;
-        eventually("kube-apiserver to be ready", async || {
-            get_text(&client, "/readyz").await
-        })
-        .await;
+        eventually("kube-apiserver to be ready", async || get_text(&client, "/readyz").await).await;
     }
 
     /// Discards etcd's history, so that a watch from any version seen so far gets 410 Gone. The watch cache
     /// keeps a history of its own: use `--watch-cache=false`, or compact while kube-apiserver is down.
     pub async fn compact(&self) {
-        let etcd =
-            kube::Client::try_from(kube::Config::new(self.etcd_url.parse().unwrap())).unwrap();
+        let etcd = kube::Client::try_from(kube::Config::new(self.etcd_url.parse().unwrap())).unwrap();
         // A watch asks for the revision after its own, and the revision compacted at is still served.
         let marker = json!({"key": "AA=="});
         request(&etcd, "POST", "/v3/kv/put", &marker).await.unwrap();
         let last = request(&etcd, "POST", "/v3/kv/put", &marker).await.unwrap();
         let compaction = json!({"revision": last["header"]["revision"], "physical": true});
-        request(&etcd, "POST", "/v3/kv/compaction", &compaction)
-            .await
-            .unwrap();
+        request(&etcd, "POST", "/v3/kv/compaction", &compaction).await.unwrap();
     }
 
     /// The sum of the series of one of the server's metrics that have all these labels.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let text = get_text(&self.admin().await, "/metrics").await.unwrap();
         text.lines()
-            .filter_map(|line| {
-                line.strip_prefix(name)?
-                    .strip_prefix('{')?
-                    .rsplit_once("} ")
-            })
+            .filter_map(|line| line.strip_prefix(name)?.strip_prefix('{')?.rsplit_once("} "))
             .filter(|(series, _)| {
-                labels.iter().all(|(key, value)| {
-                    series
-                        .split(',')
-                        .any(|pair| pair == format!("{key}=\"{value}\""))
-                })
+                labels.iter().all(|(key, value)| series.split(',').any(|pair| pair == format!("{key}=\"{value}\"")))
             })
             .map(|(_, value)| value.parse::<f64>().unwrap())
             .sum()
@@ -180,10 +163,8 @@ impl Server {
 
     /// A client is tied to the runtime that made it, and each test has its own, so none is kept here.
     pub(super) async fn client(&self, user: &str, port: u16, namespace: &str) -> kube::Client {
-        let file =
-            Kubeconfig::from_yaml(&self.kubeconfig(user, port, namespace).to_string()).unwrap();
-        let config =
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        let file = Kubeconfig::from_yaml(&self.kubeconfig(user, port, namespace).to_string()).unwrap();
+        let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let mut config = config.unwrap();
         config.proxy_url = None;
         config.try_into().unwrap()
@@ -218,11 +199,7 @@ async fn start_etcd(dir: &Path) -> (Process, String) {
     let url = format!("http://127.0.0.1:{port}");
     let mut command = program("etcd", dir);
     command
-        .args([
-            "--data-dir=etcd",
-            "--unsafe-no-fsync",
-            "--listen-peer-urls=http://127.0.0.1:0",
-        ])
+        .args(["--data-dir=etcd", "--unsafe-no-fsync", "--listen-peer-urls=http://127.0.0.1:0"])
         .arg(format!("--listen-client-urls={url}"))
         .arg(format!("--advertise-client-urls={url}"));
     let mut process = Process::spawn(&mut command);
@@ -231,16 +208,11 @@ async fn start_etcd(dir: &Path) -> (Process, String) {
 }
 
 fn program(name: &str, dir: &Path) -> Command {
-    let assets = std::env::var_os("KUBEBUILDER_ASSETS").expect(
-        "KUBEBUILDER_ASSETS must name a folder with etcd and kube-apiserver: run scripts/test",
-    );
+    let assets = std::env::var_os("KUBEBUILDER_ASSETS")
+        .expect("KUBEBUILDER_ASSETS must name a folder with etcd and kube-apiserver: run scripts/test");
     let log = File::create(dir.join(format!("{name}.log"))).unwrap();
     let mut command = Command::new(std::path::absolute(assets).unwrap().join(name));
-    command
-        .current_dir(dir)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(log);
+    command.current_dir(dir).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     command
 }
 
@@ -260,8 +232,5 @@ async fn wait_for_port(name: &str, process: &mut Process, dir: &Path, port: u16)
 
 async fn get_text(client: &kube::Client, path: &str) -> Result<String, String> {
     let request = http::Request::get(path).body(Vec::new()).unwrap();
-    client
-        .request_text(request)
-        .await
-        .map_err(|error| error.to_string())
+    client.request_text(request).await.map_err(|error| error.to_string())
 }

@@ -1,0 +1,237 @@
+//! Kinds, and the identity of an object.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use smol_str::SmolStr;
+
+use super::{
+    builtin_kinds,
+    error::{Error, Result},
+    text::{did_you_mean, printable},
+};
+
+/// A kind apart from its version. It is one pointer wide, since every key holds one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct GroupKind(Arc<(SmolStr, SmolStr)>);
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self(Arc::new((kind.into(), group.into())))
+    }
+
+    /// The kind of an object with these `apiVersion` and `kind` fields.
+    pub fn of(api_version: &str, kind: &str) -> Self {
+        Self::new(group_of(api_version), kind)
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.0.0
+    }
+
+    pub fn group(&self) -> &str {
+        &self.0.1
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.kind() == "Secret" && self.group().is_empty()
+    }
+
+    pub fn api_version(&self, version: &str) -> String {
+        if self.group().is_empty() { version.to_owned() } else { format!("{}/{version}", self.group()) }
+    }
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dot = if self.group().is_empty() { "" } else { "." };
+        write!(f, "{}{dot}{}", printable(self.kind()), printable(self.group()))
+    }
+}
+
+/// The group in an `apiVersion`; empty for the core group.
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// A kind as a rule names it: `Pod`, `Deployment.apps` or `Cluster.v1beta1.cluster.x-k8s.io`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct KindRef {
+    pub kind: GroupKind,
+    /// The version to watch; the server's preferred one if there is none.
+    pub version: Option<SmolStr>,
+}
+
+impl FromStr for KindRef {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, rest) = text.split_once('.').unwrap_or((text, ""));
+        let (first, after_first) = rest.split_once('.').unwrap_or((rest, ""));
+        let is_version = first.strip_prefix('v').is_some_and(|tail| {
+            tail.starts_with(|c: char| c.is_ascii_digit()) && tail.chars().all(|c| c.is_ascii_alphanumeric())
+        });
+        let (version, group) = if is_version { (Some(first.into()), after_first) } else { (None, rest) };
+
+        let suggestion = || did_you_mean(text, builtin_kinds::all().map(|(kind, _)| kind.to_string()));
+        let good_kind =
+            kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(|c| c.is_ascii_alphanumeric());
+        if !good_kind || !group.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.')) {
+            return Err(Error::new(format!("`{text}` is not a kind")).maybe_help(suggestion()).help(
+                "write it singular and capitalised, as in `Pod`, `Deployment.apps` or `Cluster.v1beta1.cluster.x-k8s.io`",
+            ));
+        }
+        let kind = GroupKind::new(group, kind);
+        // Nobody can add to the core group, so this can never match, and a forgotten group is the usual reason.
+        if group.is_empty() && builtin_kinds::is_namespaced(&kind).is_none() {
+            let namesake = builtin_kinds::all().find(|(builtin, _)| builtin.kind() == kind.kind());
+            let help = namesake.map(|(builtin, _)| format!("did you mean `{builtin}`?")).or_else(suggestion);
+            return Err(Error::new(format!("the core API group has no kind `{kind}`"))
+                .help(help.unwrap_or_else(|| format!("add its group, as in `{kind}.example.com`"))));
+        }
+        Ok(Self { kind, version })
+    }
+}
+
+impl fmt::Display for KindRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [self.kind.kind(), self.version.as_deref().unwrap_or_default(), self.kind.group()];
+        let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        f.write_str(&parts.join("."))
+    }
+}
+
+/// The identity of an object: group, kind, namespace and name. The version is no part of it.
+///
+/// It displays as `Kind/namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectKey {
+    pub(crate) kind: GroupKind,
+    /// Empty where there is none.
+    pub(crate) namespace: SmolStr,
+    pub(crate) name: SmolStr,
+}
+
+impl ObjectKey {
+    pub(crate) fn new(kind: &GroupKind, namespace: impl Into<SmolStr>, name: impl Into<SmolStr>) -> Self {
+        Self { kind: kind.clone(), namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The API group; empty for the core group.
+    #[must_use]
+    pub fn group(&self) -> &str {
+        self.kind.group()
+    }
+
+    /// The kind, such as `Machine`.
+    #[must_use]
+    pub fn kind(&self) -> &str {
+        self.kind.kind()
+    }
+
+    /// The namespace, unless the kind is cluster-scoped.
+    #[must_use]
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// The name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/", printable(self.kind()))?;
+        if let Some(namespace) = self.namespace() {
+            write!(f, "{}/", printable(namespace))?;
+        }
+        f.write_str(&printable(&self.name))
+    }
+}
+
+/// An object as a person names it: `Kind/namespace/name` or `Kind/name`, with the group if the kind alone is ambiguous.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyPattern {
+    pub kind: KindPattern,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+}
+
+impl KeyPattern {
+    pub fn matches(&self, key: &ObjectKey) -> bool {
+        self.name == key.name && self.namespace == key.namespace && self.kind.matches(&key.kind)
+    }
+}
+
+impl FromStr for KeyPattern {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
+            [kind, name] => (kind, "", name),
+            [kind, namespace, name] if !namespace.is_empty() => (kind, namespace, name),
+            _ => ("", "", ""),
+        };
+        if kind.is_empty() || name.is_empty() {
+            return Err(Error::new(format!("`{text}` does not name an object"))
+                .help("write `Kind/namespace/name`, or `Kind/name` if it has no namespace"));
+        }
+        Ok(Self { kind: KindPattern::new(kind), namespace: namespace.into(), name: name.into() })
+    }
+}
+
+impl fmt::Display for KeyPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ObjectKey::new(&self.kind.0, self.namespace.clone(), self.name.clone()).fmt(f)
+    }
+}
+
+/// A kind whose group may be left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KindPattern(GroupKind);
+
+impl KindPattern {
+    pub fn new(text: &str) -> Self {
+        Self(text.parse::<KindRef>().map_or_else(|_| GroupKind::new("", text), |named| named.kind))
+    }
+
+    pub fn matches(&self, kind: &GroupKind) -> bool {
+        self.0.kind() == kind.kind() && (self.0.group().is_empty() || self.0.group() == kind.group())
+    }
+}
+
+impl fmt::Display for KindPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_kinds_as_kubectl_writes_them() {
+        for (text, group, version) in [
+            ("Pod", "", None),
+            ("Pod.v1", "", Some("v1")),
+            ("Deployment.apps", "apps", None),
+            ("Cluster.v1beta1.cluster.x-k8s.io", "cluster.x-k8s.io", Some("v1beta1")),
+            ("VSphereMachine.vmware.example.com", "vmware.example.com", None),
+        ] {
+            let parsed: KindRef = text.parse().unwrap();
+            assert_eq!((parsed.kind.group(), parsed.version.as_deref()), (group, version));
+            assert_eq!(parsed.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_forgotten_group_or_a_plural_gets_a_suggestion() {
+        for (text, suggestion) in [("Deployment", "`Deployment.apps`?"), ("pods", "`Pod`?"), ("Secrte", "`Secret`?")] {
+            let error = text.parse::<KindRef>().unwrap_err().to_string();
+            assert!(error.contains(suggestion), "{error}");
+        }
+    }
+}

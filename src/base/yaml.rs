@@ -1,0 +1,305 @@
+//! Reading users' YAML: encodings, limits, and errors that point at a place.
+
+use std::{
+    fmt,
+    fs::File,
+    io::Read,
+    marker::PhantomData,
+    ops::{Deref, Range},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor, value},
+};
+use serde_saphyr::{Location, Spanned, granit_parser::Parser};
+
+use super::{
+    error::{Error, Place, Result, Source},
+    text::did_you_mean,
+};
+
+/// The most that a rule or test file may hold.
+pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
+/// The most nodes that the aliases of one document may stand for, all told.
+const MAX_ALIASED_NODES: usize = 250_000;
+
+const QUOTE_IT: &str = "YAML reads a leading `!` as a tag: put the whole expression in quotes";
+
+/// Turns UTF-16 and a byte-order mark into plain UTF-8.
+pub(crate) fn decoded(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Reads a text file of at most `limit` bytes.
+pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Arc<Source>> {
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| decoded(file).take(limit as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    check_size(&name, bytes.len(), limit)?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+        Error::new(format!("{name}:{line}: the text is not UTF-8")).help("save the file as UTF-8")
+    })?;
+    Ok(Source::new(name, text))
+}
+
+pub(crate) fn check_size(name: &str, bytes: usize, limit: usize) -> Result<()> {
+    if bytes > limit {
+        return Err(Error::new(format!("{name} is larger than the limit of {} MiB", limit >> 20))
+            .help("split it into several files"));
+    }
+    Ok(())
+}
+
+/// `path` if it is a file; otherwise the files under it whose names are `wanted`, in order.
+pub(crate) fn files_under(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    // A mounted ConfigMap holds each file twice, once under a hidden folder.
+    let visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
+        let entry = entry.map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
+        if !entry.path().is_dir() && wanted(&entry.file_name().to_string_lossy().to_lowercase()) {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// Whether a file of this name holds YAML, of which JSON is a part.
+pub(crate) fn is_yaml_name(name: &str) -> bool {
+    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+}
+
+pub(crate) fn is_test_name(name: &str) -> bool {
+    name.ends_with(".test.yaml") || name.ends_with(".test.yml")
+}
+
+/// Every document in `source` that is not empty.
+pub(crate) fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<T>> {
+    refuse_tags(source)?;
+    let mut options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_documents: usize::MAX,
+            max_depth: 128,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
+    serde_saphyr::from_str_multiple_with_options(&source.text, options).map_err(|error| explain(source, &error))
+}
+
+/// To YAML, `when: !a && b` is the text `b` with a tag and an anchor. Nothing here has a use for tags.
+fn refuse_tags(source: &Arc<Source>) -> Result<()> {
+    if !source.text.contains('!') {
+        return Ok(());
+    }
+    // Syntax errors are left to the real reading, which reports them better.
+    for (event, span) in Parser::new_from_str(&source.text).map_while(Result::ok) {
+        if let Some(tag) =
+            event.tag().filter(|tag| tag.core_suffix().is_none() && !tag.original().starts_with("!!binary"))
+        {
+            let start = span.tag_start().unwrap_or(span.start).byte_offset().unwrap_or_default();
+            let place = Place::new(source, start..start + tag.original().len());
+            return Err(place.error("an unquoted value cannot start with `!`").help(QUOTE_IT));
+        }
+    }
+    Ok(())
+}
+
+fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
+    let explained = if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = error.original_error() {
+        let known = || format!("the keys here are {}", expected.join(", "));
+        Error::new(format!("unknown key `{field}`")).help(did_you_mean(field, expected).unwrap_or_else(known))
+    } else {
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let message = message.lines().next().unwrap_or_default();
+        Error::new(message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause))
+    };
+    let Some(location) = error.location() else {
+        return Error::new(format!("{}: {}", source.name, explained.message()));
+    };
+    let place = Place::new(source, byte_range(&location));
+    let line = place.line_text();
+    let help = if line.contains(": !") {
+        Some(QUOTE_IT)
+    } else if line.contains(" ? ") && line.contains(" : ") {
+        Some("YAML reads ` : ` as the end of a key: put the whole expression in quotes")
+    } else {
+        None
+    };
+    explained.at(&place).maybe_help(help.map(str::to_owned))
+}
+
+fn byte_range(location: &Location) -> Range<usize> {
+    let span = location.span();
+    let start = usize::try_from(span.byte_offset().unwrap_or(span.offset())).unwrap_or_default();
+    start..start + usize::try_from(span.byte_len().unwrap_or(span.len())).unwrap_or_default()
+}
+
+/// A value, and where in its file it was written.
+#[derive(Clone, Debug)]
+pub(crate) struct Located<T> {
+    pub value: T,
+    pub range: Range<usize>,
+}
+
+impl<T> Located<T> {
+    pub fn place(&self, source: &Arc<Source>) -> Place {
+        Place::new(source, self.range.clone())
+    }
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<T>::deserialize(deserializer)?;
+        Ok(Self { range: byte_range(&spanned.defined), value: spanned.value })
+    }
+}
+
+/// For an optional key that must have a value if it is there: an empty `when:` is a slip, and not "always".
+pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+/// A mapping in the order written, with the place of each key.
+#[derive(Clone, Debug)]
+pub(crate) struct Entries<T>(pub Vec<(Located<String>, T)>);
+
+impl<T> Default for Entries<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entries<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct EntriesVisitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for EntriesVisitor<T> {
+            type Value = Entries<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a mapping")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Entries)
+            }
+        }
+
+        deserializer.deserialize_map(EntriesVisitor(PhantomData))
+    }
+}
+
+/// A value that may be written in a short or a long form. Serde's `untagged` would lose places and causes.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema), schemars(untagged, inline))]
+pub(crate) enum Form<Short, Long> {
+    Short(Short),
+    Long(Long),
+}
+
+/// Tells the two sides of a [`Form`] apart: a scalar is always short and a mapping always long.
+pub(crate) trait ShortForm {
+    /// Whether a list is the short form, and not the long one.
+    const IS_LIST: bool;
+}
+
+impl ShortForm for String {
+    const IS_LIST: bool = false;
+}
+
+impl<T> ShortForm for Vec<T> {
+    const IS_LIST: bool = true;
+}
+
+impl<'de, S: Deserialize<'de> + ShortForm, L: Deserialize<'de>> Deserialize<'de> for Form<S, L> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct FormVisitor<S, L>(PhantomData<(S, L)>);
+
+        impl<'de, S: Deserialize<'de> + ShortForm, L: Deserialize<'de>> Visitor<'de> for FormVisitor<S, L> {
+            type Value = Form<S, L>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a value")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                S::deserialize(value::StrDeserializer::new(text)).map(Form::Short)
+            }
+
+            fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {
+                self.visit_str(&value.to_string())
+            }
+
+            fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+                self.visit_str(&value.to_string())
+            }
+
+            fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+                self.visit_str(&value.to_string())
+            }
+
+            fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self::Value, E> {
+                self.visit_str(&format!("{value:?}"))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                let list = value::SeqAccessDeserializer::new(list);
+                if S::IS_LIST { S::deserialize(list).map(Form::Short) } else { L::deserialize(list).map(Form::Long) }
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                L::deserialize(value::MapAccessDeserializer::new(map)).map(Form::Long)
+            }
+        }
+
+        deserializer.deserialize_any(FormVisitor(PhantomData))
+    }
+}
+
+/// Gives `$wrapper<T>` the JSON Schema of `$written`.
+#[cfg(feature = "cli")]
+macro_rules! schema_as {
+    ($wrapper:ident, $written:ty) => {
+        impl<T: schemars::JsonSchema> schemars::JsonSchema for $wrapper<T> {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                <$written>::schema_name()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                generator.subschema_for::<$written>()
+            }
+        }
+    };
+}
+
+#[cfg(feature = "cli")]
+schema_as!(Located, T);
+#[cfg(feature = "cli")]
+schema_as!(Entries, std::collections::BTreeMap<String, T>);

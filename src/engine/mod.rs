@@ -1,0 +1,293 @@
+//! Events in, requests out. It is synchronous and does no I/O: `replay`, `test`, `run` and embedders all drive this.
+//!
+//! `docs/guarantees.md` states what it promises.
+
+mod backlog;
+pub(crate) mod offline;
+pub(crate) mod output;
+mod runner;
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use self::{
+    output::{Output, RuleStats},
+    runner::{Context, Runner},
+};
+use crate::{
+    base::{
+        builtin_kinds,
+        change::{Arrival, Change, Versioned, changes_between},
+        kind::GroupKind,
+    },
+    mapper::world::{Dependency, KindFacts, Kinds, WatchId},
+    rules::plan::Plan,
+    store::{Slot, Store},
+    value::decode::Object,
+};
+
+/// How many more pending firings than watched objects a rule may have, before they collapse into a sweep.
+pub(crate) const PENDING_CAP: usize = 10_000;
+
+/// A moment in the engine's own time, which only orders what it is told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(u64);
+
+impl Stamp {
+    pub const NEVER: Self = Self(0);
+    pub const ALWAYS: Self = Self(u64::MAX);
+
+    fn advance(&mut self) -> Self {
+        self.0 += 1;
+        *self
+    }
+}
+
+/// One stream of a watch: all of it, or one of its namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Feed {
+    pub watch: WatchId,
+    pub part: usize,
+}
+
+/// What a stream says of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Seen {
+    Added,
+    Modified,
+    Deleted,
+    /// It is an item of a list.
+    Listed,
+    /// A list lacked it.
+    Vanished,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    listed: bool,
+    /// The first list came too late to count as start-up.
+    late: bool,
+    /// The store holds every change made before this moment.
+    current: Stamp,
+}
+
+pub(crate) struct Core {
+    plan: Arc<Plan>,
+    stores: Vec<Store>,
+    /// For each watch, and each of its parts.
+    progress: Vec<Vec<Progress>>,
+    kinds: Kinds,
+    runners: Vec<Runner>,
+    clock: Stamp,
+    /// For each watch, how many objects it was told of.
+    events: Vec<u64>,
+    pub pending_cap: usize,
+}
+
+impl Core {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let builtin = plan.kinds().into_iter().filter_map(|named| {
+            let api_version =
+                named.version.as_ref().map(|version| named.kind.api_version(version)).unwrap_or_default().into();
+            builtin_kinds::is_namespaced(&named.kind)
+                .map(|namespaced| (named.kind, KindFacts { namespaced, api_version }))
+        });
+        Self {
+            stores: plan.watches.iter().map(|watch| Store::new(&watch.projection, &watch.indexes)).collect(),
+            progress: plan.watches.iter().map(|watch| vec![Progress::default(); watch.parts()]).collect(),
+            kinds: builtin.collect(),
+            runners: (0..plan.rules.len()).map(Runner::new).collect(),
+            clock: Stamp::NEVER,
+            events: vec![0; plan.watches.len()],
+            pending_cap: PENDING_CAP,
+            plan,
+        }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// A moment after every firing so far. Take it before opening a list or a watch.
+    pub fn now(&mut self) -> Stamp {
+        self.clock.advance()
+    }
+
+    pub fn learn_kind(&mut self, kind: &GroupKind, facts: KindFacts) {
+        self.kinds.insert(kind.clone(), facts);
+    }
+
+    pub fn kind_facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
+        self.kinds.get(kind)
+    }
+
+    /// Starts a list, whose items are then [`Seen::Listed`]. It is applied in place, so a relist costs no memory.
+    pub fn begin_list(&mut self, feed: Feed) {
+        let watch = &self.plan.watches[feed.watch];
+        self.stores[feed.watch].begin_list(|namespace| watch.part_covers(feed.part, namespace));
+    }
+
+    /// Ends a list that was opened at `opened`: what it lacked has vanished. Call [`Self::work`] next.
+    pub fn finish_list(&mut self, feed: Feed, opened: Stamp, out: &mut Output) {
+        let watch = &self.plan.watches[feed.watch];
+        for slot in self.stores[feed.watch].unlisted(|namespace| watch.part_covers(feed.part, namespace)) {
+            let last = self.stores[feed.watch].get(slot);
+            self.observe(feed, Seen::Vanished, last, out);
+        }
+        self.progress[feed.watch][feed.part].listed = true;
+        self.mark_current(feed, opened);
+    }
+
+    /// The first list has been long in coming, so `catchUp: false` no longer excuses what it holds.
+    pub fn end_start_up(&mut self, feed: Feed) {
+        self.progress[feed.watch][feed.part].late = true;
+    }
+
+    /// The stream has delivered every change made before `as_of`, so no older firing can have a late joiner from it.
+    pub fn mark_current(&mut self, feed: Feed, as_of: Stamp) {
+        self.progress[feed.watch][feed.part].current = as_of;
+        for &rule in &self.plan.watches[feed.watch].read_by {
+            self.runners[rule].backlog.close_before(current_for(&self.plan, &self.progress, rule));
+        }
+    }
+
+    /// Stores an object that was already there, and fires nothing.
+    pub fn seed(&mut self, watch: WatchId, object: &Object) {
+        self.stores[watch].put(object);
+    }
+
+    pub fn stored(&self, watch: WatchId, namespace: &str, name: &str) -> Option<Object> {
+        self.stores[watch].find(namespace, name).map(|slot| self.stores[watch].get(slot))
+    }
+
+    pub fn observe(&mut self, feed: Feed, seen: Seen, object: Object, out: &mut Output) {
+        self.events[feed.watch] += 1;
+        let store = &mut self.stores[feed.watch];
+        if matches!(seen, Seen::Deleted | Seen::Vanished) {
+            let last = store.find(&object.namespace, &object.name).map(|slot| store.remove(slot));
+            self.wake_late_joiners(feed.watch, &object, None, out);
+            if let Some(last) = last.filter(|last| last.is_namesake_of(&object)) {
+                self.evaluate(feed, &Change::Vanished(last), out);
+            }
+            let change = if seen == Seen::Deleted { Change::Deleted(object) } else { Change::Vanished(object) };
+            return self.evaluate(feed, &change, out);
+        }
+
+        let (slot, last) = store.put(&object);
+        if last.as_ref().is_none_or(|last| last.body != object.body) {
+            self.wake_late_joiners(feed.watch, &object, Some(slot), out);
+        }
+        // Under a label selector the server also says "added" of an old object that has come to match.
+        let arrival = match (seen, &last) {
+            (Seen::Added, None) if self.plan.watches[feed.watch].labels.selects_all() => Arrival::Watched,
+            (Seen::Modified, Some(_)) => Arrival::Watched,
+            _ => Arrival::Listed,
+        };
+        for change in changes_between(last, object, arrival) {
+            self.evaluate(feed, &change, out);
+        }
+    }
+
+    fn evaluate(&mut self, feed: Feed, change: &Change<Object>, out: &mut Output) {
+        if self.is_own_write(change) {
+            return;
+        }
+        let Progress { listed, late, .. } = self.progress[feed.watch][feed.part];
+        let at_start_up = !listed && !late && matches!(change, Change::Gap { last: None, .. });
+        let (mut context, runners) = self.split(out);
+        let plan = context.plan;
+        for &rule in &plan.watches[feed.watch].fires {
+            if plan.rules[rule].catch_up || !at_start_up {
+                runners[rule].evaluate(&mut context, change);
+            }
+        }
+    }
+
+    /// Whether `change` sets kubewake's own annotation and nothing else that rules read.
+    fn is_own_write(&self, change: &Change<Object>) -> bool {
+        let (Some(key), Change::Updated { old, new }) = (&self.plan.options.own_annotation, change) else {
+            return false;
+        };
+        let metadata = SmolStr::new_static("metadata");
+        let annotation = [metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
+        let [version, generation] =
+            ["resourceVersion", "generation"].map(|key| [metadata.clone(), SmolStr::new_static(key)]);
+        let written = new.body.at(&annotation);
+        !written.is_absent()
+            && written != old.body.at(&annotation)
+            && !old.body.differs_except(&new.body, &[&annotation, &version, &generation])
+    }
+
+    fn wake_late_joiners(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
+        let (mut context, runners) = self.split(out);
+        let (plan, store) = (context.plan, &context.stores[watch]);
+        let mut answered = None;
+        for &rule in &plan.watches[watch].read_by {
+            if runners[rule].backlog.has_open() {
+                let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
+                let read_once = plan.rules[rule].reads.iter().filter(|read| **read == watch).count() == 1;
+                runners[rule].remap_dependants(
+                    &mut context,
+                    answered,
+                    slot.filter(|_| read_once).map(|slot| (watch, slot)),
+                );
+            }
+        }
+    }
+
+    /// Maps up to `limit` of the firings that waited for a list, and says whether it should be called again.
+    pub fn work(&mut self, limit: usize, out: &mut Output) -> bool {
+        let (mut context, runners) = self.split(out);
+        let mut left = limit;
+        runners.iter_mut().for_each(|runner| runner.map_waiting(&mut context, &mut left));
+        left == 0
+    }
+
+    /// Whether a Rust mapper has failed, and waits for [`Self::retry`].
+    pub fn has_retries(&self) -> bool {
+        self.runners.iter().any(|runner| runner.backlog.has_failed())
+    }
+
+    pub fn retry(&mut self, out: &mut Output) {
+        let (mut context, runners) = self.split(out);
+        runners.iter_mut().for_each(|runner| runner.retry(&mut context));
+    }
+
+    /// Fires `rule` as a start-up would, for a consumer that has missed its requests so far.
+    pub fn catch_up(&mut self, rule: usize, out: &mut Output) {
+        let (mut context, runners) = self.split(out);
+        let store = &context.stores[context.plan.rules[rule].source];
+        for slot in store.slots() {
+            runners[rule].evaluate(&mut context, &Change::Gap { last: None, new: store.get(slot) });
+        }
+    }
+
+    pub fn is_listed(&self, watch: WatchId) -> bool {
+        self.progress[watch].iter().all(|part| part.listed)
+    }
+
+    pub fn all_listed(&self) -> bool {
+        (0..self.progress.len()).all(|watch| self.is_listed(watch))
+    }
+
+    pub fn rule_stats(&self, rule: usize) -> RuleStats {
+        RuleStats { pending: self.runners[rule].backlog.len(), ..self.runners[rule].stats }
+    }
+
+    /// How many objects a watch has been told of, and how many it holds.
+    pub fn watch_stats(&self, watch: WatchId) -> (u64, usize) {
+        (self.events[watch], self.stores[watch].len())
+    }
+
+    fn split<'a>(&'a mut self, out: &'a mut Output) -> (Context<'a>, &'a mut [Runner]) {
+        let Self { plan, stores, progress, kinds, runners, clock, pending_cap, .. } = self;
+        (Context { plan, stores, progress, kinds, clock, pending_cap: *pending_cap, out }, runners)
+    }
+}
+
+/// The moment up to which every store that the mapper of `rule` reads is complete.
+fn current_for(plan: &Plan, progress: &[Vec<Progress>], rule: usize) -> Stamp {
+    let parts = plan.rules[rule].reads.iter().flat_map(|watch| &progress[*watch]);
+    parts.map(|part| part.current).min().unwrap_or(Stamp::ALWAYS)
+}

@@ -1,0 +1,14 @@
+//! The expression language: a subset of CEL in which a missing field is absent, with functions over changes.
+//!
+//! Text becomes [`syntax`], which [`lower`] turns into [`node`]s with every named predicate unfolded.
+
+pub(crate) mod definitions;
+pub(crate) mod eval;
+pub(crate) mod functions;
+pub(crate) mod lower;
+pub(crate) mod node;
+mod print;
+pub(crate) mod reads;
+pub(crate) mod syntax;
+#[cfg(test)]
+mod tests;

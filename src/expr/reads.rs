@@ -1,0 +1,204 @@
+//! Which fields an expression reads, and how much it needs of each.
+
+use smol_str::SmolStr;
+
+use super::{
+    functions::Function,
+    node::{Expr, LoopKind, Node, Op, Type, Uses, Variable},
+};
+use crate::value::{
+    Value,
+    projection::{FieldPath, Keep, Projection, Segment},
+};
+
+/// Past this many possible origins of one value, they are all kept whole and no longer followed.
+const MAX_ORIGINS: usize = 64;
+
+/// What is read of `object` or `oldObject`, and of `source`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reads {
+    pub object: Projection,
+    pub source: Projection,
+}
+
+/// A field that a value may be, or may hold inside `nesting` computed lists.
+#[derive(Clone, PartialEq)]
+struct Origin {
+    of_source: bool,
+    path: FieldPath,
+    nesting: usize,
+}
+
+impl Node {
+    /// What must be kept for the whole value of this expression to come out right.
+    pub fn reads(&self) -> Reads {
+        let mut analysis = Analysis::default();
+        analysis.need(self, Keep::Whole);
+        analysis.reads
+    }
+
+    /// The same, where the value is a name, a map of which only `fields` matter, or a list of those.
+    pub fn reads_of_references(&self, fields: &[&str]) -> Reads {
+        let mut analysis = Analysis::default();
+        for origin in analysis.origins(self) {
+            for reference in [origin.path.then(Segment::Elements), origin.path.clone()] {
+                analysis.root(&origin).add(&reference, Keep::Scalar);
+                for field in fields {
+                    analysis.root(&origin).add(&reference.then(Segment::Field((*field).into())), Keep::Whole);
+                }
+            }
+        }
+        analysis.reads
+    }
+}
+
+#[derive(Default)]
+struct Analysis {
+    reads: Reads,
+    locals: Vec<(usize, Vec<Origin>)>,
+}
+
+impl Analysis {
+    fn root(&mut self, origin: &Origin) -> &mut Projection {
+        if origin.of_source { &mut self.reads.source } else { &mut self.reads.object }
+    }
+
+    fn keep(&mut self, origins: &[Origin], keep: Keep) {
+        for origin in origins {
+            self.root(origin).add(&origin.path, keep);
+        }
+    }
+
+    fn keep_unnested(&mut self, origins: &[Origin], keep: Keep) {
+        for origin in origins.iter().filter(|origin| origin.nesting == 0) {
+            self.root(origin).add(&origin.path, keep);
+        }
+    }
+
+    fn need(&mut self, node: &Node, keep: Keep) {
+        let origins = self.origins(node);
+        self.keep(&origins, keep);
+    }
+
+    /// The origins of what is at `segment` inside a value. Whether that is there, and of what type, is always needed.
+    fn step(&mut self, origins: Vec<Origin>, segment: &Segment) -> Vec<Origin> {
+        let step = |origin: Origin| match origin.nesting {
+            0 => Origin { path: origin.path.then(segment.clone()), ..origin },
+            nesting => Origin { nesting: nesting - 1, ..origin },
+        };
+        let inside: Vec<_> = origins.into_iter().map(step).collect();
+        self.keep(&inside, Keep::Shape);
+        inside
+    }
+
+    fn inside(&mut self, node: &Node, segment: &Segment) -> Vec<Origin> {
+        let origins = self.origins(node);
+        self.step(origins, segment)
+    }
+
+    fn any_of<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Expr>) -> Vec<Origin> {
+        nodes.into_iter().flat_map(|node| self.origins(node)).collect()
+    }
+
+    fn origins(&mut self, node: &Node) -> Vec<Origin> {
+        let mut distinct = Vec::new();
+        for origin in self.find_origins(node) {
+            if distinct.len() == MAX_ORIGINS {
+                self.keep(&[origin], Keep::Whole);
+            } else if !distinct.contains(&origin) {
+                distinct.push(origin);
+            }
+        }
+        distinct
+    }
+
+    fn find_origins(&mut self, node: &Node) -> Vec<Origin> {
+        let in_a_list = |origins: Vec<Origin>| {
+            origins.into_iter().map(|origin| Origin { nesting: origin.nesting + 1, ..origin }).collect()
+        };
+        let root = |of_source| vec![Origin { of_source, path: FieldPath::default(), nesting: 0 }];
+        match &node.op {
+            Op::Variable(Variable::Object | Variable::OldObject) => return root(false),
+            Op::Variable(Variable::Source) => return root(true),
+            Op::Local(number, _) => {
+                return self
+                    .locals
+                    .iter()
+                    .rev()
+                    .find(|(local, _)| local == number)
+                    .map(|(_, origins)| origins.clone())
+                    .unwrap_or_default();
+            }
+            Op::Index { of, key, .. } => return self.index(of, key),
+            Op::Old(inner) | Op::Named { body: inner, .. } => return self.origins(inner),
+            Op::OrValue(a, b) => return self.any_of([a, b]),
+            Op::If { test, then, otherwise } => {
+                self.need(test, Keep::Whole);
+                return self.any_of([then, otherwise]);
+            }
+            Op::List(items) => return in_a_list(self.any_of(items)),
+            Op::Call(Function::Add, args) => {
+                // A sum may be of strings or numbers, but a list's elements are needed only as far as they are used.
+                let origins = self.any_of(args);
+                self.keep_unnested(&origins, Keep::Scalar);
+                return in_a_list(self.step(origins, &Segment::Elements));
+            }
+            Op::Call(Function::Flatten, args) => {
+                let lists = self.any_of(args);
+                let elements = self.step(lists, &Segment::Elements);
+                let inner = self.step(elements.clone(), &Segment::Elements);
+                return in_a_list(elements.into_iter().filter(|origin| origin.nesting == 0).chain(inner).collect());
+            }
+            Op::Loop { kind, over, local, body, .. } => {
+                let elements = self.inside(over, &Segment::Each);
+                self.locals.push((*local, elements.clone()));
+                let results = self.origins(body);
+                self.locals.pop();
+                if *kind == LoopKind::Map {
+                    return in_a_list(results);
+                }
+                self.keep(&results, Keep::Whole);
+                if *kind == LoopKind::Filter {
+                    return in_a_list(elements);
+                }
+            }
+            Op::Has { of, key } => drop(self.inside(of, &Segment::Field(key.clone()))),
+            Op::Call(Function::Size, args) => {
+                let origins = self.any_of(args);
+                self.keep_unnested(&origins, Keep::Scalar);
+                self.step(origins, &Segment::Each);
+            }
+            // On a map this asks no more than `has`; on what may be a list it needs the elements.
+            Op::Call(Function::In, args) if args[1].yields == Type::Map => drop(self.index(&args[1], &args[0])),
+            Op::Call(Function::Equal | Function::NotEqual, args) if is_same_field(&args[0], &args[1]) => {
+                args.iter().for_each(|arg| self.need(arg, Keep::Digest));
+            }
+            Op::Changed(any) => {
+                for arg in any {
+                    self.need(arg, if arg.field_path().is_some() { Keep::Digest } else { Keep::Whole });
+                }
+            }
+            Op::ChangedExcept(_, ignored) => {
+                let ignored: Vec<&[SmolStr]> = ignored.iter().map(Vec::as_slice).collect();
+                self.reads.object.merge(&Projection::all_but(&ignored));
+            }
+            Op::Native(_) => self.reads.object.merge(&Projection::WHOLE),
+            op => op.children().into_iter().for_each(|child| self.need(child, Keep::Whole)),
+        }
+        Vec::new()
+    }
+
+    fn index(&mut self, of: &Node, key: &Node) -> Vec<Origin> {
+        self.need(key, Keep::Whole);
+        match key.constant() {
+            Some(Value::Text(field)) => self.inside(of, &Segment::Field(field.clone())),
+            _ => self.inside(of, &Segment::Each),
+        }
+    }
+}
+
+/// Whether the two are one field of the watched object, in its old and its new state.
+fn is_same_field(a: &Node, b: &Node) -> bool {
+    let of_object = |node: &Node| node.field_path().filter(|_| !node.uses.any_of(Uses::SOURCE)).map(|(_, path)| path);
+    of_object(a).is_some_and(|path| Some(path) == of_object(b))
+}

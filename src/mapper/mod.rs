@@ -1,0 +1,6 @@
+//! Mappers: chains of steps from the object that changed to the objects that must hear of it.
+
+pub(crate) mod run;
+pub(crate) mod selection;
+pub(crate) mod step;
+pub(crate) mod world;

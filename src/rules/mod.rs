@@ -1,0 +1,53 @@
+//! Rule files, from their text to a plan of what to watch, keep and index.
+
+mod chain;
+pub(crate) mod file;
+pub(crate) mod load;
+pub(crate) mod plan;
+pub(crate) mod registry;
+
+use std::sync::Arc;
+
+use kube::core::Selector;
+use smol_str::SmolStr;
+
+use crate::{
+    base::{error::Place, kind::KindRef},
+    expr::node::Expr,
+    mapper::step::{Chain, WrittenKind, all_steps},
+};
+
+/// A rule, checked and with every name in it unfolded.
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub name: SmolStr,
+    /// Where its name is written.
+    pub place: Place,
+    pub watched: WrittenKind,
+    pub filter: Filter,
+    pub when: Expr,
+    pub waits_for: Option<Expr>,
+    pub chain: Chain,
+    /// The kinds of the objects that it wakes.
+    pub targets: Vec<KindRef>,
+    pub catch_up: bool,
+}
+
+/// The part of a kind that a rule watches. The server applies it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Filter {
+    pub namespace: Option<SmolStr>,
+    pub name: Option<SmolStr>,
+    pub labels: Selector,
+}
+
+impl Rule {
+    /// The kinds that it names, with their places.
+    pub fn written_kinds(&self) -> impl Iterator<Item = &WrittenKind> {
+        [&self.watched]
+            .into_iter()
+            .chain(all_steps(&self.chain).into_iter().filter_map(|step| step.action.written_kind()))
+    }
+}
+
+pub(crate) type Rules = Vec<Arc<Rule>>;

@@ -1,0 +1,128 @@
+//! The last known state of every object of one watch, packed and indexed.
+
+pub(crate) mod index;
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use smol_str::SmolStr;
+
+use self::index::{Index, IndexSpec};
+use crate::value::{
+    decode::Object,
+    packed::{Dictionary, Packed},
+    projection::Projection,
+};
+
+/// An object's place in its store, for as long as it is there.
+pub(crate) type Slot = u32;
+
+pub(crate) struct Store {
+    objects: Vec<Option<Packed>>,
+    /// Whether each slot was written since its part of the store began to be listed.
+    seen: Vec<bool>,
+    free: Vec<Slot>,
+    by_name: HashTable<Slot>,
+    hasher: DefaultHashBuilder,
+    dictionary: Dictionary,
+    scratch: Vec<u8>,
+    pub indexes: Vec<Index>,
+}
+
+fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
+    objects[slot as usize].as_ref().map_or(("", ""), Packed::namespace_and_name)
+}
+
+impl Store {
+    pub fn new(projection: &Projection, indexes: &[IndexSpec]) -> Self {
+        let mut dictionary = Dictionary::default();
+        projection.names().iter().for_each(|name| dictionary.learn(name));
+        Self {
+            objects: Vec::new(),
+            seen: Vec::new(),
+            free: Vec::new(),
+            by_name: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            dictionary,
+            scratch: Vec::new(),
+            indexes: indexes.iter().cloned().map(Index::new).collect(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_name.len()
+    }
+
+    pub fn find(&self, namespace: &str, name: &str) -> Option<Slot> {
+        let key = (namespace, name);
+        self.by_name.find(self.hasher.hash_one(key), |slot| name_at(&self.objects, *slot) == key).copied()
+    }
+
+    pub fn name(&self, slot: Slot) -> (&str, &str) {
+        name_at(&self.objects, slot)
+    }
+
+    pub fn get(&self, slot: Slot) -> Object {
+        self.objects[slot as usize].as_ref().map(|packed| self.dictionary.unpack(packed)).unwrap_or_default()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        (0..).zip(&self.objects).filter(|(_, object)| object.is_some()).map(|(slot, _)| slot)
+    }
+
+    /// Stores `object`, and gives its slot and the state that it replaces.
+    pub fn put(&mut self, object: &Object) -> (Slot, Option<Object>) {
+        let packed = Some(self.dictionary.pack(object, &mut self.scratch));
+        let known = self.find(&object.namespace, &object.name);
+        let old = known.map(|slot| self.get(slot));
+        let slot = known.or_else(|| self.free.pop()).unwrap_or_else(|| {
+            self.objects.push(None);
+            self.seen.push(true);
+            Slot::try_from(self.objects.len() - 1).unwrap_or(Slot::MAX)
+        });
+        self.objects[slot as usize] = packed;
+        self.seen[slot as usize] = true;
+        if known.is_none() {
+            let hash = |slot: &Slot| self.hasher.hash_one(name_at(&self.objects, *slot));
+            self.by_name.insert_unique(hash(&slot), slot, hash);
+        }
+        if !self.indexes.is_empty() && old.as_ref().is_none_or(|old| old.body != object.body) {
+            for index in &mut self.indexes {
+                old.iter().for_each(|old| index.remove(slot, old));
+                index.insert(slot, object);
+            }
+        }
+        (slot, old)
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> Object {
+        let object = self.get(slot);
+        let hash = self.hasher.hash_one(self.name(slot));
+        if let Ok(entry) = self.by_name.find_entry(hash, |other| *other == slot) {
+            entry.remove();
+            self.objects[slot as usize] = None;
+            self.free.push(slot);
+            self.indexes.iter_mut().for_each(|index| index.remove(slot, &object));
+        }
+        object
+    }
+
+    /// Marks the objects in the namespaces for which `listed` holds, so that a list in place can tell which it lacked.
+    pub fn begin_list(&mut self, listed: impl Fn(&str) -> bool) {
+        for (object, seen) in self.objects.iter().zip(&mut self.seen) {
+            if object.as_ref().is_some_and(|object| listed(object.namespace_and_name().0)) {
+                *seen = false;
+            }
+        }
+    }
+
+    /// The marked objects that have not been put since.
+    pub fn unlisted(&self, listed: impl Fn(&str) -> bool) -> Vec<Slot> {
+        self.slots().filter(|slot| !self.seen[*slot as usize] && listed(self.name(*slot).0)).collect()
+    }
+
+    pub fn owned_name(&self, slot: Slot) -> (SmolStr, SmolStr) {
+        let (namespace, name) = self.name(slot);
+        (namespace.into(), name.into())
+    }
+}
