@@ -6,5 +6,6 @@ pub(crate) mod error;
 pub(crate) mod kind;
 pub(crate) mod request;
 pub(crate) mod selector;
+pub(crate) mod stack;
 pub(crate) mod text;
 pub(crate) mod yaml;

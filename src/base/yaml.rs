@@ -18,13 +18,16 @@ use serde_saphyr::{Location, Spanned, granit_parser::Parser};
 
 use super::{
     error::{Error, Place, Result, Source},
+    stack::on_large_stack,
     text::did_you_mean,
 };
 
 /// The most that a rule or test file may hold.
 pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
-/// The most nodes that the aliases of one document may stand for, all told.
+/// The most that the aliases of one text may stand for, all told.
 const MAX_ALIASED_NODES: usize = 250_000;
+const MAX_ALIASED_BYTES: usize = 64 << 20;
+const MAX_DEPTH: usize = 128;
 
 const QUOTE_IT: &str = "YAML reads a leading `!` as a tag: put the whole expression in quotes";
 
@@ -84,16 +87,22 @@ pub(crate) fn is_test_name(name: &str) -> bool {
 }
 
 /// Every document in `source` that is not empty.
-pub(crate) fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<T>> {
+pub(crate) fn parse<T: DeserializeOwned + Send>(source: &Arc<Source>) -> Result<Vec<T>> {
+    on_large_stack(|| parse_on_this_stack(source), |cause| Error::new(format!("{}: {cause}", source.name)))
+}
+
+fn parse_on_this_stack<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<T>> {
     refuse_tags(source)?;
     let mut options = serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_events: usize::MAX,
-            max_nodes: usize::MAX,
+            // The limit on aliases starts anew with each document, and this one does not.
+            max_nodes: source.text.len() + MAX_ALIASED_NODES,
+            max_total_scalar_bytes: source.text.len() + MAX_ALIASED_BYTES,
             max_documents: usize::MAX,
-            max_depth: 128,
+            max_depth: MAX_DEPTH,
             enforce_alias_anchor_ratio: false,
         },
     };
@@ -106,23 +115,63 @@ fn refuse_tags(source: &Arc<Source>) -> Result<()> {
     if !source.text.contains('!') {
         return Ok(());
     }
-    // Syntax errors are left to the real reading, which reports them better.
-    for (event, span) in Parser::new_from_str(&source.text).map_while(Result::ok) {
+    let refuse = |tag| Err(Place::new(source, tag).error("an unquoted value cannot start with `!`").help(QUOTE_IT));
+    for event in Parser::new_from_str(&source.text) {
+        let (event, span) = match event {
+            Ok(event) => event,
+            // Other syntax errors are left to the real reading, which reports them better.
+            Err(error) => {
+                return leading_bang(source, error.marker().byte_offset()).map_or(Ok(()), |at| refuse(at..at + 1));
+            }
+        };
         if let Some(tag) =
             event.tag().filter(|tag| tag.core_suffix().is_none() && !tag.original().starts_with("!!binary"))
         {
             let start = span.tag_start().unwrap_or(span.start).byte_offset().unwrap_or_default();
-            let place = Place::new(source, start..start + tag.original().len());
-            return Err(place.error("an unquoted value cannot start with `!`").help(QUOTE_IT));
+            return refuse(start..start + tag.original().len());
         }
     }
     Ok(())
+}
+
+/// Where an unquoted value starts with `!`, on the line of a syntax error and before it. `!a || b` is such an error.
+fn leading_bang(source: &Source, error_at: Option<usize>) -> Option<usize> {
+    let before = &source.text[..source.text.ceil_char_boundary(error_at? + 1)];
+    let line_start = before.trim_end_matches('\n').rfind('\n').map_or(0, |newline| newline + 1);
+    let (head, _) = before[line_start..].split_once('!')?;
+    let starts_a_value = head.trim_start_matches([' ', '-']).is_empty() || head.trim_end().ends_with(':');
+    (starts_a_value && !head.contains(['"', '\'', '#'])).then_some(line_start + head.len())
+}
+
+/// The limit that `error` is about, in our words.
+fn exceeded_limit(error: &serde_saphyr::Error) -> Option<String> {
+    use serde_saphyr::{Error as Yaml, budget::BudgetBreach as Breach};
+    let too_deep = || format!("the YAML is nested deeper than the limit of {MAX_DEPTH} levels");
+    match error {
+        Yaml::Budget { breach: Breach::Depth { .. }, .. } => Some(too_deep()),
+        Yaml::ExternalMessage { msg, .. } if msg.contains("recursion limit") => Some(too_deep()),
+        Yaml::AliasReplayLimitExceeded { .. }
+        | Yaml::Budget {
+            breach:
+                Breach::Nodes { .. }
+                | Breach::ScalarBytes { .. }
+                | Breach::RecordedAnchorBytes { .. }
+                | Breach::RecordedAnchorEvents { .. },
+            ..
+        } => Some(format!(
+            "the YAML aliases stand for more than the limit of {MAX_ALIASED_NODES} nodes or {} MiB",
+            MAX_ALIASED_BYTES >> 20
+        )),
+        _ => None,
+    }
 }
 
 fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
     let explained = if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = error.original_error() {
         let known = || format!("the keys here are {}", expected.join(", "));
         Error::new(format!("unknown key `{field}`")).help(did_you_mean(field, expected).unwrap_or_else(known))
+    } else if let Some(message) = exceeded_limit(error.original_error()) {
+        Error::new(message)
     } else {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.lines().next().unwrap_or_default();
@@ -133,13 +182,8 @@ fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
     };
     let place = Place::new(source, byte_range(&location));
     let line = place.line_text();
-    let help = if line.contains(": !") {
-        Some(QUOTE_IT)
-    } else if line.contains(" ? ") && line.contains(" : ") {
-        Some("YAML reads ` : ` as the end of a key: put the whole expression in quotes")
-    } else {
-        None
-    };
+    let help = (line.contains(" ? ") && line.contains(" : "))
+        .then_some("YAML reads ` : ` as the end of a key: put the whole expression in quotes");
     explained.at(&place).maybe_help(help.map(str::to_owned))
 }
 

@@ -486,11 +486,17 @@ fn check_event_names(event: &Node, names: &Node) -> Result<()> {
 
 /// Refuses an expression that can never be of the `wanted` type.
 pub(crate) fn expect(expr: Expr, wanted: Type) -> Result<Expr> {
+    if wanted == Type::Bool && matches!(expr.constant(), Some(Value::Null)) {
+        return Err(expr.site.error("expected a boolean, and this is null"));
+    }
     if expr.yields.may_be(wanted) {
         return Ok(expr);
     }
     let help = match (expr.yields, wanted) {
         (Type::List, Type::Bool) => Some(format!("did you mean `size({expr}) > 0`?")),
+        (_, Type::Bool) if matches!(&expr.op, Op::Named { name, .. } if name == "condition") => {
+            Some(format!("did you mean `{expr}.status == \"True\"`?"))
+        }
         (_, Type::Bool) => Some("compare it with something, or use `has` to ask whether it is there".to_owned()),
         (_, Type::Text) => {
             expr.constant().map(|_| format!("text needs quotes of its own inside YAML's, as in '\"{expr}\"'"))

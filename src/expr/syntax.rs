@@ -5,7 +5,10 @@ use std::sync::Arc;
 use cel::common::ast::{self, EntryExpr, IdedExpr, LiteralValue, SourceInfo};
 
 use crate::{
-    base::error::{Error, Place, Result, Source},
+    base::{
+        error::{Error, Place, Result, Source},
+        stack::on_large_stack,
+    },
     value::Value,
 };
 
@@ -106,12 +109,7 @@ pub(super) fn parse(snippet: &Arc<Snippet>) -> Result<Syntax> {
     if snippet.text.trim().is_empty() {
         return Err(snippet.place.error("the expression is empty"));
     }
-    // The generated parser recurses with large frames, and the caller's stack may be a small one.
-    let parser = std::thread::Builder::new().stack_size(256 << 20);
-    std::thread::scope(|scope| match parser.spawn_scoped(scope, || parse_on_this_stack(snippet)) {
-        Ok(thread) => thread.join().unwrap_or_else(|_| Err(snippet.place.error("the expression cannot be parsed"))),
-        Err(cause) => Err(snippet.place.error(format!("cannot start the parser: {cause}"))),
-    })
+    on_large_stack(|| parse_on_this_stack(snippet), |cause| snippet.place.error(cause))
 }
 
 fn parse_on_this_stack(snippet: &Arc<Snippet>) -> Result<Syntax> {

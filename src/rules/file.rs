@@ -18,7 +18,7 @@ pub(crate) type MapperEntries = Entries<Form<Steps, DescribedMapper>>;
 pub(crate) type Steps = Vec<Located<StepEntry>>;
 
 /// The documents of a rule file or a test file, if they are of a version that this release reads.
-pub(crate) fn parse_versioned<T: DeserializeOwned>(
+pub(crate) fn parse_versioned<T: DeserializeOwned + Send>(
     source: &Arc<Source>,
     version_of: impl Fn(&T) -> Option<&Located<u32>>,
 ) -> Result<Vec<T>> {

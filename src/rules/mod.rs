@@ -5,6 +5,8 @@ pub(crate) mod file;
 pub(crate) mod load;
 pub(crate) mod plan;
 pub(crate) mod registry;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
