@@ -150,7 +150,10 @@ impl Analysis {
                 return in_a_list(elements.into_iter().filter(|origin| origin.nesting == 0).chain(inner).collect());
             }
             Op::Loop { kind, over, local, body, .. } => {
-                let elements = self.inside(over, &Segment::Each);
+                // Over a map the variable is a key, so no value of a map is needed for it.
+                let range = self.origins(over);
+                self.step(range.clone(), &Segment::Each);
+                let elements = self.step(range, &Segment::Elements);
                 self.locals.push((*local, elements.clone()));
                 let results = self.origins(body);
                 self.locals.pop();
@@ -170,6 +173,13 @@ impl Analysis {
             }
             // On a map this asks no more than `has`; on what may be a list it needs the elements.
             Op::Call(Function::In, args) if args[1].yields == Type::Map => drop(self.index(&args[1], &args[0])),
+            Op::Call(Function::In, args) => {
+                self.need(&args[0], Keep::Whole);
+                let origins = self.origins(&args[1]);
+                let elements = self.step(origins.clone(), &Segment::Elements);
+                self.keep(&elements, Keep::Whole);
+                self.step(origins, &Segment::Each);
+            }
             Op::Call(Function::Equal | Function::NotEqual, args) if is_same_field(&args[0], &args[1]) => {
                 args.iter().for_each(|arg| self.need(arg, Keep::Digest));
             }

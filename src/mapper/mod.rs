@@ -3,4 +3,6 @@
 pub(crate) mod run;
 pub(crate) mod selection;
 pub(crate) mod step;
+#[cfg(test)]
+mod tests;
 pub(crate) mod world;

@@ -165,8 +165,13 @@ impl Projection {
             self.elements_mut().merge(other.elements());
         }
         self.keep = match (self.keep.min(other.keep), self.keep.max(other.keep)) {
-            // A digest in place of a string would not do for the one who needs the string.
-            (Keep::Scalar, Keep::Digest) => return self.merge(&Self::WHOLE),
+            // A digest in place of a string would not do for the one who needs the string. Inside a map or a list it does.
+            (Keep::Scalar, Keep::Digest) => {
+                self.keep = Keep::Digest;
+                self.others_mut();
+                self.elements_mut();
+                Keep::Whole
+            }
             (_, most) => most,
         };
     }
