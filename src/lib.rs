@@ -10,6 +10,7 @@ mod expr;
 mod mapper;
 mod rules;
 mod store;
+mod typed;
 mod value;
 
 pub use base::{
@@ -17,4 +18,13 @@ pub use base::{
     error::Error,
     kind::ObjectKey,
     request::{Cause, Request},
+};
+pub use typed::{
+    WakeStreamExt,
+    expression::Expression,
+    index::Index,
+    kind::{Kind, kind},
+    lookups::Lookups,
+    mapper::Mapper,
+    predicate::{Predicate, became, ceased, changed, flipped, holds, not},
 };

@@ -190,6 +190,11 @@ impl Projection {
         self.fields.binary_search_by(|(name, _)| name.as_str().cmp(key))
     }
 
+    /// Whether the field is asked for by name, and not merely as one of all.
+    pub fn has_named(&self, key: &str) -> bool {
+        self.position(key).is_ok()
+    }
+
     pub fn child(&self, key: &str) -> &Self {
         self.position(key).map_or_else(|_| self.others(), |index| &self.fields[index].1)
     }

@@ -1,0 +1,123 @@
+//! What passes between indexes and the streams that read them: questions one way, news the other.
+
+use std::{
+    fmt,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use futures::future::select_all;
+use tokio::{
+    sync::broadcast::{self, error::TryRecvError},
+    time::Instant,
+};
+
+/// How far a stream may fall behind an index before it maps all of its open firings again.
+const NEWS_CAPACITY: usize = 1024;
+
+/// The digest of a name or a key that was looked up in one index.
+pub(super) type Question = u64;
+
+/// Tells one index, or one step of a mapper, from every other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Id(u64);
+
+impl Id {
+    pub fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Which answers may have changed.
+#[derive(Clone)]
+pub(super) enum News {
+    About(Arc<[Question]>),
+    Everything,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Health {
+    pub listed: bool,
+    /// Since when the watch has had no error and no list in progress.
+    pub calm_since: Option<Instant>,
+}
+
+/// The part of an index that does not depend on its type.
+pub(super) struct Beacon {
+    pub id: Id,
+    pub news: broadcast::Sender<News>,
+    health: Mutex<Health>,
+}
+
+impl Beacon {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { id: Id::new(), news: broadcast::Sender::new(NEWS_CAPACITY), health: Mutex::default() })
+    }
+
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Notes what a [`Mapper`](crate::Mapper) asks of indexes, so that it can be run again when an answer changes.
+///
+/// To call a mapper in a test, pass it `&mut Lookups::default()`.
+#[derive(Default)]
+pub struct Lookups {
+    /// Each question, with the step that asked it.
+    pub(super) asked: Vec<(Id, Question)>,
+    /// Every lookup must give its whole index.
+    pub(super) sweeping: bool,
+    followed: Vec<(Arc<Beacon>, broadcast::Receiver<News>)>,
+}
+
+impl Lookups {
+    /// Call this before reading the index, so that no change falls between the answer and the news.
+    pub(super) fn ask(&mut self, step: Id, of: &Arc<Beacon>, question: Question) {
+        if !self.followed.iter().any(|(known, _)| known.id == of.id) {
+            self.followed.push((of.clone(), of.news.subscribe()));
+        }
+        self.asked.push((step, question));
+    }
+
+    /// The worst of the indexes that were ever asked.
+    pub(super) fn health(&self) -> Health {
+        let worse = |a: Health, b: Health| Health {
+            listed: a.listed && b.listed,
+            calm_since: a.calm_since.zip(b.calm_since).map(|(a, b)| a.max(b)),
+        };
+        let all = self.followed.iter().map(|(beacon, _)| *beacon.health());
+        all.reduce(worse).unwrap_or(Health { listed: true, calm_since: None })
+    }
+
+    /// Takes the news that has come so far.
+    pub(super) fn take_news(&mut self, mut hear: impl FnMut(News)) {
+        for (_, receiver) in &mut self.followed {
+            for _ in 0..receiver.len() {
+                match receiver.try_recv() {
+                    Ok(news) => hear(news),
+                    Err(TryRecvError::Lagged(_)) => hear(News::Everything),
+                    Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                }
+            }
+        }
+    }
+
+    pub(super) async fn next_news(&mut self) -> News {
+        if self.followed.is_empty() {
+            return std::future::pending().await;
+        }
+        let receiving: Vec<_> = self.followed.iter_mut().map(|(_, receiver)| Box::pin(receiver.recv())).collect();
+        // We hold the sender too, so the only error is lag.
+        select_all(receiving).await.0.unwrap_or(News::Everything)
+    }
+}
+
+impl fmt::Debug for Lookups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lookups").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! Predicates and mappers as Rust values, on kube's own `watcher` streams.
+
+mod changes;
+mod enqueue;
+pub(crate) mod expression;
+pub(crate) mod index;
+pub(crate) mod kind;
+pub(crate) mod lookups;
+pub(crate) mod mapper;
+mod open;
+pub(crate) mod predicate;
+#[cfg(test)]
+mod tests;
+
+use std::{future::ready, hash::Hash, sync::Arc};
+
+use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use kube::{
+    Resource,
+    runtime::{
+        reflector::{ObjectRef, store::Writer},
+        watcher,
+    },
+};
+
+use self::{enqueue::Enqueue, mapper::Mapper, predicate::Predicate};
+use crate::base::{change::Change, text::printable};
+
+/// Turns a [`watcher()`] stream into changes, and those into requests for a controller.
+///
+/// ```
+/// use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
+/// use kube::runtime::{WatchStreamExt, watcher};
+/// use kubewake::{WakeStreamExt, became, kind};
+///
+/// # fn example(pods: kube::Api<Pod>) {
+/// let failed = |pod: &Pod| pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Failed"));
+/// let requests = watcher(pods, watcher::Config::default())
+///     .default_backoff()
+///     .changes()
+///     .when(became(failed))
+///     .enqueue(kind::<ReplicaSet>().owners());
+/// # }
+/// ```
+pub trait WakeStreamExt: Stream + Send + Sized + 'static {
+    /// Gives each event its old object, and works out what a list or relist means.
+    ///
+    /// A list gives its changes when it is complete: a [`Change::Gap`] for each object that is new or has a new
+    /// `resourceVersion`, a [`Change::Vanished`] for each that is gone, and nothing for the rest. The stream keeps the
+    /// last state of every object. If the watcher has a selector, add [`behind_selector`](Self::behind_selector).
+    fn changes<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
+    where
+        Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
+        K: Resource + Send + Sync + 'static,
+    {
+        changes::of(self, |object| object)
+    }
+
+    /// Like [`changes`](Self::changes), and fills a reflector's store, which holds each change before it is given.
+    ///
+    /// A reconciler that reads that store therefore never sees a state older than the one that woke it.
+    fn changes_into<K>(self, writer: Writer<K>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
+    where
+        Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
+        K: Resource + Clone + Send + Sync + 'static,
+        K::DynamicType: Clone + Eq + Hash + Send + Sync,
+    {
+        changes::into_store(self, writer)
+    }
+
+    /// Makes every [`Change::Created`] a [`Change::Gap`], as it must be for a watcher with a label or field selector.
+    ///
+    /// Such a watcher reports an old object that has come to match just as it reports a new one.
+    fn behind_selector<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
+    where
+        Self: Stream<Item = watcher::Result<Change<Arc<K>>>>,
+        K: 'static,
+    {
+        let doubt = |change| match change {
+            Change::Created(new) => Change::Gap { last: None, new },
+            other => other,
+        };
+        self.map_ok(doubt).boxed()
+    }
+
+    /// Drops the changes for which `predicate` says no. What has [vanished](Change::Vanished) always passes.
+    fn when<K>(self, predicate: impl Predicate<K>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
+    where
+        Self: Stream<Item = watcher::Result<Change<Arc<K>>>>,
+        K: Send + Sync + 'static,
+    {
+        let passes = move |change: &Change<Arc<K>>| change.judge(|| predicate.test(change.map(Arc::as_ref))).passes();
+        self.try_filter(move |change| ready(passes(change))).boxed()
+    }
+
+    /// Maps each change, from its old state and its new, to the objects that must be reconciled.
+    ///
+    /// The result suits `Controller::reconcile_on`. The watcher's errors are logged and skipped, since it recovers by
+    /// itself. A change whose mapper reads an [`Index`](crate::Index) is mapped again when that index catches up.
+    fn enqueue<K, T>(self, mapper: impl Mapper<K, Target = ObjectRef<T>>) -> BoxStream<'static, ObjectRef<T>>
+    where
+        Self: Stream<Item = watcher::Result<Change<Arc<K>>>>,
+        K: Resource + Send + Sync + 'static,
+        T: Resource + 'static,
+        T::DynamicType: Hash + Send,
+    {
+        Enqueue::new(self.boxed(), mapper, open::CAP).into_stream()
+    }
+}
+
+impl<S: Stream + Send + 'static> WakeStreamExt for S {}
+
+fn log_watch_error<K>(error: &watcher::Error) {
+    use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
+    let cause = match error {
+        // serde quotes the value that it cannot use, which may be a Secret's.
+        InitialListFailed(kube::Error::SerdeError(_))
+        | WatchStartFailed(kube::Error::SerdeError(_))
+        | WatchFailed(kube::Error::SerdeError(_)) => "an object does not fit the type".to_owned(),
+        other => other.to_string(),
+    };
+    tracing::warn!(watched = std::any::type_name::<K>(), "the watch failed: {}", printable(&cause));
+}

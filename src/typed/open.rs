@@ -1,0 +1,142 @@
+//! The states of watched objects whose lookups may yet find more.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use kube::Resource;
+use tokio::time::Instant;
+
+use super::{
+    changes::name_of,
+    lookups::{Id, News, Question},
+};
+use crate::value::digest;
+
+/// How long an index must have been calm after a firing to count as having caught up with it.
+pub(super) const WINDOW: Duration = Duration::from_secs(600);
+
+/// The most firings that one stream keeps apart. Any more are merged into sweeps.
+pub(super) const CAP: usize = 100_000;
+
+pub(super) struct Firing<K> {
+    /// Higher is newer.
+    pub number: u64,
+    pub at: Instant,
+    pub state: Arc<K>,
+    /// In order, and each once.
+    pub asked: Vec<(Id, Question)>,
+    /// Digests of the targets that have had its request.
+    pub sent: HashSet<u64>,
+    /// It stands for all firings that reach the same steps, so each of its lookups gives the whole index.
+    pub sweeping: bool,
+}
+
+impl<K: Resource> Firing<K> {
+    /// Equal for two firings that will find the same targets from now on.
+    fn likeness(&self) -> u64 {
+        if self.sweeping {
+            digest(self.asked.iter().map(|(step, _)| step).collect::<BTreeSet<_>>())
+        } else {
+            digest((name_of(&*self.state), &self.asked))
+        }
+    }
+}
+
+pub(super) struct Open<K> {
+    cap: usize,
+    firings: BTreeMap<u64, Firing<K>>,
+    by_likeness: HashMap<u64, u64>,
+    by_question: BTreeSet<(Question, u64)>,
+    sweeps: BTreeSet<u64>,
+    /// Those that must be mapped again.
+    stale: BTreeSet<u64>,
+}
+
+impl<K: Resource> Open<K> {
+    pub fn new(cap: usize) -> Self {
+        let (firings, by_likeness, by_question, sweeps, stale) = Default::default();
+        Self { cap, firings, by_likeness, by_question, sweeps, stale }
+    }
+
+    pub fn len(&self) -> usize {
+        self.firings.len()
+    }
+
+    pub fn has_stale(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
+    /// Keeps a firing that has just been mapped, unless it asked nothing or a newer one is like it.
+    pub fn keep(&mut self, mut firing: Firing<K>) {
+        if firing.asked.is_empty() {
+            return;
+        }
+        if !firing.sweeping
+            && self.len() - self.sweeps.len() >= self.cap
+            && !self.by_likeness.contains_key(&firing.likeness())
+        {
+            if self.sweeps.is_empty() {
+                tracing::warn!("too many changes are waiting for an index, so all that it leads to will be requested");
+            }
+            firing.sweeping = true;
+        }
+        let (number, likeness) = (firing.number, firing.likeness());
+        match self.by_likeness.get(&likeness) {
+            Some(&newer) if newer > number => return,
+            Some(&older) => drop(self.take(older)),
+            None => {}
+        }
+        self.by_likeness.insert(likeness, number);
+        if firing.sweeping {
+            self.sweeps.insert(number);
+        } else {
+            self.by_question.extend(firing.asked.iter().map(|(_, question)| (*question, number)));
+        }
+        self.firings.insert(number, firing);
+    }
+
+    pub fn hear(&mut self, news: News) {
+        match news {
+            News::Everything => self.stale.extend(self.firings.keys()),
+            News::About(questions) => {
+                let askers =
+                    questions.iter().flat_map(|asked| self.by_question.range((*asked, 0)..=(*asked, u64::MAX)));
+                self.stale.extend(askers.map(|(_, number)| number));
+            }
+        }
+    }
+
+    /// A sweep is too dear to repeat on every piece of news, so it is repeated when this is called.
+    pub fn repeat_sweeps(&mut self) {
+        self.stale.extend(&self.sweeps);
+    }
+
+    pub fn take_stale(&mut self) -> Option<Firing<K>> {
+        let number = self.stale.pop_first()?;
+        self.take(number)
+    }
+
+    /// Forgets the firings that indexes which have been calm since that moment have had time to catch up with.
+    pub fn close(&mut self, calm_since: Instant) {
+        let old = self.firings.values().take_while(|firing| firing.at.max(calm_since).elapsed() >= WINDOW);
+        let done: Vec<_> = old.map(|firing| firing.number).filter(|number| !self.stale.contains(number)).collect();
+        for number in done {
+            self.take(number);
+        }
+        self.by_likeness.shrink_to(2 * self.by_likeness.len());
+    }
+
+    fn take(&mut self, number: u64) -> Option<Firing<K>> {
+        let firing = self.firings.remove(&number)?;
+        self.by_likeness.remove(&firing.likeness());
+        for (_, question) in &firing.asked {
+            self.by_question.remove(&(*question, number));
+        }
+        self.sweeps.remove(&number);
+        self.stale.remove(&number);
+        Some(firing)
+    }
+}

@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use kube::runtime::reflector;
+
+use super::*;
+use crate::{Change, WakeStreamExt, became};
+
+async fn seen(
+    changes: &mut (impl Stream<Item = watcher::Result<Change<Arc<ConfigMap>>>> + Unpin),
+) -> Vec<Change<String>> {
+    let values = |change: Change<Arc<ConfigMap>>| change.map(|state| value(state).unwrap());
+    within(1, changes).await.into_iter().map(|change| values(change.unwrap())).collect()
+}
+
+fn gap(last: Option<&str>, new: &str) -> Change<String> {
+    Change::Gap { last: last.map(Into::into), new: new.into() }
+}
+
+fn namesake(path: &str, version: u32, value: &str) -> ConfigMap {
+    let mut object = map(path, version, value);
+    object.metadata.uid = Some("another".into());
+    object
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_gives_old_and_new() {
+    let (script, events) = script();
+    script.list([map("n/a", 1, "a1")]);
+    script.apply(map("n/a", 2, "a2"));
+    script.apply(map("m/a", 3, "b1"));
+    script.send(Event::Delete(map("n/a", 4, "a3")));
+    script.send(Event::Delete(namesake("m/a", 5, "c1")));
+    assert_eq!(
+        seen(&mut events.changes()).await,
+        [
+            gap(None, "a1"),
+            Change::Updated { old: "a1".into(), new: "a2".into() },
+            Change::Created("b1".into()),
+            Change::Deleted("a3".into()),
+            Change::Vanished("b1".into()),
+            Change::Deleted("c1".into()),
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relist_tells_same_changed_new_replaced_and_gone_apart() {
+    let (script, events) = script();
+    let mut changes = events.changes();
+    script.list(["same", "changed", "replaced", "gone"].map(|name| map(&format!("n/{name}"), 1, name)));
+    assert_eq!(seen(&mut changes).await.len(), 4);
+
+    // A list that breaks off counts for nothing.
+    script.send(Event::Init);
+    script.send(Event::InitApply(map("n/gone", 2, "halfway")));
+    script.list([
+        map("n/same", 1, "same"),
+        map("n/changed", 3, "c2"),
+        namesake("n/replaced", 4, "r2"),
+        map("n/new", 5, "new"),
+    ]);
+    assert_eq!(
+        seen(&mut changes).await,
+        [
+            gap(Some("changed"), "c2"),
+            Change::Vanished("replaced".into()),
+            gap(None, "r2"),
+            gap(None, "new"),
+            Change::Vanished("gone".into()),
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_store_holds_each_change_before_it_is_given_and_shares_its_memory() {
+    let (script, events) = script();
+    let (store, writer) = reflector::store();
+    let mut changes = events.changes_into(writer);
+    script.list([map("n/a", 1, "1"), map("n/b", 1, "1")]);
+    script.apply(map("n/a", 2, "2"));
+    script.list([map("n/a", 3, "3"), map("n/c", 3, "3")]);
+    script.send(Event::Delete(map("n/c", 4, "4")));
+    drop(script);
+    let mut count = 0;
+    while let Some(change) = changes.next().await {
+        let change = change.unwrap();
+        let stored = store.get(&ObjectRef::from_obj(&**change.object()));
+        match &change {
+            Change::Deleted(_) | Change::Vanished(_) => assert_eq!(stored, None),
+            _ => assert!(stored.is_some_and(|stored| Arc::ptr_eq(&stored, change.object())), "{change:?}"),
+        }
+        count += 1;
+    }
+    assert_eq!(count, 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_passes_errors_doubts_and_whatever_vanished() {
+    let (script, events) = script();
+    let mut changes = events.changes().when(became(|map: &ConfigMap| value(map).unwrap() == "on"));
+    script.list([map("n/a", 1, "on"), map("n/b", 1, "off")]);
+    script.apply(map("n/a", 2, "on"));
+    assert_eq!(seen(&mut changes).await, [gap(None, "on")]);
+    script.fail();
+    assert!(changes.next().await.unwrap().is_err());
+
+    let (script, events) = super::script();
+    script.list([map("n/a", 1, "last")]);
+    script.list([]);
+    let never = crate::holds(|_: &ConfigMap| false);
+    assert_eq!(seen(&mut events.changes().when(never)).await, [Change::Vanished("last".into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn behind_a_selector_a_newcomer_has_an_unknown_past() {
+    let (script, events) = script();
+    script.apply(map("n/a", 1, "off"));
+    let switched_off = crate::ceased(|map: &ConfigMap| value(map).unwrap() == "on");
+    assert_eq!(seen(&mut events.changes().behind_selector().when(switched_off)).await, [gap(None, "off")]);
+}
