@@ -5,10 +5,17 @@
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod base;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod engine;
+mod explain;
 mod expr;
 mod mapper;
+mod queue;
 mod rules;
+mod scenario;
+mod source;
 mod store;
 mod typed;
 mod value;

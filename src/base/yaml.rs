@@ -39,11 +39,18 @@ pub(crate) fn decoded(bytes: impl Read) -> impl Read {
 /// Reads a text file of at most `limit` bytes.
 pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Arc<Source>> {
     let name = path.display().to_string();
+    let file = File::open(path).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    read_text(&name, decoded(file), limit)
+}
+
+/// Reads at most `limit` bytes of UTF-8.
+pub(crate) fn read_text(name: &str, input: impl Read, limit: usize) -> Result<Arc<Source>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| decoded(file).take(limit as u64 + 1).read_to_end(&mut bytes))
+    input
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
         .map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
-    check_size(&name, bytes.len(), limit)?;
+    check_size(name, bytes.len(), limit)?;
     let text = String::from_utf8(bytes).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
         Error::new(format!("{name}:{line}: the text is not UTF-8")).help("save the file as UTF-8")

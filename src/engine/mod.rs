@@ -7,7 +7,10 @@ pub(crate) mod offline;
 pub(crate) mod output;
 mod runner;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use smol_str::SmolStr;
 
@@ -38,9 +41,10 @@ impl Stamp {
     pub const NEVER: Self = Self(0);
     pub const ALWAYS: Self = Self(u64::MAX);
 
-    fn advance(&mut self) -> Self {
-        self.0 += 1;
-        *self
+    /// Later than every stamp so far, in any engine: after a reload, two of them feed one queue.
+    pub fn now() -> Self {
+        static CLOCK: AtomicU64 = AtomicU64::new(1);
+        Self(CLOCK.fetch_add(1, Ordering::Relaxed))
     }
 }
 
@@ -79,7 +83,6 @@ pub(crate) struct Core {
     progress: Vec<Vec<Progress>>,
     kinds: Kinds,
     runners: Vec<Runner>,
-    clock: Stamp,
     /// For each watch, how many objects it was told of.
     events: Vec<u64>,
     pub pending_cap: usize,
@@ -98,7 +101,6 @@ impl Core {
             progress: plan.watches.iter().map(|watch| vec![Progress::default(); watch.parts()]).collect(),
             kinds: builtin.collect(),
             runners: (0..plan.rules.len()).map(Runner::new).collect(),
-            clock: Stamp::NEVER,
             events: vec![0; plan.watches.len()],
             pending_cap: PENDING_CAP,
             plan,
@@ -110,8 +112,8 @@ impl Core {
     }
 
     /// A moment after every firing so far. Take it before opening a list or a watch.
-    pub fn now(&mut self) -> Stamp {
-        self.clock.advance()
+    pub fn now(&self) -> Stamp {
+        Stamp::now()
     }
 
     pub fn learn_kind(&mut self, kind: &GroupKind, facts: KindFacts) {
@@ -281,8 +283,8 @@ impl Core {
     }
 
     fn split<'a>(&'a mut self, out: &'a mut Output) -> (Context<'a>, &'a mut [Runner]) {
-        let Self { plan, stores, progress, kinds, runners, clock, pending_cap, .. } = self;
-        (Context { plan, stores, progress, kinds, clock, pending_cap: *pending_cap, out }, runners)
+        let Self { plan, stores, progress, kinds, runners, pending_cap, .. } = self;
+        (Context { plan, stores, progress, kinds, pending_cap: *pending_cap, out }, runners)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     base::{
         change::{Change, Verdict},
+        kind::ObjectKey,
         request::{Cause, Request},
     },
     mapper::run::StepTrace,
@@ -17,6 +18,8 @@ pub(crate) struct Output {
     pub requests: Vec<Request>,
     /// Rules whose pending firings have collapsed. The driver must list their target kinds and request every object.
     pub sweeps: Vec<usize>,
+    /// A Rust mapper has failed. The driver must call `retry` until none has.
+    pub retry_wanted: bool,
     /// Filled only if it is `Some`.
     pub traces: Option<Vec<Trace>>,
 }
@@ -36,10 +39,14 @@ pub(crate) enum Stage {
         verdict: Verdict,
         failure: Option<String>,
     },
+    /// Whom the mapper would have given, had `when` passed.
+    Withheld {
+        targets: Vec<ObjectKey>,
+    },
     /// One entry for each step, by its number. A firing is mapped again for a late joiner and for a retry.
     Mapped {
         steps: Vec<StepTrace>,
-        targets: Vec<crate::base::kind::ObjectKey>,
+        targets: Vec<ObjectKey>,
     },
 }
 

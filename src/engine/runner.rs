@@ -31,7 +31,6 @@ pub(super) struct Context<'a> {
     pub stores: &'a [Store],
     pub progress: &'a [Vec<Progress>],
     pub kinds: &'a Kinds,
-    pub clock: &'a mut Stamp,
     pub pending_cap: usize,
     pub out: &'a mut Output,
 }
@@ -79,7 +78,7 @@ impl Runner {
             object: ObjectKey::new(&planned.rule.watched.named.kind, object.namespace.clone(), object.name.clone()),
             resource_version: object.resource_version.clone(),
             catch_up: change.is_catch_up(),
-            order: context.clock.advance().0,
+            order: Stamp::now().0,
         });
         if let Some(failure) = &failure {
             count_failure(&mut self.stats, &cause, failure);
@@ -98,6 +97,12 @@ impl Runner {
                 context,
                 Firing { cause, change: mapped_part(planned, states), sent: Vec::new(), dependencies: Vec::new() },
             );
+        } else if let Some(traces) = &mut context.out.traces {
+            let mut world =
+                World { stores: context.stores, kinds: context.kinds, focus: None, dependencies: Vec::new() };
+            let targets =
+                Run::new(&mut world, &planned.bindings, states, false).map(&planned.rule.chain, &cause.object).targets;
+            traces.push(Trace { rule: self.number, cause, stage: Stage::Withheld { targets } });
         }
     }
 
@@ -195,6 +200,7 @@ fn map(
         let stage = Stage::Mapped { steps: mapping.trace, targets: mapping.targets.clone() };
         traces.push(Trace { rule, cause: firing.cause.clone(), stage });
     }
+    context.out.retry_wanted |= mapping.incomplete;
     let earlier = firing.sent.len();
     firing.sent.reserve(if earlier == 0 { mapping.targets.len() } else { 0 });
     for target in mapping.targets {

@@ -250,7 +250,9 @@ pub(super) fn regex_replace(regex: &Regex, text: &str, replacement: &str) -> Res
                     template.extend(['$', '{', digit, '}']);
                 }
                 _ => {
-                    return Err("a `\\` in the replacement must come before a group's number or another `\\`".to_owned());
+                    return Err(
+                        "a `\\` in the replacement must come before a group's number or another `\\`".to_owned()
+                    );
                 }
             },
             c => template.push(c),

@@ -88,6 +88,11 @@ impl<'a> Compiler<'a> {
 
     /// Compiles a condition on the watched object: `when`, `waitsFor`, or a predicate of the typed API.
     pub fn compile_condition(&mut self, snippet: &Arc<Snippet>) -> Result<Expr> {
+        expect(self.compile_on_watched(snippet)?, Type::Bool)
+    }
+
+    /// Compiles an expression about the watched object, outside any mapper.
+    pub fn compile_on_watched(&mut self, snippet: &Arc<Snippet>) -> Result<Expr> {
         let expr = self.compile(snippet, &[])?;
         if expr.uses.any_of(Uses::SOURCE) {
             return Err(expr
@@ -96,7 +101,7 @@ impl<'a> Compiler<'a> {
                 .error("`source` exists only in a mapper")
                 .help("did you mean `object`?"));
         }
-        expect(expr, Type::Bool)
+        Ok(expr)
     }
 
     /// Finds the mistakes in a definition, also if nothing calls it.

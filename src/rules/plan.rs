@@ -62,11 +62,6 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    /// Whether the server need send nothing but metadata.
-    pub fn metadata_only(&self) -> bool {
-        self.projection.stays_within(&["apiVersion", "kind", "metadata"])
-    }
-
     /// How many streams feed it: one for each namespace, or one for all.
     pub fn parts(&self) -> usize {
         self.namespaces.len().max(1)
@@ -151,18 +146,36 @@ impl Plan {
 
     /// The watch of `kind` in this scope, which is added if there is none yet.
     fn watch(&mut self, kind: &KindRef, filter: Filter) -> WatchId {
-        let mut kind = kind.clone();
-        kind.version = kind.version.or_else(|| self.options.preferred_versions.get(&kind.kind).cloned());
         let namespaces = filter.namespace.map_or_else(|| self.options.namespaces.clone(), |only| vec![only]);
         let Filter { name, labels, .. } = filter;
-        let same = |watch: &Watch| {
-            watch.kind == kind && watch.namespaces == namespaces && watch.name == name && watch.labels == labels
+        let served = |named: &KindRef| {
+            (named.kind.clone(), named.version.as_ref().or(self.options.preferred_versions.get(&named.kind)).cloned())
         };
-        self.watches.iter().position(same).unwrap_or_else(|| {
+        let same = |watch: &Watch| {
+            served(&watch.kind) == served(kind)
+                && watch.namespaces == namespaces
+                && watch.name == name
+                && watch.labels == labels
+        };
+        let Some(id) = self.watches.iter().position(same) else {
             let (projection, indexes, fires, read_by) = Default::default();
-            self.watches.push(Watch { kind, namespaces, name, labels, projection, indexes, fires, read_by });
-            self.watches.len() - 1
-        })
+            self.watches.push(Watch {
+                kind: kind.clone(),
+                namespaces,
+                name,
+                labels,
+                projection,
+                indexes,
+                fires,
+                read_by,
+            });
+            return self.watches.len() - 1;
+        };
+        // It follows the server's preference only as long as no rule names a version.
+        if kind.version.is_some() {
+            self.watches[id].kind = kind.clone();
+        }
+        id
     }
 
     /// Offline, an object is decoded once for all the watches of its kind.

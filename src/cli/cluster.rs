@@ -1,0 +1,144 @@
+//! What the commands that talk to a cluster share: finding it as kubectl does, a runtime, and signals.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use smol_str::SmolStr;
+
+use crate::{
+    base::{
+        error::{Error, Result},
+        selector::is_dns_name,
+    },
+    source::{problem::root_cause, reflect::Timeouts},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct Connection {
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own service account]
+    #[arg(long, env = "KUBEWAKE_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, env = "KUBEWAKE_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Connection {
+    /// A client, and its server's address. Nothing is sent yet.
+    pub async fn client(&self) -> Result<(Client, String)> {
+        // Only the first call can install it, and a second has nothing to do.
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube uses by default")]
+        drop(rustls::crypto::ring::default_provider().install_default());
+        let mut config = self.config().await?;
+        // kubewake does its own backing off, and says what is wrong meanwhile.
+        config.default_retry = false;
+        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = Client::try_from(config)
+            .map_err(|error| Error::new(format!("cannot make a client for {address}: {}", root_cause(&error))))?;
+        Ok((client, address))
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let named = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+        let at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        if self.kubeconfig.is_none() && self.context.is_none() && named.is_none() && !at_home {
+            let lost = |_| {
+                Error::new("there is no kubeconfig, and this is not a pod")
+                    .help("give `--kubeconfig FILE`, or set KUBECONFIG")
+            };
+            return Config::incluster().map_err(lost);
+        }
+        // The first line only: a YAML error goes on to quote the file, credentials and all.
+        let unusable = |error: kube::config::KubeconfigError| {
+            Error::new(format!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default()))
+        };
+        let read = match (&self.kubeconfig, named) {
+            (Some(path), _) => Kubeconfig::read_from(path),
+            // kubectl passes over the files in KUBECONFIG that are not there.
+            (None, Some(paths)) if std::env::split_paths(&paths).any(|path| path.exists()) => {
+                std::env::split_paths(&paths)
+                    .filter(|path| path.exists())
+                    .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+            }
+            _ => Kubeconfig::read(),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(read.map_err(unusable)?, &options).await.map_err(unusable)
+    }
+}
+
+/// Names the server in an error that points at no file.
+pub(super) fn at_server(address: &str) -> impl Fn(Error) -> Error {
+    move |error| if error.place().is_none() { error.help(format!("the server is {address}")) } else { error }
+}
+
+#[derive(Args)]
+pub(super) struct Namespaces {
+    /// Watch only this namespace; repeat it for several [default: all]
+    #[arg(short, long = "namespace", env = "KUBEWAKE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    pub namespaces: Vec<SmolStr>,
+}
+
+pub(super) fn namespace(text: &str) -> Result<SmolStr, String> {
+    if is_dns_name(text) { Ok(text.into()) } else { Err("it is not a valid namespace".to_owned()) }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct TimeoutFlags {
+    /// Renew each watch about this often, which is also how soon a silent connection is noticed
+    #[arg(long, env = "KUBEWAKE_WATCH_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = period)]
+    watch_timeout: Duration,
+    /// Give up on one page of a list after this long
+    #[arg(long, env = "KUBEWAKE_LIST_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = period)]
+    list_timeout: Duration,
+}
+
+impl TimeoutFlags {
+    pub fn get(&self) -> Timeouts {
+        Timeouts { watch: self.watch_timeout, list: self.list_timeout }
+    }
+}
+
+/// A duration such as `90s` or `10m`, from a second to a year.
+pub(super) fn period(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if (1..=366 * 86_400).contains(&duration.as_secs()) {
+        Ok(duration)
+    } else {
+        Err("it must be from a second to a year".to_owned())
+    }
+}
+
+/// Runs `work` on this one thread, which is all that the engine can use.
+pub(super) fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::new(format!("cannot start: {cause}")))?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Ends at SIGINT or SIGTERM. The handlers are in place once this returns.
+#[cfg(unix)]
+pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("cannot listen for signals: {cause}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,128 @@
+//! `kubewake library`.
+
+use clap::{Args, ValueEnum};
+
+use super::{Finish, terminal};
+use crate::{
+    base::{error::Error, text::did_you_mean},
+    expr::definitions::{NamedPredicate, is_shorthand},
+    rules::registry::{NamedMapper, Registry, is_private},
+};
+
+/// List the predicates and mappers of the standard library
+#[derive(Args)]
+pub(super) struct Library {
+    /// Only the entries whose names hold this text, with their definitions
+    name: Option<String>,
+    /// Plain text, or the page of the manual
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
+}
+
+struct Entry<'a> {
+    name: &'a str,
+    is_mapper: bool,
+    params: &'a [String],
+    description: &'a str,
+    definition: String,
+}
+
+impl Entry<'_> {
+    fn usage(&self) -> String {
+        let with: Vec<_> = self.params.iter().map(|param| format!("{param}: ...")).collect();
+        match self.is_mapper {
+            false => format!("{}({})", self.name, self.params.join(", ")),
+            true if with.is_empty() => format!("use: {}", self.name),
+            true => format!("use: {}, with: {{{}}}", self.name, with.join(", ")),
+        }
+    }
+}
+
+impl Library {
+    pub fn run(self) -> Finish {
+        let registry = Registry::standard()?;
+        let mut entries = entries(&registry);
+        if let Some(name) = &self.name {
+            let help = did_you_mean(name, entries.iter().map(|entry| entry.name));
+            entries.retain(|entry| entry.name.to_lowercase().contains(&name.trim_end_matches("()").to_lowercase()));
+            if entries.is_empty() {
+                return Err(Error::new(format!("the library has nothing named like `{name}`")).maybe_help(help).into());
+            }
+        }
+        terminal::print(&match self.output {
+            Format::Markdown => markdown(&entries),
+            Format::Text => entries.iter().map(|entry| text(entry, self.name.is_some())).collect(),
+        })
+    }
+}
+
+fn entries(registry: &Registry) -> Vec<Entry<'_>> {
+    let predicates = registry.predicates.iter().filter_map(|(name, predicate)| {
+        let NamedPredicate::Written(written) = predicate else { return None };
+        Some(Entry {
+            name,
+            is_mapper: false,
+            params: &written.params,
+            description: &written.description,
+            definition: written.body.text.clone(),
+        })
+    });
+    let mappers = registry.mappers.iter().filter_map(|(name, mapper)| {
+        let NamedMapper::Written(written) = mapper else { return None };
+        let text = &written.place.source.text;
+        let start = text[..written.steps.first()?.range.start].rfind('\n')? + 1;
+        let indent = &text[start..start + text[start..].find('-')?];
+        let lines: Vec<_> = text[start..].lines().map_while(|line| line.strip_prefix(indent)).collect();
+        Some(Entry {
+            name,
+            is_mapper: true,
+            params: &written.params,
+            description: &written.description,
+            definition: lines.join("\n"),
+        })
+    });
+    let mut entries: Vec<_> =
+        predicates.chain(mappers).filter(|entry| !is_private(entry.name) && !is_shorthand(entry.name)).collect();
+    entries.sort_by_key(|entry| (prefix(entry.name), entry.is_mapper));
+    entries
+}
+
+fn prefix(name: &str) -> &str {
+    name.split_once('.').map_or("", |(prefix, _)| prefix)
+}
+
+fn text(entry: &Entry<'_>, with_definition: bool) -> String {
+    let palette = terminal::palette();
+    let definition =
+        entry.definition.lines().filter(|_| with_definition).map(|line| format!("      {}\n", palette.faint(line)));
+    format!("{}\n    {}\n{}", palette.strong(&entry.usage()), entry.description.trim(), definition.collect::<String>())
+}
+
+fn markdown(entries: &[Entry<'_>]) -> String {
+    let mut page = "# The standard library\n\n\
+        `kubewake library -o markdown` generates this page. `kubewake library NAME` shows an entry's definition.\n\
+        The entries are written in [the rule language](language.md), under [`predicates/`](../predicates), with their tests.\n"
+        .to_owned();
+    for group in entries.chunk_by(|a, b| (prefix(a.name), a.is_mapper) == (prefix(b.name), b.is_mapper)) {
+        let of = match prefix(group[0].name) {
+            "" => "General".to_owned(),
+            prefix => format!("`{prefix}`"),
+        };
+        page += &format!(
+            "\n## {of} {}\n\n| Entry | Meaning |\n|---|---|\n",
+            if group[0].is_mapper { "mappers" } else { "predicates" }
+        );
+        page.extend(
+            group
+                .iter()
+                .map(|entry| format!("| `{}` | {} |\n", entry.usage(), entry.description.trim().replace('|', "\\|"))),
+        );
+    }
+    page
+}

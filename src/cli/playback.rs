@@ -1,0 +1,101 @@
+//! What `replay` and `explain` share: their inputs, and playing them with a progress bar.
+
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{Stop, cluster::namespace, terminal};
+use crate::{
+    base::error::{Error, Result},
+    engine::offline::Offline,
+    rules::{Rules, load::load_paths, plan::PlanOptions},
+    source::recording::{self, Moment, Player},
+};
+
+/// A replay that is over sooner than this shows no progress.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Args)]
+pub(super) struct Playback {
+    /// A rule file, or a folder of them
+    rules: PathBuf,
+    /// Files of watch events, objects or lists, as JSON or YAML [default: standard input]
+    events: Vec<PathBuf>,
+    /// Watch only this namespace; repeat it for several [default: all]
+    #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    namespaces: Vec<smol_str::SmolStr>,
+    /// Fire no rule for the objects of a list that comes before the first event
+    #[arg(long)]
+    no_catch_up: bool,
+}
+
+/// Opens a file, or standard input for `-`, and gives its name.
+pub(super) fn open(path: &Path) -> Result<(String, Box<dyn io::Read>)> {
+    if path == Path::new("-") {
+        return Ok(("standard input".to_owned(), Box::new(io::stdin().lock())));
+    }
+    Ok((path.display().to_string(), Box::new(recording::open(path)?)))
+}
+
+impl Playback {
+    pub fn rules(&self) -> Result<Rules> {
+        load_paths(&[&self.rules])
+    }
+
+    /// Plays every input, and gives the engine and the number of events.
+    pub fn play(
+        &self,
+        rules: &Rules,
+        traced: bool,
+        mut report: impl FnMut(&mut Offline, Moment) -> Result<(), Stop>,
+    ) -> Result<(Offline, u64), Stop> {
+        if self.events.is_empty() && io::stdin().is_terminal() {
+            return Err(Error::new("there are no events to read").help("name a file of them, or pipe them in").into());
+        }
+        let paths = if self.events.is_empty() { &[PathBuf::from("-")][..] } else { &self.events };
+        let options = PlanOptions {
+            namespaces: self.namespaces.clone(),
+            no_catch_up: self.no_catch_up,
+            ..PlanOptions::default()
+        };
+        let progress = progress_bar(paths);
+        let can_show = io::stderr().is_terminal() && progress.length().is_some_and(|bytes| bytes > 0);
+        let mut player = Player::new(Offline::new(rules, options, traced), |engine: &mut Offline, moment| {
+            if moment == Moment::AfterEvent {
+                return report(engine, moment);
+            }
+            if can_show && progress.is_hidden() && progress.elapsed() > PATIENCE {
+                progress.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            if io::stdout().is_terminal() {
+                progress.suspend(|| report(engine, moment))
+            } else {
+                report(engine, moment)
+            }
+        });
+        let mut warnings = Vec::new();
+        let played = paths.iter().try_for_each(|path| {
+            let (name, input) = open(path)?;
+            player.play(&name, progress.wrap_read(input)).map(|warning| warnings.extend(warning))
+        });
+        progress.finish_and_clear();
+        let played = played.and_then(|()| player.finish()).map(|more| warnings.extend(more));
+        let (mut engine, events) = (player.engine, player.events);
+        let flushed = report(&mut engine, Moment::BeforeReading);
+        warnings.iter().for_each(|warning| terminal::warn(warning));
+        played.and(flushed).map(|()| (engine, events))
+    }
+}
+
+fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
+    let bytes =
+        paths.iter().map(|path| path.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len())).sum();
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::with_draw_target(bytes, ProgressDrawTarget::hidden()).with_style(style)
+}

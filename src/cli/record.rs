@@ -1,0 +1,64 @@
+//! `kubewake record`.
+
+use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+
+use clap::Args;
+
+use super::{
+    Finish,
+    cluster::{self, Connection, Namespaces, TimeoutFlags},
+    logging::Logging,
+};
+use crate::{
+    rules::{
+        load::load_paths,
+        plan::{Plan, PlanOptions},
+    },
+    source::{driver::discover, recorder::Recorder},
+};
+
+/// Write the events of what the rules watch to standard output, for `replay` and `explain`
+#[derive(Args)]
+pub(super) struct Record {
+    /// A rule file, or a folder of them
+    rules: PathBuf,
+    #[command(flatten)]
+    namespaces: Namespaces,
+    /// Stop after this long [default: at SIGINT or SIGTERM]
+    #[arg(long, value_name = "DURATION", value_parser = cluster::period)]
+    duration: Option<Duration>,
+    /// Write the values of Secrets, and not digests of them
+    #[arg(long)]
+    include_secret_values: bool,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    timeouts: TimeoutFlags,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Record {
+    pub fn run(self) -> Finish {
+        self.logging.start();
+        cluster::block_on(async {
+            let stop = cluster::stop_signal()?;
+            tokio::select! {
+                finish = self.record() => finish,
+                () = stop => Ok(ExitCode::SUCCESS),
+                () = tokio::time::sleep(self.duration.unwrap_or_default()), if self.duration.is_some() => Ok(ExitCode::SUCCESS),
+            }
+        })
+    }
+
+    async fn record(&self) -> Finish {
+        let rules = load_paths(&[&self.rules])?;
+        let (client, address) = self.connection.client().await?;
+        discover(&client, &rules, false).await.map_err(cluster::at_server(&address))?;
+        let plan =
+            Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
+        let recorder =
+            Recorder { client, timeouts: self.timeouts.get(), include_secret_values: self.include_secret_values };
+        Err(recorder.run(&plan, io::stdout()).await.into())
+    }
+}

@@ -1,0 +1,82 @@
+//! `kubewake test`.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::Args;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{FAULT, Finish, Stop, UNUSABLE, terminal};
+use crate::{
+    base::error::{Error, Result},
+    explain::style::Palette,
+    rules::registry::Registry,
+    scenario::{
+        Tester,
+        report::{Outcome, Report},
+    },
+};
+
+/// Run *.test.yaml files
+#[derive(Args)]
+pub(super) struct Test {
+    /// Test files, or folders to search for them
+    #[arg(default_value = ".", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Run only the tests whose names hold this text
+    #[arg(short, long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Also write the results to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+impl Test {
+    pub fn run(self) -> Finish {
+        let palette = terminal::palette();
+        let tester = Tester { filter: self.filter.unwrap_or_default(), palette, ..Tester::new(Registry::standard()?) };
+        let report = tester.run(&self.paths)?;
+        self.junit.iter().try_for_each(|path| write_junit(&report, path))?;
+        match terminal::print(&report.draw(palette)) {
+            // A reader that leaves early must not turn a failure into a success.
+            Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            printed => drop(printed?),
+        }
+        let totals = report.totals();
+        Ok(ExitCode::from(match (totals.errors, totals.failed) {
+            (0, 0) => 0,
+            (0, _) => FAULT,
+            _ => UNUSABLE,
+        }))
+    }
+}
+
+fn write_junit(report: &Report, path: &Path) -> Result<()> {
+    let mut junit = quick_junit::Report::new("kubewake");
+    for suite in &report.suites {
+        let mut cases = TestSuite::new(&suite.name);
+        for test in &suite.tests {
+            let unsuccessful = |kind, message: &str, details: String| {
+                let mut status = TestCaseStatus::non_success(kind);
+                status.set_message(message).set_description(details);
+                status
+            };
+            let status = match &test.outcome {
+                Outcome::Passed => TestCaseStatus::success(),
+                Outcome::Failed(failure) => {
+                    unsuccessful(NonSuccessKind::Failure, &failure.step, failure.draw(Palette::default()))
+                }
+                Outcome::Error(error) => unsuccessful(NonSuccessKind::Error, error.message(), error.to_string()),
+            };
+            let mut case = TestCase::new(&test.name, status);
+            case.set_classname(&suite.name);
+            cases.add_test_case(case);
+        }
+        junit.add_test_suite(cases);
+    }
+    let unwritable = |cause: &dyn std::fmt::Display| Error::new(format!("cannot write {}: {cause}", path.display()));
+    std::fs::write(path, junit.to_string().map_err(|cause| unwritable(&cause))?).map_err(|cause| unwritable(&cause))
+}

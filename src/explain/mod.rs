@@ -1,0 +1,98 @@
+//! Says in text why a rule fired or did not, and whom its mapper found.
+
+mod steps;
+pub(crate) mod style;
+pub(crate) mod target;
+mod tree;
+
+use std::{fmt::Write, sync::Arc};
+
+use self::style::Palette;
+use crate::{
+    base::{
+        change::{Change, Verdict},
+        kind::ObjectKey,
+        request::Cause,
+        text::printable,
+    },
+    engine::output::{Stage, Trace},
+    rules::{Rule, plan::Plan},
+};
+
+/// All that one rule did about one change.
+pub(crate) struct Account {
+    pub rule: Arc<Rule>,
+    pub cause: Arc<Cause>,
+    stages: Vec<Stage>,
+}
+
+impl Account {
+    /// Groups traces by the change that they are about. A late joiner's account has only a mapping.
+    pub fn from_traces(plan: &Plan, mut traces: Vec<Trace>) -> Vec<Self> {
+        traces.sort_by_key(|trace| trace.cause.order);
+        let mut accounts: Vec<Self> = Vec::new();
+        for Trace { rule, cause, stage } in traces {
+            match accounts.last_mut() {
+                Some(last) if last.cause.order == cause.order => last.stages.push(stage),
+                _ => accounts.push(Self { rule: plan.rules[rule].rule.clone(), cause, stages: vec![stage] }),
+            }
+        }
+        accounts
+    }
+
+    pub fn fired(&self) -> bool {
+        !matches!(self.stages.first(), Some(Stage::Evaluated { verdict: Verdict::No, .. }))
+    }
+
+    /// Whether it is an update that did not fire, and changed nothing that any rule reads.
+    pub fn is_uneventful(&self) -> bool {
+        !self.fired()
+            && matches!(self.stages.first(), Some(Stage::Evaluated { change: Change::Updated { old, new }, .. }) if old == new)
+    }
+
+    /// Whom the mapper gave, or would have given had the rule fired.
+    pub fn targets(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.stages.iter().flat_map(|stage| match stage {
+            Stage::Mapped { targets, .. } | Stage::Withheld { targets } => &targets[..],
+            Stage::Evaluated { .. } => &[],
+        })
+    }
+
+    /// "update of Cluster/a/c at 409".
+    pub fn event(&self) -> String {
+        let Cause { event, object, resource_version, catch_up, .. } = &*self.cause;
+        let at =
+            if resource_version.is_empty() { String::new() } else { format!(" at {}", printable(resource_version)) };
+        format!("{} of {object}{at}{}", event.as_str(), if *catch_up { ", inferred from a list" } else { "" })
+    }
+
+    pub fn draw(&self, palette: Palette) -> String {
+        let outcome = if self.fired() { palette.good("fired") } else { palette.bad("did not fire") };
+        let mut text = format!("{}: {} {outcome}\n", palette.strong(&self.event()), printable(&self.rule.name));
+        let note =
+            |text: &mut String, note: &str| writeln!(text, "  {}", palette.warn(&printable(note))).unwrap_or_default();
+        if !matches!(self.stages.first(), Some(Stage::Evaluated { .. })) {
+            note(&mut text, "the firing was still open, and an object that its mapper reads has changed");
+        }
+        for stage in &self.stages {
+            match stage {
+                Stage::Evaluated { change: Change::Vanished(_), .. } => {
+                    note(&mut text, "it vanished unseen, so `when` passes whatever it says");
+                }
+                Stage::Evaluated { change, verdict, failure } => {
+                    text += &tree::draw(&self.rule.when, change.as_ref(), self.cause.object.kind.is_secret(), palette);
+                    match failure {
+                        Some(failure) => note(&mut text, &format!("`when` failed, and so passes: {failure}")),
+                        None if *verdict == Verdict::Unknown => {
+                            note(&mut text, "its history is unknown, and `when` may have held, so it passes")
+                        }
+                        None => {}
+                    }
+                }
+                Stage::Mapped { steps, targets } => text += &steps::draw(&self.rule.chain, steps, targets, palette),
+                Stage::Withheld { .. } => {}
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,116 @@
+//! An expression as a tree, with the value of each part. The real evaluator computes every one.
+
+use smol_str::SmolStr;
+
+use super::style::{Branch, Palette, shortened};
+use crate::{
+    base::{change::Change, text::printable},
+    expr::{
+        definitions::is_shorthand,
+        eval::{Outcome, Scope, Unknown},
+        node::{Node, Op, Uses},
+    },
+    value::{Value, projection::FieldPath},
+};
+
+const MAX_EXPRESSION_CHARS: usize = 90;
+const MAX_VALUE_CHARS: usize = 120;
+const MAX_DIFFERENCES: usize = 8;
+
+pub(super) fn draw(when: &Node, change: Change<&Value>, is_secret: bool, palette: Palette) -> String {
+    let mut root = Drawing { change, is_secret, palette }.branch(when, false);
+    root.line = format!("{} {}", palette.strong("when"), root.line);
+    root.draw(palette)
+}
+
+struct Drawing<'a> {
+    change: Change<&'a Value>,
+    is_secret: bool,
+    palette: Palette,
+}
+
+impl Drawing<'_> {
+    /// `compared` is whether the node is inside a function of two states.
+    fn branch(&self, node: &Node, compared: bool) -> Branch {
+        let on = |state| node.evaluate(Scope { state, ..Scope::of(self.change) }).result;
+        let new = on(self.change.object());
+        let has_two_values = node.uses.any_of(Uses::OBJECT) && !node.uses.any_of(Uses::TWO_STATES);
+        let old = match self.change {
+            Change::Updated { old, .. } if has_two_values => Some(on(old)).filter(|old| compared || *old != new),
+            Change::Gap { .. } if has_two_values && compared => Some(Err(Unknown)),
+            _ => None,
+        };
+        let before = old.as_ref().map(|old| format!("{} → ", self.show(node, old))).unwrap_or_default();
+        let label = match &node.op {
+            Op::And(_) => "all of".to_owned(),
+            Op::Or(_) => "any of".to_owned(),
+            _ => shortened(&node.to_string(), MAX_EXPRESSION_CHARS),
+        };
+        let mut children: Vec<_> =
+            self.parts(node).into_iter().map(|part| self.branch(part, compared || node.op.compares_states())).collect();
+        if let (Op::ChangedExcept(_, ignored), Change::Updated { old, new }) = (&node.op, self.change) {
+            let mut paths = Vec::new();
+            differences(old, new, &mut Vec::new(), ignored, &mut paths);
+            children.extend(
+                paths.iter().map(|path| Branch::leaf(format!("object.{} differs", printable(&path.to_string())))),
+            );
+        }
+        Branch { line: format!("{label}  {} {before}{}", self.palette.faint("="), self.show(node, &new)), children }
+    }
+
+    /// The parts that are worth a line of their own.
+    fn parts<'n>(&self, node: &'n Node) -> Vec<&'n Node> {
+        let parts = match &node.op {
+            Op::Named { name, args, .. } if is_shorthand(name) => args.iter().collect::<Vec<_>>(),
+            // The choice would only repeat the value of its name.
+            Op::Named { body, .. } if matches!(body.op, Op::If { .. }) => return self.parts(body),
+            Op::Loop { over, .. } => vec![over],
+            Op::Index { .. } if node.field_path().is_some() => Vec::new(),
+            Op::Has { of, .. } if of.field_path().is_some() => Vec::new(),
+            Op::If { test, then, otherwise } => {
+                let states = [Some(*self.change.object()), self.change.old().copied()];
+                let tests = states
+                    .into_iter()
+                    .flatten()
+                    .map(|state| test.evaluate(Scope { state, ..Scope::of(self.change) }).result);
+                let tests: Vec<Option<bool>> = tests.map(|test| test.ok().map(|test| !test.is_zero())).collect();
+                let is_taken = |side: bool| tests.iter().any(|test| *test != Some(!side));
+                [Some(test), is_taken(true).then_some(then), is_taken(false).then_some(otherwise)]
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
+            op => op.children(),
+        };
+        parts.into_iter().filter(|part| part.uses != Uses::default()).map(AsRef::as_ref).collect()
+    }
+
+    fn show(&self, node: &Node, outcome: &Outcome) -> String {
+        match outcome {
+            Err(_) => self.palette.warn("unknown"),
+            Ok(Value::Bool(true)) => self.palette.good("true"),
+            Ok(Value::Bool(false)) => self.palette.bad("false"),
+            Ok(Value::Absent) => self.palette.faint("absent"),
+            Ok(_) if self.is_secret && node.reads().object.touches_secret_values() => {
+                self.palette.faint("(a Secret's value)")
+            }
+            Ok(value) => shortened(&printable(&value.to_json().to_string()), MAX_VALUE_CHARS),
+        }
+    }
+}
+
+fn differences(old: &Value, new: &Value, at: &mut Vec<SmolStr>, ignored: &[Vec<SmolStr>], found: &mut Vec<FieldPath>) {
+    if old == new || ignored.contains(at) || found.len() == MAX_DIFFERENCES {
+        return;
+    }
+    let only_in_new = new.entries().iter().filter(|(key, _)| old.field(key).is_absent());
+    let keys: Vec<_> = old.entries().iter().chain(only_in_new).map(|(key, _)| key).collect();
+    if keys.is_empty() {
+        found.push(FieldPath::of(at.iter().cloned()));
+    }
+    for key in keys {
+        at.push(key.clone());
+        differences(old.field(key), new.field(key), at, ignored, found);
+        at.pop();
+    }
+}

@@ -1,0 +1,5 @@
+//! The `kubewake` program.
+
+fn main() -> std::process::ExitCode {
+    kubewake::cli::main()
+}

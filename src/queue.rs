@@ -1,0 +1,114 @@
+//! Requests that wait for their consumer: one for each rule and target, however slow it is.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashTable;
+
+use crate::{base::request::Request, value::digest};
+
+/// A place in line. Live requests come before those that catch up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    catch_up: bool,
+    number: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Queue {
+    line: BTreeMap<Ticket, Request>,
+    /// With the digest of each request's rule and target.
+    tickets: HashTable<(u64, Ticket)>,
+    issued: u64,
+}
+
+fn identity(request: &Request) -> u64 {
+    digest((request.rule(), &request.target))
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.line.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.line.is_empty()
+    }
+
+    /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
+    pub fn push(&mut self, request: Request) {
+        let hash = identity(&request);
+        self.issued += 1;
+        let ticket = Ticket { catch_up: request.cause.catch_up, number: self.issued };
+        let is_same = |(other, ticket): &(u64, Ticket)| {
+            let same = |waiting: &Request| waiting.target == request.target && waiting.rule() == request.rule();
+            *other == hash && self.line.get(ticket).is_some_and(same)
+        };
+        if let Some((_, held)) = self.tickets.find_mut(hash, is_same) {
+            let newer = self.line.remove(held).filter(|waiting| waiting.cause.order > request.cause.order);
+            *held = ticket.min(*held);
+            self.line.insert(*held, newer.unwrap_or(request));
+        } else {
+            self.tickets.insert_unique(hash, (hash, ticket), |(hash, _)| *hash);
+            self.line.insert(ticket, request);
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Request> {
+        let (ticket, request) = self.line.pop_first()?;
+        if let Ok(entry) = self.tickets.find_entry(identity(&request), |(_, held)| *held == ticket) {
+            entry.remove();
+        }
+        if self.line.is_empty() {
+            // A catch-up may have been a million requests long.
+            self.tickets.shrink_to(64, |(hash, _)| *hash);
+        }
+        Some(request)
+    }
+}
+
+impl Extend<Request> for Queue {
+    fn extend<I: IntoIterator<Item = Request>>(&mut self, requests: I) {
+        requests.into_iter().for_each(|request| self.push(request));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::base::kind::{GroupKind, ObjectKey};
+
+    fn request(rule: &str, name: &str, order: u64, catch_up: bool) -> Request {
+        let mut request =
+            Request::generic(&rule.into(), ObjectKey::new(&GroupKind::new("", "Pod"), "a", name), "".into());
+        let cause = Arc::make_mut(&mut request.cause);
+        (cause.order, cause.catch_up) = (order, catch_up);
+        request
+    }
+
+    fn drained(requests: impl IntoIterator<Item = Request>) -> Vec<String> {
+        let mut queue = Queue::default();
+        queue.extend(requests);
+        let describe = |request: Request| format!("{} {} {}", request.rule(), request.target.name, request.cause.order);
+        std::iter::from_fn(|| queue.pop()).map(describe).collect()
+    }
+
+    #[test]
+    fn merges_per_rule_and_target_and_keeps_the_newest_cause() {
+        let requests = [("r", "x", 1), ("r", "y", 2), ("s", "x", 3), ("r", "x", 5), ("r", "x", 4)];
+        assert_eq!(
+            drained(requests.map(|(rule, name, order)| request(rule, name, order, false))),
+            ["r x 5", "r y 2", "s x 3"]
+        );
+    }
+
+    #[test]
+    fn live_requests_overtake_catch_up_and_never_fall_back() {
+        let requests = [("a", 1, true), ("b", 2, true), ("c", 3, false), ("b", 4, false), ("c", 5, true)];
+        assert_eq!(
+            drained(requests.map(|(name, order, catch_up)| request("r", name, order, catch_up))),
+            ["r c 5", "r b 4", "r a 1"]
+        );
+    }
+}

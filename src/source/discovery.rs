@@ -1,0 +1,144 @@
+//! From a kind's name to the resource that the server offers for it.
+
+use std::{collections::HashMap, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::Client;
+use smol_str::SmolStr;
+
+use super::problem::{Problem, within};
+use crate::{
+    base::{
+        builtin_kinds,
+        kind::{GroupKind, KindRef},
+    },
+    mapper::world::KindFacts,
+    value::decode::TypeMeta,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A kind as one server offers it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub kind: GroupKind,
+    pub version: SmolStr,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    pub fn type_meta(&self) -> TypeMeta {
+        TypeMeta { api_version: self.kind.api_version(&self.version).into(), kind: self.kind.kind().into() }
+    }
+
+    pub fn facts(&self) -> KindFacts {
+        KindFacts { namespaced: self.namespaced, api_version: self.type_meta().api_version }
+    }
+
+    /// The path of its collection in one namespace, or in all.
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let root = if self.kind.group().is_empty() { "api" } else { "apis" };
+        let namespace =
+            namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        format!("/{root}/{}{namespace}/{}", self.kind.api_version(&self.version), self.plural)
+    }
+}
+
+/// Asks only about the groups that are needed, and remembers the answers: make a new one to ask afresh.
+pub(crate) struct Discovery {
+    client: Client,
+    /// Each group's versions, the preferred one first.
+    groups: Option<HashMap<String, Vec<String>>>,
+    resources: HashMap<String, Vec<APIResource>>,
+}
+
+impl Discovery {
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone(), groups: None, resources: HashMap::new() }
+    }
+
+    /// Without a version, it gives the most preferred one that has the kind, as kubectl does.
+    pub async fn resolve(&mut self, named: &KindRef) -> Result<Resource, Problem> {
+        let mut served = Vec::new();
+        for version in self.versions(named.kind.group()).await? {
+            let wanted = named.version.as_ref().is_none_or(|wanted| *wanted == version);
+            let resources = self.resources(&named.kind, &version).await?;
+            match resources.iter().find(|resource| resource.kind == named.kind.kind()) {
+                Some(found) if wanted => {
+                    let (plural, namespaced) = (found.name.clone(), found.namespaced);
+                    return Ok(Resource { kind: named.kind.clone(), version: version.into(), plural, namespaced });
+                }
+                Some(_) => served.push(version),
+                None => {}
+            }
+        }
+        Err(if served.is_empty() { Problem::NotInstalled } else { Problem::WrongVersion(served) })
+    }
+
+    /// The served kind that `kind`, which is not served, is most likely a slip for.
+    pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, Problem> {
+        self.versions("").await?;
+        let is_near = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 1;
+        let related = |group: &&String| {
+            let (served, named) = (group.as_str(), kind.group());
+            strsim::osa_distance(served, named) <= 2
+                || served.ends_with(&format!(".{named}"))
+                || named.ends_with(&format!(".{served}"))
+        };
+        let mut groups: Vec<_> = self.groups.iter().flat_map(HashMap::keys).filter(related).cloned().collect();
+        groups.sort_by_key(|group| (group != kind.group(), group.clone()));
+        for group in groups {
+            for version in self.versions(&group).await? {
+                let resources = self.resources(&GroupKind::new(&group, ""), &version).await?;
+                let is_slip = |resource: &&APIResource| {
+                    let spelled = [resource.kind.clone(), resource.name.clone(), format!("{}List", resource.kind)];
+                    resource.kind == kind.kind()
+                        || group == kind.group() && spelled.iter().any(|name| is_near(name, kind.kind()))
+                };
+                if let Some(found) = resources.iter().find(is_slip) {
+                    return Ok(Some(GroupKind::new(&group, &found.kind)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a CRD could still add `kind` to the cluster.
+    pub fn may_be_installed(kind: &GroupKind) -> bool {
+        !builtin_kinds::is_builtin_group(kind.group())
+    }
+
+    async fn versions(&mut self, group: &str) -> Result<Vec<String>, Problem> {
+        if self.groups.is_none() {
+            let listed = within(TIMEOUT, async { Ok(self.client.list_api_groups().await?) }).await?;
+            let groups = listed.groups.into_iter().map(|group| {
+                let preferred = group.preferred_version.map(|preferred| preferred.version);
+                let mut versions: Vec<_> = group.versions.into_iter().map(|served| served.version).collect();
+                versions.sort_by_key(|version| Some(version) != preferred.as_ref());
+                (group.name, versions)
+            });
+            self.groups = Some(groups.chain([(String::new(), vec!["v1".to_owned()])]).collect());
+        }
+        Ok(self.groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
+    }
+
+    async fn resources(&mut self, in_group: &GroupKind, version: &str) -> Result<&[APIResource], Problem> {
+        let api_version = in_group.api_version(version);
+        if !self.resources.contains_key(&api_version) {
+            let ask = async {
+                Ok(match in_group.group() {
+                    "" => self.client.list_core_api_resources(version).await?,
+                    _ => self.client.list_api_group_resources(&api_version).await?,
+                })
+            };
+            let mut resources = match within(TIMEOUT, ask).await {
+                Err(problem) if problem.code() == Some(404) => Vec::new(),
+                answer => answer?.resources,
+            };
+            resources.retain(|resource| !resource.name.contains('/'));
+            self.resources.insert(api_version.clone(), resources);
+        }
+        Ok(&self.resources[&api_version])
+    }
+}

@@ -1,0 +1,362 @@
+//! Runs an engine against a cluster: one task for each stream, and a few for what the engine asks to have done.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use kube::Client;
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::Instant,
+};
+
+use super::{
+    discovery::{Discovery, Resource},
+    problem::{Problem, Retrier, delays},
+    reflect::{Listener, Query, Reflector, State, Timeouts},
+};
+use crate::{
+    base::{
+        error::{Error, Result},
+        kind::{KindRef, ObjectKey},
+        request::Request,
+        text::counted,
+    },
+    engine::{Core, Feed, Seen, Stamp, output::Output},
+    mapper::step::all_steps,
+    rules::{
+        Rule,
+        plan::{Plan, PlanOptions, Watch},
+    },
+    value::{decode::Object, projection::Projection},
+};
+
+/// A first list that begins later than this is no longer start-up, so `catchUp: false` does not cover it.
+const START_UP: Duration = Duration::from_secs(30);
+/// How many waiting firings are mapped before live events get their turn.
+const BATCH: usize = 100;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DriverOptions {
+    pub plan: PlanOptions,
+    pub timeouts: Timeouts,
+    /// Starts even if the cluster cannot be reached or a kind looks misspelt.
+    pub keep_trying: bool,
+}
+
+/// Takes the requests out of the vector. It is called under the engine's lock, so it must not wait.
+pub(crate) type Deliver = Box<dyn Fn(&mut Vec<Request>) + Send + Sync>;
+
+/// Dropping it stops its tasks.
+pub(crate) struct Driver {
+    shared: Arc<Shared>,
+    _tasks: JoinSet<()>,
+}
+
+struct Shared {
+    client: Client,
+    plan: Arc<Plan>,
+    timeouts: Timeouts,
+    inner: Mutex<Inner>,
+    deliver: Deliver,
+    work: Notify,
+    retries: Notify,
+    /// One for each rule.
+    sweeps: Vec<Notify>,
+    ready: watch::Sender<bool>,
+}
+
+struct Inner {
+    core: Core,
+    out: Output,
+    /// For each watch, and each of its parts.
+    states: Vec<Vec<State>>,
+}
+
+impl Driver {
+    pub async fn start(
+        client: Client,
+        rules: &[Arc<Rule>],
+        mut options: DriverOptions,
+        deliver: Deliver,
+    ) -> Result<Self> {
+        let resources = discover(&client, rules, options.keep_trying).await?;
+        let preferred = resources.iter().filter(|(named, _)| named.version.is_none());
+        options.plan.preferred_versions =
+            preferred.map(|(named, resource)| (named.kind.clone(), resource.version.clone())).collect();
+        let plan = Arc::new(Plan::new(rules, options.plan));
+        let mut core = Core::new(plan.clone());
+        resources.values().for_each(|resource| core.learn_kind(&resource.kind, resource.facts()));
+        let states = plan.watches.iter().map(|watch| vec![State::default(); watch.parts()]).collect();
+        let shared = Arc::new(Shared {
+            client,
+            plan: plan.clone(),
+            timeouts: options.timeouts,
+            inner: Mutex::new(Inner { core, out: Output::default(), states }),
+            deliver,
+            work: Notify::new(),
+            retries: Notify::new(),
+            sweeps: rules.iter().map(|_| Notify::new()).collect(),
+            ready: watch::Sender::new(false),
+        });
+
+        let mut tasks = JoinSet::new();
+        for (watch, planned) in plan.watches.iter().enumerate() {
+            for (part, query) in queries(planned).into_iter().enumerate() {
+                let listener = Feeder { shared: shared.clone(), feed: Feed { watch, part }, started: Instant::now() };
+                tasks.spawn(shared.reflector(query).run(resources.get(&planned.kind).cloned(), listener));
+            }
+        }
+        for named in plan.kinds() {
+            if !resources.contains_key(&named) && plan.watches.iter().all(|watch| watch.kind != named) {
+                tasks.spawn(shared.clone().await_installation(named));
+            }
+        }
+        for rule in 0..rules.len() {
+            tasks.spawn(shared.clone().sweep_on_demand(rule));
+        }
+        tasks.spawn(shared.clone().map_waiting_firings());
+        tasks.spawn(shared.clone().retry_failed_mappers());
+        Ok(Self { shared, _tasks: tasks })
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.shared.plan
+    }
+
+    /// Whether every kind has been listed, and what waited for that has been delivered.
+    pub fn is_ready(&self) -> bool {
+        *self.shared.ready.borrow()
+    }
+
+    pub async fn ready(&self) {
+        // The sender lives as long as `self`, so this cannot fail.
+        drop(self.shared.ready.subscribe().wait_for(|ready| *ready).await);
+    }
+
+    /// Fires `rule` as a start-up would, for a consumer that has missed its requests so far.
+    pub fn catch_up(&self, rule: usize) {
+        self.shared.drive(|core, out| core.catch_up(rule, out));
+    }
+
+    /// Soon requests every object of the rule's target kinds, from a fresh list.
+    pub fn sweep(&self, rule: usize) {
+        self.shared.sweeps[rule].notify_one();
+    }
+
+    /// Reads the engine, and the state of each part of each watch.
+    pub fn inspect<T>(&self, read: impl FnOnce(&Core, &[Vec<State>]) -> T) -> T {
+        let inner = self.shared.lock();
+        read(&inner.core, &inner.states)
+    }
+}
+
+/// The queries that feed a watch, one for each of its parts.
+pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
+    Query {
+        name: watch.name.clone(),
+        labels: watch.labels.clone(),
+        ..Query::all_of(&watch.kind, watch.projection.clone())
+    }
+    .split(&watch.namespaces)
+}
+
+/// The queries that list what a rule may wake.
+pub(crate) fn target_queries(plan: &Plan, rule: usize) -> Vec<Query> {
+    let planned = &plan.rules[rule];
+    let gives_only_its_source = all_steps(&planned.rule.chain).iter().all(|step| step.action.gives().is_none());
+    let queries = if gives_only_its_source {
+        queries(&plan.watches[planned.source])
+    } else {
+        let all_of = |kind| Query::all_of(kind, Projection::default()).split(&plan.options.namespaces);
+        planned.rule.targets.iter().flat_map(all_of).collect()
+    };
+    queries.into_iter().map(|query| Query { projection: Projection::default(), ..query }).collect()
+}
+
+/// The resource of each kind that is served. A kind that may yet be installed is left out; a likely slip is an error.
+pub(crate) async fn discover(
+    client: &Client,
+    rules: &[Arc<Rule>],
+    keep_trying: bool,
+) -> Result<HashMap<KindRef, Resource>> {
+    let mut discovery = Discovery::new(client);
+    let mut resources = HashMap::new();
+    for named in Plan::new(rules, PlanOptions::default()).kinds() {
+        let problem = match discovery.resolve(&named).await {
+            Ok(resource) => {
+                resources.insert(named, resource);
+                continue;
+            }
+            Err(problem) => problem,
+        };
+        let help = match &problem {
+            Problem::NotInstalled => match discovery.likely_meant(&named.kind).await {
+                Ok(Some(meant)) => format!("did you mean `{meant}`?"),
+                _ if Discovery::may_be_installed(&named.kind) => continue,
+                _ => "`kubectl api-resources` lists the kinds".to_owned(),
+            },
+            Problem::WrongVersion(_) => problem.remedy().to_owned(),
+            _ if keep_trying => break,
+            _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
+        };
+        let mut error = Error::new(format!("unknown kind `{named}`: {problem}")).help(help);
+        if let Some(written) = rules.iter().flat_map(|rule| rule.written_kinds()).find(|written| written.named == named)
+        {
+            error = error.at(&written.place);
+        }
+        if !keep_trying {
+            return Err(error);
+        }
+        tracing::warn!("{}; {}", error.message(), error.helps().join("; "));
+    }
+    Ok(resources)
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Calls the engine, and passes on all that it gives.
+    fn drive<T>(&self, call: impl FnOnce(&mut Core, &mut Output) -> T) -> T {
+        let Inner { core, out, .. } = &mut *self.lock();
+        let result = call(core, out);
+        if !out.requests.is_empty() {
+            (self.deliver)(&mut out.requests);
+            out.requests.clear();
+            out.requests.shrink_to(1024);
+        }
+        out.sweeps.drain(..).for_each(|rule| self.sweeps[rule].notify_one());
+        if std::mem::take(&mut out.retry_wanted) {
+            self.retries.notify_one();
+        }
+        result
+    }
+
+    fn reflector(&self, query: Query) -> Reflector {
+        Reflector { client: self.client.clone(), query, timeouts: self.timeouts }
+    }
+
+    async fn map_waiting_firings(self: Arc<Self>) {
+        loop {
+            self.work.notified().await;
+            let all_listed = loop {
+                match self.drive(|core, out| (core.work(BATCH, out), core.all_listed())) {
+                    (true, _) => tokio::task::yield_now().await,
+                    (false, all_listed) => break all_listed,
+                }
+            };
+            if all_listed && !self.ready.send_replace(true) {
+                let objects: usize =
+                    self.drive(|core, _| (0..self.plan.watches.len()).map(|watch| core.watch_stats(watch).1).sum());
+                tracing::info!("ready: {} over {}", counted(self.plan.rules.len(), "rule"), counted(objects, "object"));
+            }
+        }
+    }
+
+    async fn retry_failed_mappers(self: Arc<Self>) {
+        loop {
+            self.retries.notified().await;
+            for delay in delays() {
+                tokio::time::sleep(delay).await;
+                let has_more = self.drive(|core, out| {
+                    core.retry(out);
+                    core.has_retries()
+                });
+                if !has_more {
+                    break;
+                }
+            }
+        }
+    }
+
+    async fn sweep_on_demand(self: Arc<Self>, rule: usize) {
+        let name = &self.plan.rules[rule].rule.name;
+        loop {
+            self.sweeps[rule].notified().await;
+            let sweep = async |query: Query| {
+                let mut retrier = Retrier::new(format!("list {query} for the rule {name}"));
+                let reflector = self.reflector(query);
+                while let Err(problem) = self.request_all(&reflector, rule).await {
+                    retrier.failed(problem).await;
+                }
+            };
+            futures::future::join_all(target_queries(&self.plan, rule).into_iter().map(sweep)).await;
+        }
+    }
+
+    async fn request_all(&self, reflector: &Reflector, rule: usize) -> Result<(), Problem> {
+        let resource = match Discovery::new(&self.client).resolve(&reflector.query.kind).await {
+            Err(Problem::NotInstalled) => return Ok(()),
+            found => found?,
+        };
+        let name = &self.plan.rules[rule].rule.name;
+        let mut requests = Vec::new();
+        let request = |object: Object| {
+            requests.push(Request::generic(
+                name,
+                ObjectKey::new(&resource.kind, object.namespace, object.name),
+                object.resource_version,
+            ));
+        };
+        reflector.list(&resource, request).await?;
+        tracing::info!(rule = %name, "requesting all of {}: {}", reflector.query, counted(requests.len(), "object"));
+        self.drive(|_, out| out.requests.append(&mut requests));
+        Ok(())
+    }
+
+    /// A kind that is only named needs no watch, but its requests must leave out the namespace if it has none.
+    async fn await_installation(self: Arc<Self>, named: KindRef) {
+        let mut retrier = Retrier::new(format!("find {named}"));
+        loop {
+            match Discovery::new(&self.client).resolve(&named).await {
+                Ok(resource) => return self.drive(|core, _| core.learn_kind(&resource.kind, resource.facts())),
+                Err(problem) => retrier.failed(problem).await,
+            }
+        }
+    }
+}
+
+/// Passes one stream on to the engine.
+struct Feeder {
+    shared: Arc<Shared>,
+    feed: Feed,
+    started: Instant,
+}
+
+impl Listener for Feeder {
+    fn served_as(&mut self, resource: &Resource) {
+        self.shared.drive(|core, _| core.learn_kind(&resource.kind, resource.facts()));
+    }
+
+    fn begin_list(&mut self) {
+        self.state(State::Listing);
+        self.shared.drive(|core, _| {
+            if self.started.elapsed() > START_UP {
+                core.end_start_up(self.feed);
+            }
+            core.begin_list(self.feed);
+        });
+    }
+
+    fn observe(&mut self, seen: Seen, object: Object) {
+        self.shared.drive(|core, out| core.observe(self.feed, seen, object, out));
+    }
+
+    fn finish_list(&mut self, opened: Stamp) {
+        self.shared.drive(|core, out| core.finish_list(self.feed, opened, out));
+        self.shared.work.notify_one();
+    }
+
+    fn current(&mut self, as_of: Stamp) {
+        self.shared.drive(|core, _| core.mark_current(self.feed, as_of));
+    }
+
+    fn state(&mut self, state: State) {
+        self.shared.lock().states[self.feed.watch][self.feed.part] = state;
+    }
+}
