@@ -1,4 +1,5 @@
 //! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
 
 mod harness;
+mod run;
 mod servers;

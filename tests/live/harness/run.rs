@@ -15,8 +15,7 @@ use super::{Env, Process, eventually, unique};
 impl Env {
     /// `kubewake` with no arguments yet, set up to find this server as its administrator and no other cluster.
     pub fn kubewake(&self) -> Command {
-        let program = option_env!("CARGO_BIN_EXE_kubewake").expect("the program is not built");
-        let mut command = Command::new(program);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
         command.current_dir(self.dir()).stdin(Stdio::null());
         command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir()).env("NO_COLOR", "1");
         for name in ["KUBERNETES_SERVICE_HOST", "RUST_LOG", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"] {

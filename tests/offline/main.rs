@@ -1,0 +1,3 @@
+//! Tests of the program and the crate that need no server.
+
+mod library;
