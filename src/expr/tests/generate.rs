@@ -179,7 +179,11 @@ impl Generator {
             match "BNFSTUIOMXAL".find(c).filter(|_| !in_a_name) {
                 Some(index) => {
                     last = hole[index];
-                    text += &self.expression(last, depth);
+                    let part = self.expression(last, depth);
+                    // CEL leaves the order of a map's keys open, so a list is never made from a stray map.
+                    let makes_a_list = [".map(", ".filter("].iter().any(|name| template[at + 1..].starts_with(name));
+                    text +=
+                        &if makes_a_list && !self.extended && last != Labels { format!("({part} + [])") } else { part };
                 }
                 None if c == '@' => {
                     let name = format!("x{}", self.rng.u8(..3));
@@ -226,7 +230,8 @@ fn templates_for(sort: Sort) -> &'static [&'static str] {
         Ints => &["[N, N]", "(U + U)", "U.filter(@, B)", "L.map(@, N)", "[U, [N], N].flatten()"],
         Items => &["[O]", "(I + I)", "I.filter(@, B)", "I.map(@, O)", "I.map(@, I).flatten()"],
         Item => &["I[0]", "I[N]", "{'s': S, 'n': N, 'o': O}"],
-        Labels => &["{'a': S, 'b': S}", "{S: S}"],
+        // Our maps are JSON's, and take no other key than a string.
+        Labels => &["{'a': S, 'b': S}", "{'' + S: S}"],
     }
 }
 

@@ -64,8 +64,12 @@ fn wherever_cel_gives_a_value_ours_is_the_same() {
                 context.add_variable_from_value("object", to_cel(&new));
                 context.add_variable_from_value("oldObject", to_cel(&old));
                 let Ok(wanted) = theirs.execute(&context) else { continue };
-                compared += 1;
                 let found = ours.evaluate(Scope::of(Change::Updated { old: &old, new: &new }));
+                // The crate appends a map's keys to a list. CEL's definition has no such sum.
+                if found.failure.as_ref().is_some_and(|failure| failure.cause == "`+` does not take a list and a map") {
+                    continue;
+                }
+                compared += 1;
                 if !found.result.as_ref().is_ok_and(|found| same(found, &wanted)) {
                     let found = found.result.map_err(|_| found.failure.map(|failure| failure.cause));
                     wrong.push(format!("seed {seed}: {text}  gives {found:?}, not {wanted:?}"));
