@@ -6,6 +6,8 @@ mod backlog;
 pub(crate) mod offline;
 pub(crate) mod output;
 mod runner;
+#[cfg(test)]
+mod simulation;
 
 use std::sync::{
     Arc,

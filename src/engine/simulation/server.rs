@@ -1,0 +1,167 @@
+//! A tiny API server: a few objects of three kinds, and the log of every write.
+
+use fastrand::Rng;
+
+pub(super) const NAMESPACES: [&str; 2] = ["a", "b"];
+pub(super) const NAMES: [&str; 3] = ["x", "y", "z"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Cluster,
+    Machine,
+    Infra,
+}
+
+impl Kind {
+    const ALL: [Self; 3] = [Self::Cluster, Self::Machine, Self::Infra];
+
+    pub fn name(self) -> &'static str {
+        ["Cluster", "Machine", "Infra"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::ALL.into_iter().find(|kind| kind.name() == name).unwrap()
+    }
+}
+
+/// A kind, and positions in [`NAMESPACES`] and [`NAMES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Id {
+    pub kind: Kind,
+    pub namespace: usize,
+    pub name: usize,
+}
+
+/// All zero is also what a bare identity reads as.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct State {
+    pub paused: bool,
+    pub ready: bool,
+    /// It has the label that a selecting watch asks for.
+    pub selected: bool,
+    /// The name in its `parent` label, which is also that of its owner Cluster.
+    pub parent: Option<usize>,
+    /// One bit for each name that it lists in `spec.refs`.
+    pub refs: u8,
+}
+
+impl State {
+    pub fn refers_to(self, name: usize) -> bool {
+        self.refs & (1 << name) != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Resource {
+    pub id: Id,
+    pub uid: usize,
+    pub version: usize,
+    pub state: State,
+}
+
+impl Resource {
+    pub fn json(&self) -> String {
+        let Self { id, uid, version, state } = self;
+        let State { paused, ready, selected, .. } = state;
+        let (namespace, name) = (NAMESPACES[id.namespace], NAMES[id.name]);
+        let refs: Vec<_> = (0..NAMES.len()).filter(|name| state.refers_to(*name)).map(|name| NAMES[name]).collect();
+        let (label, owner) = state.parent.map_or_else(Default::default, |parent| {
+            let parent = NAMES[parent];
+            (format!(r#","parent":"{parent}""#), format!(r#"{{"kind":"Cluster","name":"{parent}"}}"#))
+        });
+        format!(
+            r#"{{"metadata":{{"namespace":"{namespace}","name":"{name}","uid":"{uid}","resourceVersion":"{version}",
+            "labels":{{"selected":"{selected}"{label}}},"ownerReferences":[{owner}]}},
+            "spec":{{"paused":{paused},"refs":{refs:?}}},"status":{{"ready":{ready}}}}}"#
+        )
+    }
+}
+
+/// What a watch asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Query {
+    pub kind: Kind,
+    pub selected_only: bool,
+}
+
+impl Query {
+    pub fn shows(self, resource: &Resource) -> bool {
+        resource.id.kind == self.kind && (resource.state.selected || !self.selected_only)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Write {
+    pub id: Id,
+    pub version: usize,
+    pub before: Option<Resource>,
+    pub after: Option<Resource>,
+}
+
+impl Write {
+    /// The write as a watch shows it: to enter a selector is to be added, and to leave it is to be deleted.
+    pub fn through(self, query: Query) -> Option<Self> {
+        let [before, after] = [self.before, self.after].map(|side| side.filter(|resource| query.shows(resource)));
+        (before.is_some() || after.is_some()).then_some(Self { before, after, ..self })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Server {
+    objects: [[[Option<Resource>; NAMES.len()]; NAMESPACES.len()]; Kind::ALL.len()],
+    /// A write's version is the length of the log that ends with it.
+    pub log: Vec<Write>,
+}
+
+impl Server {
+    pub fn get(&self, id: Id) -> Option<Resource> {
+        self.objects[id.kind as usize][id.namespace][id.name]
+    }
+
+    pub fn list(&self, kind: Kind, namespace: Option<usize>) -> Vec<Resource> {
+        let namespaces = &self.objects[kind as usize];
+        let namespaces = namespace.map_or(&namespaces[..], |only| &namespaces[only..=only]);
+        namespaces.as_flattened().iter().flatten().copied().collect()
+    }
+
+    /// Creates, changes or deletes some object. It favours the last one, which makes re-creations and changes back.
+    pub fn write_something(&mut self, rng: &mut Rng) -> Write {
+        let id = match self.log.last() {
+            Some(last) if rng.u8(..4) == 0 => last.id,
+            _ => Id { kind: Kind::ALL[rng.usize(..3)], namespace: usize::from(rng.u8(..5) == 0), name: some_name(rng) },
+        };
+        let (before, version) = (self.get(id), self.log.len() + 1);
+        let after = match before {
+            None => Some(Resource { id, uid: version, version, state: some_state(rng) }),
+            Some(_) if rng.u8(..5) == 0 => None,
+            Some(before) => Some(Resource { version, state: edited(before.state, rng), ..before }),
+        };
+        self.objects[id.kind as usize][id.namespace][id.name] = after;
+        let write = Write { id, version, before, after };
+        self.log.push(write);
+        write
+    }
+}
+
+/// Mostly the first, so that objects often refer to each other.
+fn some_name(rng: &mut Rng) -> usize {
+    rng.usize(..NAMES.len()).min(rng.usize(..NAMES.len()))
+}
+
+fn some_state(rng: &mut Rng) -> State {
+    let parent = (rng.u8(..5) != 0).then(|| some_name(rng));
+    State { paused: rng.bool(), ready: rng.bool(), selected: rng.u8(..4) != 0, parent, refs: rng.u8(..8) }
+}
+
+fn edited(mut state: State, rng: &mut Rng) -> State {
+    match rng.u8(..9) {
+        0 | 1 => state.paused ^= true,
+        2 | 3 => state.ready ^= true,
+        4 => state.selected ^= true,
+        5 => state.parent = some_state(rng).parent,
+        6 | 7 => state.refs ^= 1 << some_name(rng),
+        // A write of something that no rule reads.
+        _ => {}
+    }
+    state
+}
