@@ -5,6 +5,9 @@
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod base;
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -18,6 +18,7 @@ pub mod capi;
 mod crds;
 mod objects;
 mod process;
+pub mod proxy;
 mod rbac;
 mod run;
 mod server;

@@ -1,0 +1,164 @@
+//! How time and memory grow, on generated input: `cargo bench --features bench --bench scale [-- CASE]`.
+//!
+//! Each case runs in a process of its own, so that its peak memory is its own. It needs Linux.
+
+mod common;
+
+use std::{hint::black_box, process::Command, time::Instant};
+
+use common::{Fleet, RULES, events_of};
+use kube::core::{DynamicObject, WatchEvent};
+use kubewake::bench::{Rig, replay};
+
+const CASES: [(&str, fn()); 7] = [
+    ("replay", replay_against_decoding),
+    ("tenth", || fleet(10_000)),
+    ("full", || fleet(100_000)),
+    ("other-rules", rules_on_other_kinds),
+    ("churn", || churn(Machines::Current)),
+    ("churn-forbidden", || churn(Machines::NeverListed)),
+    ("churn-stale", || churn(Machines::NeverCurrent)),
+];
+
+fn main() {
+    let wanted = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+    for (name, case) in CASES {
+        match wanted.as_deref() {
+            Some(wanted) if wanted == name => case(),
+            Some(_) => {}
+            None => assert!(Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success()),
+        }
+    }
+}
+
+fn peak_mib() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim_end_matches("kB").trim();
+    kib.parse::<f64>().unwrap() / 1024.0
+}
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Times two things in turn, and gives the median of each and of their ratio.
+fn compare(mut first: impl FnMut(), mut second: impl FnMut()) -> [f64; 3] {
+    let rounds: Vec<_> = (0..15).map(|_| (seconds(&mut first), seconds(&mut second))).collect();
+    let of = |pick: fn(&(f64, f64)) -> f64| median(rounds.iter().map(pick).collect());
+    [of(|round| round.0), of(|round| round.1), of(|round| round.1 / round.0)]
+}
+
+fn replay_against_decoding() {
+    let lines = events_of("Cluster").repeat(300);
+    let recording = lines.join("\n");
+    let [ours, theirs, ratio] = compare(
+        || assert_eq!(replay(RULES, recording.as_bytes()), lines.len() as u64),
+        || {
+            recording
+                .lines()
+                .for_each(|line| drop(black_box(serde_json::from_str::<WatchEvent<DynamicObject>>(line).unwrap())))
+        },
+    );
+    let [ours, theirs] = [ours, theirs].map(|total| total * 1e6 / lines.len() as f64);
+    println!("replay: {ours:.2} µs an event; decoding to DynamicObject: {theirs:.1} µs; {ratio:.1} times as fast");
+}
+
+/// Every Cluster is running, so each fires at start-up, and each again after the relist.
+fn fleet(size: usize) {
+    let (mut rig, fleet) = (Rig::new(RULES), Fleet::new());
+    let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
+    let list_all = |rig: &mut Rig, version| {
+        rig.list(clusters, (0..size).map(|number| fleet.cluster(number, false, version)));
+        let woken = rig.drain();
+        rig.list(machines, (0..10 * size).map(|number| fleet.machine(number / 10, number, version)));
+        assert_eq!(woken + rig.drain(), 10 * size);
+    };
+    let sync = seconds(|| list_all(&mut rig, 10_000_000));
+    let peak = peak_mib();
+    rig.bookmark(machines);
+    list_all(&mut rig, 20_000_000);
+    let peak_with_relist = peak_mib();
+
+    let wake = |number: usize| {
+        let [paused, running] =
+            [true, false].map(|paused| rig.decode(clusters, &fleet.cluster(number * 7919 % size, paused, 1)));
+        rig.modified(clusters, &paused);
+        seconds(|| {
+            rig.modified(clusters, &running);
+            assert_eq!(rig.drain(), 10);
+        })
+    };
+    let wake = median((0..5000).map(wake).collect()) * 1e6;
+    println!(
+        "{size} Clusters and {} Machines: first sync {sync:.2} s, peak {peak:.0} MiB, with a relist {peak_with_relist:.0} MiB; a wake-up {wake:.1} µs",
+        10 * size
+    );
+}
+
+fn rules_on_other_kinds() {
+    let others: String = (0..100)
+        .map(|n| format!("  - {{name: r{n}, watch: Kind{n}.example.com, when: changed(object.spec)}}\n"))
+        .collect();
+    let cluster = Fleet::new().cluster(1, false, 1);
+    let events = |rules: &str| {
+        let (mut rig, cluster) = (Rig::new(rules), &cluster);
+        let clusters = rig.watch("Cluster");
+        move || (0..10_000).for_each(|_| rig.modified(clusters, &rig.decode(clusters, cluster)))
+    };
+    let [.., ratio] = compare(events(RULES), events(&format!("{RULES}{others}")));
+    println!("with 100 rules on other kinds, an event costs {ratio:.2} times as much");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Machines {
+    Current,
+    /// Forbidden from the start, so that firings wait.
+    NeverListed,
+    /// Forbidden after the first list, so that firings stay open.
+    NeverCurrent,
+}
+
+/// A million events that create and delete objects of ever new names, of which 1,000 Clusters live at a time.
+fn churn(state: Machines) {
+    let (mut rig, fleet) = (Rig::new(RULES), Fleet::new());
+    let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
+    rig.list(clusters, std::iter::empty());
+    if state != Machines::NeverListed {
+        rig.list(machines, std::iter::empty());
+    }
+    let (mut events, mut requests, mut peaks) = (0, 0, Vec::new());
+    for number in 0usize.. {
+        for (watch, object) in [
+            (machines, Fleet::machine as fn(&Fleet, _, _, _) -> _),
+            (clusters, |fleet: &Fleet, number, _, version| fleet.cluster(number, false, version)),
+        ] {
+            if watch == clusters || state == Machines::Current {
+                rig.added(watch, &rig.decode(watch, &object(&fleet, number, number, 1)));
+                if let Some(old) = number.checked_sub(1000) {
+                    rig.deleted(watch, &rig.decode(watch, &object(&fleet, old, old, 2)));
+                }
+                events += 1 + usize::from(number >= 1000);
+            }
+        }
+        requests += rig.drain();
+        if state == Machines::Current && number % 5000 == 0 {
+            rig.bookmark(machines);
+        }
+        if events >= [100_000, 1_000_000][peaks.len()] {
+            peaks.push(peak_mib());
+        }
+        if let [tenth, all] = peaks[..] {
+            let sweeps = rig.sweeps();
+            return println!(
+                "churn, Machines {state:?}: peak {tenth:.1} MiB after 100,000 events, {all:.1} MiB after 1,000,000; {requests} requests, {sweeps} sweeps"
+            );
+        }
+    }
+}

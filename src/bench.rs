@@ -1,0 +1,114 @@
+//! What the benchmarks need of the engine. It is behind the `bench` feature, and no part of the API.
+#![allow(missing_docs, clippy::unwrap_used, reason = "only the benchmarks call this, with input of their own")]
+
+use std::sync::Arc;
+
+use crate::{
+    base::{change::Change, error::Error},
+    engine::{Core, Feed, Seen, Stamp, offline::Offline, output::Output},
+    expr::eval::Scope,
+    queue::Queue,
+    rules::{
+        load::load_text,
+        plan::{Plan, PlanOptions},
+    },
+    source::recording::Player,
+    value::{
+        cursor::Cursor,
+        decode::{Object, TypeMeta, decode_object},
+    },
+};
+
+pub struct Decoded(Object);
+
+/// The engine and the queue as `run` has them, with the caller in the server's place.
+pub struct Rig {
+    core: Core,
+    out: Output,
+    queue: Queue,
+}
+
+impl Rig {
+    pub fn new(rules: &str) -> Self {
+        let plan = Plan::new(&load_text("rules", rules).unwrap(), PlanOptions::default());
+        Self { core: Core::new(Arc::new(plan)), out: Output::default(), queue: Queue::default() }
+    }
+
+    /// The number of the watch of `kind`.
+    pub fn watch(&self, kind: &str) -> usize {
+        self.core.plan().watches.iter().position(|watch| watch.kind.kind.kind() == kind).unwrap()
+    }
+
+    pub fn decode(&self, watch: usize, json: &str) -> Decoded {
+        let mut cursor = Cursor::new(json.as_bytes());
+        let meta = TypeMeta::peek(&mut cursor).unwrap();
+        Decoded(decode_object(&mut cursor, &self.core.plan().watches[watch].projection, &meta).unwrap())
+    }
+
+    /// Whether the first rule's `when` passes this update.
+    pub fn passes(&self, old: &Decoded, new: &Decoded) -> bool {
+        let change = Change::Updated { old: &old.0.body, new: &new.0.body };
+        self.core.plan().rules[0].rule.when.decide(Scope::of(change)).result.passes()
+    }
+
+    pub fn list(&mut self, watch: usize, items: impl Iterator<Item = String>) {
+        let (feed, opened) = (Feed { watch, part: 0 }, Stamp::now());
+        self.core.begin_list(feed);
+        for item in items {
+            self.observe(watch, Seen::Listed, self.decode(watch, &item).0);
+        }
+        self.core.finish_list(feed, opened, &mut self.out);
+    }
+
+    pub fn added(&mut self, watch: usize, object: &Decoded) {
+        self.observe(watch, Seen::Added, object.0.clone());
+    }
+
+    /// The object gets a new resource version.
+    pub fn modified(&mut self, watch: usize, object: &Decoded) {
+        let resource_version = smol_str::format_smolstr!("{}", self.core.watch_stats(watch).0);
+        self.observe(watch, Seen::Modified, Object { resource_version, ..object.0.clone() });
+    }
+
+    pub fn deleted(&mut self, watch: usize, object: &Decoded) {
+        self.observe(watch, Seen::Deleted, object.0.clone());
+    }
+
+    fn observe(&mut self, watch: usize, seen: Seen, object: Object) {
+        self.core.observe(Feed { watch, part: 0 }, seen, object, &mut self.out);
+    }
+
+    /// As when a new watch delivers a bookmark.
+    pub fn bookmark(&mut self, watch: usize) {
+        self.core.mark_current(Feed { watch, part: 0 }, Stamp::now());
+    }
+
+    /// Takes every request through the queue, and counts them.
+    pub fn drain(&mut self) -> usize {
+        let mut count = 0;
+        loop {
+            let has_more = self.core.work(100, &mut self.out);
+            self.queue.extend(self.out.requests.drain(..));
+            count += std::iter::from_fn(|| self.queue.pop()).count();
+            if !has_more {
+                return count;
+            }
+        }
+    }
+
+    /// How many sweeps of the target kinds the engine has asked for.
+    pub fn sweeps(&self) -> usize {
+        self.out.sweeps.len()
+    }
+}
+
+/// What `kubewake replay -o json` does, into memory. Gives the number of events.
+pub fn replay(rules: &str, recording: &[u8]) -> u64 {
+    let engine = Offline::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
+    let mut player = Player::new(engine, |engine: &mut Offline, _| {
+        engine.out.requests.drain(..).for_each(|request| drop(std::hint::black_box(serde_json::to_vec(&request))));
+        Ok::<(), Error>(())
+    });
+    player.play("recording", recording).unwrap();
+    player.events
+}
