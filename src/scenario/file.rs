@@ -71,4 +71,7 @@ pub(crate) struct TestStep {
     /// Exactly the objects that this step wakes. `[]` asserts silence; left out, nothing is checked.
     #[serde(default, deserialize_with = "present")]
     pub expect: Option<Vec<Text>>,
+    /// Rules whose `when` must pass on this step, whomever they wake.
+    #[serde(default)]
+    pub fires: Vec<Text>,
 }

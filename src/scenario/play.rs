@@ -54,14 +54,22 @@ impl Stage<'_> {
 
     fn first_failure(&self, test: &Test, play: &mut Play<'_>) -> Result<Outcome> {
         for (index, step) in test.steps.iter().enumerate() {
+            let must_fire = step.fires.iter().map(|name| self.rule_number(name)).collect::<Result<Vec<_>>>()?;
+            let firings = |play: &Play<'_>, rule: usize| play.engine.core.rule_stats(rule).fired;
+            let before: Vec<_> = must_fire.into_iter().map(|rule| (rule, firings(play, rule))).collect();
             let action = play.step(step)?;
+            let silent = before.into_iter().filter(|(rule, before)| firings(play, *rule) == *before);
+            let silent: Vec<_> = silent.map(|(rule, _)| format!("a firing of {}", self.rules[rule].name)).collect();
             let woken: BTreeSet<ObjectKey> = play.engine.out.requests.drain(..).map(|request| request.target).collect();
-            let Some(expected) = &step.expect else { continue };
-            let expected = expected.iter().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
+            let expected = step.expect.iter().flatten().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
             let missing = expected.iter().filter(|pattern| !woken.iter().any(|key| pattern.matches(key)));
-            let unexpected = woken.iter().filter(|key| !expected.iter().any(|pattern| pattern.matches(key)));
-            let (missing, unexpected): (Vec<_>, Vec<_>) =
-                (missing.map(ToString::to_string).collect(), unexpected.map(ToString::to_string).collect());
+            let unexpected = woken
+                .iter()
+                .filter(|key| step.expect.is_some() && !expected.iter().any(|pattern| pattern.matches(key)));
+            let (missing, unexpected): (Vec<_>, Vec<_>) = (
+                missing.map(ToString::to_string).chain(silent).collect(),
+                unexpected.map(ToString::to_string).collect(),
+            );
             if !missing.is_empty() || !unexpected.is_empty() {
                 let step = format!("step {} ({action}) at {}", index + 1, step.place(self.source));
                 return Ok(Outcome::Failed(Failure {
@@ -94,6 +102,13 @@ impl Stage<'_> {
                 .unwrap_or_default();
         }
         Ok(text)
+    }
+
+    fn rule_number(&self, name: &Text) -> Result<usize> {
+        self.rules.iter().position(|rule| rule.name == name.value).ok_or_else(|| {
+            let help = did_you_mean(name, self.rules.iter().map(|rule| &rule.name));
+            name.place(self.source).error(format!("there is no rule named `{}`", name.value)).maybe_help(help)
+        })
     }
 
     fn pattern(&self, text: &Text) -> Result<KeyPattern> {
