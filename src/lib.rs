@@ -9,6 +9,8 @@ mod base;
 #[doc(hidden)]
 pub mod bench;
 #[cfg(feature = "cli")]
+mod check;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod engine;

@@ -1,8 +1,10 @@
 //! The command line: one file a command. This is the program's own, and no part of the library's API.
 
+mod check;
 mod cluster;
 mod eval;
 mod explain;
+mod graph;
 mod library;
 mod logging;
 mod playback;
@@ -38,6 +40,8 @@ enum Command {
     Test(test::Test),
     Eval(eval::Eval),
     Explain(explain::Explain),
+    Check(check::Check),
+    Graph(graph::Graph),
     Record(record::Record),
     Library(library::Library),
     Schema(schema::Schema),
@@ -84,6 +88,8 @@ pub fn main() -> ExitCode {
         Command::Test(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Explain(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Graph(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Library(command) => command.run(),
         Command::Schema(command) => command.run(),

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Stop, cluster::namespace, terminal};
+use super::{Stop, check::Scopes, cluster::namespace, terminal};
 use crate::{
     base::error::{Error, Result},
     engine::offline::Offline,
@@ -32,6 +32,8 @@ pub(super) struct Playback {
     /// Fire no rule for the objects of a list that comes before the first event
     #[arg(long)]
     no_catch_up: bool,
+    #[command(flatten)]
+    scopes: Scopes,
 }
 
 /// Opens a file, or standard input for `-`, and gives its name.
@@ -65,7 +67,9 @@ impl Playback {
         };
         let progress = progress_bar(paths);
         let can_show = io::stderr().is_terminal() && progress.length().is_some_and(|bytes| bytes > 0);
-        let mut player = Player::new(Offline::new(rules, options, traced), |engine: &mut Offline, moment| {
+        let mut engine = Offline::new(rules, options, traced);
+        self.scopes.kinds()?.into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
+        let mut player = Player::new(engine, |engine: &mut Offline, moment| {
             if moment == Moment::AfterEvent {
                 return report(engine, moment);
             }

@@ -55,6 +55,7 @@ impl Run {
     async fn serve(&self) -> Finish {
         let rules = load_paths(&[&self.rules])?;
         let (client, address) = self.connection.client().await?;
+        tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
         let plan = PlanOptions {
             namespaces: self.namespaces.namespaces.clone(),
             no_catch_up: self.no_catch_up,

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{FAULT, Finish, Stop, UNUSABLE, terminal};
+use super::{FAULT, Finish, Stop, UNUSABLE, check::Scopes, terminal};
 use crate::{
     base::error::{Error, Result},
     explain::style::Palette,
@@ -32,12 +32,15 @@ pub(super) struct Test {
     /// Also write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    #[command(flatten)]
+    scopes: Scopes,
 }
 
 impl Test {
     pub fn run(self) -> Finish {
         let palette = terminal::palette();
-        let tester = Tester { filter: self.filter.unwrap_or_default(), palette, ..Tester::new(Registry::standard()?) };
+        let (filter, kinds) = (self.filter.unwrap_or_default(), self.scopes.kinds()?);
+        let tester = Tester { filter, kinds, palette, ..Tester::new(Registry::standard()?) };
         let report = tester.run(&self.paths)?;
         self.junit.iter().try_for_each(|path| write_junit(&report, path))?;
         match terminal::print(&report.draw(palette)) {

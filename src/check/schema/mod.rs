@@ -1,0 +1,75 @@
+//! The kinds that exist and the fields that they have, from CRD files or from a cluster.
+
+pub(crate) mod cluster;
+pub(crate) mod crds;
+pub(super) mod shape;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use smol_str::SmolStr;
+
+use self::shape::Shape;
+use crate::{
+    base::kind::{GroupKind, KindRef},
+    mapper::world::{KindFacts, Kinds},
+};
+
+#[derive(Clone, Debug)]
+pub(super) enum Schema {
+    /// The cluster has one, which nothing has needed yet.
+    NotFetched,
+    /// There is none, for this reason.
+    Missing(String),
+    Given(Arc<Shape>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Known {
+    pub namespaced: bool,
+    /// Those that are served, the preferred one first.
+    pub versions: Vec<(SmolStr, Schema)>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Catalog {
+    pub(super) kinds: BTreeMap<GroupKind, Known>,
+    /// A cluster was asked, so that a kind which is not here does not exist.
+    pub(super) is_complete: bool,
+    /// The groups that the cluster could not tell about, and why.
+    pub(super) unanswered: BTreeMap<String, String>,
+}
+
+impl Catalog {
+    /// What an engine without a server needs: whether each kind is namespaced. Versions it learns from the objects.
+    pub fn facts(&self) -> Kinds {
+        let facts = |known: &Known| KindFacts { namespaced: known.namespaced, api_version: SmolStr::default() };
+        self.kinds.iter().map(|(kind, known)| (kind.clone(), facts(known))).collect()
+    }
+
+    pub(super) fn is_given(&self, resolved: &KindRef) -> bool {
+        matches!(self.schema(resolved), Some(Schema::Given(_)))
+    }
+
+    pub(super) fn versions(&self, kind: &GroupKind) -> Vec<SmolStr> {
+        self.kinds.get(kind).iter().flat_map(|known| &known.versions).map(|(version, _)| version.clone()).collect()
+    }
+
+    /// `named` with the version that would be watched, if that is known.
+    pub(super) fn resolve(&self, named: &KindRef) -> KindRef {
+        let version = named.version.clone().or_else(|| self.versions(&named.kind).into_iter().next());
+        KindRef { kind: named.kind.clone(), version }
+    }
+
+    pub(super) fn schema(&self, resolved: &KindRef) -> Option<&Schema> {
+        let versions = &self.kinds.get(&resolved.kind)?.versions;
+        versions.iter().find(|(version, _)| Some(version) == resolved.version.as_ref()).map(|(_, schema)| schema)
+    }
+
+    /// The shape of a whole object. Without a schema, that of its metadata is still known.
+    pub(super) fn shape(&self, resolved: &KindRef) -> Arc<Shape> {
+        match self.schema(resolved) {
+            Some(Schema::Given(shape)) => shape.clone(),
+            _ => shape::ANY_RESOURCE.clone(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! `kubewake check`.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Component, Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use clap::{Args, ValueEnum};
+
+use super::{
+    FAULT, Finish, Stop,
+    cluster::{self, Connection},
+    terminal,
+};
+use crate::{
+    base::{
+        error::{Error, Result},
+        text::printable,
+    },
+    check::{self, Effort, report::Report, schema::crds, test_file},
+    mapper::world::Kinds,
+    rules::load::load_paths,
+};
+
+const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Find wrong kinds, wrong fields and wake-ups that can be missed
+#[derive(Args)]
+pub(super) struct Check {
+    /// A rule file, or a folder of them
+    rules: PathBuf,
+    /// Check kinds and fields against the CRDs in this file or folder; repeat it for several
+    #[arg(long, value_name = "PATH")]
+    crds: Vec<PathBuf>,
+    /// Check kinds and fields against the cluster, built-in kinds included
+    #[arg(long)]
+    cluster: bool,
+    /// Write the missed wake-ups to this new file, as tests that fail until the rules are mended
+    #[arg(long, value_name = "FILE")]
+    write_test: Option<PathBuf>,
+    /// Text for people, or one JSON object
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// `--crds` for the commands that run rules without a server.
+#[derive(Args)]
+pub(super) struct Scopes {
+    /// Learn which kinds are namespaced from the CRDs in this file or folder; repeat it for several
+    #[arg(long, value_name = "PATH")]
+    crds: Vec<PathBuf>,
+}
+
+impl Scopes {
+    pub fn kinds(&self) -> Result<Kinds> {
+        crds::load(&self.crds).map(|catalog| catalog.facts())
+    }
+}
+
+impl Check {
+    pub fn run(self) -> Finish {
+        let rules = load_paths(&[&self.rules])?;
+        let mut catalog = crds::load(&self.crds)?;
+        if self.cluster {
+            cluster::block_on(async {
+                let (client, address) = self.connection.client().await?;
+                let asking = check::ask_cluster(&client, &rules, &mut catalog, Effort::FULL);
+                let silent = |_| Err(Error::new(format!("the cluster did not answer in {CLUSTER_TIMEOUT:?}")));
+                tokio::time::timeout(CLUSTER_TIMEOUT, asking)
+                    .await
+                    .unwrap_or_else(silent)
+                    .map_err(cluster::at_server(&address))
+            })?;
+        }
+        let report = check::check(&rules, &catalog, Effort::FULL);
+        let text = match self.output {
+            Format::Text => report.draw(terminal::palette()),
+            Format::Json => format!("{:#}\n", report.to_json()),
+        };
+        match terminal::print(&text) {
+            // A reader that leaves early must not turn a fault into a success.
+            Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            printed => drop(printed?),
+        }
+        self.write_test.iter().try_for_each(|path| self.write_test(&report, path))?;
+        Ok(ExitCode::from(if report.faults() == 0 { 0 } else { FAULT }))
+    }
+
+    fn write_test(&self, report: &Report, path: &Path) -> Result<()> {
+        let name = path.display().to_string();
+        let unwritable = |cause: io::Error| Error::new(format!("cannot write {name}: {cause}"));
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let rules = path_from(folder, &self.rules).map_err(unwritable)?;
+        let Some(text) = test_file::write(report, &rules)? else {
+            terminal::say(&format!("No wake-up is missed, so {} was not written.", printable(&name)));
+            return Ok(());
+        };
+        // A file of this name may hold tests that somebody wrote.
+        fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(unwritable)?;
+        terminal::say(&format!("Wrote {}.", printable(&name)));
+        Ok(())
+    }
+}
+
+/// The way from `folder` to `target`, so that the two can move together.
+fn path_from(folder: &Path, target: &Path) -> io::Result<String> {
+    let (folder, target) = (folder.canonicalize()?, target.canonicalize()?);
+    let shared = folder.components().zip(target.components()).take_while(|(a, b)| a == b).count();
+    if shared <= 1 {
+        return Ok(target.display().to_string());
+    }
+    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+    let way: PathBuf = up.chain(target.components().skip(shared)).collect();
+    Ok(if way.as_os_str().is_empty() { ".".to_owned() } else { way.display().to_string() })
+}
