@@ -9,6 +9,7 @@ use super::{
     chain::{ChainCompiler, check_native_kinds},
     file::{Expression, RuleEntry, RuleFile, Text, WatchEntry, parse_versioned},
     registry::{NamedMapper, Registry, duplicate, is_built_in},
+    versions::pin_to_closures,
 };
 use crate::{
     base::{
@@ -108,7 +109,9 @@ impl Loader {
             if let Some(first) = places.insert(&entry.name, place.clone()) {
                 return Err(duplicate("rule", &entry.name, Some(&first)).at(&place));
             }
-            rules.push(Arc::new(compile_rule(&mut compiler, source, entry)?));
+            let mut rule = compile_rule(&mut compiler, source, entry)?;
+            pin_to_closures(&mut rule)?;
+            rules.push(Arc::new(rule));
         }
         Ok(rules)
     }

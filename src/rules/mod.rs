@@ -5,6 +5,7 @@ pub(crate) mod file;
 pub(crate) mod load;
 pub(crate) mod plan;
 pub(crate) mod registry;
+mod versions;
 #[cfg(test)]
 mod tests;
 
