@@ -1,4 +1,36 @@
 //! A watch-predicate engine for Kubernetes that never loses a wake-up.
+//!
+//! It turns watch events into "reconcile this object now": a *predicate* decides which changes matter, and a *mapper*
+//! finds who must hear of them. A spare request costs one idle reconcile and a missing one an outage, so whenever
+//! kubewake is unsure, it sends the request.
+//!
+//! There are two ways to use it in a kube-rs controller. Both give a stream for `Controller::reconcile_on`.
+//!
+//! - **In Rust**, on your own `watcher` streams: start at [`WakeStreamExt`], then see [`Predicate`] and [`Mapper`].
+//! - **From rule files**, which keep only the fields that they read and have unit tests of their own: start at
+//!   [`Engine`], and see [`Registry`] for calling Rust from rules.
+//!
+//! ```
+//! use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
+//! use kube::{
+//!     Api,
+//!     runtime::{Controller, WatchStreamExt, watcher},
+//! };
+//! use kubewake::{Expression, Predicate, WakeStreamExt, changed, kind};
+//!
+//! # fn example(client: kube::Client) -> Result<(), kubewake::Error> {
+//! let moved = changed(|pod: &Pod| pod.spec.as_ref()?.node_name.clone());
+//! let requests = watcher(Api::all(client.clone()), watcher::Config::default())
+//!     .default_backoff()
+//!     .changes()
+//!     .when(moved.or(Expression::new("became(deleting())")?))
+//!     .enqueue(kind::<ReplicaSet>().owners());
+//! let controller = Controller::new(Api::all(client), watcher::Config::default()).reconcile_on(requests);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Depend on it with `default-features = false`. The one feature, `cli`, is the `kubewake` program.
 
 // Much of the crate serves the program as well as the library.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -13,6 +45,7 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod embed;
 mod engine;
 mod explain;
 mod expr;
@@ -31,6 +64,7 @@ pub use base::{
     kind::ObjectKey,
     request::{Cause, Request},
 };
+pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
 pub use typed::{
     WakeStreamExt,
     expression::Expression,
@@ -40,3 +74,8 @@ pub use typed::{
     mapper::Mapper,
     predicate::{Predicate, became, ceased, changed, flipped, holds, not},
 };
+
+/// Compiles the Rust blocks of the manual's page.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;

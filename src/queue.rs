@@ -34,6 +34,10 @@ impl Queue {
         self.line.is_empty()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Request> {
+        self.line.values()
+    }
+
     /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
     pub fn push(&mut self, request: Request) {
         let hash = identity(&request);

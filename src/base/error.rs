@@ -79,11 +79,13 @@ struct Details {
     message: String,
     place: Option<Place>,
     help: Vec<String>,
+    /// Lines to show under the error, already fit for a terminal.
+    appendix: Option<String>,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), place: None, help: Vec::new() }))
+        Self(Box::new(Details { message: message.into(), place: None, help: Vec::new(), appendix: None }))
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
@@ -92,6 +94,11 @@ impl Error {
 
     pub(crate) fn maybe_help(mut self, help: Option<String>) -> Self {
         self.0.help.extend(help);
+        self
+    }
+
+    pub(crate) fn with_appendix(mut self, lines: &str) -> Self {
+        self.0.appendix = Some(lines.trim_end().to_owned());
         self
     }
 
@@ -123,7 +130,8 @@ impl Error {
             group = group.element(Snippet::source(text).path(printable(&place.source.name)).annotation(caret));
         }
         let helps = self.helps().iter().map(|help| Level::HELP.message(printable(help)));
-        renderer.render(&[group.elements(helps)])
+        let drawn = renderer.render(&[group.elements(helps)]);
+        self.0.appendix.iter().fold(drawn, |drawn, appendix| format!("{drawn}\n{appendix}"))
     }
 }
 

@@ -1,0 +1,79 @@
+//! What an engine is made from.
+
+use std::{path::PathBuf, sync::Arc};
+
+use kube::Client;
+
+use super::{Engine, hub::Hub, registry::Registry};
+use crate::{
+    base::{
+        error::{Error, Result},
+        selector::is_dns_name,
+    },
+    rules::{Rules, load::Loader, plan::PlanOptions},
+    source::driver::{Driver, DriverOptions},
+};
+
+/// The rules and settings of an [`Engine`]. Mistakes in them are reported by [`connect`](Self::connect).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EngineBuilder {
+    texts: Vec<String>,
+    paths: Vec<PathBuf>,
+    registry: Registry,
+    namespaces: Vec<String>,
+}
+
+impl EngineBuilder {
+    /// Adds the text of a rule file, such as one from `include_str!`. All the files of an engine share their names.
+    pub fn rules(mut self, text: impl Into<String>) -> Self {
+        self.texts.push(text.into());
+        self
+    }
+
+    /// Adds a rule file, or those in a folder.
+    pub fn rules_at(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Sets the Rust closures that the rules may call.
+    pub fn registry(mut self, registry: Registry) -> Self {
+        self.registry = registry;
+        self
+    }
+
+    /// Adds a namespace to watch. With none, all are watched. A rule that names its own namespace watches that one.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespaces.push(namespace.into());
+        self
+    }
+
+    /// Checks the rules, finds their kinds in the cluster, and starts to watch in tasks of the current Tokio runtime.
+    ///
+    /// It fails on a faulty rule, on a kind that looks misspelt and if the cluster cannot be reached. A kind whose CRD
+    /// is not installed yet is waited for, and once started the engine retries whatever fails.
+    pub async fn connect(self, client: Client) -> Result<Engine, Error> {
+        let rules = self.load()?;
+        let plan =
+            PlanOptions { namespaces: self.namespaces.into_iter().map(Into::into).collect(), ..PlanOptions::default() };
+        let hub = Arc::new(Hub::new());
+        let receiver = hub.clone();
+        let deliver = Box::new(move |requests: &mut Vec<_>| receiver.deliver(requests));
+        let driver = Driver::start(client, &rules, DriverOptions { plan, ..DriverOptions::default() }, deliver).await?;
+        Ok(Engine { driver: Arc::new(driver), hub })
+    }
+
+    pub(super) fn load(&self) -> Result<Rules> {
+        if let Some(bad) = self.namespaces.iter().find(|namespace| !is_dns_name(namespace)) {
+            return Err(Error::new(format!("`{bad}` is not a valid namespace")));
+        }
+        let mut loader = Loader::new(self.registry.definitions()?);
+        for (index, text) in self.texts.iter().enumerate() {
+            let number = if self.texts.len() == 1 { String::new() } else { format!(" {}", index + 1) };
+            loader.add_text(&format!("<rules{number}>"), text)?;
+        }
+        self.paths.iter().try_for_each(|path| loader.add_path(path))?;
+        loader.finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! Rule files run inside a controller's own process.
+
+pub(crate) mod builder;
+mod hub;
+pub(crate) mod reader;
+pub(crate) mod registry;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use futures::{StreamExt, stream::BoxStream};
+use kube::{Resource, runtime::reflector::ObjectRef};
+
+use self::{builder::EngineBuilder, hub::Hub};
+use crate::{
+    base::{error::Error, kind::GroupKind, request::Request},
+    rules::Rule,
+    source::driver::Driver,
+    typed::kind::Kind,
+};
+
+/// Runs rules against a cluster, and gives their requests as streams.
+///
+/// Any number of controllers can take streams from one engine, and so share its watches. Each stream has a queue of
+/// its own, with one place for each rule and target, so a slow consumer neither holds up the others nor uses ever more
+/// memory. A stream misses nothing by being asked for late: it starts with the requests so far, or, once those are more
+/// than 10,000, with a request for every object of its kind.
+///
+/// Dropping the engine stops its tasks and ends its streams. To keep only the streams, call [`detach`](Self::detach).
+///
+/// ```
+/// use k8s_openapi::api::apps::v1::ReplicaSet;
+/// use kubewake::{Engine, kind};
+///
+/// const RULES: &str = r#"
+/// version: 1
+/// rules:
+///   - name: pod-failed
+///     watch: Pod
+///     when: became(object.status.phase == "Failed")
+///     map:
+///       - owner: {kind: ReplicaSet.apps}
+/// "#;
+///
+/// # async fn example(client: kube::Client) -> Result<(), kubewake::Error> {
+/// let engine = Engine::builder().rules(RULES).connect(client).await?;
+/// let requests = engine.requests(kind::<ReplicaSet>())?;
+/// engine.ready().await;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use = "dropping the engine stops it"]
+pub struct Engine {
+    driver: Arc<Driver>,
+    hub: Arc<Hub>,
+}
+
+impl Engine {
+    /// Starts to describe an engine.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// The objects of one kind that must be reconciled, for `Controller::reconcile_on`.
+    ///
+    /// It is an error if no rule leads to that kind, since the stream would stay silent.
+    pub fn requests<T>(&self, kind: Kind<T>) -> Result<BoxStream<'static, ObjectRef<T>>, Error>
+    where
+        T: Resource + 'static,
+        T::DynamicType: Clone + Send + Sync,
+    {
+        let wanted = kind.named().kind;
+        if !self.rules().any(|rule| wakes(rule, &wanted)) {
+            let targets = self.rules().flat_map(|rule| &rule.targets).map(|target| target.kind.to_string());
+            let targets = Vec::from_iter(targets.collect::<BTreeSet<_>>()).join(", ");
+            return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
+        }
+        let name = move |request: Request| kind.object_ref(&request.target.namespace, &request.target.name);
+        Ok(self.subscribe(Some(wanted)).map(name).boxed())
+    }
+
+    /// The requests for every kind, each with its rule and its cause.
+    #[must_use]
+    pub fn all_requests(&self) -> BoxStream<'static, Request> {
+        self.subscribe(None)
+    }
+
+    /// Whether every kind that the rules need has been listed, and the requests of start-up are in the streams.
+    #[must_use]
+    pub fn is_ready(&self) -> bool {
+        self.driver.is_ready()
+    }
+
+    /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a missing CRD or right, is logged and retried.
+    pub async fn ready(&self) {
+        self.driver.ready().await;
+    }
+
+    /// Lets the engine run until the last of its streams is dropped.
+    pub fn detach(self) {
+        self.hub.hand_over(&self.driver);
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.driver.plan().rules.iter().map(|planned| &*planned.rule)
+    }
+
+    fn subscribe(&self, kind: Option<GroupKind>) -> BoxStream<'static, Request> {
+        let (stream, is_complete) = self.hub.subscribe(kind.clone());
+        for (number, rule) in self.rules().enumerate() {
+            if !is_complete && kind.as_ref().is_none_or(|kind| wakes(rule, kind)) {
+                // Catching up finds targets that do not exist yet; only a sweep finds those of deleted sources.
+                self.driver.catch_up(number);
+                self.driver.sweep(number);
+            }
+        }
+        stream
+    }
+}
+
+fn wakes(rule: &Rule, kind: &GroupKind) -> bool {
+    rule.targets.iter().any(|target| target.kind == *kind)
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self.hub.close() > 0 {
+            tracing::warn!(
+                "the engine was dropped, so its streams end; `Engine::detach` would keep it running for them"
+            );
+        }
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rules: Vec<_> = self.rules().map(|rule| &rule.name).collect();
+        f.debug_struct("Engine").field("rules", &rules).field("ready", &self.is_ready()).finish()
+    }
+}
