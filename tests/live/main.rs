@@ -1,6 +1,8 @@
 //! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
 
+mod embed;
 mod faults;
 mod harness;
 mod run;
 mod servers;
+mod stories;

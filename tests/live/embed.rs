@@ -1,0 +1,215 @@
+//! The embedded engine and the typed streams against a real server.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use futures::{FutureExt, Stream, StreamExt};
+use k8s_openapi::api::{
+    autoscaling::v1::HorizontalPodAutoscaler,
+    core::v1::{ConfigMap, Pod, Secret},
+};
+use kube::{
+    Api, ResourceExt,
+    runtime::{WatchStreamExt, reflector, reflector::ObjectRef, watcher},
+};
+use kubewake::{Change, Engine, Event, Registry, WakeStreamExt, kind};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::harness::{Env, Options, PATIENCE, eventually};
+
+const TO_SECRET: &str = "
+version: 1
+rules:
+  - {name: to-secret, watch: ConfigMap, map: [{ref: {kind: Secret, from: object.data.secret}}]}
+";
+
+const BY_CLOSURE: &str = "
+version: 1
+rules:
+  - {name: by-closure, watch: ConfigMap, map: [{use: closure}]}
+";
+
+fn config_map(name: &str, secret: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"secret": secret}})
+}
+
+async fn start(env: &Env, rules: &str, registry: Registry) -> Engine {
+    let builder = Engine::builder().rules(rules).registry(registry).namespace(&env.namespace);
+    // In a task, as a controller's set-up often is.
+    let engine = tokio::spawn(builder.connect(env.client.clone())).await.unwrap().unwrap();
+    timeout(PATIENCE, engine.ready()).await.unwrap();
+    assert!(engine.is_ready());
+    engine
+}
+
+async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
+    timeout(PATIENCE, stream.next()).await.expect("nothing came").expect("the stream ended")
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn every_stream_gets_every_request_also_one_that_is_asked_for_late() {
+    let env = Env::shared().await;
+    let engine = start(&env, TO_SECRET, Registry::new()).await;
+    let mut first = engine.requests(kind::<Secret>()).unwrap();
+    let map = env.create(config_map("a", "one")).await;
+    assert_eq!(next(&mut first).await, ObjectRef::new("one").within(&env.namespace));
+    env.delete(&map).await;
+    assert_eq!(next(&mut first).await.name, "one");
+
+    // Nothing in the cluster leads to that Secret any more.
+    let (mut second, mut full) = (engine.requests(kind::<Secret>()).unwrap(), engine.all_requests());
+    assert_eq!(next(&mut second).await.name, "one");
+    assert_eq!(next(&mut full).await.cause().event(), Event::Delete);
+
+    let map = env.create(config_map("b", "two")).await;
+    assert_eq!([next(&mut first).await.name, next(&mut second).await.name], ["two", "two"]);
+    let request = next(&mut full).await;
+    assert_eq!((request.rule(), request.target().to_string()), ("to-secret", env.target("Secret", "two")));
+    assert_eq!(request.cause().object().to_string(), env.target("ConfigMap", "b"));
+    assert_eq!(request.cause().resource_version(), map["metadata"]["resourceVersion"]);
+
+    let error = engine.requests(kind::<Pod>()).err().unwrap().to_string();
+    assert!(error.contains("no rule wakes Pod") && error.contains("the rules wake Secret"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_stream_that_comes_after_too_many_requests_gets_all_of_its_kind() {
+    let env = Env::shared().await;
+    env.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s7"}})).await;
+    let registry = Registry::new().mapper("closure", kind::<ConfigMap>(), &[], kind::<Secret>(), |_, _| {
+        Ok((0..10_001).map(|number| ObjectRef::new(&format!("s{number}"))).collect())
+    });
+    let engine = start(&env, BY_CLOSURE, registry).await;
+    let mut full = engine.all_requests();
+    env.delete(&env.create(config_map("a", "")).await).await;
+    while next(&mut full).await.cause().event() != Event::Delete {}
+
+    assert_eq!(next(&mut engine.requests(kind::<Secret>()).unwrap()).await.name, "s7");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_mapper_that_fails_or_panics_is_retried_with_no_further_event() {
+    let env = Env::shared().await;
+    env.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"for": "a"}}))
+        .await;
+    let calls = AtomicUsize::new(0);
+    let secrets = kind::<Secret>;
+    let registry =
+        Registry::new().mapper("closure", kind::<ConfigMap>(), &[secrets().erase()], secrets(), move |map, reader| {
+            match calls.fetch_add(1, Ordering::Relaxed) {
+                0 => return Err("not yet".into()),
+                1 => panic!("on purpose"),
+                _ => {}
+            }
+            let is_for_it = |secret: &&Secret| secret.data.as_ref().unwrap()["for"].0 == map.name_any().as_bytes();
+            Ok(reader
+                .list(&secrets(), map.namespace().as_deref())?
+                .iter()
+                .filter(is_for_it)
+                .map(ObjectRef::from_obj)
+                .collect())
+        });
+    let engine = start(&env, BY_CLOSURE, registry).await;
+    env.create(config_map("a", "")).await;
+    assert_eq!(next(&mut engine.requests(secrets()).unwrap()).await.name, "s");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_closure_gets_its_own_version_though_the_server_prefers_another() {
+    let env = Env::shared().await;
+    // Only v1 has this field.
+    let is_eager = |scaler: &HorizontalPodAutoscaler| json!(scaler)["spec"]["targetCPUUtilizationPercentage"] == 10;
+    let rules = "{version: 1, rules: [{name: r, watch: HorizontalPodAutoscaler.autoscaling, when: eager()}]}";
+    let engine = start(&env, rules, Registry::new().predicate("eager", kind(), is_eager)).await;
+    for (name, percent) in [("calm", 90), ("eager", 10)] {
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let spec = json!({"maxReplicas": 2, "scaleTargetRef": target, "targetCPUUtilizationPercentage": percent});
+        let metadata = json!({"name": name});
+        env.create(json!({"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec})).await;
+    }
+    assert_eq!(next(&mut engine.all_requests()).await.target().name(), "eager");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_engine_is_not_ready_until_it_may_list() {
+    let env = Env::shared().await;
+    env.create(config_map("a", "one")).await;
+    let client = env.client_for(&env.user, env.server.port()).await;
+    let engine = Engine::builder().rules(TO_SECRET).namespace(&env.namespace).connect(client).await.unwrap();
+    assert!(timeout(std::time::Duration::from_millis(500), engine.ready()).await.is_err());
+    assert!(!engine.is_ready());
+    env.grant("", &["configmaps"], &["list", "watch"]).await;
+    timeout(PATIENCE, engine.ready()).await.unwrap();
+    assert!(engine.all_requests().next().now_or_never().flatten().unwrap().cause().is_catch_up());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn controllers_share_one_watch_which_ends_with_the_engine_or_once_detached_with_the_last_stream() {
+    let env = Env::private_with(Options { flags: &[], crds: false }).await;
+    // The server watches ConfigMaps and Secrets itself, and nothing but us watches these.
+    let rules = "{version: 1, rules: [{name: r, watch: PodTemplate, map: [{ref: {kind: Secret, from: object.metadata.name}}]}]}";
+    let watches_are = async |expected: usize| {
+        let probe = async || {
+            let open = env.server.open_watches("podtemplates").await;
+            (open == expected).then_some(()).ok_or_else(|| format!("there are {open}"))
+        };
+        eventually(&format!("{expected} watches"), probe).await;
+    };
+
+    let engine = start(&env, rules, Registry::new()).await;
+    let mut streams = [(); 2].map(|()| engine.requests(kind::<Secret>()).unwrap());
+    watches_are(1).await;
+    drop(engine);
+    assert_eq!(timeout(PATIENCE, streams[0].next()).await.unwrap(), None);
+    watches_are(0).await;
+
+    let engine = start(&env, rules, Registry::new()).await;
+    let mut stream = engine.requests(kind::<Secret>()).unwrap();
+    engine.detach();
+    let template = json!({"spec": {"containers": [{"name": "c", "image": "none"}]}});
+    env.create(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "t"}, "template": template}))
+        .await;
+    assert_eq!(next(&mut stream).await.name, "t");
+    drop(stream);
+    watches_are(0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_real_relist_gives_gaps_and_deletes_that_the_store_already_shows() {
+    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false }).await;
+    let mut maps = Vec::new();
+    for name in ["changed", "gone", "same"] {
+        maps.push(env.create(config_map(name, "before")).await);
+    }
+    let (store, writer) = reflector::store();
+    let events = watcher(Api::<ConfigMap>::default_namespaced(env.client.clone()), watcher::Config::default());
+    let mut changes =
+        events.default_backoff().changes_into(writer).filter_map(|change| std::future::ready(change.ok()));
+    for _ in &maps {
+        next(&mut changes).await;
+    }
+
+    // The watcher opens its watch when it is next polled, and by then its version is too old.
+    env.patch(&maps[0], json!({"data": {"secret": "after"}})).await;
+    env.delete(&maps[1]).await;
+    env.server.compact().await;
+
+    let secret = |map: &Arc<ConfigMap>| map.data.as_ref().unwrap()["secret"].clone();
+    let Change::Gap { last: Some(last), new } = next(&mut changes).await else { panic!("not a gap") };
+    assert_eq!([secret(&last), secret(&new)], ["before", "after"]);
+    assert_eq!(store.get(&ObjectRef::from_obj(&*new)), Some(new));
+    assert_eq!(store.len(), 2);
+    assert!(matches!(next(&mut changes).await, Change::Vanished(last) if last.name_any() == "gone"));
+    env.create(config_map("new", "")).await;
+    assert!(matches!(next(&mut changes).await, Change::Created(new) if new.name_any() == "new"));
+}
