@@ -36,6 +36,21 @@ impl GroupKind {
         self.kind() == "Secret" && self.group().is_empty()
     }
 
+    /// Whether `group` is this kind's group but for a typo, or a prefix too many or too few.
+    pub fn has_group_like(&self, group: &str) -> bool {
+        let own = self.group();
+        strsim::osa_distance(own, group) <= 2 || own.ends_with(&format!(".{group}")) || group.ends_with(&format!(".{own}"))
+    }
+
+    /// Whether this kind, if it does not exist, is most likely `real` written wrongly.
+    pub fn is_slip_for(&self, real: &Self) -> bool {
+        if self.group() != real.group() {
+            return self.kind() == real.kind() && self.has_group_like(real.group());
+        }
+        let (written, real) = (self.kind().to_lowercase(), real.kind().to_lowercase());
+        ["", "s", "list"].iter().any(|ending| strsim::osa_distance(&written, &format!("{real}{ending}")) <= 1)
+    }
+
     pub fn api_version(&self, version: &str) -> String {
         if self.group().is_empty() { version.to_owned() } else { format!("{}/{version}", self.group()) }
     }

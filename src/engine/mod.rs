@@ -27,7 +27,7 @@ use crate::{
         kind::GroupKind,
     },
     mapper::world::{Dependency, KindFacts, Kinds, WatchId},
-    rules::plan::Plan,
+    rules::plan::{CHANGED_BY_ANY_WRITE, Plan},
     store::{Slot, Store},
     value::decode::Object,
 };
@@ -215,12 +215,11 @@ impl Core {
         };
         let metadata = SmolStr::new_static("metadata");
         let annotation = [metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
-        let [version, generation] =
-            ["resourceVersion", "generation"].map(|key| [metadata.clone(), SmolStr::new_static(key)]);
+        let [version, generation, managers] = CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]);
         let written = new.body.at(&annotation);
         !written.is_absent()
             && written != old.body.at(&annotation)
-            && !old.body.differs_except(&new.body, &[&annotation, &version, &generation])
+            && !old.body.differs_except(&new.body, &[&annotation, &version, &generation, &managers])
     }
 
     fn wake_late_joiners(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {

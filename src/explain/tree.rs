@@ -8,7 +8,7 @@ use crate::{
     expr::{
         definitions::is_shorthand,
         eval::{Outcome, Scope, Unknown},
-        node::{Node, Op, Uses},
+        node::{Expr, Node, Op, Uses, Variable},
     },
     value::{Value, projection::FieldPath},
 };
@@ -30,7 +30,7 @@ struct Drawing<'a> {
 }
 
 impl Drawing<'_> {
-    /// `compared` is whether the node is inside a function of two states.
+    /// `compared` is whether the node is the argument of a function of two states.
     fn branch(&self, node: &Node, compared: bool) -> Branch {
         let on = |state| node.evaluate(Scope { state, ..Scope::of(self.change) }).result;
         let new = on(self.change.object());
@@ -44,10 +44,12 @@ impl Drawing<'_> {
         let label = match &node.op {
             Op::And(_) => "all of".to_owned(),
             Op::Or(_) => "any of".to_owned(),
+            Op::Named { body, .. } if matches!(body.op, Op::And(_)) => format!("{node}: all of"),
+            Op::Named { body, .. } if matches!(body.op, Op::Or(_)) => format!("{node}: any of"),
             _ => shortened(&node.to_string(), MAX_EXPRESSION_CHARS),
         };
         let mut children: Vec<_> =
-            self.parts(node).into_iter().map(|part| self.branch(part, compared || node.op.compares_states())).collect();
+            self.parts(node).into_iter().map(|part| self.branch(part, node.op.compares_states())).collect();
         if let (Op::ChangedExcept(_, ignored), Change::Updated { old, new }) = (&node.op, self.change) {
             let mut paths = Vec::new();
             differences(old, new, &mut Vec::new(), ignored, &mut paths);
@@ -62,8 +64,8 @@ impl Drawing<'_> {
     fn parts<'n>(&self, node: &'n Node) -> Vec<&'n Node> {
         let parts = match &node.op {
             Op::Named { name, args, .. } if is_shorthand(name) => args.iter().collect::<Vec<_>>(),
-            // The choice would only repeat the value of its name.
-            Op::Named { body, .. } if matches!(body.op, Op::If { .. }) => return self.parts(body),
+            // These would only repeat the value of their name.
+            Op::Named { body, .. } if matches!(body.op, Op::If { .. } | Op::And(_) | Op::Or(_)) => return self.parts(body),
             Op::Loop { over, .. } => vec![over],
             Op::Index { .. } if node.field_path().is_some() => Vec::new(),
             Op::Has { of, .. } if of.field_path().is_some() => Vec::new(),
@@ -82,7 +84,9 @@ impl Drawing<'_> {
             }
             op => op.children(),
         };
-        parts.into_iter().filter(|part| part.uses != Uses::default()).map(AsRef::as_ref).collect()
+        // The heading has the event.
+        let is_news = |part: &&Expr| part.uses != Uses::default() && !matches!(part.op, Op::Variable(Variable::Event));
+        parts.into_iter().filter(is_news).map(AsRef::as_ref).collect()
     }
 
     fn show(&self, node: &Node, outcome: &Outcome) -> String {

@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+/// The fields of `metadata` that the server may change when an annotation is written.
+pub(crate) const CHANGED_BY_ANY_WRITE: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
+
 /// What the plan takes from outside the rule files.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PlanOptions {
@@ -125,9 +128,10 @@ impl Plan {
         watch.projection.merge(&mapped_from);
         watch.projection.merge(&rule.when.reads().object);
         if let Some(key) = &self.options.own_annotation {
-            watch
-                .projection
-                .merge(&Projection::named_only(&[["metadata", "resourceVersion"], ["metadata", "generation"]]));
+            // Asking for nothing still keeps a field out of its parent's digest, so that its change can be set aside.
+            for field in CHANGED_BY_ANY_WRITE {
+                watch.projection.add(&FieldPath::of(["metadata", field]), Keep::Nothing);
+            }
             watch.projection.add(&FieldPath::of(["metadata", "annotations", key]), Keep::Whole);
         }
         let maps_the_change =

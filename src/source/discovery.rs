@@ -79,25 +79,15 @@ impl Discovery {
     /// The served kind that `kind`, which is not served, is most likely a slip for.
     pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, Problem> {
         self.versions("").await?;
-        let is_near = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 1;
-        let related = |group: &&String| {
-            let (served, named) = (group.as_str(), kind.group());
-            strsim::osa_distance(served, named) <= 2
-                || served.ends_with(&format!(".{named}"))
-                || named.ends_with(&format!(".{served}"))
-        };
-        let mut groups: Vec<_> = self.groups.iter().flat_map(HashMap::keys).filter(related).cloned().collect();
+        let served = self.groups.iter().flat_map(HashMap::keys);
+        let mut groups: Vec<_> = served.filter(|group| kind.has_group_like(group)).cloned().collect();
         groups.sort_by_key(|group| (group != kind.group(), group.clone()));
         for group in groups {
             for version in self.versions(&group).await? {
                 let resources = self.resources(&GroupKind::new(&group, ""), &version).await?;
-                let is_slip = |resource: &&APIResource| {
-                    let spelled = [resource.kind.clone(), resource.name.clone(), format!("{}List", resource.kind)];
-                    resource.kind == kind.kind()
-                        || group == kind.group() && spelled.iter().any(|name| is_near(name, kind.kind()))
-                };
-                if let Some(found) = resources.iter().find(is_slip) {
-                    return Ok(Some(GroupKind::new(&group, &found.kind)));
+                let mut kinds = resources.iter().map(|resource| GroupKind::new(&group, &resource.kind));
+                if let Some(meant) = kinds.find(|real| kind.is_slip_for(real)) {
+                    return Ok(Some(meant));
                 }
             }
         }

@@ -15,7 +15,7 @@ use crate::{
     base::{
         error::{Error, Result, Source},
         kind::GroupKind,
-        text::{did_you_mean, printable},
+        text::printable,
         yaml::{self, Located},
     },
     engine::{
@@ -173,24 +173,23 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
         result
     }
 
-    /// Ends the playing, and gives a warning for each watched kind of which there was no event.
+    /// Ends the playing, and gives a warning for each watched kind of which there was no event. A likely slip is an error.
     pub fn finish(&mut self) -> Result<Vec<String>, E> {
         self.end_snapshot()?;
         let core = &self.engine.core;
         let watches = core.plan().watches.iter().enumerate();
         let silent: BTreeSet<_> =
             watches.filter(|(watch, _)| core.watch_stats(*watch).0 == 0).map(|(_, watch)| &watch.kind.kind).collect();
-        let warn = |kind: &GroupKind| {
-            let namesake = self.other_kinds.iter().find(|other| other.kind() == kind.kind());
-            let help = namesake.map(|other| format!("did you mean `{other}`?"));
-            let help =
-                help.or_else(|| did_you_mean(&kind.to_string(), self.other_kinds.iter().map(ToString::to_string)));
-            format!(
-                "the rules watch {kind}, and no event is of it{}",
-                help.map(|help| format!(": {help}")).unwrap_or_default()
-            )
-        };
-        Ok(silent.into_iter().map(warn).collect())
+        let mut warnings = Vec::new();
+        for kind in silent {
+            if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_slip_for(other)) {
+                let error = Error::new(format!("unknown kind `{kind}`: no event is of it")).help(format!("did you mean `{meant}`?"));
+                let mut written = core.plan().rules.iter().flat_map(|planned| planned.rule.written_kinds());
+                return Err(written.find(|written| written.named.kind == *kind).map_or(error.clone(), |written| error.at(&written.place)).into());
+            }
+            warnings.push(format!("the rules watch {kind}, and no event is of it"));
+        }
+        Ok(warnings)
     }
 
     fn end_snapshot(&mut self) -> Result<(), E> {

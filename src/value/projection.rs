@@ -124,13 +124,6 @@ impl Projection {
         Self { fields, ..Self::leaf(Keep::Digest) }
     }
 
-    /// Asks for nothing at `paths`, but keeps them out of a digest of their parent, so that they can be told apart.
-    pub fn named_only(paths: &[[&str; 2]]) -> Self {
-        let mut projection = Self::default();
-        paths.iter().for_each(|path| projection.add(&FieldPath::of(*path), Keep::Nothing));
-        projection
-    }
-
     pub fn add(&mut self, path: &FieldPath, keep: Keep) {
         self.add_below(&path.0, keep, MAX_WILDCARDS);
     }

@@ -2,27 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use regex::Regex;
 use serde_json::Value;
 
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// The standard output of a command that must succeed.
-fn kubewake(args: &[&str]) -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_kubewake")).current_dir(repository("")).args(args).output().unwrap();
-    let stdout = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success(), "kubewake {args:?}:\n{stdout}{}", String::from_utf8_lossy(&output.stderr));
-    stdout
-}
-
-fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use crate::program::{json_lines, kubewake, repository};
 
 #[test]
 fn predicates_agree_with_upstream_on_every_row() {

@@ -1,0 +1,182 @@
+//! What `replay`, `test`, `explain` and `eval` tell a person.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::program::{MOVE_EVENTS, MOVE_RULES, Ran, Scratch, command, json_lines, kubewake, repository, run};
+
+const EVERY_CONFIG_MAP: &str = "{version: 1, rules: [{name: all, watch: ConfigMap}]}";
+
+fn event(event_type: &str, kind: &str, name: &str, version: u32, rest: &Value) -> String {
+    let metadata = json!({"namespace": "a", "name": name, "resourceVersion": version.to_string()});
+    let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
+    json_patch::merge(&mut object, rest);
+    format!("{}\n", json!({"type": event_type, "object": object}))
+}
+
+fn added(name: &str) -> String {
+    event("ADDED", "ConfigMap", name, 1, &json!({}))
+}
+
+#[test]
+fn replay_names_the_place_and_the_cause_of_what_it_cannot_use() {
+    let scratch = Scratch::new();
+    let rules = scratch.file("rules.yaml", EVERY_CONFIG_MAP);
+    run(&["replay", "nope.yaml", MOVE_EVENTS]).says(2, &["cannot read nope.yaml: No such file"]);
+    run(&["replay", &rules, "nope.jsonl"]).says(2, &["cannot read nope.jsonl: No such file"]);
+    let bad = scratch.file("bad.yaml", "version: 1\nrules:\n  - name: a\n    watch: Pod\n    when: becmae(true)\n");
+    run(&["replay", &bad, MOVE_EVENTS]).says(2, &["bad.yaml:5:11", "^^^^^^", "did you mean `became`?"]);
+
+    for broken in ["{\"type\":\"ADDED\",\"object\":{\"kind\":\n", "{\"type\":\"ADDED\",\"object\":oops}\n", "nonsense\n"] {
+        let events = scratch.file("broken.jsonl", format!("{}{broken}{}", added("first"), added("third")));
+        run(&["replay", &rules, &events]).says(2, &["broken.jsonl:2: ", "ConfigMap/a/first"]);
+    }
+}
+
+#[test]
+fn replay_refuses_a_misspelt_kind_and_warns_of_one_that_no_event_has() {
+    let scratch = Scratch::new();
+    let rules = scratch.file("rules.yaml", "{version: 1, rules: [{name: a, watch: Clustr.cluster.x-k8s.io}]}");
+    run(&["replay", &rules, MOVE_EVENTS]).says(2, &["did you mean `Cluster.cluster.x-k8s.io`?"]);
+    let rules = scratch.file("rules.yaml", EVERY_CONFIG_MAP);
+    run(&["replay", &rules, MOVE_EVENTS]).says(0, &["warning: the rules watch ConfigMap, and no event is of it"]);
+}
+
+#[test]
+fn replay_answers_each_event_of_a_pipe_at_once_and_ends_quietly_when_its_reader_leaves() {
+    let scratch = Scratch::new();
+    let mut replay = command(&["replay", &scratch.file("rules.yaml", EVERY_CONFIG_MAP), "-o", "json"]);
+    let mut child = replay.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(added("first").as_bytes()).unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(json_lines(&line)[0]["target"]["name"], "first");
+
+    input.write_all(added("second").as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn names_cannot_steer_the_terminal() {
+    let scratch = Scratch::new();
+    let (rules, events) = (scratch.file("rules.yaml", EVERY_CONFIG_MAP), scratch.file("events", added("\u{1b}[2Jx\ny")));
+    for verb in ["replay", "explain"] {
+        assert!(kubewake(&[verb, &rules, &events]).contains(r"ConfigMap/a/\u{1b}[2Jx\ny"));
+    }
+}
+
+const TESTS: &str = r#"version: 1
+rules:
+  - {name: on-data, watch: ConfigMap, when: changed(object.data.a)}
+  - {name: idle, watch: Pod}
+tests:
+  - name: passes
+    steps: [{create: &one {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: one}}, expect: [ConfigMap/a/one]}]
+  - name: fails <&>
+    given: [*one]
+    steps:
+      - {patch: ConfigMap/a/one, with: {data: {b: x}}, expect: []}
+      - {patch: ConfigMap/a/one, with: {data: {a: x}}, expect: [ConfigMap/a/two]}
+  - name: cannot run
+    given: [*one]
+    steps: [{delete: ConfigMap/a/onr}]
+"#;
+
+#[test]
+fn test_tells_a_pass_a_failure_and_an_error_apart() {
+    let scratch = Scratch::new();
+    let tests = scratch.file("a.test.yaml", TESTS);
+    run(&["test", &tests, "-f", "passes"]).says(0, &["no test fired the rule idle", "1 passed, 0 failed\n"]);
+    let failure = ["step 2 (patch ConfigMap/a/one)", "a.test.yaml:12:", "missing    ConfigMap/a/two", "unexpected ConfigMap/a/one"];
+    run(&["test", &tests, "-f", "fails"]).says(1, &failure).says(1, &["object.data.a  = absent → \"x\""]);
+    run(&["test", &tests]).says(2, &["a.test.yaml:15:", "did you mean `ConfigMap/a/one`?", "1 passed, 1 failed, 1 error"]);
+}
+
+#[test]
+fn no_tests_is_no_pass() {
+    let scratch = Scratch::new();
+    run(&["test", &scratch.path("")]).says(2, &["no tests found"]);
+    run(&["test", &scratch.file("a.test.yaml", TESTS), "-f", "nothing"]).says(2, &["no test has `nothing` in its name"]);
+}
+
+#[test]
+fn junit_output_keeps_text_as_text() {
+    let scratch = Scratch::new();
+    let mut test = command(&["test", &scratch.file("a.test.yaml", TESTS), "--junit", &scratch.path("junit.xml")]);
+    Ran::of(test.env("CLICOLOR_FORCE", "1")).says(2, &[]);
+    let xml = fs::read_to_string(scratch.path("junit.xml")).unwrap();
+    for part in [r#"tests="3""#, r#"failures="1""#, r#"errors="1""#, "fails &lt;&amp;&gt;", "<failure ", "<error "] {
+        assert!(xml.contains(part), "no {part} in {xml}");
+    }
+    assert!(!xml.contains("[0m"), "{xml}");
+}
+
+#[test]
+fn explain_says_why_a_target_was_not_woken() {
+    let scratch = Scratch::new();
+    let rules = fs::read_to_string(repository(MOVE_RULES)).unwrap();
+    let why = |from: &str, to: &str, target: &str| {
+        run(&["explain", &scratch.file("rules.yaml", rules.replace(from, to)), MOVE_EVENTS, "--target", target])
+    };
+    let target = "VSphereMachine/fleet/prod-a-vm-cp0";
+    why("UnpausedAndInfrastructureReady", "Unpaused", target).says(0, &["woken 1 time", "Since then", "`when` was false"]);
+    why("UnpausedAndInfrastructureReady", "TopologyVersionChanged", target).says(0, &["not woken: the mapper led to it"]);
+    why("{kind: VSphereMachine.", "{kind: VSphereMachine.vmware.", target).says(0, &["did not lead to it", "= NOTHING", "another kind or group"]);
+    why("", "", "VSphereMachine/fleet/prod-a-vm-cp1").says(0, &["did you mean `VSphereMachine/fleet/prod-a-vm-cp0`?"]);
+    why("", "", "Machine/fleet/x").says(0, &["no rule wakes a Machine"]);
+}
+
+#[test]
+fn explain_draws_only_what_was_chosen() {
+    let drawn = kubewake(&["explain", MOVE_RULES, MOVE_EVENTS, "--source", "Cluster/fleet/dev-b"]);
+    assert!(drawn.contains("object.spec.paused  = true → absent") && !drawn.contains("prod-a"), "{drawn}");
+    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--source", "Cluster/fleet/dev-c"]).says(2, &["did you mean `Cluster/fleet/dev-b`?"]);
+    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--rule", "wake-vsphere-machine"]).says(2, &["did you mean `wake-vsphere-machines`?"]);
+}
+
+#[test]
+fn colour_is_for_terminals_and_no_color_turns_it_off() {
+    let is_coloured = |settings: &[&str]| {
+        let mut explain = command(&["explain", MOVE_RULES, MOVE_EVENTS]);
+        Ran::of(explain.envs(settings.iter().map(|name| (name, "1")))).says(0, &["fired"]).out.contains('\u{1b}')
+    };
+    assert_eq!([&[][..], &["CLICOLOR_FORCE"], &["CLICOLOR_FORCE", "NO_COLOR"]].map(is_coloured), [false, true, false]);
+}
+
+#[test]
+fn a_secrets_values_are_never_printed() {
+    let scratch = Scratch::new();
+    let secret = |event_type, version, value: &str| event(event_type, "Secret", "s", version, &json!({"data": {"key": value}}));
+    let events = scratch.file("events", secret("ADDED", 1, "hunter2") + &secret("MODIFIED", 2, "hunter3"));
+    let when = "changed(object.data) && [object].exists(o, o.data.key.trim() + '!' > 1) && changedExcept(object.status)";
+    let map = json!([{"lookup": {"kind": "Pod", "labels": {"key": "object.data.key"}}}]);
+    let rules = json!({"version": 1, "rules": [{"name": "a", "watch": "Secret", "when": when, "map": map}]});
+    let rules = scratch.file("rules.yaml", rules.to_string());
+    let broken = scratch.file("broken.yaml", "kind: Secret\ndata: {key: hunter2\n");
+    for (args, code, sign) in [
+        (&["explain", &rules, &events][..], 0, "(a Secret's value)"),
+        (&["eval", "object.data", &events], 0, "(a Secret's value)"),
+        (&["replay", &rules, &events], 0, "does not take a string and an integer"),
+        (&["replay", &rules, &broken], 2, "broken.yaml:"),
+    ] {
+        let ran = run(args);
+        assert!(!format!("{:?}", ran.says(code, &[sign])).contains("hunter"), "{ran:?}");
+    }
+}
+
+#[test]
+fn eval_prints_one_value_a_line_and_a_failed_predicate_passes() {
+    let scratch = Scratch::new();
+    let changes = [
+        json!({"event": "update", "oldObject": {"n": 1}, "object": {"n": 2}, "note": "ignored"}),
+        json!({"event": "delete", "object": {"n": "two"}}),
+    ];
+    let changes = scratch.file("changes", changes.map(|change| format!("{change}\n")).concat());
+    assert_eq!(kubewake(&["eval", "[old(object.n), event]", &changes]), "[1,\"update\"]\n[null,\"delete\"]\n");
+    assert_eq!(run(&["eval", "object.n > 2", &changes]).says(0, &["change 2: the expression:1:10"]).out, "false\ntrue\n");
+}
