@@ -39,11 +39,16 @@ impl GroupKind {
     /// Whether `group` is this kind's group but for a typo, or a prefix too many or too few.
     pub fn has_group_like(&self, group: &str) -> bool {
         let own = self.group();
-        strsim::osa_distance(own, group) <= 2 || own.ends_with(&format!(".{group}")) || group.ends_with(&format!(".{own}"))
+        strsim::osa_distance(own, group) <= 2
+            || own.ends_with(&format!(".{group}"))
+            || group.ends_with(&format!(".{own}"))
     }
 
     /// Whether this kind, if it does not exist, is most likely `real` written wrongly.
     pub fn is_slip_for(&self, real: &Self) -> bool {
+        if builtin_kinds::is_namespaced(self).is_some() {
+            return false;
+        }
         if self.group() != real.group() {
             return self.kind() == real.kind() && self.has_group_like(real.group());
         }

@@ -215,7 +215,8 @@ impl Core {
         };
         let metadata = SmolStr::new_static("metadata");
         let annotation = [metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
-        let [version, generation, managers] = CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]);
+        let [version, generation, managers] =
+            CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]);
         let written = new.body.at(&annotation);
         !written.is_absent()
             && written != old.body.at(&annotation)

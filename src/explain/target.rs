@@ -6,7 +6,7 @@ use super::{Account, style::Palette};
 use crate::{
     base::{
         kind::KeyPattern,
-        text::{counted, did_you_mean},
+        text::{closest, counted},
     },
     rules::Rule,
 };
@@ -61,8 +61,9 @@ impl Inquiry {
         if !self.can_wake(&account.rule) {
             return;
         }
-        if self.near_miss.is_none() && self.woke.count == 0 {
-            self.near_miss = did_you_mean(&self.target.to_string(), account.targets().map(ToString::to_string));
+        if self.woke.count == 0 {
+            let candidates = account.targets().map(ToString::to_string).chain(self.near_miss.take());
+            self.near_miss = closest(&self.target.to_string(), candidates);
         }
         let leads_to_it = account.targets().any(|target| self.target.matches(target));
         match (leads_to_it, account.fired()) {
@@ -91,8 +92,7 @@ impl Inquiry {
                 self.withheld.draw(palette)
             )
         };
-        let near_miss =
-            self.near_miss.as_ref().map(|help| format!(" If the name is a slip: {help}")).unwrap_or_default();
+        let near_miss = self.near_miss.as_ref().map(|key| format!(" Or did you mean `{key}`?")).unwrap_or_default();
         if self.woke.count > 0 {
             let since = if self.withheld.count > 0 { format!("\nSince then, {}", withheld()) } else { String::new() };
             format!(

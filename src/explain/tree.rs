@@ -65,7 +65,9 @@ impl Drawing<'_> {
         let parts = match &node.op {
             Op::Named { name, args, .. } if is_shorthand(name) => args.iter().collect::<Vec<_>>(),
             // These would only repeat the value of their name.
-            Op::Named { body, .. } if matches!(body.op, Op::If { .. } | Op::And(_) | Op::Or(_)) => return self.parts(body),
+            Op::Named { body, .. } if matches!(body.op, Op::If { .. } | Op::And(_) | Op::Or(_)) => {
+                return self.parts(body);
+            }
             Op::Loop { over, .. } => vec![over],
             Op::Index { .. } if node.field_path().is_some() => Vec::new(),
             Op::Has { of, .. } if of.field_path().is_some() => Vec::new(),

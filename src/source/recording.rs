@@ -183,9 +183,13 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
         let mut warnings = Vec::new();
         for kind in silent {
             if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_slip_for(other)) {
-                let error = Error::new(format!("unknown kind `{kind}`: no event is of it")).help(format!("did you mean `{meant}`?"));
+                let error = Error::new(format!("unknown kind `{kind}`: no event is of it"))
+                    .help(format!("did you mean `{meant}`?"));
                 let mut written = core.plan().rules.iter().flat_map(|planned| planned.rule.written_kinds());
-                return Err(written.find(|written| written.named.kind == *kind).map_or(error.clone(), |written| error.at(&written.place)).into());
+                return Err(written
+                    .find(|written| written.named.kind == *kind)
+                    .map_or(error.clone(), |written| error.at(&written.place))
+                    .into());
             }
             warnings.push(format!("the rules watch {kind}, and no event is of it"));
         }

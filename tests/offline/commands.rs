@@ -30,7 +30,9 @@ fn replay_names_the_place_and_the_cause_of_what_it_cannot_use() {
     let bad = scratch.file("bad.yaml", "version: 1\nrules:\n  - name: a\n    watch: Pod\n    when: becmae(true)\n");
     run(&["replay", &bad, MOVE_EVENTS]).says(2, &["bad.yaml:5:11", "^^^^^^", "did you mean `became`?"]);
 
-    for broken in ["{\"type\":\"ADDED\",\"object\":{\"kind\":\n", "{\"type\":\"ADDED\",\"object\":oops}\n", "nonsense\n"] {
+    for broken in
+        ["{\"type\":\"ADDED\",\"object\":{\"kind\":\n", "{\"type\":\"ADDED\",\"object\":oops}\n", "nonsense\n"]
+    {
         let events = scratch.file("broken.jsonl", format!("{}{broken}{}", added("first"), added("third")));
         run(&["replay", &rules, &events]).says(2, &["broken.jsonl:2: ", "ConfigMap/a/first"]);
     }
@@ -64,7 +66,8 @@ fn replay_answers_each_event_of_a_pipe_at_once_and_ends_quietly_when_its_reader_
 #[test]
 fn names_cannot_steer_the_terminal() {
     let scratch = Scratch::new();
-    let (rules, events) = (scratch.file("rules.yaml", EVERY_CONFIG_MAP), scratch.file("events", added("\u{1b}[2Jx\ny")));
+    let (rules, events) =
+        (scratch.file("rules.yaml", EVERY_CONFIG_MAP), scratch.file("events", added("\u{1b}[2Jx\ny")));
     for verb in ["replay", "explain"] {
         assert!(kubewake(&[verb, &rules, &events]).contains(r"ConfigMap/a/\u{1b}[2Jx\ny"));
     }
@@ -92,16 +95,23 @@ fn test_tells_a_pass_a_failure_and_an_error_apart() {
     let scratch = Scratch::new();
     let tests = scratch.file("a.test.yaml", TESTS);
     run(&["test", &tests, "-f", "passes"]).says(0, &["no test fired the rule idle", "1 passed, 0 failed\n"]);
-    let failure = ["step 2 (patch ConfigMap/a/one)", "a.test.yaml:12:", "missing    ConfigMap/a/two", "unexpected ConfigMap/a/one"];
+    let failure = [
+        "step 2 (patch ConfigMap/a/one)",
+        "a.test.yaml:12:",
+        "missing    ConfigMap/a/two",
+        "unexpected ConfigMap/a/one",
+    ];
     run(&["test", &tests, "-f", "fails"]).says(1, &failure).says(1, &["object.data.a  = absent → \"x\""]);
-    run(&["test", &tests]).says(2, &["a.test.yaml:15:", "did you mean `ConfigMap/a/one`?", "1 passed, 1 failed, 1 error"]);
+    run(&["test", &tests])
+        .says(2, &["a.test.yaml:15:", "did you mean `ConfigMap/a/one`?", "1 passed, 1 failed, 1 error"]);
 }
 
 #[test]
 fn no_tests_is_no_pass() {
     let scratch = Scratch::new();
     run(&["test", &scratch.path("")]).says(2, &["no tests found"]);
-    run(&["test", &scratch.file("a.test.yaml", TESTS), "-f", "nothing"]).says(2, &["no test has `nothing` in its name"]);
+    run(&["test", &scratch.file("a.test.yaml", TESTS), "-f", "nothing"])
+        .says(2, &["no test has `nothing` in its name"]);
 }
 
 #[test]
@@ -124,9 +134,12 @@ fn explain_says_why_a_target_was_not_woken() {
         run(&["explain", &scratch.file("rules.yaml", rules.replace(from, to)), MOVE_EVENTS, "--target", target])
     };
     let target = "VSphereMachine/fleet/prod-a-vm-cp0";
-    why("UnpausedAndInfrastructureReady", "Unpaused", target).says(0, &["woken 1 time", "Since then", "`when` was false"]);
-    why("UnpausedAndInfrastructureReady", "TopologyVersionChanged", target).says(0, &["not woken: the mapper led to it"]);
-    why("{kind: VSphereMachine.", "{kind: VSphereMachine.vmware.", target).says(0, &["did not lead to it", "= NOTHING", "another kind or group"]);
+    why("UnpausedAndInfrastructureReady", "Unpaused", target)
+        .says(0, &["woken 1 time", "Since then", "`when` was false"]);
+    why("UnpausedAndInfrastructureReady", "TopologyVersionChanged", target)
+        .says(0, &["not woken: the mapper led to it"]);
+    why("{kind: VSphereMachine.", "{kind: VSphereMachine.vmware.", target)
+        .says(0, &["did not lead to it", "= NOTHING", "another kind or group"]);
     why("", "", "VSphereMachine/fleet/prod-a-vm-cp1").says(0, &["did you mean `VSphereMachine/fleet/prod-a-vm-cp0`?"]);
     why("", "", "Machine/fleet/x").says(0, &["no rule wakes a Machine"]);
 }
@@ -135,8 +148,10 @@ fn explain_says_why_a_target_was_not_woken() {
 fn explain_draws_only_what_was_chosen() {
     let drawn = kubewake(&["explain", MOVE_RULES, MOVE_EVENTS, "--source", "Cluster/fleet/dev-b"]);
     assert!(drawn.contains("object.spec.paused  = true → absent") && !drawn.contains("prod-a"), "{drawn}");
-    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--source", "Cluster/fleet/dev-c"]).says(2, &["did you mean `Cluster/fleet/dev-b`?"]);
-    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--rule", "wake-vsphere-machine"]).says(2, &["did you mean `wake-vsphere-machines`?"]);
+    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--source", "Cluster/fleet/dev-c"])
+        .says(2, &["did you mean `Cluster/fleet/dev-b`?"]);
+    run(&["explain", MOVE_RULES, MOVE_EVENTS, "--rule", "wake-vsphere-machine"])
+        .says(2, &["did you mean `wake-vsphere-machines`?"]);
 }
 
 #[test]
@@ -151,9 +166,11 @@ fn colour_is_for_terminals_and_no_color_turns_it_off() {
 #[test]
 fn a_secrets_values_are_never_printed() {
     let scratch = Scratch::new();
-    let secret = |event_type, version, value: &str| event(event_type, "Secret", "s", version, &json!({"data": {"key": value}}));
+    let secret =
+        |event_type, version, value: &str| event(event_type, "Secret", "s", version, &json!({"data": {"key": value}}));
     let events = scratch.file("events", secret("ADDED", 1, "hunter2") + &secret("MODIFIED", 2, "hunter3"));
-    let when = "changed(object.data) && [object].exists(o, o.data.key.trim() + '!' > 1) && changedExcept(object.status)";
+    let when =
+        "changed(object.data) && [object].exists(o, o.data.key.trim() + '!' > 1) && changedExcept(object.status)";
     let map = json!([{"lookup": {"kind": "Pod", "labels": {"key": "object.data.key"}}}]);
     let rules = json!({"version": 1, "rules": [{"name": "a", "watch": "Secret", "when": when, "map": map}]});
     let rules = scratch.file("rules.yaml", rules.to_string());
@@ -178,5 +195,8 @@ fn eval_prints_one_value_a_line_and_a_failed_predicate_passes() {
     ];
     let changes = scratch.file("changes", changes.map(|change| format!("{change}\n")).concat());
     assert_eq!(kubewake(&["eval", "[old(object.n), event]", &changes]), "[1,\"update\"]\n[null,\"delete\"]\n");
-    assert_eq!(run(&["eval", "object.n > 2", &changes]).says(0, &["change 2: the expression:1:10"]).out, "false\ntrue\n");
+    assert_eq!(
+        run(&["eval", "object.n > 2", &changes]).says(0, &["change 2: the expression:1:10"]).out,
+        "false\ntrue\n"
+    );
 }

@@ -14,7 +14,8 @@ use crate::program::{Ran, Scratch, repository, run};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let manual = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = manual.filter(|path| path.extension().is_some_and(|ending| ending == "md")).chain([repository("README.md")]);
+    let pages =
+        manual.filter(|path| path.extension().is_some_and(|ending| ending == "md")).chain([repository("README.md")]);
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -26,7 +27,9 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 fn matches(shown: &[&str], printed: &[&str]) -> bool {
     match (shown, printed) {
         ([], _) => printed.is_empty(),
-        ([gap, rest @ ..], _) if gap.trim() == "..." => (0..=printed.len()).any(|skipped| matches(rest, &printed[skipped..])),
+        ([gap, rest @ ..], _) if gap.trim() == "..." => {
+            (0..=printed.len()).any(|skipped| matches(rest, &printed[skipped..]))
+        }
         ([line, rest @ ..], [first, others @ ..]) => line.trim_end() == first.trim_end() && matches(rest, others),
         (_, []) => false,
     }
@@ -42,7 +45,8 @@ fn the_files_load_and_the_commands_print_what_is_shown() {
             std::os::unix::fs::symlink(repository(folder), scratch.path(folder)).unwrap();
         }
         for block in blocks(&page, "yaml").iter().filter(|block| block.lines().any(|line| line == "version: 1")) {
-            let named = block.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|name| name.ends_with(".yaml"));
+            let named =
+                block.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|name| name.ends_with(".yaml"));
             let file = scratch.file(named.unwrap_or("shown.yaml"), block);
             let is_test = block.lines().any(|line| line == "tests:");
             // A page may show a test failing, but not one that cannot run.
@@ -58,7 +62,8 @@ fn the_files_load_and_the_commands_print_what_is_shown() {
                 let mut shell = Command::new("sh");
                 shell.args(["-c", &script]).current_dir(scratch.path("")).stdin(Stdio::null()).env_clear();
                 let printed = Ran::of(shell.env("PATH", format!("{}:/usr/bin:/bin", programs.display()))).out;
-                let [shown_lines, printed_lines] = [shown, &printed].map(|text| text.trim_end().lines().collect::<Vec<_>>());
+                let [shown_lines, printed_lines] =
+                    [shown, &printed].map(|text| text.trim_end().lines().collect::<Vec<_>>());
                 assert!(matches(&shown_lines, &printed_lines), "{}: `{line}` printed:\n{printed}", path.display());
                 commands += 1;
             }

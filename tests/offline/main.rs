@@ -1,7 +1,8 @@
 //! Tests of the program and the crate that need no server.
 
-mod library;
 mod commands;
 mod docs;
+mod library;
 mod program;
 mod stable;
+mod structure;

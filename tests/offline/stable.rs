@@ -13,7 +13,10 @@ fn assert_snapshot(path: &str, actual: &str) {
     }
     let expected = fs::read_to_string(repository(path)).unwrap();
     let difference = expected.lines().zip(actual.lines()).find(|(expected, actual)| expected != actual);
-    assert!(expected == actual, "{path} is out of date (UPDATE_SNAPSHOTS=1 rewrites it); first difference: {difference:#?}");
+    assert!(
+        expected == actual,
+        "{path} is out of date (UPDATE_SNAPSHOTS=1 rewrites it); first difference: {difference:#?}"
+    );
 }
 
 #[test]
@@ -52,6 +55,7 @@ fn completions_know_the_commands_and_their_flags() {
 fn files_of_format_version_1_load_and_mean_the_same() {
     let tested = kubewake(&["test", "fixtures/format-1"]);
     assert!(tested.ends_with("\n5 passed, 0 failed\n") && !tested.contains("no test fired"), "{tested}");
-    let requests = kubewake(&["replay", "fixtures/format-1/all.rules.yaml", "fixtures/format-1/recording.jsonl", "-o", "json"]);
+    let requests =
+        kubewake(&["replay", "fixtures/format-1/all.rules.yaml", "fixtures/format-1/recording.jsonl", "-o", "json"]);
     assert_eq!(requests, fs::read_to_string(repository("fixtures/format-1/requests.jsonl")).unwrap());
 }
