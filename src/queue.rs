@@ -13,9 +13,17 @@ struct Ticket {
     number: u64,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Queue {
-    line: BTreeMap<Ticket, Request>,
+/// A request with its urgency, which a newer cause never lowers, and what its consumer noted when it first came.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry<N> {
+    pub request: Request,
+    pub catch_up: bool,
+    pub note: N,
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue<N = ()> {
+    line: BTreeMap<Ticket, (Request, N)>,
     /// With the digest of each request's rule and target.
     tickets: HashTable<(u64, Ticket)>,
     issued: u64,
@@ -25,7 +33,23 @@ fn identity(request: &Request) -> u64 {
     digest((request.rule(), &request.target))
 }
 
+impl<N> Default for Queue<N> {
+    fn default() -> Self {
+        Self { line: BTreeMap::new(), tickets: HashTable::new(), issued: 0 }
+    }
+}
+
 impl Queue {
+    pub fn push(&mut self, request: Request) {
+        self.push_entry(Entry { catch_up: request.cause.catch_up, request, note: () });
+    }
+
+    pub fn pop(&mut self) -> Option<Request> {
+        self.pop_entry().map(|entry| entry.request)
+    }
+}
+
+impl<N> Queue<N> {
     pub fn len(&self) -> usize {
         self.line.len()
     }
@@ -35,30 +59,40 @@ impl Queue {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
-        self.line.values()
+        self.line.values().map(|(request, _)| request)
+    }
+
+    /// For each request in turn, whether it waits as catch-up, and its note.
+    pub fn notes(&self) -> impl DoubleEndedIterator<Item = (bool, &N)> {
+        self.line.iter().map(|(ticket, (_, note))| (ticket.catch_up, note))
     }
 
     /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
-    pub fn push(&mut self, request: Request) {
+    pub fn push_entry(&mut self, Entry { request, catch_up, note }: Entry<N>) {
         let hash = identity(&request);
         self.issued += 1;
-        let ticket = Ticket { catch_up: request.cause.catch_up, number: self.issued };
+        let ticket = Ticket { catch_up, number: self.issued };
         let is_same = |(other, ticket): &(u64, Ticket)| {
-            let same = |waiting: &Request| waiting.target == request.target && waiting.rule() == request.rule();
+            let same =
+                |(waiting, _): &(Request, N)| waiting.target == request.target && waiting.rule() == request.rule();
             *other == hash && self.line.get(ticket).is_some_and(same)
         };
         if let Some((_, held)) = self.tickets.find_mut(hash, is_same) {
-            let newer = self.line.remove(held).filter(|waiting| waiting.cause.order > request.cause.order);
+            let merged = match self.line.remove(held) {
+                Some(waiting) if waiting.0.cause.order > request.cause.order => waiting,
+                Some((_, first)) => (request, first),
+                None => (request, note),
+            };
             *held = ticket.min(*held);
-            self.line.insert(*held, newer.unwrap_or(request));
+            self.line.insert(*held, merged);
         } else {
             self.tickets.insert_unique(hash, (hash, ticket), |(hash, _)| *hash);
-            self.line.insert(ticket, request);
+            self.line.insert(ticket, (request, note));
         }
     }
 
-    pub fn pop(&mut self) -> Option<Request> {
-        let (ticket, request) = self.line.pop_first()?;
+    pub fn pop_entry(&mut self) -> Option<Entry<N>> {
+        let (ticket, (request, note)) = self.line.pop_first()?;
         if let Ok(entry) = self.tickets.find_entry(identity(&request), |(_, held)| *held == ticket) {
             entry.remove();
         }
@@ -66,7 +100,7 @@ impl Queue {
             // A catch-up may have been a million requests long.
             self.tickets.shrink_to(64, |(hash, _)| *hash);
         }
-        Some(request)
+        Some(Entry { request, catch_up: ticket.catch_up, note })
     }
 }
 
