@@ -5,9 +5,10 @@ pub(crate) mod file;
 pub(crate) mod load;
 pub(crate) mod plan;
 pub(crate) mod registry;
-mod versions;
+mod same;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use std::sync::Arc;
 

@@ -2,13 +2,16 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
 use kube::Client;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, mpsc, oneshot, watch},
     task::JoinSet,
     time::Instant,
 };
@@ -26,7 +29,7 @@ use crate::{
         text::counted,
     },
     engine::{Core, Feed, Seen, Stamp, output::Output},
-    mapper::step::all_steps,
+    mapper::{step::all_steps, world::WatchId},
     rules::{
         Rule,
         plan::{Plan, PlanOptions, Watch},
@@ -53,6 +56,8 @@ pub(crate) type Deliver = Box<dyn Fn(&mut Vec<Request>) + Send + Sync>;
 /// Dropping it stops its tasks.
 pub(crate) struct Driver {
     shared: Arc<Shared>,
+    /// For each part of each watch, where to ask for a new list and hear that it is whole.
+    relists: Vec<(WatchId, mpsc::UnboundedSender<oneshot::Sender<()>>)>,
     _tasks: JoinSet<()>,
 }
 
@@ -65,8 +70,22 @@ struct Shared {
     work: Notify,
     retries: Notify,
     /// One for each rule.
-    sweeps: Vec<Notify>,
+    sweeps: Vec<Sweeps>,
     ready: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Sweeps {
+    wanted: Notify,
+    /// How many were asked for and are not done.
+    owed: AtomicUsize,
+}
+
+impl Sweeps {
+    fn ask(&self) {
+        self.owed.fetch_add(1, Ordering::Relaxed);
+        self.wanted.notify_one();
+    }
 }
 
 struct Inner {
@@ -99,15 +118,18 @@ impl Driver {
             deliver,
             work: Notify::new(),
             retries: Notify::new(),
-            sweeps: rules.iter().map(|_| Notify::new()).collect(),
+            sweeps: rules.iter().map(|_| Sweeps::default()).collect(),
             ready: watch::Sender::new(false),
         });
 
         let mut tasks = JoinSet::new();
+        let mut relists = Vec::new();
         for (watch, planned) in plan.watches.iter().enumerate() {
             for (part, query) in queries(planned).into_iter().enumerate() {
-                let listener = Feeder { shared: shared.clone(), feed: Feed { watch, part }, started: Instant::now() };
-                tasks.spawn(shared.reflector(query).run(resources.get(&planned.kind).cloned(), listener));
+                let (ask, asked) = mpsc::unbounded_channel();
+                relists.push((watch, ask));
+                let known = resources.get(&planned.kind).cloned();
+                tasks.spawn(shared.clone().feed(Feed { watch, part }, query, known, asked));
             }
         }
         for named in plan.kinds() {
@@ -120,7 +142,7 @@ impl Driver {
         }
         tasks.spawn(shared.clone().map_waiting_firings());
         tasks.spawn(shared.clone().retry_failed_mappers());
-        Ok(Self { shared, _tasks: tasks })
+        Ok(Self { shared, relists, _tasks: tasks })
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -144,7 +166,36 @@ impl Driver {
 
     /// Soon requests every object of the rule's target kinds, from a fresh list.
     pub fn sweep(&self, rule: usize) {
-        self.shared.sweeps[rule].notify_one();
+        self.shared.sweeps[rule].ask();
+    }
+
+    /// Whether a sweep of `rule` is asked for or under way, and would be lost if the driver were dropped.
+    pub fn owes_sweep(&self, rule: usize) -> bool {
+        self.shared.sweeps[rule].owed.load(Ordering::Relaxed) > 0
+    }
+
+    /// Like [`Self::catch_up`], but the requests go to the caller alone. Call it only once the driver is ready.
+    pub fn catch_up_apart(&self, rule: usize) -> Vec<Request> {
+        self.shared.drive(|core, out| {
+            core.catch_up(rule, out);
+            std::mem::take(&mut out.requests)
+        })
+    }
+
+    /// Like [`Self::sweep`], but the requests go to `take` alone.
+    pub async fn sweep_apart(&self, rule: usize, take: impl Fn(Vec<Request>)) {
+        self.shared.sweep(rule, take).await;
+    }
+
+    /// Lists these watches again. When it returns, every change made to them before the call has been observed.
+    pub async fn relist(&self, wanted: impl Fn(WatchId) -> bool) {
+        let ask = |(_, relist): &(WatchId, mpsc::UnboundedSender<_>)| {
+            let (done, listed) = oneshot::channel();
+            // The other end lives as long as `self`.
+            drop(relist.send(done));
+            listed
+        };
+        futures::future::join_all(self.relists.iter().filter(|(watch, _)| wanted(*watch)).map(ask)).await;
     }
 
     /// Reads the engine, and the state of each part of each watch.
@@ -230,7 +281,7 @@ impl Shared {
             out.requests.clear();
             out.requests.shrink_to(1024);
         }
-        out.sweeps.drain(..).for_each(|rule| self.sweeps[rule].notify_one());
+        out.sweeps.drain(..).for_each(|rule| self.sweeps[rule].ask());
         if std::mem::take(&mut out.retry_wanted) {
             self.retries.notify_one();
         }
@@ -239,6 +290,25 @@ impl Shared {
 
     fn reflector(&self, query: Query) -> Reflector {
         Reflector { client: self.client.clone(), query, timeouts: self.timeouts }
+    }
+
+    /// Runs one stream, and starts it over from a list when that is asked for.
+    async fn feed(
+        self: Arc<Self>,
+        feed: Feed,
+        query: Query,
+        mut known: Option<Resource>,
+        mut relists: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+    ) {
+        let (started, mut on_listed) = (Instant::now(), None);
+        loop {
+            let listener = Feeder { shared: self.clone(), feed, started, on_listed };
+            on_listed = tokio::select! {
+                biased;
+                () = self.reflector(query.clone()).run(known.take(), listener) => return,
+                Some(done) = relists.recv() => Some(done),
+            };
+        }
     }
 
     async fn map_waiting_firings(self: Arc<Self>) {
@@ -275,23 +345,33 @@ impl Shared {
     }
 
     async fn sweep_on_demand(self: Arc<Self>, rule: usize) {
-        let name = &self.plan.rules[rule].rule.name;
+        let Sweeps { wanted, owed } = &self.sweeps[rule];
         loop {
-            self.sweeps[rule].notified().await;
-            let sweep = async |query: Query| {
-                let mut retrier = Retrier::new(format!("list {query} for the rule {name}"));
-                let reflector = self.reflector(query);
-                while let Err(problem) = self.request_all(&reflector, rule).await {
-                    retrier.failed(problem).await;
-                }
-            };
-            futures::future::join_all(target_queries(&self.plan, rule).into_iter().map(sweep)).await;
+            wanted.notified().await;
+            let asked = owed.load(Ordering::Relaxed);
+            self.sweep(rule, |mut requests| self.drive(|_, out| out.requests.append(&mut requests))).await;
+            owed.fetch_sub(asked, Ordering::Relaxed);
         }
     }
 
-    async fn request_all(&self, reflector: &Reflector, rule: usize) -> Result<(), Problem> {
+    async fn sweep(&self, rule: usize, take: impl Fn(Vec<Request>)) {
+        let name = &self.plan.rules[rule].rule.name;
+        let sweep = async |query: Query| {
+            let mut retrier = Retrier::new(format!("list {query} for the rule {name}"));
+            let reflector = self.reflector(query);
+            loop {
+                match self.request_all(&reflector, rule).await {
+                    Ok(requests) => return take(requests),
+                    Err(problem) => retrier.failed(problem).await,
+                }
+            }
+        };
+        futures::future::join_all(target_queries(&self.plan, rule).into_iter().map(sweep)).await;
+    }
+
+    async fn request_all(&self, reflector: &Reflector, rule: usize) -> Result<Vec<Request>, Problem> {
         let resource = match Discovery::new(&self.client).resolve(&reflector.query.kind).await {
-            Err(Problem::NotInstalled) => return Ok(()),
+            Err(Problem::NotInstalled) => return Ok(Vec::new()),
             found => found?,
         };
         let name = &self.plan.rules[rule].rule.name;
@@ -305,8 +385,7 @@ impl Shared {
         };
         reflector.list(&resource, request).await?;
         tracing::info!(rule = %name, "requesting all of {}: {}", reflector.query, counted(requests.len(), "object"));
-        self.drive(|_, out| out.requests.append(&mut requests));
-        Ok(())
+        Ok(requests)
     }
 
     /// A kind that is only named needs no watch, but its requests must leave out the namespace if it has none.
@@ -326,6 +405,7 @@ struct Feeder {
     shared: Arc<Shared>,
     feed: Feed,
     started: Instant,
+    on_listed: Option<oneshot::Sender<()>>,
 }
 
 impl Listener for Feeder {
@@ -350,6 +430,8 @@ impl Listener for Feeder {
     fn finish_list(&mut self, opened: Stamp) {
         self.shared.drive(|core, out| core.finish_list(self.feed, opened, out));
         self.shared.work.notify_one();
+        // Whoever asked may have stopped waiting.
+        self.on_listed.take().and_then(|done| done.send(()).ok());
     }
 
     fn current(&mut self, as_of: Stamp) {

@@ -1,0 +1,102 @@
+//! Whether two rules do the same, wherever they are written and however their files are laid out.
+
+use super::Rule;
+use crate::{
+    expr::node::{Node, Op},
+    mapper::step::{Action, Step},
+};
+
+impl Rule {
+    /// A change in a predicate or a mapper that the rule names is a change of the rule.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let unfolded = |rule: &Self| {
+            let mut lines = vec![rule.name.to_string(), rule.watched.named.to_string()];
+            describe_expression(&rule.when, &mut lines);
+            describe_chain(&rule.chain, &mut lines);
+            lines
+        };
+        self.name == other.name && self.filter == other.filter && unfolded(self) == unfolded(other)
+    }
+}
+
+fn describe_expression(node: &Node, lines: &mut Vec<String>) {
+    fn describe_named(node: &Node, lines: &mut Vec<String>) {
+        if let Op::Named { body, .. } = &node.op {
+            lines.push(body.to_string());
+        }
+        node.op.children().into_iter().for_each(|child| describe_named(child, lines));
+    }
+    lines.push(node.to_string());
+    describe_named(node, lines);
+}
+
+fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
+    lines.push(format!("{} steps", chain.len()));
+    for Step { action, .. } in chain {
+        let everywhere = matches!(
+            action,
+            Action::ReferencedBy { all_namespaces: true, .. }
+                | Action::Lookup { all_namespaces: true, .. }
+                | Action::SelectedBy { all_namespaces: true, .. }
+        );
+        lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
+        let expressions = match action {
+            Action::ReferencedBy { link, .. } => [&link.from].into_iter().chain(&link.namespace).collect(),
+            _ => action.expressions(),
+        };
+        expressions.into_iter().for_each(|expression| describe_expression(expression, lines));
+        action.chains().iter().for_each(|inner| describe_chain(inner, lines));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rules::load::load_text;
+
+    const RULES: &str = "
+version: 1
+predicates:
+  inner: label('a') == 'x'
+  outer: inner()
+  home: object.data.home
+mappers:
+  pods: [{lookup: {kind: Pod, labels: {app: object.metadata.name}, allNamespaces: false}}]
+rules:
+  - name: r
+    watch: {kind: ConfigMap, labels: tier=1}
+    when: became(outer())
+    map:
+      - union: [[{use: pods}], []]
+      - referencedBy: {kind: Secret, from: object.data.of, namespace: home()}
+";
+
+    fn is_same(from: &str, to: &str) -> bool {
+        assert!(RULES.contains(from), "{from}");
+        let [old, new] = [RULES, &RULES.replace(from, to)].map(|text| load_text("rules", text).unwrap());
+        old[0].does_the_same_as(&new[0])
+    }
+
+    #[test]
+    fn layout_and_unused_names_are_no_change() {
+        assert!(is_same("version: 1", "# A comment.\nversion: 1"));
+        assert!(is_same("== 'x'", "==   \"x\""));
+        assert!(is_same("  outer:", "  unused: 'true'\n  outer:"));
+    }
+
+    #[test]
+    fn every_part_that_bears_on_requests_is_a_change() {
+        for (from, to) in [
+            ("'x'", "'y'"),
+            ("name: r", "name: s"),
+            ("tier=1", "tier=2"),
+            ("kind: ConfigMap", "kind: Service"),
+            ("became", "ceased"),
+            ("{app:", "{part:"),
+            ("allNamespaces: false", "allNamespaces: true"),
+            ("data.home", "data.away"),
+            ("[[{use: pods}], []]", "[[{use: pods}]]"),
+        ] {
+            assert!(!is_same(from, to), "{from} to {to}");
+        }
+    }
+}
