@@ -53,6 +53,8 @@ mod mapper;
 mod queue;
 mod rules;
 mod scenario;
+#[cfg(feature = "cli")]
+mod sidecar;
 mod source;
 mod store;
 mod typed;

@@ -1,14 +1,9 @@
 //! `kubewake run`.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::Args;
-use tokio::sync::Notify;
+use clap::{Args, builder::BoolishValueParser};
+use kube::{Client, core::Selector};
 
 use super::{
     Finish,
@@ -16,22 +11,28 @@ use super::{
     logging::Logging,
 };
 use crate::{
-    queue::Queue,
-    rules::{load::load_paths, plan::PlanOptions},
-    source::driver::{Driver, DriverOptions},
+    base::{error::Result, selector},
+    rules::{Rules, plan::PlanOptions},
+    sidecar::{self, RuleFiles, Sidecar, persist},
+    source::driver::DriverOptions,
 };
 
-/// Run rules on a cluster, and print each request as a line of JSON
+/// Run rules on a cluster, and send each request to the sinks: by default, print it as a line of JSON
 #[derive(Args)]
 pub(super) struct Run {
-    /// A rule file, or a folder of them
+    /// A rule file, or a folder of them; reloaded when it changes and on SIGHUP
     #[arg(env = "KUBEWAKE_RULES")]
     rules: PathBuf,
     #[command(flatten)]
     namespaces: Namespaces,
+    /// Fire rules only for objects with these labels; what mappers read is not narrowed
+    #[arg(short = 'l', long, env = "KUBEWAKE_SELECTOR", value_parser = labels)]
+    selector: Option<Selector>,
     /// Fire no rule for the objects that are there at start-up
-    #[arg(long, env = "KUBEWAKE_NO_CATCH_UP")]
+    #[arg(long, env = "KUBEWAKE_NO_CATCH_UP", value_parser = BoolishValueParser::new())]
     no_catch_up: bool,
+    #[command(flatten)]
+    sidecar: sidecar::Flags,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -45,37 +46,42 @@ impl Run {
         self.logging.start();
         cluster::block_on(async {
             let stop = cluster::stop_signal()?;
-            tokio::select! {
-                finish = self.serve() => finish,
+            let mut sidecar = Sidecar::new(&self.sidecar)?;
+            let finish = tokio::select! {
+                finish = self.serve(&mut sidecar) => finish,
                 () = stop => Ok(ExitCode::SUCCESS),
-            }
+            };
+            sidecar.drain(cluster::stop_signal()?).await;
+            finish
         })
     }
 
-    async fn serve(&self) -> Finish {
-        let rules = load_paths(&[&self.rules])?;
-        let (client, address) = self.connection.client().await?;
-        tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
+    async fn serve(&self, sidecar: &mut Sidecar<'_>) -> Finish {
+        let keep_trying = self.sidecar.keep_trying;
+        let mut files = RuleFiles::new(&self.rules)?;
+        sidecar.serve_health().await?;
+        let rules = persist(keep_trying, async || files.load()).await?;
+        let (client, address) = persist(keep_trying, async || self.connection.client().await).await?;
         let plan = PlanOptions {
             namespaces: self.namespaces.namespaces.clone(),
+            source_labels: self.selector.clone().unwrap_or_default(),
             no_catch_up: self.no_catch_up,
             ..PlanOptions::default()
         };
-        let options = DriverOptions { plan, timeouts: self.timeouts.get(), keep_trying: false };
-        let shared = Arc::new((Mutex::new(Queue::default()), Notify::new()));
-        let filled = shared.clone();
-        let deliver = Box::new(move |requests: &mut Vec<_>| {
-            filled.0.lock().unwrap_or_else(PoisonError::into_inner).extend(requests.drain(..));
-            filled.1.notify_one();
-        });
-        let _driver = Driver::start(client, &rules, options, deliver).await.map_err(cluster::at_server(&address))?;
-        loop {
-            shared.1.notified().await;
-            let mut out = io::BufWriter::new(io::stdout().lock());
-            while let Some(request) = shared.0.lock().unwrap_or_else(PoisonError::into_inner).pop() {
-                super::replay::write_json(&mut out, &request)?;
-            }
-            out.flush()?;
-        }
+        let options = DriverOptions { plan, timeouts: self.timeouts.get(), keep_trying };
+        let vet = async |rules: &Rules| self.vet(&client, rules).await;
+        vet(&rules).await.map_err(cluster::at_server(&address))?;
+        sidecar.serve(client.clone(), (rules, files), options, vet).await.map_err(cluster::at_server(&address))??;
+        Ok(ExitCode::SUCCESS)
     }
+
+    /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
+    async fn vet(&self, client: &Client, rules: &Rules) -> Result<()> {
+        tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
+        Ok(())
+    }
+}
+
+fn labels(text: &str) -> Result<Selector, String> {
+    selector::parse(text).map_err(|error| error.message().to_owned())
 }

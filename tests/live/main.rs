@@ -5,4 +5,5 @@ mod faults;
 mod harness;
 mod run;
 mod servers;
+mod sidecar;
 mod stories;

@@ -1,0 +1,155 @@
+//! Leader election on a Lease, by client-go's protocol.
+//!
+//! Every write is conditional on the version that was read, and expiry is judged on this process's own clock, so two
+//! replicas never both win and their clocks need not agree.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+};
+use serde_json::{Value, json};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until, timeout_at},
+};
+
+use super::{flags::ElectionFlags, hub::Hub, process_id};
+use crate::{
+    base::text::printable,
+    source::problem::{Problem, within},
+};
+
+/// How long giving the Lease up may delay the exit.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(super) struct Elector {
+    leases: Api<Lease>,
+    name: String,
+    /// `namespace/name`, for the log.
+    label: String,
+    identity: String,
+    duration: Duration,
+}
+
+/// The Lease's version when it was last seen to change, and when that was.
+type Sighting = Option<(Option<String>, Instant)>;
+
+impl Elector {
+    pub fn new(client: &Client, flags: &ElectionFlags) -> Self {
+        let namespace = flags.lease_namespace.as_deref().unwrap_or(client.default_namespace());
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kubewake".to_owned());
+        Self {
+            leases: Api::namespaced(client.clone(), namespace),
+            name: flags.lease_name.clone(),
+            label: format!("{}/{}", printable(namespace), flags.lease_name),
+            identity: format!("{host}_{}", process_id()),
+            duration: flags.lease_duration,
+        }
+    }
+
+    /// Competes for the Lease until it is dropped, and tells `hub` whether this replica leads.
+    pub async fn campaign(self, hub: Arc<Hub>) {
+        let (label, mut sighting) = (&self.label, None);
+        let (mut has_waited, mut last_news) = (false, String::new());
+        let mut leads_until: Option<Instant> = None;
+        let mut catching_up = JoinSet::new();
+        loop {
+            let asked = Instant::now();
+            // A leader that cannot renew stops well before a standby may start.
+            let term = asked + self.duration * 2 / 3;
+            let answer = timeout_at(leads_until.unwrap_or(term), self.claim(&mut sighting)).await;
+            let news = match answer.unwrap_or_else(|_| Err(Problem::Broken("no answer in time".to_owned()))) {
+                Ok(None) => {
+                    if leads_until.replace(term).is_none() {
+                        tracing::info!(identity = %printable(&self.identity), "leading: this replica holds the Lease {label}");
+                        catching_up.shutdown().await;
+                        catching_up.spawn(hub.lead(has_waited));
+                    }
+                    String::new()
+                }
+                Ok(Some(holder)) => {
+                    leads_until = None;
+                    let news = format!("standing by: {} holds the Lease {label}", printable(&holder));
+                    if news != last_news {
+                        tracing::info!("{news}");
+                    }
+                    news
+                }
+                Err(problem) => {
+                    let news = format!("cannot get or renew the Lease {label}: {problem}; retrying");
+                    // A conflict means that another replica was faster, and the next round names it.
+                    if news != last_news && problem.code() != Some(409) {
+                        tracing::warn!("{news}");
+                    }
+                    news
+                }
+            };
+            last_news = news;
+            leads_until = leads_until.filter(|until| *until > Instant::now());
+            if leads_until.is_none() {
+                if hub.is_leading() {
+                    tracing::warn!("no longer leading: the Lease {label} was not renewed");
+                    hub.stand_by();
+                }
+                has_waited = true;
+            }
+            let next_round = asked + self.duration / 5;
+            sleep_until(leads_until.map_or(next_round, |until| until.min(next_round))).await;
+        }
+    }
+
+    /// Takes or renews the Lease, or else gives its holder.
+    async fn claim(&self, sighting: &mut Sighting) -> Result<Option<String>, Problem> {
+        let lease = match self.leases.get_opt(&self.name).await? {
+            Some(lease) => lease,
+            None => {
+                let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+                self.leases.create(&PostParams::default(), &Lease { metadata, spec: None }).await?
+            }
+        };
+        let version = &lease.metadata.resource_version;
+        sighting.take_if(|(seen, _)| seen != version);
+        let (_, unchanged_since) = sighting.get_or_insert_with(|| (version.clone(), Instant::now()));
+        let held = lease.spec.clone().unwrap_or_default();
+        let holder = held.holder_identity.unwrap_or_default();
+        let promised = held.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
+        let is_free = holder.is_empty() || unchanged_since.elapsed() >= promised.unwrap_or(self.duration);
+        if holder != self.identity && !is_free {
+            return Ok(Some(holder));
+        }
+        let now = MicroTime(Timestamp::now());
+        let is_new = holder != self.identity;
+        let spec = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.duration.as_secs(),
+            "renewTime": now,
+            "acquireTime": held.acquire_time.as_ref().filter(|_| !is_new).unwrap_or(&now),
+            "leaseTransitions": held.lease_transitions.map_or(0, |count| count.saturating_add(is_new.into())),
+        });
+        self.amend(&lease, spec).await.map(|()| None)
+    }
+
+    /// Fails with a conflict if the Lease is no longer as it was read.
+    async fn amend(&self, read: &Lease, spec: Value) -> Result<(), Problem> {
+        let patch =
+            Patch::Merge(json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec}));
+        self.leases.patch(&self.name, &PatchParams::default(), &patch).await?;
+        Ok(())
+    }
+
+    /// Lets a standby take over without waiting for the Lease to expire.
+    pub async fn release(&self) {
+        let release = async {
+            let lease = self.leases.get(&self.name).await?;
+            let is_ours = lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity));
+            if is_ours { self.amend(&lease, json!({"holderIdentity": null})).await } else { Ok(()) }
+        };
+        if let Err(problem) = within(RELEASE_TIMEOUT, release).await {
+            tracing::warn!("cannot give up the Lease {}, so it must expire: {problem}", self.label);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The rule files, and noticing that they have changed.
+//!
+//! Their contents are polled, which sees an edit, a rename and a ConfigMap's swap of symlinks alike.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::time::sleep;
+
+use crate::{
+    base::{
+        error::Result,
+        yaml::{self, MAX_FILE_BYTES},
+    },
+    rules::{Rules, load::load_paths},
+    value::digest,
+};
+
+const POLL: Duration = Duration::from_secs(1);
+/// A file that is being written may be valid without being whole, so a change must last this long.
+const SETTLE: Duration = Duration::from_millis(200);
+
+pub(crate) struct RuleFiles {
+    path: PathBuf,
+    /// Of the contents that were last loaded.
+    loaded: u64,
+    #[cfg(unix)]
+    hangups: tokio::signal::unix::Signal,
+}
+
+impl RuleFiles {
+    /// From now on SIGHUP no longer ends the process.
+    pub fn new(path: &Path) -> Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            loaded: 0,
+            #[cfg(unix)]
+            hangups: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())
+                .map_err(|cause| crate::Error::new(format!("cannot listen for signals: {cause}")))?,
+        })
+    }
+
+    pub fn load(&mut self) -> Result<Rules> {
+        // Before the load, so that an edit during it is noticed.
+        self.loaded = contents(&self.path);
+        load_paths(&[&self.path])
+    }
+
+    /// Waits for SIGHUP, or for contents other than those last loaded.
+    pub(super) async fn changed(&mut self) {
+        let (path, loaded) = (&self.path, self.loaded);
+        // A pipe can be read only once.
+        if path.exists() && !path.is_file() && !path.is_dir() {
+            return std::future::pending().await;
+        }
+        let edited = async {
+            let mut last = loaded;
+            loop {
+                sleep(if last == loaded { POLL } else { SETTLE }).await;
+                if std::mem::replace(&mut last, contents(path)) == last && last != loaded {
+                    break;
+                }
+            }
+        };
+        #[cfg(unix)]
+        tokio::select! {
+            () = edited => {}
+            _ = self.hangups.recv() => {}
+        }
+        #[cfg(not(unix))]
+        edited.await;
+    }
+}
+
+/// A digest of what can be read. What cannot is for the load to report.
+fn contents(path: &Path) -> u64 {
+    let files = yaml::files_under(path, yaml::is_yaml_name).unwrap_or_default();
+    let read = |file: &PathBuf| yaml::read_file(file, MAX_FILE_BYTES).ok().map(|source| digest(&source.text));
+    digest(files.iter().filter(|file| file.is_file()).map(|file| (file, read(file))).collect::<Vec<_>>())
+}

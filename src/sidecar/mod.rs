@@ -1,0 +1,233 @@
+//! `kubewake run`: the engine between a cluster and sinks, as a process that runs for months.
+//!
+//! A driver gives its requests to the `hub`, which copies them into a `lane` for each sink and subscriber. A lane's
+//! `schedule` merges, paces and retries them. `docs/sidecar.md` is the manual.
+
+mod election;
+mod files;
+mod flags;
+mod health;
+mod history;
+mod hub;
+mod lane;
+mod listen;
+mod metrics;
+mod pace;
+mod reload;
+mod schedule;
+mod sinks;
+
+use std::{
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures::future::{BoxFuture, OptionFuture, join_all};
+use kube::Client;
+use tokio::{
+    sync::{oneshot, watch},
+    task::{JoinHandle, JoinSet},
+    time::{MissedTickBehavior, interval},
+};
+
+use self::{
+    election::Elector,
+    hub::Hub,
+    lane::Lane,
+    reload::Reloader,
+    schedule::Outcome,
+    sinks::{annotate::Annotator, webhook::Webhook},
+};
+pub(crate) use self::{
+    files::RuleFiles,
+    flags::{Flags, Sink},
+};
+use crate::{
+    base::{
+        error::{Error, Result},
+        request::Request,
+        text::{counted, printable},
+    },
+    rules::Rules,
+    source::{driver::DriverOptions, problem::delays},
+    value::digest,
+};
+
+pub(crate) struct Sidecar<'a> {
+    flags: &'a Flags,
+    hub: Arc<Hub>,
+    /// They outlive [`Self::serve`], to send what is left.
+    tasks: JoinSet<()>,
+    stream: Option<JoinHandle<()>>,
+    closing: watch::Sender<bool>,
+    election: Option<(Elector, JoinHandle<()>)>,
+}
+
+impl<'a> Sidecar<'a> {
+    pub fn new(flags: &'a Flags) -> Result<Self> {
+        flags.sinks.check()?;
+        let hub = Arc::new(Hub::default());
+        if flags.election.leader_elect {
+            hub.stand_by();
+        }
+        Ok(Self { flags, hub, tasks: JoinSet::new(), stream: None, closing: watch::Sender::new(false), election: None })
+    }
+
+    /// Comes first, so that a process that keeps trying can be seen to live.
+    pub async fn serve_health(&mut self) -> Result<()> {
+        if let Some(address) = &self.flags.http_listen {
+            let bind = async || {
+                address.bind("health and metrics", health::routes(self.hub.clone()), std::future::pending()).await
+            };
+            let server = persist(self.flags.keep_trying, bind).await?;
+            self.tasks.spawn(server);
+        }
+        Ok(())
+    }
+
+    /// Runs `rules`, and then whatever `files` come to hold and `vet` accepts. It ends only if standard output fails.
+    pub async fn serve(
+        &mut self,
+        client: Client,
+        (rules, files): (Rules, RuleFiles),
+        mut options: DriverOptions,
+        vet: impl AsyncFn(&Rules) -> Result<()>,
+    ) -> Result<io::Result<()>> {
+        let Flags { sinks, pace, election, .. } = self.flags;
+        let output_failure = self.open_sinks(&client).await?;
+        let stream = self.bind_stream().await?;
+
+        options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation.clone());
+        let reloader = Reloader { hub: self.hub.clone(), client: client.clone(), options: options.clone() };
+        let running = reloader.start(&rules, options).await?;
+        drop(rules);
+        self.hub.driver.send_replace(Some(running.driver.clone()));
+        self.stream = stream.map(tokio::spawn);
+        if election.leader_elect {
+            let elector = Elector::new(&client, election);
+            self.election = Some((elector.clone(), tokio::spawn(elector.campaign(self.hub.clone()))));
+        }
+        if !pace.resync.is_zero() {
+            self.tasks.spawn(resync(self.hub.clone(), pace.resync));
+        }
+        tokio::select! {
+            () = reloader.follow(running, files, vet) => Ok(Ok(())),
+            Some(Ok(error)) = OptionFuture::from(output_failure) => Ok(Err(error)),
+        }
+    }
+
+    async fn open_sinks(&mut self, client: &Client) -> Result<Option<oneshot::Receiver<io::Error>>> {
+        let Flags { sinks, pace, keep_trying, .. } = self.flags;
+        let hub = self.hub.clone();
+        let open =
+            |sink| sinks.has(sink).then(|| Lane::new(pace.policy(sink))).inspect(|lane| hub.add_lane(lane.clone()));
+        if let Some(lane) = open(Sink::Annotate) {
+            let annotator = Annotator::new(client.clone(), sinks.annotation.clone(), hub.clone());
+            if sinks.dry_run {
+                self.tasks.spawn(rehearse(lane, format!("set {} on", sinks.annotation)));
+            } else {
+                self.tasks.spawn(async move { lane.pump(|request| annotator.send(request)).await });
+            }
+        }
+        if let Some(lane) = open(Sink::Webhook) {
+            let webhook = persist(*keep_trying, async || Webhook::new(sinks)).await?;
+            if sinks.dry_run {
+                self.tasks.spawn(rehearse(lane, "post a request for".to_owned()));
+            } else {
+                self.tasks.spawn(async move { lane.pump(|request| webhook.send(request)).await });
+            }
+        }
+        open(Sink::Stdout).map(sinks::stdout::start).transpose()
+    }
+
+    async fn bind_stream(&self) -> Result<Option<BoxFuture<'static, ()>>> {
+        let Flags { sinks, pace, keep_trying, .. } = self.flags;
+        if !sinks.has(Sink::Stream) {
+            return Ok(None);
+        }
+        self.hub.keep_history();
+        let policy = pace.policy(Sink::Stream);
+        let bind = async || sinks::stream::bind(sinks, policy, self.hub.clone(), self.closing.subscribe()).await;
+        persist(*keep_trying, bind).await.map(Some)
+    }
+
+    /// Stops watching, sends what is queued until the deadline or until `hurry` ends, and gives up the Lease.
+    pub async fn drain(mut self, hurry: impl Future<Output = ()>) {
+        self.hub.driver.send_replace(None);
+        let lanes = self.hub.lanes();
+        let owed = || lanes.iter().map(|lane| lane.tally().depth).sum::<usize>();
+        let drain = async {
+            join_all(lanes.iter().map(|lane| lane.drained())).await;
+            self.closing.send_replace(true);
+            OptionFuture::from(self.stream.take()).await;
+        };
+        let has_drained = tokio::select! {
+            biased;
+            () = drain => true,
+            () = tokio::time::sleep(self.flags.pace.drain_timeout) => false,
+            () = hurry => false,
+        };
+        if !has_drained && owed() > 0 {
+            tracing::warn!("stopping with {} unsent; the next start or leader catches up", counted(owed(), "request"));
+        }
+        if let Some((elector, campaign)) = self.election {
+            campaign.abort();
+            if self.hub.is_leading() {
+                self.hub.stand_by();
+                elector.release().await;
+            }
+        }
+    }
+}
+
+async fn resync(hub: Arc<Hub>, period: Duration) {
+    let mut ticks = interval(period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        let Some(driver) = hub.current_driver() else { return };
+        (0..driver.plan().rules.len()).for_each(|rule| driver.sweep(rule));
+    }
+}
+
+/// Stands in for a sink under `--dry-run`.
+async fn rehearse(lane: Arc<Lane>, action: String) {
+    let log = |request: Request| {
+        tracing::info!(rule = request.rule(), cause = %request.cause.object, "dry run: would {action} {}", request.target);
+        std::future::ready(Outcome::Sent)
+    };
+    lane.pump(log).await;
+}
+
+/// Gives what `attempt` gives. With `keep_trying`, an error is logged and the attempt is made again.
+pub(crate) async fn persist<T>(keep_trying: bool, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let (mut delays, mut last_error) = (delays(), None);
+    loop {
+        match attempt().await {
+            Err(error) if keep_trying => {
+                if last_error.replace(error.to_string()) != last_error {
+                    report("cannot start yet, and will keep trying", &error);
+                }
+                tokio::time::sleep(delays.next().unwrap_or_default().min(Duration::from_secs(5))).await;
+            }
+            done => return done,
+        }
+    }
+}
+
+/// Logs an error on one line.
+fn report(consequence: &str, error: &Error) {
+    let place = error.place().map(|place| format!("{place}: ")).unwrap_or_default();
+    let helps: String = error.helps().iter().map(|help| format!("; {help}")).collect();
+    tracing::error!("{consequence}: {place}{}{}", printable(error.message()), printable(&helps));
+}
+
+/// Random, and the same for as long as the process lives.
+fn process_id() -> String {
+    format!("{:016x}", digest("process"))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

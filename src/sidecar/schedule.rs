@@ -1,0 +1,348 @@
+//! Which request a sink gets next, and when. It is synchronous, and the time is passed in.
+//!
+//! A rule's request for a target waits in one place: in a line, or with its target while that is in flight, backing
+//! off or over its rate.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use hashbrown::HashMap;
+use smol_str::SmolStr;
+
+use super::pace::{Bucket, Herald, Policy};
+use crate::{
+    base::{kind::ObjectKey, request::Request, text::counted},
+    queue::{Entry, Queue},
+    source::problem::delays,
+};
+
+/// How many requests a sink that may fail has in flight. Targets that have failed get half, since they may hang again.
+const IN_FLIGHT: usize = 32;
+const TARGET_BURST: f64 = 5.0;
+
+/// A request, with the time at which it began to wait.
+pub(super) type Job = Entry<Instant>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Sent,
+    /// There is no such object, so there is nobody to wake.
+    Gone,
+    Failed(String),
+    /// It failed, and the sink asks for nothing more for this long.
+    Busy(String, Duration),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub sent: u64,
+    pub gone: u64,
+    pub retries: u64,
+    /// Requests that waited for their target's rate.
+    pub slowed: u64,
+    /// Requests that are owed now, repeats included.
+    pub depth: usize,
+    /// How long the oldest of them has been due.
+    pub age: Duration,
+}
+
+pub(super) struct Schedule {
+    policy: Policy,
+    fresh: Queue<Instant>,
+    /// For targets whose last try failed.
+    again: Queue<Instant>,
+    retries_have_the_turn: bool,
+    targets: HashMap<ObjectKey, Target>,
+    timers: BTreeSet<(Instant, ObjectKey)>,
+    overall: Bucket,
+    catching_up: Bucket,
+    herald: Herald,
+    quiet_until: Instant,
+    in_flight: usize,
+    retries_in_flight: usize,
+    tally: Tally,
+    recent_failures: u64,
+}
+
+/// Kept only while there is something to remember.
+struct Target {
+    /// Since when the request in flight has waited.
+    in_flight: Option<Instant>,
+    /// At most one for each rule.
+    held: Vec<Job>,
+    /// Each with the time at which it is due.
+    repeats: Vec<Job>,
+    /// The rules whose waiting request is a repeat already.
+    repeating: Vec<SmolStr>,
+    failures: usize,
+    retry_at: Instant,
+    bucket: Bucket,
+    slowed: u64,
+    timer: Option<Instant>,
+}
+
+impl Target {
+    fn hold(&mut self, job: Job) {
+        let Some(held) = self.held.iter_mut().find(|held| held.request.rule() == job.request.rule()) else {
+            self.held.reserve_exact(1);
+            return self.held.push(job);
+        };
+        (held.catch_up, held.note) = (held.catch_up && job.catch_up, held.note.min(job.note));
+        if job.request.cause.order > held.request.cause.order {
+            held.request = job.request;
+        }
+    }
+
+    fn free_at(&self, now: Instant) -> Instant {
+        self.retry_at.max(now + self.bucket.wait(now))
+    }
+
+    /// Says whether the waiting request of `rule` was a repeat.
+    fn stop_repeating(&mut self, rule: &str) -> bool {
+        self.repeats.retain(|repeat| repeat.request.rule() != rule);
+        self.repeating.extract_if(.., |repeating| repeating == rule).count() > 0
+    }
+}
+
+impl Schedule {
+    pub fn new(policy: Policy, now: Instant) -> Self {
+        Self {
+            policy,
+            fresh: Queue::default(),
+            again: Queue::default(),
+            retries_have_the_turn: false,
+            targets: HashMap::new(),
+            timers: BTreeSet::new(),
+            overall: Bucket::new(policy.rate, policy.rate.unwrap_or_default(), now),
+            catching_up: Bucket::new(policy.catch_up_rate, policy.catch_up_rate.unwrap_or_default() / 10.0, now),
+            herald: Herald::default(),
+            quiet_until: now,
+            in_flight: 0,
+            retries_in_flight: 0,
+            tally: Tally::default(),
+            recent_failures: 0,
+        }
+    }
+
+    pub fn push(&mut self, request: Request, now: Instant) {
+        let job = Job { catch_up: request.cause.catch_up, request, note: now };
+        if job.catch_up && self.policy.catch_up_rate.is_some() {
+            self.herald.arrived(now);
+        }
+        let Some(target) = self.targets.get_mut(&job.request.target) else { return self.fresh.push_entry(job) };
+        // This one gets a repeat of its own.
+        target.stop_repeating(job.request.rule());
+        if target.in_flight.is_some() || !target.held.is_empty() {
+            target.hold(job);
+        } else if target.failures > 0 {
+            self.again.push_entry(job);
+        } else {
+            self.fresh.push_entry(job);
+        }
+    }
+
+    /// The request to send now, of which [`Self::finish`] must be told. If there is none, see [`Self::wake_at`].
+    pub fn next(&mut self, now: Instant) -> Option<Job> {
+        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            self.settle(&key, now);
+        }
+        self.announce_catch_up(now);
+        loop {
+            let job = self.pop(now)?;
+            let Some(job) = self.admit(job, now) else { continue };
+            self.overall.spend(now);
+            if job.catch_up {
+                self.catching_up.spend(now);
+            }
+            self.in_flight += 1;
+            return Some(job);
+        }
+    }
+
+    /// When [`Self::next`] may have something, if nothing is pushed or finished before.
+    pub fn wake_at(&self, now: Instant) -> Option<Instant> {
+        let timer = self.timers.first().map(|(due, _)| *due);
+        [timer, self.herald.due_at(), self.opens_at(false, now), self.opens_at(true, now)].into_iter().flatten().min()
+    }
+
+    /// When the head of a line may go. `None` if only something other than a rate is in its way.
+    fn opens_at(&self, retries: bool, now: Instant) -> Option<Instant> {
+        let (catch_up, _) = if retries { &self.again } else { &self.fresh }.notes().next()?;
+        let is_full = self.in_flight >= IN_FLIGHT || retries && self.retries_in_flight >= IN_FLIGHT / 2;
+        if self.policy.may_fail && is_full || catch_up && self.herald.holds_back() {
+            return None;
+        }
+        let wait = self.overall.wait(now).max(if catch_up { self.catching_up.wait(now) } else { Duration::ZERO });
+        Some(self.quiet_until.max(now + wait))
+    }
+
+    /// Live first tries go first. Retries and catch-up take turns, so that neither starves the other.
+    fn pop(&mut self, now: Instant) -> Option<Job> {
+        let is_open = |retries| self.opens_at(retries, now).is_some_and(|opens| opens <= now);
+        let is_live = self.fresh.notes().next().is_some_and(|(catch_up, _)| !catch_up);
+        let retries = match (is_open(false), is_open(true)) {
+            (false, false) => return None,
+            (true, true) if !is_live => {
+                self.retries_have_the_turn ^= true;
+                self.retries_have_the_turn
+            }
+            (fresh, _) => !fresh,
+        };
+        if retries { self.again.pop_entry() } else { self.fresh.pop_entry() }
+    }
+
+    /// Gives the job back, unless it must wait for its target.
+    fn admit(&mut self, job: Job, now: Instant) -> Option<Job> {
+        let Policy { sink, may_fail, target_rate, repeat_after, .. } = self.policy;
+        if !may_fail && target_rate.is_none() && repeat_after.is_none() {
+            return Some(job);
+        }
+        let key = job.request.target.clone();
+        let target = self.targets.entry(key.clone()).or_insert_with(|| Target {
+            in_flight: None,
+            held: Vec::new(),
+            repeats: Vec::new(),
+            repeating: Vec::new(),
+            failures: 0,
+            retry_at: now,
+            bucket: Bucket::new(target_rate, TARGET_BURST, now),
+            slowed: 0,
+            timer: None,
+        });
+        if target.in_flight.is_some() || target.free_at(now) > now {
+            target.hold(job);
+            self.settle(&key, now);
+            return None;
+        }
+        target.in_flight = Some(job.note);
+        self.retries_in_flight += usize::from(target.failures > 0);
+        target.bucket.spend(now);
+        if target.failures == 0 && !target.bucket.wait(now).is_zero() {
+            self.tally.slowed += 1;
+            target.slowed += 1;
+            if target.slowed.is_power_of_two() {
+                let cause = &job.request.cause;
+                tracing::warn!(sink, rule = %cause.rule, cause = %cause.object, times = target.slowed, "{key} is requested as fast as --target-rate allows; if its controller answers with a change that fires the rule, that is a loop");
+            }
+        }
+        Some(job)
+    }
+
+    pub fn finish(&mut self, mut job: Job, outcome: Outcome, now: Instant) {
+        self.in_flight -= 1;
+        self.count(&job.request, &outcome, now);
+        let Some(target) = self.targets.get_mut(&job.request.target) else { return };
+        let key = job.request.target.clone();
+        target.in_flight = None;
+        self.retries_in_flight -= usize::from(target.failures > 0);
+        if matches!(outcome, Outcome::Failed(_) | Outcome::Busy(..)) {
+            target.retry_at = now + delays().nth(target.failures.min(16)).unwrap_or_default();
+            target.failures += 1;
+            target.hold(job);
+        } else {
+            target.failures = 0;
+            let was_repeat = target.stop_repeating(job.request.rule());
+            let has_successor = target.held.iter().any(|held| held.request.rule() == job.request.rule());
+            if let Some(delay) = self.policy.repeat_after
+                && outcome == Outcome::Sent
+                && !was_repeat
+                && !has_successor
+            {
+                job.note = now + delay;
+                target.repeats.reserve_exact(1);
+                target.repeats.push(job);
+            }
+        }
+        self.settle(&key, now);
+    }
+
+    /// Logs the 1st, 2nd, 4th, 8th... failure, since a sink that is down fails on every request.
+    fn count(&mut self, request: &Request, outcome: &Outcome, now: Instant) {
+        let (sink, target) = (self.policy.sink, &request.target);
+        if let Outcome::Busy(_, pause) = outcome {
+            self.quiet_until = self.quiet_until.max(now + *pause);
+        }
+        match outcome {
+            Outcome::Sent => self.tally.sent += 1,
+            Outcome::Gone => {
+                self.tally.gone += 1;
+                tracing::debug!(sink, rule = request.rule(), "{target} does not exist, so its request is dropped");
+            }
+            Outcome::Failed(cause) | Outcome::Busy(cause, _) => {
+                self.tally.retries += 1;
+                self.recent_failures += 1;
+                if self.recent_failures.is_power_of_two() {
+                    let failures = self.recent_failures;
+                    tracing::warn!(sink, failures, "cannot deliver the request for {target}: {cause}; retrying");
+                }
+            }
+        }
+    }
+
+    /// Puts in line what a target has that is due, and then sets its timer or forgets it.
+    fn settle(&mut self, key: &ObjectKey, now: Instant) {
+        let Some(target) = self.targets.get_mut(key) else { return };
+        if let Some(timer) = target.timer.take() {
+            self.timers.remove(&(timer, key.clone()));
+        }
+        if target.in_flight.is_some() {
+            return;
+        }
+        for repeat in target.repeats.extract_if(.., |repeat| repeat.note <= now).collect::<Vec<_>>() {
+            target.repeating.push(repeat.request.cause.rule.clone());
+            target.hold(repeat);
+        }
+        let free_at = target.free_at(now);
+        if free_at <= now {
+            let line = if target.failures > 0 { &mut self.again } else { &mut self.fresh };
+            std::mem::take(&mut target.held).into_iter().for_each(|job| line.push_entry(job));
+        }
+        let due = target.repeats.iter().map(|repeat| repeat.note).chain(target.held.first().map(|_| free_at));
+        target.timer = due.min().or(Some(target.bucket.full_at).filter(|full_at| *full_at > now));
+        if let Some(timer) = target.timer {
+            self.timers.insert((timer, key.clone()));
+        } else if target.failures == 0 && target.repeating.is_empty() {
+            self.targets.remove(key);
+            if self.targets.is_empty() {
+                self.targets.shrink_to(64);
+                self.recent_failures = 0;
+            }
+        }
+    }
+
+    fn announce_catch_up(&mut self, now: Instant) {
+        let Some(rate) = self.policy.catch_up_rate else { return };
+        let mut waiting = [&self.fresh, &self.again]
+            .into_iter()
+            .flat_map(|line| line.notes().rev().take_while(|(catch_up, _)| *catch_up))
+            .peekable();
+        if waiting.peek().is_none() {
+            self.herald.all_sent();
+        } else if self.herald.due_at().is_some_and(|due| due <= now) {
+            let count = waiting.count();
+            let time = humantime::format_duration(Duration::from_secs((count as f64 / rate).ceil() as u64));
+            let size = counted(count, "request");
+            tracing::info!(sink = self.policy.sink, "catching up: {size} at {rate} a second, which takes {time}");
+            self.herald.announced();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let is_done = |target: &Target| target.held.is_empty() && target.repeats.is_empty();
+        self.in_flight == 0 && self.fresh.is_empty() && self.again.is_empty() && self.targets.values().all(is_done)
+    }
+
+    pub fn tally(&self, now: Instant) -> Tally {
+        let with_targets = || self.targets.values().flat_map(|target| target.held.iter().chain(&target.repeats));
+        let in_lines = self.fresh.notes().chain(self.again.notes()).map(|(_, since)| *since);
+        let in_flight = self.targets.values().filter_map(|target| target.in_flight);
+        let oldest = in_lines.chain(with_targets().map(|job| job.note)).chain(in_flight).min();
+        Tally {
+            depth: self.in_flight + self.fresh.len() + self.again.len() + with_targets().count(),
+            age: oldest.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)),
+            ..self.tally
+        }
+    }
+}

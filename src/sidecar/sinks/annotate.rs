@@ -1,0 +1,102 @@
+//! Sets an annotation on the target, which any controller that watches it sees as an update.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
+
+use kube::{
+    Client,
+    api::{Patch, PatchParams},
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use smol_str::SmolStr;
+
+use crate::{
+    base::{
+        kind::{GroupKind, KindRef, ObjectKey},
+        request::Request,
+        selector::is_dns_name,
+    },
+    sidecar::{hub::Hub, lock, schedule::Outcome},
+    source::{
+        discovery::{Discovery, Resource},
+        problem::{Problem, within},
+    },
+};
+
+/// An admission webhook may take 30 s.
+const TIMEOUT: Duration = Duration::from_secs(35);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+pub(in crate::sidecar) struct Annotator {
+    client: Client,
+    key: SmolStr,
+    hub: Arc<Hub>,
+    /// Held while discovery is asked, so that a burst of requests asks once.
+    resources: tokio::sync::Mutex<HashMap<GroupKind, Resource>>,
+    last_value: Mutex<SystemTime>,
+}
+
+impl Annotator {
+    pub fn new(client: Client, key: SmolStr, hub: Arc<Hub>) -> Self {
+        Self { client, key, hub, resources: Default::default(), last_value: Mutex::new(SystemTime::UNIX_EPOCH) }
+    }
+
+    pub async fn send(&self, request: Request) -> Outcome {
+        match within(TIMEOUT, self.patch(&request.target)).await {
+            Ok(outcome) => outcome,
+            Err(Problem::NotInstalled) => Outcome::Gone,
+            Err(problem) => Outcome::Failed(problem.to_string()),
+        }
+    }
+
+    async fn patch(&self, target: &ObjectKey) -> Result<Outcome, Problem> {
+        let resource = self.resource(&target.kind).await?;
+        // A name comes from a field of some object, so it may be any text. These can name nothing.
+        let has_no_place = resource.namespaced && !is_dns_name(&target.namespace);
+        if has_no_place || matches!(target.name(), "" | "." | "..") || target.name.contains(['/', '%']) {
+            return Ok(Outcome::Gone);
+        }
+        let name = utf8_percent_encode(&target.name, ESCAPED).to_string();
+        let params = PatchParams { field_manager: Some("kubewake".to_owned()), ..PatchParams::default() };
+        // Unlike an apply, a merge patch creates nothing. Only metadata comes back, so no Secret's data does.
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {self.key.as_str(): self.fresh_value()}}}));
+        let request =
+            kube::core::Request::new(resource.path(target.namespace())).patch_metadata(&name, &params, &patch);
+        match self.client.request_text(request.map_err(|error| Problem::Broken(error.to_string()))?).await {
+            Ok(_) => Ok(Outcome::Sent),
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) {
+                    return Ok(Outcome::Gone);
+                }
+                // It is the path that the server does not know, as when a version is no longer served.
+                self.resources.lock().await.remove(&target.kind);
+                Err(kube::Error::Api(status).into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// In the version that the rules name, if they do.
+    async fn resource(&self, kind: &GroupKind) -> Result<Resource, Problem> {
+        let mut resources = self.resources.lock().await;
+        if let Some(known) = resources.get(kind) {
+            return Ok(known.clone());
+        }
+        let named = self.hub.current_driver().map(|driver| driver.plan().kinds()).unwrap_or_default();
+        let version = named.into_iter().filter(|named| named.kind == *kind).find_map(|named| named.version);
+        let resource = Discovery::new(&self.client).resolve(&KindRef { kind: kind.clone(), version }).await?;
+        resources.insert(kind.clone(), resource.clone());
+        Ok(resource)
+    }
+
+    /// The time, made to differ from every earlier value: a patch that changes nothing wakes nobody.
+    fn fresh_value(&self) -> String {
+        let mut last = lock(&self.last_value);
+        *last = SystemTime::now().max(*last + Duration::from_micros(1));
+        humantime::format_rfc3339_micros(*last).to_string()
+    }
+}

@@ -1,0 +1,34 @@
+//! Prints requests. A thread does the writing, since a reader that stalls must not stall the watches.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    base::error::{Error, Result},
+    sidecar::{
+        lane::{Lane, json_lines},
+        schedule::Outcome,
+    },
+};
+
+/// Gives the error that ends the writing.
+pub(in crate::sidecar) fn start(lane: Arc<Lane>) -> Result<oneshot::Receiver<io::Error>> {
+    let (report, failure) = oneshot::channel();
+    let write = move || {
+        let error = loop {
+            let jobs = lane.next_batch_blocking();
+            if let Err(error) = io::stdout().write_all(&json_lines(&jobs)) {
+                break error;
+            }
+            lane.finish(jobs, &Outcome::Sent);
+        };
+        lane.abandon();
+        drop(report.send(error));
+    };
+    let thread = std::thread::Builder::new().name("stdout".to_owned()).spawn(write);
+    thread.map(|_| failure).map_err(|cause| Error::new(format!("cannot start a thread: {cause}")))
+}

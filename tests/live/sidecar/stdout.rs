@@ -1,0 +1,68 @@
+//! The default sink, with readers that misbehave.
+
+use std::{fs::File, io::PipeReader};
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::harness::{Process, free_port};
+
+/// Starts a run whose standard output is a pipe that nobody reads.
+async fn run_into_pipe(env: &Env, args: &[&str]) -> (Process, PipeReader, impl Fn() -> String + use<>) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let log = env.dir().join("piped.log");
+    let process =
+        Process::spawn(command(env, &env.rules(FAN_OUT), args).stdout(writer).stderr(File::create(&log).unwrap()));
+    let read_log = move || std::fs::read_to_string(&log).unwrap();
+    eventually("ready", async || read_log().contains("ready").then_some(()).ok_or_else(&read_log)).await;
+    (process, reader, read_log)
+}
+
+async fn exit_code(process: &mut Process) -> Option<i32> {
+    eventually("the end", async || process.exited().ok_or_else(String::new)).await.code()
+}
+
+/// Wakes each Secret in a list.
+pub const FAN_OUT: &str = "
+version: 1
+rules:
+  - name: fan
+    watch: ConfigMap
+    map: [{ref: {kind: Secret, from: 'object.data.secret.split(\",\")'}}]
+";
+
+pub fn fan(count: usize) -> Value {
+    referrer("fan", &(0..count).map(|number| format!("s{number}")).collect::<Vec<_>>().join(","))
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_stalled_reader_stops_neither_the_watches_nor_sigterm() {
+    let env = Env::shared().await;
+    let health = Health(format!("127.0.0.1:{}", free_port()));
+    let (mut process, _reader, log) = run_into_pipe(&env, &["--http-listen", &health.0, "--drain-timeout", "1s"]).await;
+
+    let source = env.create(fan(8000)).await;
+    for _ in 0..4 {
+        env.patch(&source, touch()).await;
+    }
+    health.wait_for(r#"requests_total{rule="fan"}"#, |requests| requests == 40_000.0).await;
+    // One key for each target, and the batch that is stuck in the pipe.
+    let depth = health.metric(r#"queue_depth{sink="stdout"}"#).await;
+    assert!((1000.0..=8256.0).contains(&depth), "{depth}");
+
+    process.signal(Signal::TERM);
+    assert_eq!(exit_code(&mut process).await, Some(0));
+    assert!(log().contains("requests unsent"), "{}", log());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_closed_pipe_ends_it_quietly() {
+    let env = Env::shared().await;
+    let (mut process, reader, log) = run_into_pipe(&env, &[]).await;
+    drop(reader);
+    env.create(fan(1)).await;
+    assert_eq!(exit_code(&mut process).await, Some(0));
+    assert!(log().lines().all(|line| line.contains("INFO")), "{}", log());
+}
