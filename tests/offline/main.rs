@@ -1,5 +1,6 @@
 //! Tests of the program and the crate that need no server.
 
+mod check;
 mod commands;
 mod docs;
 mod library;

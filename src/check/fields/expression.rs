@@ -24,6 +24,10 @@ pub(super) struct Typer<'w, 'a> {
 impl Typer<'_, '_> {
     pub fn expect(&mut self, node: &Node, wanted: &[Type]) -> Typed {
         let typed = self.typed(node);
+        self.require(node, typed, wanted)
+    }
+
+    fn require(&mut self, node: &Node, typed: Typed, wanted: &[Type]) -> Typed {
         let found = typed.yields();
         let complaint = (!wanted.iter().any(|wanted| wanted.may_be(found))).then(|| {
             let names: Vec<_> = wanted.iter().map(|wanted| wanted.name()).collect();
@@ -64,7 +68,7 @@ impl Typer<'_, '_> {
                 plain
             }
             Op::OrValue(optional, default) => Typed::either([self.typed(optional), self.typed(default)]),
-            Op::List(items) => Typed::ListOf(Box::new(Typed::either(items.iter().map(|item| self.typed(item))))),
+            Op::List(items) => Typed::list_of(Typed::either(items.iter().map(|item| self.typed(item)))),
             Op::Not(inner) | Op::Transition(_, inner) => {
                 self.expect(inner, &[Type::Bool]);
                 plain
@@ -127,8 +131,8 @@ impl Typer<'_, '_> {
         let body = self.expect(body, &[if kind == LoopKind::Map { Type::Any } else { Type::Bool }]);
         self.locals.pop();
         match kind {
-            LoopKind::Filter => Typed::ListOf(Box::new(element)),
-            LoopKind::Map => Typed::ListOf(Box::new(body)),
+            LoopKind::Filter => Typed::list_of(element),
+            LoopKind::Map => Typed::list_of(body),
             LoopKind::Exists | LoopKind::All | LoopKind::ExistsOne => Typed::Plain(Type::Bool),
         }
     }
@@ -142,7 +146,7 @@ impl Typer<'_, '_> {
                     (Type::Map, Some(Value::Text(key)), _) => {
                         drop(self.child(node, &right, &Segment::Field(key.clone())))
                     }
-                    (Type::Map, ..) => drop(self.expect(item, &[Type::Text])),
+                    (Type::Map, ..) => drop(self.require(item, left, &[Type::Text])),
                     (.., Op::List(values)) if right.elements().yields().may_be(left.yields()) => {
                         values.iter().for_each(|value| self.among_allowed(&left, value));
                     }
@@ -155,7 +159,7 @@ impl Typer<'_, '_> {
                 self.alike(node, (a, &left), (b, &right));
                 Some(match (left.yields(), right.yields()) {
                     (Type::List, _) | (_, Type::List) => {
-                        Typed::ListOf(Box::new(Typed::either([left.elements(), right.elements()])))
+                        Typed::list_of(Typed::either([left.elements(), right.elements()]))
                     }
                     (left, right) => Typed::Plain(if left == right { left } else { Type::Any }),
                 })
@@ -172,7 +176,7 @@ impl Typer<'_, '_> {
             (Function::Flatten, [lists]) => {
                 let elements = self.expect(lists, &[Type::List]).elements();
                 let flat = |choice: &Typed| choice.child(&Segment::Elements).unwrap_or_else(|| choice.clone());
-                Some(Typed::ListOf(Box::new(Typed::either(elements.choices().iter().map(flat)))))
+                Some(Typed::list_of(Typed::either(elements.choices().iter().map(flat))))
             }
             _ => {
                 let wanted: &[_] = match (function, node.yields) {

@@ -23,7 +23,7 @@ pub(super) enum Typed {
     /// Computed, and of this type.
     Plain(Type),
     Field(Field),
-    ListOf(Box<Typed>),
+    ListOf(Arc<Typed>),
     Either(Vec<Typed>),
 }
 
@@ -59,6 +59,10 @@ impl Typed {
             0..=MAX_CHOICES => Self::Either(choices),
             _ => Self::ANY,
         }
+    }
+
+    pub fn list_of(element: Self) -> Self {
+        Self::ListOf(Arc::new(element))
     }
 
     pub fn choices(&self) -> &[Self] {

@@ -9,6 +9,8 @@ mod laws;
 mod reading;
 mod search;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use smol_str::SmolStr;

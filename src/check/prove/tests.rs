@@ -1,0 +1,218 @@
+//! The prover against brute force, on random rules.
+
+use fastrand::Rng;
+use serde_json::{Value as Json, json};
+
+use super::*;
+use crate::rules::load::load_text;
+
+/// A few fields, tests of them, and states of them. The states were not chosen with the prover's values in mind.
+struct Theme {
+    exact: &'static [&'static str],
+    inexact: &'static [&'static str],
+    paths: &'static [&'static str],
+    states: Json,
+}
+
+fn themes() -> Vec<Theme> {
+    let ready = |status, reason| json!({"type": "Ready", "status": status, "reason": reason});
+    let conditions = |all: Json| json!({"status": {"conditions": all}});
+    vec![
+        Theme {
+            exact: &["object.spec.on", "object.spec.on == false", "has(object.spec.on)", "object.?spec.on.orValue(true)"],
+            inexact: &[],
+            paths: &["object.spec.on", "object.spec"],
+            states: json!([{}, {"spec": {}}, {"spec": {"on": true}}, {"spec": {"on": false}}, {"spec": {"z": 1}}]),
+        },
+        Theme {
+            exact: &[
+                r#"object.status.phase == "Up""#,
+                r#"object.status.phase != """#,
+                r#"object.status.phase in ["Up", "Down"]"#,
+                "object.status.phase == null",
+            ],
+            inexact: &[r#"object.status.phase.startsWith("U")"#, r#"object.status.phase > "E""#],
+            paths: &["object.status.phase", "object.status"],
+            states: ["", "Up", "Down", "Upper", "Zoo"].map(|phase| json!({"status": {"phase": phase}})).into_iter().chain([json!({})]).collect(),
+        },
+        Theme {
+            exact: &["object.spec.n > 2", "object.spec.n >= 3", "object.spec.n < 0", "object.spec.n == 0", "object.spec.n <= 7"],
+            inexact: &["object.spec.n % 2 == 0", "object.spec.n * 3 > 20"],
+            paths: &["object.spec.n"],
+            states: [-9, 0, 1, 3, 7, 50, 51].map(|n| json!({"spec": {"n": n}})).into_iter().chain([json!({})]).collect(),
+        },
+        Theme {
+            exact: &[r#"label("a") == "x""#, r#"hasLabel("a")"#, r#"label("a") == """#, r#"hasAnnotation("a")"#],
+            inexact: &["size(object.metadata.labels) > 1"],
+            paths: &[r#"label("a")"#, "object.metadata.labels", "object.metadata.annotations"],
+            states: json!([
+                {},
+                {"metadata": {"labels": {"a": "x"}}},
+                {"metadata": {"labels": {"a": ""}, "annotations": {"a": ""}}},
+                {"metadata": {"labels": {"a": "y", "b": "x"}}},
+                {"metadata": {"labels": {"a": "x", "b": "x"}, "annotations": {"a": "1"}}},
+                {"metadata": {"labels": {"b": "x"}}},
+            ]),
+        },
+        Theme {
+            exact: &[
+                r#"condition("Ready").status == "True""#,
+                r#"condition("Ready").reason == "Why""#,
+                r#"condition("Ready") != null"#,
+                r#"condition("Other").status == "True""#,
+                r#"object.status.conditions[0].status == "True""#,
+            ],
+            inexact: &[
+                r#"object.status.conditions.exists(c, c.type == "Ready" && c.status == "True")"#,
+                r#"object.status.conditions.all(c, c.status == "True")"#,
+                r#"condition("Ready").type != """#,
+            ],
+            paths: &[r#"condition("Ready")"#, r#"condition("Ready").status"#, "object.status.conditions"],
+            states: json!([
+                {},
+                conditions(json!([])),
+                conditions(json!([ready("True", "Why")])),
+                conditions(json!([ready("False", "Why")])),
+                conditions(json!([{"type": "Other", "status": "True"}, ready("False", "Else")])),
+                conditions(json!([{"type": "Other", "status": "False"}, ready("True", "Else")])),
+                conditions(json!([ready("False", "Why"), ready("True", "Why")])),
+            ]),
+        },
+        Theme {
+            exact: &["has(object.spec.sub)", "has(object.spec.sub.deep)", r#"object.spec.sub.deep.v == "a""#],
+            inexact: &["object.spec.sub == {}"],
+            paths: &["object.spec.sub", "object.spec.sub.deep.v"],
+            states: json!([{}, {"deep": {}}, {"deep": {"v": "a"}}, {"deep": {"v": "b"}}, {"deep": {"v": "a"}, "z": 1}, null])
+                .as_array().unwrap().iter().map(|sub| json!({"spec": {"sub": sub}})).collect(),
+        },
+        Theme {
+            exact: &[r#""a" in object.metadata.finalizers"#, r#""b" in object.metadata.finalizers"#],
+            inexact: &["size(object.metadata.finalizers) == 0", r#"object.metadata.finalizers.exists(f, f != "a")"#],
+            paths: &["object.metadata.finalizers"],
+            states: json!([null, [], ["a"], ["b", "a"], ["a", "b"], ["c"]])
+                .as_array().unwrap().iter().map(|all| json!({"metadata": {"finalizers": all}})).collect(),
+        },
+        Theme {
+            exact: &[
+                r#"object.apiVersion == "example.com/v1""#,
+                r#"(object.apiVersion == "example.com/v1" ? object.status.x : object.status.y) == true"#,
+                "object.status.x",
+            ],
+            inexact: &[r#"object.apiVersion.endsWith("3")"#],
+            paths: &["object.status.x", r#"(object.apiVersion == "example.com/v1" ? object.status.x : object.status.y)"#],
+            states: ["v1", "v3"].iter().flat_map(|version| {
+                [json!({}), json!({"x": true}), json!({"y": true}), json!({"x": true, "y": true})]
+                    .map(|status| json!({"apiVersion": format!("example.com/{version}"), "status": status}))
+            }).collect(),
+        },
+    ]
+}
+
+fn pick<'a, T>(rng: &mut Rng, all: &'a [T]) -> &'a T {
+    &all[rng.usize(..all.len())]
+}
+
+fn combine(rng: &mut Rng, depth: usize, leaf: &mut impl FnMut(&mut Rng) -> String) -> String {
+    let choice = if depth == 0 { 0 } else { rng.usize(..9) };
+    let mut part = || if choice < 2 { leaf(rng) } else { combine(rng, depth - 1, leaf) };
+    match choice {
+        0 | 1 => format!("({})", part()),
+        2 => format!("(!{})", part()),
+        3 | 4 => format!("({} && {})", part(), part()),
+        5..=7 => format!("({} || {})", part(), part()),
+        _ => format!("({} ? {} : {})", part(), part(), part()),
+    }
+}
+
+/// A `waitsFor`, and a `when` made of the same tests, so that it is often right or nearly right.
+fn random_rule(rng: &mut Rng, themes: [&Theme; 2], exact: bool) -> (String, String) {
+    let all = themes.iter().flat_map(|theme| theme.exact.iter().chain(theme.inexact.iter().filter(|_| !exact)));
+    let all: Vec<_> = all.collect();
+    let tests: Vec<_> = (0..3).map(|_| **pick(rng, &all)).collect();
+    let paths = [themes[0].paths, themes[1].paths].concat();
+    let waits_for = combine(rng, 2, &mut |rng| (*pick(rng, &tests)).to_owned());
+    let mut change = |rng: &mut Rng| {
+        let (test, path) = (pick(rng, &tests), pick(rng, &paths));
+        match rng.usize(..if exact { 14 } else { 16 }) {
+            0 | 1 => format!("became({test})"),
+            2 => format!("ceased({test})"),
+            3 | 4 => format!("flipped({test})"),
+            5..=7 => format!("changed({path})"),
+            8 => format!("changed({test})"),
+            9 => format!("old({test})"),
+            10 => (*test).to_owned(),
+            11 => format!("became({waits_for})"),
+            12 => format!("event == {:?}", pick(rng, &["create", "update"])),
+            13 => "generationChanged()".to_owned(),
+            14 => format!("{path} != old({path})"),
+            _ => format!("changedExcept({})", pick(rng, &["object.status", "object.spec.sub.deep", "object.metadata"])),
+        }
+    };
+    let on_create = if rng.bool() { r#"event == "create" || "# } else { "" };
+    let when = format!("{on_create}{} || {}", combine(rng, 1, &mut change), combine(rng, 1, &mut change));
+    (waits_for, when)
+}
+
+/// One object as a server holds it at first, after a change that leaves its generation, and after one that raises it.
+fn as_served(parts: [&Json; 2]) -> [Value; 3] {
+    [(1, "1"), (1, "2"), (2, "2")].map(|(generation, version)| {
+        let metadata = json!({"name": "w", "generation": generation, "resourceVersion": version});
+        let mut object = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": metadata});
+        parts.iter().for_each(|part| json_patch::merge(&mut object, part));
+        Value::from(&object)
+    })
+}
+
+fn is_missed(rule: &Rule, change: Change<&Value>) -> bool {
+    let awaited = |object| rule.waits_for.as_ref().unwrap().decide(Scope::of_object(object)).result;
+    change.old().is_none_or(|old| awaited(old) == Verdict::No)
+        && awaited(change.object()) == Verdict::Yes
+        && rule.when.decide(Scope::of(change)).result == Verdict::No
+}
+
+#[test]
+fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
+    let themes = themes();
+    let seeds = std::env::var("KUBEWAKE_TEST_CASES").map_or(300, |cases| cases.parse().unwrap());
+    let (mut proved, mut missed) = (0, 0);
+    for seed in 0..seeds {
+        let rng = &mut Rng::with_seed(seed);
+        let (chosen, exact) = ([pick(rng, &themes), pick(rng, &themes)], rng.bool());
+        let (waits_for, when) = random_rule(rng, chosen, exact);
+        let rule = json!({"name": "r", "watch": "Widget.example.com", "when": when, "waitsFor": waits_for});
+        let rule = &load_text("rules.yaml", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap()[0];
+        let case = format!("seed {seed}\nwaitsFor: {waits_for}\nwhen: {when}");
+
+        let [first, second] = chosen.map(|theme| theme.states.as_array().unwrap());
+        let objects: Vec<_> = first.iter().flat_map(|a| second.iter().map(move |b| as_served([a, b]))).collect();
+        let updates = || {
+            let pairs = objects.iter().flat_map(|old| objects.iter().map(move |new| (&old[0], new)));
+            pairs.filter(|(old, new)| old.field("apiVersion") == new[0].field("apiVersion")).map(|(old, new)| {
+                Change::Updated { old, new: &new[if old.field("spec") == new[0].field("spec") { 1 } else { 2 }] }
+            })
+        };
+        let mut changes = objects.iter().map(|object| Change::Created(&object[0])).chain(updates());
+
+        let prover = Prover::new(rule, &[], MAX_STEPS).unwrap();
+        match prover.prove(rule.waits_for.as_ref().unwrap()) {
+            Proof::Proved => {
+                assert_eq!(changes.find(|change| is_missed(rule, *change)), None, "{case}");
+                proved += 1;
+            }
+            Proof::Missed(Counterexample { old, new, .. }) => {
+                let change = old.as_ref().map_or(Change::Created(&new), |old| Change::Updated { old, new: &new });
+                assert!(is_missed(rule, change), "{case}");
+                missed += 1;
+            }
+            // A list's first element may be one of its conditions, which the search does not know.
+            Proof::NotProved(reason) => assert!(!exact || case.contains("[0]"), "{case}\n{reason}"),
+        }
+        for outcome in
+            [true, false].into_iter().filter(|outcome| prover.never_gives(&rule.when, *outcome, &[Event::Update]))
+        {
+            let gives = |change: &Change<_>| rule.when.decide(Scope::of(*change)).result == outcome.into();
+            assert_eq!(updates().find(gives), None, "{case}");
+        }
+    }
+    assert!(proved > seeds / 5 && missed > seeds / 5, "{proved} proved and {missed} missed are too few to show much");
+}

@@ -1,0 +1,561 @@
+//! `kubewake check` and `kubewake graph`, without a cluster.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const CLUSTER: &str = "Cluster.cluster.x-k8s.io";
+const MACHINE: &str = "Machine.cluster.x-k8s.io";
+const WIDGET: &str = "Widget.example.com";
+const MOVE: &str = include_str!("../../examples/move.rules.yaml");
+
+fn repository(path: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path).display().to_string()
+}
+
+/// A folder to run the program in.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    /// The exit status, and standard output followed by standard error.
+    fn run(&self, args: &[&str]) -> (i32, String) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
+        let output = command.current_dir(&self.0).env("NO_COLOR", "1").args(args).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
+    fn check(&self, rules: &str, args: &[&str]) -> Value {
+        self.write("rules.yaml", rules);
+        let (status, output) = self.run(&[&["check", "rules.yaml", "-o", "json"], args].concat());
+        let report: Value = serde_json::from_str(&output).unwrap_or_else(|_| panic!("{output}"));
+        assert_eq!(status, i32::from(report["faults"] != 0), "{output}");
+        report
+    }
+}
+
+/// A rule file with one rule a line, from line 3, each named by its position.
+fn rule_file(rules: impl IntoIterator<Item = Value>) -> String {
+    let line = |(number, mut rule): (usize, Value)| {
+        rule["name"] = number.to_string().into();
+        format!("- {rule}\n")
+    };
+    format!("version: 1\nrules:\n{}", rules.into_iter().enumerate().map(line).collect::<String>())
+}
+
+/// Each rule must have exactly one finding, on its own line, whose "code: message; help" holds the text; or none for "".
+fn assert_findings(crds: &str, cases: &[(Value, &str)]) {
+    let report = Desk::new().check(&rule_file(cases.iter().map(|case| case.0.clone())), &["--crds", crds]);
+    let mut wrong = Vec::new();
+    for (number, (rule, wanted)) in cases.iter().enumerate() {
+        let text = |finding: &Value| {
+            assert_eq!((&finding["file"], &finding["line"]), (&json!("rules.yaml"), &json!(number + 3)), "{finding}");
+            let parts = [&finding["message"]].into_iter().chain(finding["help"].as_array().unwrap());
+            let parts: Vec<_> = parts.map(|part| part.as_str().unwrap()).collect();
+            format!("{}: {}", finding["code"].as_str().unwrap(), parts.join("; "))
+        };
+        let all = report["findings"].as_array().unwrap();
+        let found: Vec<_> =
+            all.iter().filter(|finding| finding["rule"] == json!(number.to_string())).map(text).collect();
+        let is_right = match &found[..] {
+            [] => wanted.is_empty(),
+            [only] => !wanted.is_empty() && wanted.split(" ... ").all(|part| only.contains(part)),
+            _ => false,
+        };
+        wrong.extend((!is_right).then(|| format!("{rule}\n  wanted {wanted}\n  found {found:#?}")));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn when(kind: &str, when: &str) -> Value {
+    json!({"watch": kind, "when": when})
+}
+
+fn mapping(steps: Value) -> Value {
+    json!({"watch": CLUSTER, "when": "generationChanged()", "map": steps})
+}
+
+#[test]
+fn wrong_kinds_are_faults_and_strangers_are_not() {
+    let watch = |kind| when(kind, "generationChanged()");
+    let to = |kind| mapping(json!([{"use": "capi.clusterToInfraMachines", "with": {"kind": kind}}]));
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (
+                to("AzureMachineList.infrastructure.cluster.x-k8s.io"),
+                "unknown-kind ... mean `AzureMachine.infrastructure.cluster.x-k8s.io`?",
+            ),
+            (
+                to("VSphereMachine.cluster.x-k8s.io"),
+                "unknown-kind ... mean `VSphereMachine.infrastructure.cluster.x-k8s.io`?",
+            ),
+            (
+                watch("Cluster.clutser.x-k8s.io"),
+                "unknown group `clutser.x-k8s.io` ... mean `Cluster.cluster.x-k8s.io`?",
+            ),
+            (watch("Deploymnet.apps"), "unknown-kind ... mean `Deployment.apps`?"),
+            (watch("Cluster.v1beta3.cluster.x-k8s.io"), "unknown-version ... its versions are v1beta2, v1beta1"),
+            (to("AWSMachine.infrastructure.cluster.x-k8s.io"), ""),
+            (watch("Cluster.postgresql.cnpg.io"), ""),
+        ],
+    );
+}
+
+#[test]
+fn a_kind_without_a_schema_is_unchecked_but_for_its_metadata() {
+    let report = Desk::new().check(&rule_file([when(WIDGET, "changed(object.spec.anything)")]), &[]);
+    assert_eq!(report["unchecked"], json!([{"kind": WIDGET, "reason": "no schema was given"}]));
+    assert_eq!(report["findings"], json!([]));
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (when(WIDGET, "changed(object.metadata.lables)"), "unknown-field ... mean `labels`?"),
+            (when("Pod", "object.metadata.ownerReferences.exists(o, o.controler)"), "mean `controller`?"),
+            (when(WIDGET, r#"label("on") == true"#), r#"wrong-type ... mean `"true"`?"#),
+        ],
+    );
+}
+
+#[test]
+fn fields_and_types_are_checked_in_every_kind_of_expression() {
+    let on = |text| when(CLUSTER, text);
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (on("became(object.spec.pasued)"), "unknown-field ... has no field `spec.pasued`; did you mean `paused`?"),
+            (on("has(object.status.paused)"), "mean `spec.paused`?"),
+            (on("changedExcept(object.stauts)"), "mean `status`?"),
+            (on(r#"condition("Ready").stauts == "True""#), "`status.conditions[*].stauts`"),
+            (on(r#"size(added(object.status.conditions, "typ")) > 0"#), "mean `type`?"),
+            (on("(object.status.conditions + []).map(c, c.reasno) != []"), "mean `reason`?"),
+            (on("object.status.conditions.type == 'Ready'"), "`status.conditions` is a list"),
+            (
+                on(r#"oldObject.spec.paused == "true""#),
+                "wrong-type: unlike types: `spec.paused` is a boolean ... mean `true`?",
+            ),
+            (on("object.status.phase > 3"), "unlike types"),
+            (on("object.status.phase in [1, 2]"), "unlike types"),
+            (on("!object.status.phase"), "expected a boolean, and `status.phase` is a string"),
+            (on("object.spec.paused.startsWith('t')"), "expected a string"),
+            (
+                json!({"watch": CLUSTER, "when": "became(object.spec.paused) || true", "waitsFor": "object.spec.pause", "map": [{"owner": {"kind": CLUSTER}}]}),
+                "`spec.pause`",
+            ),
+            (
+                when(MACHINE, "capi.clusterUnpaused()"),
+                "has no field `spec.paused`; that is inside `capi.clusterUnpaused()`",
+            ),
+            (on("object.spec.paused != null && object.status.observedGeneration < object.metadata.generation"), ""),
+        ],
+    );
+}
+
+#[test]
+fn a_branch_is_checked_against_the_version_that_guards_it() {
+    const OLD: &str = r#"object.apiVersion == "cluster.x-k8s.io/v1beta1""#;
+    const NEW_FIELD: &str = "object.status.initialization.infrastructureProvisioned";
+    let on = |text: &str| when(CLUSTER, text);
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (
+                on("object.status.infrastructureReady"),
+                "field-of-other-version: `Cluster.v1beta2.cluster.x-k8s.io` ... only in v1beta1",
+            ),
+            (when("Cluster.v1beta1.cluster.x-k8s.io", "object.status.infrastructureReady"), ""),
+            (when("Cluster.v1beta1.cluster.x-k8s.io", NEW_FIELD), "only in v1beta2"),
+            (on(&format!("{OLD} ? object.status.infrastructureReady : {NEW_FIELD}")), ""),
+            (on(&format!("object.status.infrastructureReady && {OLD}")), ""),
+            (on(r#"!object.apiVersion.endsWith("beta1") || object.status.infrastructureReady"#), ""),
+            (
+                on(&format!("{OLD} ? object.status.infrastructureRaedy : {NEW_FIELD}")),
+                "`Cluster.v1beta1.cluster.x-k8s.io` has no field",
+            ),
+            (on(&format!("{OLD} ? {NEW_FIELD} : false")), "only in v1beta2"),
+            (mapping(json!([{"where": OLD}, {"where": "object.status.infrastructureReady"}])), ""),
+        ],
+    );
+}
+
+#[test]
+fn each_hop_is_checked_against_its_own_kind() {
+    let machines = json!({"lookup": {"kind": MACHINE, "fields": {"spec.clusterName": "object.metadata.name"}}});
+    let after = |step: Value| mapping(json!([machines, step]));
+    let lookup = |fields| mapping(json!([{"lookup": {"kind": MACHINE, "fields": fields}}]));
+    let either = |test| mapping(json!([{"union": [[], [machines]]}, {"where": test}]));
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (after(json!({"where": "source.spec.paused && object.spec.clusterName != ''"})), ""),
+            (
+                after(json!({"where": "object.spec.paused"})),
+                "`Machine.v1beta2.cluster.x-k8s.io` has no field `spec.paused`",
+            ),
+            (
+                after(json!({"where": "source.spec.clusterName == 'a'"})),
+                "`Cluster.v1beta2.cluster.x-k8s.io` has no field",
+            ),
+            (after(json!({"ref": {"kind": WIDGET, "from": "object.spec.infraRef"}})), "`spec.infraRef`"),
+            (after(json!({"ref": {"kind": WIDGET, "from": "object.spec"}})), "`spec` is a map without a `name`"),
+            (
+                after(json!({"use": "capi.machinePoolToInfraMachinePool", "with": {"kind": WIDGET}})),
+                "`spec.template`; that is inside `capi.machinePoolToInfraMachinePool`",
+            ),
+            (lookup(json!({"spec.clustername": "object.metadata.name"})), "mean `clusterName`?"),
+            (lookup(json!({"spec.clusterName": "object.spec.paused"})), "unlike types"),
+            (
+                mapping(json!([{"referencedBy": {"kind": MACHINE, "from": "object.spec.cluster"}}])),
+                "`Machine.v1beta2.cluster.x-k8s.io` has no",
+            ),
+            (mapping(json!([{"selectedBy": {"kind": MACHINE, "selector": "spec.selector"}}])), "`spec.selector`"),
+            (either("object.spec.paused"), ""),
+        ],
+    );
+}
+
+fn widget_crd(scope: &str) -> Value {
+    let spec = json!({"type": "object", "properties": {
+        "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"n": {"type": "integer"}}},
+        "byName": {"type": "object", "additionalProperties": {"type": "object", "properties": {"on": {"type": "boolean"}}}},
+        "port": {"x-kubernetes-int-or-string": true},
+        "size": {"type": "string", "enum": ["Small", "Large"]},
+    }});
+    let version = json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}});
+    json!({
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "widgets.example.com"},
+        "spec": {"group": "example.com", "scope": scope, "names": {"kind": "Widget"}, "versions": [version, {"name": "v2", "served": false}]},
+    })
+}
+
+#[test]
+fn crds_come_in_lists_and_among_other_files_and_may_be_schemaless_in_part() {
+    let desk = Desk::new();
+    desk.write(
+        "crds/all.json",
+        &json!({"kind": "List", "items": [{"kind": "Pod"}, widget_crd("Namespaced")]}).to_string(),
+    );
+    desk.write("crds/patch.yaml", "kind: CustomResourceDefinition\nspec: {conversion: {}}\n---\n- a list\n");
+    desk.write("crds/template.yaml", "{{ not: [ yaml");
+    let on = |text| when(WIDGET, text);
+    assert_findings(
+        desk.0.path().join("crds").to_str().unwrap(),
+        &[
+            (on("object.spec.free.a.b[0] == 1 && object.spec.byName.any.on"), ""),
+            (on("object.spec.port == 80 || object.spec.port == 'http'"), ""),
+            (on("object.spec.free.n == 'one'"), "unlike types"),
+            (on("object.spec.byName.any.off"), "the fields there are on"),
+            (on("object.spec.size == 'small'"), "unknown-value ... mean `Small`?"),
+            (when("Widget.v2.example.com", "generationChanged()"), "unknown-version"),
+        ],
+    );
+}
+
+#[test]
+fn unusable_crds_are_refused_with_their_place() {
+    let desk = Desk::new();
+    desk.write("rules.yaml", MOVE);
+    desk.write("bad.yaml", &format!("kind: Pod\n---\n{}", widget_crd("Galaxy")));
+    for (crds, wanted) in
+        [("bad.yaml", "bad.yaml:3:1"), ("rules.yaml", "no CustomResourceDefinition in"), ("gone", "cannot read gone")]
+    {
+        let (status, output) = desk.run(&["check", "rules.yaml", "--crds", crds]);
+        assert!(status == 2 && output.contains(wanted), "{output}");
+    }
+}
+
+#[test]
+fn crds_tell_the_offline_commands_which_kinds_have_no_namespace() {
+    let desk = Desk::new();
+    desk.write("crd.json", &widget_crd("Cluster").to_string());
+    desk.write("rules.yaml", &rule_file([json!({"watch": "Pod", "map": [{"ref": {"kind": WIDGET, "from": "'w'"}}]})]));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": "p"}});
+    desk.write("events.json", &json!({"type": "ADDED", "object": pod}).to_string());
+    let test = json!({"name": "t", "steps": [{"create": pod, "expect": ["Widget/w"]}]});
+    desk.write("a.test.yaml", &json!({"version": 1, "rules": "rules.yaml", "tests": [test]}).to_string());
+    for command in ["replay", "explain"] {
+        assert!(desk.run(&[command, "rules.yaml", "events.json"]).1.contains("Widget/a/w"));
+        assert!(desk.run(&[command, "rules.yaml", "events.json", "--crds", "crd.json"]).1.contains("Widget/w"));
+    }
+    assert_eq!((desk.run(&["test"]).0, desk.run(&["test", "--crds", "crd.json"]).0), (1, 0));
+}
+
+/// Every offered entry of the library on each kind that it is meant for, with `version` in Cluster API's kinds.
+fn library_rules(version: &str) -> String {
+    let capi = |kind: &str| format!("{kind}{version}.cluster.x-k8s.io");
+    let azure = |kind: &str| format!("{kind}.infrastructure.cluster.x-k8s.io");
+    let mut rules = Vec::new();
+    for file in ["capi", "capz", "controller-runtime", "metal3"] {
+        let text = fs::read_to_string(repository(&format!("predicates/{file}.yaml"))).unwrap();
+        let library: Value = serde_saphyr::from_str(&text).unwrap();
+        let entries = |section| {
+            library[section].as_object().into_iter().flatten().map(move |(signature, _)| (section, signature))
+        };
+        for (section, signature) in
+            entries("predicates").chain(entries("mappers")).filter(|(_, name)| !name.contains("._"))
+        {
+            let (name, params) = signature.trim_end_matches(')').split_once('(').unwrap_or((signature, ""));
+            let starts = |prefix: &str| name.starts_with(prefix);
+            let kinds = match name {
+                "capi.infrastructureReady" => vec![capi("Cluster"), capi("Machine"), capi("MachinePool")],
+                "capi.bootstrapReady" => vec![capi("Machine"), capi("MachinePool")],
+                _ if starts("capi.machineDeployment") => vec![capi("MachineDeployment")],
+                _ if starts("capi.machineSet") => vec![capi("MachineSet")],
+                _ if starts("capi.machinePool") => vec![capi("MachinePool")],
+                _ if starts("capi.machine") => vec![capi("Machine")],
+                _ if starts("capi.infraCluster") => vec![azure("AzureCluster")],
+                _ if starts("capz.extension") || starts("capz.controlPlane") => vec![azure("AzureManagedControlPlane")],
+                _ if starts("capz.") => vec![azure("AzureMachine")],
+                _ if starts("metal3.") => vec!["BareMetalHost.metal3.io".to_owned()],
+                _ => vec![capi("Cluster")],
+            };
+            let args: Vec<_> = params.split_terminator(',').map(|_| "'a'").collect();
+            let with = if params.is_empty() { json!({}) } else { json!({"kind": azure("AzureMachine")}) };
+            rules.extend(kinds.iter().map(|kind| match section {
+                "predicates" => json!({"watch": kind, "when": format!("[{name}({})] != []", args.join(", ")), "map": [{"owner": {"kind": CLUSTER}}]}),
+                _ => json!({"watch": kind, "when": "generationChanged()", "map": [{"use": name, "with": with}]}),
+            }));
+        }
+    }
+    assert!(rules.len() > 50, "only {} rules", rules.len());
+    rule_file(rules)
+}
+
+/// `may_lack` are the kinds that `crds` need not have.
+fn assert_library_and_examples_are_clean(crds: &[String], versions: &[&str], may_lack: &[&str]) {
+    let desk = Desk::new();
+    let args: Vec<_> = crds.iter().flat_map(|path| ["--crds", path]).collect();
+    let examples = fs::read_dir(repository("examples")).unwrap().map(|entry| entry.unwrap().path());
+    let examples = examples.filter(|path| path.to_string_lossy().ends_with(".rules.yaml"));
+    let examples = examples.map(|path| fs::read_to_string(path).unwrap()).collect::<Vec<_>>().join("---\n");
+    for version in versions {
+        for rules in [
+            library_rules(version),
+            examples.replace(&format!(" {CLUSTER}"), &format!(" Cluster{version}.cluster.x-k8s.io")),
+        ] {
+            let report = desk.check(&rules, &args);
+            assert_eq!(report["findings"], json!([]), "version {version:?}");
+            for unchecked in report["unchecked"].as_array().unwrap() {
+                let kind = unchecked["kind"].as_str().unwrap().split('.').next().unwrap();
+                assert!(["Secret", "Deployment"].contains(&kind) || may_lack.contains(&kind), "{unchecked}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_library_and_the_examples_are_clean() {
+    assert_library_and_examples_are_clean(&[repository("fixtures/crds")], &["", ".v1beta1", ".v1beta2"], &[]);
+
+    // Also on the published CRDs, where those are at hand.
+    let Some(folders) = std::env::var_os("KUBEWAKE_TEST_CRDS").filter(|folders| !folders.is_empty()) else { return };
+    let folders: Vec<_> =
+        std::env::split_paths(&folders).map(|path| std::path::absolute(path).unwrap().display().to_string()).collect();
+    let version = format!(".{}", std::env::var("KUBEWAKE_TEST_API_VERSION").unwrap_or_else(|_| "v1beta2".to_owned()));
+    assert_library_and_examples_are_clean(&folders, &["", &version], &["ClusterClass", "Extension", "Metal3Machine"]);
+}
+
+#[test]
+fn the_move_bug_is_found_and_its_test_fails_until_the_rule_is_mended() {
+    let desk = Desk::new();
+    let buggy = MOVE.replace("clusterUnpausedAndInfrastructureReady", "clusterUnpaused");
+    let finding = &desk.check(&buggy, &["--crds", &repository("fixtures/crds")])["findings"][0];
+    assert_eq!(finding["message"], "missed wake-up: infrastructure becomes ready while unpaused");
+    assert_eq!(finding["line"], 8);
+    let change = json!({"field": "status.initialization.infrastructureProvisioned", "from": null, "to": true});
+    assert_eq!(finding["counterexample"]["changes"], json!([change]));
+
+    desk.write("tests/keep", "");
+    let write = ["check", "rules.yaml", "--write-test", "tests/move.test.yaml"];
+    assert_eq!(desk.run(&write).0, 1);
+    let (status, output) = desk.run(&["test", "tests"]);
+    assert!(status == 1 && output.contains("a firing of wake-vsphere-machines"), "{output}");
+    assert_eq!(desk.run(&write).0, 2, "a file that is there must stay");
+
+    assert_eq!(desk.check(MOVE, &[])["rules"], json!([{"name": "wake-vsphere-machines", "waitsFor": "proved"}]));
+    assert_eq!(desk.run(&["test", "tests"]).0, 0);
+}
+
+/// A watch, `waitsFor`, `when`, and "proved", "not proved" or the words for what is missed.
+fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
+    const READY: &str = r#"condition("Ready").status == "True""#;
+    let (widget, labelled) =
+        (|| json!(WIDGET), || json!({"kind": WIDGET, "namespace": "a", "name": "b", "labels": "env=prod"}));
+    vec![
+        (widget(), READY, r#"changed(condition("Ready"))"#, "proved"),
+        (
+            widget(),
+            READY,
+            r#"changed(condition("Ready").reason)"#,
+            r#"`condition("Ready").status == "True"` becomes true"#,
+        ),
+        (
+            widget(),
+            "object.spec.a",
+            "event == 'update' && became(object.spec.a)",
+            "the Widget is created while `object.spec.a` is true",
+        ),
+        (widget(), "!object.spec.paused", "event == 'create' || changed(object.status)", "the Widget becomes unpaused"),
+        (widget(), "object.spec.n > 0", "became(object.spec.n >= 1)", "proved"),
+        (widget(), "object.spec.n > 0", "became(object.spec.n > 1)", "`object.spec.n > 0` becomes true"),
+        (
+            widget(),
+            "!hasAnnotation('hold')",
+            "event == 'create' || labelChanged()",
+            "`hasAnnotation(\"hold\")` becomes false",
+        ),
+        (widget(), "!('a' in object.metadata.finalizers)", "changed(object.metadata.finalizers)", "proved"),
+        // The server's own fields.
+        (widget(), "!object.spec.paused", "generationChanged()", "proved"),
+        (widget(), "deleting()", "generationChanged()", "proved"),
+        (widget(), "deleting()", "changed(object.spec)", "the Widget becomes deleting"),
+        (widget(), "object.status.dbReady", "generationChanged()", "db becomes ready"),
+        (
+            json!("ConfigMap"),
+            "object.data.go == 'yes'",
+            "generationChanged()",
+            "`object.data.go == \"yes\"` becomes true",
+        ),
+        (widget(), "object.status.dbReady", "resourceVersionChanged()", "proved"),
+        (widget(), "object.metadata.name == 'a'", "event == 'create'", "proved"),
+        // Right in one version only.
+        (
+            json!(CLUSTER),
+            "capi.infrastructureReady()",
+            "became(object.status.infrastructureReady)",
+            "infrastructure becomes ready",
+        ),
+        (
+            json!("Cluster.v1beta1.cluster.x-k8s.io"),
+            "capi.infrastructureReady()",
+            "became(object.status.infrastructureReady)",
+            "proved",
+        ),
+        (labelled(), "object.spec.a", "label('env') == 'prod' && became(object.spec.a)", "proved"),
+        (labelled(), "object.spec.a", "label('env') == 'dev' && became(object.spec.a)", "`object.spec.a` becomes true"),
+        // Past what the search knows all about.
+        (widget(), "size(object.status.ips) > 1", "changed(object.status)", "proved"),
+        (
+            widget(),
+            "size(object.status.ips) > 1",
+            "became(size(object.status.ips) > 0)",
+            "`size(object.status.ips) > 1` becomes true",
+        ),
+        (
+            widget(),
+            "object.status.n == object.spec.n",
+            "changed(object.status.n)",
+            "`object.status.n == object.spec.n` becomes true",
+        ),
+        (
+            widget(),
+            "object.spec.n % 1000 == 999",
+            "event == 'create' || became(object.spec.n < 10000)",
+            "`object.spec.n % 1000 == 999` becomes true",
+        ),
+        (widget(), "object.spec.s.matches('^a{5}b')", "event == 'create'", "not proved"),
+    ]
+}
+
+#[test]
+fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
+    let (desk, cases) = (Desk::new(), proofs());
+    let rules = |mended: bool| {
+        rule_file(cases.iter().map(|(watch, waits_for, when, _)| {
+            json!({"watch": watch, "waitsFor": waits_for, "when": if mended { format!("became({waits_for})") } else { (*when).to_owned() }})
+        }))
+    };
+    let report = desk.check(&rules(false), &[]);
+    let outcome = |rule: &Value| {
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        let missed = findings.find(|finding| finding["rule"] == rule["name"] && finding["code"] == "missed-wake-up");
+        missed.map_or(&rule["waitsFor"], |finding| &finding["counterexample"]["description"]).clone()
+    };
+    let outcomes = report["rules"].as_array().unwrap().iter().map(outcome);
+    let wrong: Vec<_> = cases.iter().zip(outcomes).filter(|(case, outcome)| outcome != case.3).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+
+    let missed = cases.iter().filter(|case| !case.3.ends_with("proved")).count();
+    desk.run(&["check", "rules.yaml", "--write-test", "all.test.yaml"]);
+    let (_, output) = desk.run(&["test"]);
+    assert!(output.ends_with(&format!("0 passed, {missed} failed\n")), "{output}");
+    assert_eq!(desk.check(&rules(true), &[])["faults"], 0);
+    let (_, output) = desk.run(&["test"]);
+    assert!(output.ends_with(&format!("{missed} passed, 0 failed\n")), "{output}");
+}
+
+#[test]
+fn wide_rules_are_proved_and_those_past_the_bounds_say_so() {
+    let rule = |count| {
+        let each = |form: &str, joint| {
+            (0..count).map(|n| form.replace('N', &format!("object.spec.f{n}"))).collect::<Vec<_>>().join(joint)
+        };
+        json!({"watch": WIDGET, "waitsFor": each("!N", " && "), "when": each("became(!N)", " || ")})
+    };
+    assert_findings(&repository("fixtures/crds"), &[(rule(30), ""), (rule(250), "not-proved ... bound of 200 fields")]);
+}
+
+#[test]
+fn a_when_that_never_holds_and_a_rule_that_wakes_itself_are_warned_of() {
+    let on = |text| when(WIDGET, text);
+    let cases = [
+        (on("became(object.spec.a) && !object.spec.a"), "never-fires"),
+        (on("label('a') == 'x' && !hasLabel('a')"), "never-fires"),
+        (on("event == 'delete' && became(object.spec.a)"), "never-fires"),
+        (on("event == 'delete' && ceased(object.spec.a)"), ""),
+        (on("object.spec.s.matches('^a{5}b')"), ""),
+        (on("resourceVersionChanged()"), "wakes-itself"),
+        (json!({"watch": WIDGET, "map": [{"union": [[], [{"owner": {"kind": CLUSTER}}]]}]}), "wakes-itself"),
+        (json!({"watch": WIDGET, "map": [{"owner": {"kind": CLUSTER}}]}), ""),
+        (on("changedExcept(object.status)"), ""),
+    ];
+    assert_findings(&repository("fixtures/crds"), &cases);
+    assert_eq!(Desk::new().check(&rule_file(cases.map(|case| case.0)), &[])["faults"], 0);
+}
+
+#[test]
+fn graph_draws_each_hop_and_keeps_text_as_text() {
+    let desk = Desk::new();
+    desk.write("move.yaml", MOVE);
+    let drawn = r#"flowchart LR
+    n1["Cluster<br>cluster.x-k8s.io"]
+    n2{{"wake-vsphere-machines"}}
+    n1 -->|"capi.clusterUnpausedAndInfrastructureReady()"| n2
+    n3["Machine<br>cluster.x-k8s.io"]
+    n2 -->|"lookup with metadata.labels#91;#34;cluster.x-k8s.io/cluster-name#34;#93; == object.metadata.name"| n3
+    n4["VSphereMachine<br>infrastructure.cluster.x-k8s.io"]
+    n3 -->|"ref from object.spec.infrastructureRef"| n4
+    classDef woken stroke-width:3px
+    class n4 woken
+"#;
+    assert_eq!(desk.run(&["graph", "move.yaml"]), (0, drawn.to_owned()));
+
+    let map = json!([{"union": [[], [{"owner": {"kind": "Node"}}, {"where": "deleting()"}]]}]);
+    desk.write(
+        "odd.yaml",
+        &json!({"version": 1, "rules": [{"name": "\"}} <b>`", "watch": "Pod", "map": map}]}).to_string(),
+    );
+    let (_, odd) = desk.run(&["graph", "odd.yaml"]);
+    for line in [
+        r##"n2{{"#34;#125;#125; #60;b#62;#96;"}}"##,
+        r#"n2 -->|"itself"| n4"#,
+        r#"n3 -->|"where deleting()"| n5"#,
+        "class n4,n5 woken",
+    ] {
+        assert!(odd.contains(line), "{odd}");
+    }
+}
