@@ -21,8 +21,6 @@ pub(crate) struct Step {
     /// Its number among all the steps of its rule, nested ones included.
     pub id: usize,
     pub place: Place,
-    /// The kinds of the objects that come in.
-    pub takes: Vec<KindRef>,
     pub action: Action,
 }
 

@@ -153,7 +153,7 @@ impl<'a> ChainCompiler<'a> {
 
     fn step(&mut self, context: &Context<'_>, entry: &Located<StepEntry>, position: &mut Position) -> Result<Step> {
         let place = entry.place(context.source);
-        let (id, takes) = (self.steps, position.kinds.clone());
+        let id = self.steps;
         self.steps += 1;
         self.total_steps += 1;
         if self.steps > MAX_STEPS || self.nesting > MAX_NESTING || self.total_steps > MAX_TOTAL_STEPS {
@@ -166,7 +166,7 @@ impl<'a> ChainCompiler<'a> {
         if let Some(kind) = action.gives() {
             *position = Position { kinds: vec![kind.clone()], at_start: false };
         }
-        Ok(Step { id, place, takes, action })
+        Ok(Step { id, place, action })
     }
 
     fn action(
