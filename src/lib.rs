@@ -51,6 +51,8 @@ mod explain;
 mod expr;
 mod mapper;
 mod queue;
+#[cfg(test)]
+mod reader_tests;
 mod rules;
 mod scenario;
 #[cfg(feature = "cli")]

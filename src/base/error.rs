@@ -124,7 +124,8 @@ impl Error {
     pub(crate) fn render(&self, level: Level<'_>, renderer: &Renderer) -> String {
         let mut group = annotate_snippets::Group::with_title(level.primary_title(printable(self.message())));
         if let Some(place) = self.place() {
-            let text = &place.source.text;
+            // The renderer makes the other control characters harmless. The stand-in is as long, so the caret stays put.
+            let text = place.source.text.replace(|c| ('\u{80}'..'\u{a0}').contains(&c), "¤");
             let first_line = text[place.range.clone()].find(['\r', '\n']).unwrap_or(place.range.len());
             let caret = AnnotationKind::Primary.span(place.range.start..place.range.start + first_line);
             group = group.element(Snippet::source(text).path(printable(&place.source.name)).annotation(caret));

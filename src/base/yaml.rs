@@ -182,16 +182,33 @@ fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
     } else {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.lines().next().unwrap_or_default();
-        Error::new(message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause))
+        Error::new(match message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause) {
+            "invalid u32" => "expected a whole number, without quotes",
+            "expected mapping start" => "expected a mapping, of the form `key: value`",
+            "expected sequence start" => "expected a list",
+            cause => cause,
+        })
     };
     let Some(location) = error.location() else {
         return Error::new(format!("{}: {}", source.name, explained.message()));
     };
-    let place = Place::new(source, byte_range(&location));
+    let mut range = byte_range(&location);
+    if location.span().byte_offset().is_none() {
+        // The scanner's errors count characters.
+        let in_bytes = |chars| source.text.char_indices().nth(chars).map_or(source.text.len(), |(at, _)| at);
+        range = in_bytes(range.start)..in_bytes(range.end);
+    }
+    let place = Place::new(source, range);
     let line = place.line_text();
     let help = (line.contains(" ? ") && line.contains(" : "))
         .then_some("YAML reads ` : ` as the end of a key: put the whole expression in quotes");
-    explained.at(&place).maybe_help(help.map(str::to_owned))
+    // It looks like a space, and the parser may stumble only on a later line.
+    let pasted = (1..).zip(source.text.lines().take(place.line())).find(|(_, line)| {
+        !line.trim_start().starts_with('#')
+            && (line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+    });
+    let pasted = pasted.map(|(number, _)| format!("line {number} has a no-break space where YAML needs a plain one"));
+    explained.at(&place).maybe_help(help.map(str::to_owned)).maybe_help(pasted)
 }
 
 fn byte_range(location: &Location) -> Range<usize> {

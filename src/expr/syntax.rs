@@ -55,7 +55,7 @@ impl Site {
         let length = text[offset..].find(|c| !is_word(c)).unwrap_or(text.len() - offset).max(1);
         let mut written = place.source.text[place.range.start..].char_indices();
         let mut start = 0;
-        for wanted in text[..text.ceil_char_boundary(offset + 1)].chars().filter(|c| !c.is_whitespace()) {
+        for wanted in text[..text.ceil_char_boundary(offset + 1)].chars().filter(|c| !c.is_ascii_whitespace()) {
             match written.find(|(_, c)| *c == wanted) {
                 Some((found, _)) if found <= place.range.len() => start = place.range.start + found,
                 _ => return place.clone(),
@@ -141,6 +141,10 @@ fn syntax_error(snippet: &Arc<Snippet>, error: &cel::ParseError) -> Error {
         snippet.text[line_start..].char_indices().nth(column).map_or(snippet.text.len(), |(at, _)| line_start + at);
     let rest = snippet.text[offset..].trim_start();
     let site = Site { snippet: snippet.clone(), offset };
+    if let Some(pasted) = snippet.text[offset..].chars().next().filter(|c| "\u{a0}“”‘’".contains(*c)) {
+        let what = if pasted.is_whitespace() { "a no-break space" } else { "a curly quote" };
+        return site.error(format!("syntax error at {what}")).help("type a plain one in its place");
+    }
     if rest.is_empty() {
         return site.error("the expression ends too early");
     }

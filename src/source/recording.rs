@@ -67,7 +67,7 @@ pub(crate) fn read<C: Consumer>(
     };
     let mut input = head.as_slice().chain(input);
     if !is_json {
-        return read_yaml(name, input, consumer).map(|()| None);
+        return read_yaml(name, input, consumer);
     }
 
     let mut pieces = Pieces::default();
@@ -91,8 +91,9 @@ pub(crate) fn read<C: Consumer>(
 
 /// `None` if it is too early to tell. YAML's flow style also opens with a brace, but does not quote its first key.
 fn looks_like_json(head: &[u8]) -> Option<bool> {
-    let is_filler = |line: &&[u8]| line.starts_with(b"#") || line.starts_with(b"//") || b"---".starts_with(line);
-    let marks = head.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !is_filler(line)).flatten();
+    let is_filler = |line: &&[u8]| line.starts_with(b"#") || line.starts_with(b"//") || b"--".starts_with(line);
+    let lines = head.split(|byte| *byte == b'\n').map(|line| line.strip_prefix(b"---").unwrap_or(line).trim_ascii());
+    let marks = lines.filter(|line| !is_filler(line)).flatten();
     let mut marks = marks.filter(|byte| !b"[] \t".contains(byte));
     Some(*marks.next()? == b'{' && matches!(marks.next()?, b'"' | b'}'))
 }
@@ -106,10 +107,7 @@ fn explain(name: &str, documents: &Documents, error: Unreadable) -> Result<Optio
     let (line, cause) = match error {
         Unreadable::Incomplete if !is_broken_line => {
             let line = documents.line(text.len() - text.trim_ascii_start().len());
-            return Ok(Some(format!(
-                "{}:{line}: the file is cut off here, so its last value is left out",
-                printable(name)
-            )));
+            return Ok(Some(cut_off(name, line)));
         }
         Unreadable::Invalid { cause, offset } if !is_broken_line || offset + 1 < first_line.len() => {
             (documents.line(offset), cause)
@@ -119,22 +117,38 @@ fn explain(name: &str, documents: &Documents, error: Unreadable) -> Result<Optio
     Err(Error::new(format!("{name}:{line}: {cause}")))
 }
 
-fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) -> Result<(), C::Error> {
+fn cut_off(name: &str, line: usize) -> String {
+    format!("{}:{line}: the file is cut off here, so its last value is left out", printable(name))
+}
+
+fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) -> Result<Option<String>, C::Error> {
     let source = yaml::read_text(name, input, MAX_YAML_BYTES)?;
-    for document in yaml_documents(&source)? {
+    let mut warning = None;
+    let documents = yaml::parse::<Located<serde_json::Value>>(&source).or_else(|error| {
+        // An error in a last line that was never ended: the documents before that one are whole.
+        let last_line = source.text.split('\n').count();
+        let is_cut_off = !source.text.ends_with('\n') && error.place().is_some_and(|place| place.line() == last_line);
+        let Some((whole, _)) = source.text.rsplit_once("\n---").filter(|_| is_cut_off) else { return Err(error) };
+        warning = Some(cut_off(name, whole.split('\n').count() + 1));
+        yaml::parse(&Source::new(name, whole))
+    });
+    for document in documents.map_err(without_its_line)? {
         let at = |cause: String| Error::new(format!("{name}:{}: {cause}", document.place(&source).line()));
         let mut pieces = Pieces::new(Documents::of(document.value.to_string().into_bytes()));
         while consumer.take(&mut pieces).map_err(|error| at(error.to_string()))?? {}
     }
-    Ok(())
+    Ok(warning)
 }
 
-/// The documents of a file of objects. An error does not show its line, which may hold a Secret's value.
+/// The documents of a file of objects.
 pub(crate) fn yaml_documents(source: &Arc<Source>) -> Result<Vec<Located<serde_json::Value>>> {
-    yaml::parse(source).map_err(|error| match error.place() {
-        Some(place) => Error::new(format!("{place}: {}", error.message())),
-        None => error,
-    })
+    yaml::parse(source).map_err(without_its_line)
+}
+
+/// An error that names its line and does not show it, since it may hold a Secret's value.
+fn without_its_line(error: Error) -> Error {
+    let Some(place) = error.place() else { return error };
+    error.helps().iter().fold(Error::new(format!("{place}: {}", error.message())), Error::help)
 }
 
 /// What a [`Player`] tells its caller.
@@ -192,6 +206,14 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
                     .into());
             }
             warnings.push(format!("the rules watch {kind}, and no event is of it"));
+        }
+        for other in &self.other_kinds {
+            let is_odd = !other.kind().chars().all(|c| c.is_ascii_alphanumeric());
+            let is_meant = |kind: &GroupKind| is_odd || kind.kind().eq_ignore_ascii_case(other.kind());
+            if self.engine.routes.all().any(|route| route.kind.group() == other.group() && is_meant(&route.kind)) {
+                warnings
+                    .push(format!("objects of the kind `{other}` were passed over: it is not spelt as in the rules"));
+            }
         }
         Ok(warnings)
     }

@@ -81,6 +81,18 @@ fn the_caret_finds_its_token_in_every_style_of_scalar() {
 }
 
 #[test]
+fn a_yaml_error_is_placed_rightly_after_text_outside_ascii() {
+    check(&[
+        (
+            rule("# 日本語のコメント\nwhen: object.a ? true «: false"),
+            "not allowed",
+            "put the whole expression in quotes",
+        ),
+        (rule("# 日本語のコメント\nwhen: «!object.a || object.b"), "`!`", "in quotes"),
+    ]);
+}
+
+#[test]
 fn wrong_numbers_of_arguments() {
     check(&[
         (rule("when: «became()"), "`became` takes 1 argument, not 0", ""),
@@ -115,6 +127,17 @@ fn bad_syntax_bad_regexes_and_what_is_outside_the_subset() {
         (rule("when: «source.a"), "only in a mapper", "`object`"),
         (rule("waitsFor: «became(object.a)"), "describes a state", ""),
         (rule("map:\n  - owner: {kind: Pod}\n  - where: «changed(object.a)"), "only the watched object", "source"),
+    ]);
+}
+
+#[test]
+fn text_pasted_from_a_page_is_named_as_such() {
+    check(&[
+        (rule("when: object.a ==«\u{a0}1"), "a no-break space", "a plain one"),
+        (rule("when: hasLabel(«“a”)"), "a curly quote", "a plain one"),
+        ("«version:\u{a0}1\nrules:\u{a0}[]".into(), "expected a mapping", "line 1 has a no-break space"),
+        ("version: «'1'".into(), "a whole number, without quotes", ""),
+        ("version: 1\nrules: «all".into(), "expected a list", ""),
     ]);
 }
 

@@ -1,0 +1,203 @@
+//! Arbitrary bytes and mutated files, thrown at every reader: each gives a result or an error that names its file.
+//!
+//! `KUBEWAKE_SEEDS` sets how many inputs each reader gets.
+
+mod mutate;
+
+use std::{io, panic::catch_unwind, sync::mpsc, time::Duration};
+
+use fastrand::Rng;
+
+use crate::{
+    base::{
+        error::{Error, Result},
+        stack::PARSER_PANICKED,
+        yaml::{self, Form, MAX_FILE_BYTES},
+    },
+    engine::offline::Offline,
+    explain::{Account, style::Palette},
+    expr::{lower::Compiler, syntax::Snippet},
+    rules::{Rules, load::load_text, plan::PlanOptions, registry::Registry},
+    scenario::{
+        Tester,
+        file::TestFile,
+        report::{Outcome, Report, Suite},
+    },
+    source::recording::Player,
+};
+
+/// Thousands of times what an input takes, so that only a hang reaches it.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+const EXPRESSIONS: &[&str] = &[
+    "capi.clusterUnpaused() || became(object.status.ready && !deleting())",
+    r#"size(removed(object.spec.list.filter(e, e.a in ["é", 'b']), "name")) > 0 ? -1.5e3 < 2 : event == "update""#,
+    r#"regex.replace(label("a/b").lowerAscii(), r"[^a-z]+(\d)", "\\1").matches("^x{1,3}$")"#,
+    "object.?spec[?'a'].b.orValue({'k': [1, null]}) != old(object.spec) // why\n&& changedExcept(object.status)",
+];
+
+const RULE_FILES: &[&str] = &[
+    include_str!("../../examples/move.rules.yaml"),
+    include_str!("../../examples/secret-deployments.rules.yaml"),
+    r#"version: 1
+predicates:
+  p(x): {description: é, expr: "!hasLabel(x)"}
+mappers:
+  m(kind):
+    - union: [[], [{owner: {kind: $kind, controller: true}}]]
+    - selectedBy: &s {kind: Service, selector: spec.selector, allNamespaces: true}
+rules:
+  - name: r
+    watch: {kind: Cluster.cluster.x-k8s.io, namespace: a, labels: "x notin (y,z),!w"}
+    catchUp: false
+    when: >-
+      p("a") &&
+      changed(object.spec)
+    map:
+      - {use: m, with: {kind: Pod}}
+      - lookup: {kind: Pod, fields: {'spec.a[*]["b"]': source.metadata.name}}
+      - selectedBy: *s
+"#,
+];
+
+const TEST_FILES: &[&str] = &[
+    include_str!("../../fixtures/cases/gaps.test.yaml"),
+    include_str!("../../fixtures/cases/late-joiner.test.yaml"),
+    include_str!("../../fixtures/cases/extension-removed.test.yaml"),
+];
+
+const EVENT_LINES: &str = include_str!("../../fixtures/recordings/unpause.jsonl");
+
+const RECORDINGS: &[&str] = &[
+    EVENT_LINES,
+    r#"{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "ClusterList", "metadata": {"continue": ""}, "items": [
+  {"metadata": {"name": "c", "namespace": "a", "uid": "1"}, "spec": {"paused": false}},
+  {"metadata": {"name": "d", "namespace": "a"}, "status": {"initialization": {"infrastructureProvisioned": true}}}]}
+{"object": {"kind": "Status", "code": 410}, "type": "ERROR"}"#,
+    "apiVersion: v1\nkind: List\nitems:\n- apiVersion: cluster.x-k8s.io/v1beta1\n  kind: Cluster\n  metadata: &m {name: c}
+---\ntype: DELETED\nobject:\n  apiVersion: v1\n  kind: Pod\n  metadata:\n    name: \"p\"\n    a: |\n      b\n",
+];
+
+/// Hands `read` inputs made from `samples`, on a stack of 2 MiB. Some must be taken, and some refused.
+fn throw_at(samples: &'static [&str], by_default: u64, read: fn(&[u8]) -> Result<()>) {
+    samples.iter().for_each(|sample| read(sample.as_bytes()).unwrap());
+    let seeds = std::env::var("KUBEWAKE_SEEDS").map_or(by_default, |count| count.parse().unwrap());
+    let input = move |seed| mutate::input(&mut Rng::with_seed(seed), samples);
+    let (results, received) = mpsc::channel();
+    let work = move || {
+        let shown = |seed| catch_unwind(|| read(&input(seed)).map_err(|error| error.to_string())).ok();
+        (0..seeds).try_for_each(|seed| results.send(shown(seed)))
+    };
+    std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap();
+    let (mut taken, mut wrong) = (0, Vec::new());
+    for seed in 0..seeds {
+        let fault = match received.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("seed {seed} hangs")) {
+            Some(Ok(())) => {
+                taken += 1;
+                continue;
+            }
+            None => "a panic".to_owned(),
+            Some(Err(shown)) if shown.contains(PARSER_PANICKED) || !shown.contains("input") => shown,
+            Some(Err(shown)) if shown.contains(|c: char| c.is_control() && c != '\n') => format!("{shown:?}"),
+            Some(Err(_)) => continue,
+        };
+        wrong.push(format!("seed {seed}: {fault}\n  from \"{}\"", input(seed).escape_ascii()));
+    }
+    assert!(wrong.is_empty(), "{} wrong:\n{}", wrong.len(), wrong[..wrong.len().min(8)].join("\n"));
+    println!("{taken} of {seeds} inputs were taken, and the others refused");
+    assert!(taken > seeds / 40 && taken < seeds * 3 / 4);
+}
+
+/// Plays `input` with explanations drawn, and gives the requests and any warning.
+fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<String>)> {
+    let mut player =
+        Player::new(Offline::new(rules, PlanOptions::default(), true), |_: &mut Offline, _| Ok::<_, Error>(()));
+    let warning = player.play("input", input)?;
+    player.finish()?;
+    let Offline { core, out, .. } = player.engine;
+    for account in Account::from_traces(core.plan(), out.traces.unwrap()) {
+        account.draw(Palette::default());
+    }
+    Ok((out.requests.iter().map(|request| serde_json::to_string(request).unwrap()).collect(), warning))
+}
+
+fn move_rules() -> &'static Rules {
+    static RULES: std::sync::LazyLock<Rules> = std::sync::LazyLock::new(|| load_text("rules", RULE_FILES[0]).unwrap());
+    &RULES
+}
+
+#[test]
+fn the_expression_reader_survives() {
+    throw_at(EXPRESSIONS, 600, |bytes| {
+        let (registry, text) = (Registry::standard()?, String::from_utf8_lossy(bytes));
+        let expr = Compiler::new(&registry.predicates).compile(&Snippet::standalone("input", &text), &[])?;
+        let object = crate::value::Value::from(&serde_json::json!({"spec": {"list": [{"a": "b"}]}}));
+        expr.evaluate(crate::expr::eval::Scope::of(crate::Change::Created(&object)));
+        drop((expr.reads(), expr.to_string()));
+        Ok(())
+    });
+}
+
+#[test]
+fn the_rule_reader_survives() {
+    throw_at(RULE_FILES, 400, |bytes| {
+        let source = yaml::read_text("input", yaml::decoded(bytes), MAX_FILE_BYTES)?;
+        play(&load_text("input", &source.text)?, EVENT_LINES.as_bytes()).unwrap();
+        Ok(())
+    });
+}
+
+#[test]
+fn the_test_reader_survives() {
+    throw_at(TEST_FILES, 300, |bytes| {
+        let source = yaml::read_text("input", yaml::decoded(bytes), MAX_FILE_BYTES)?;
+        // A mutated path could name any folder of this machine.
+        if yaml::parse::<TestFile>(&source)?.iter().any(|file| matches!(file.rules.value, Form::Short(_))) {
+            return Ok(());
+        }
+        let (folder, mut suite, mut report) = (tempfile::tempdir().unwrap(), Suite::default(), Report::default());
+        Tester::new(Registry::standard()?).run_source(&source, folder.path(), &mut suite, &mut report)?;
+        suite.tests.into_iter().try_for_each(|test| match test.outcome {
+            Outcome::Error(error) => Err(error),
+            Outcome::Passed | Outcome::Failed(_) => Ok(()),
+        })
+    });
+}
+
+/// Gives a few bytes a read, as a slow pipe does.
+struct Trickle<'a>(&'a [u8], Rng);
+
+impl io::Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = self.1.usize(1..40).min(buffer.len());
+        self.0.read(&mut buffer[..most])
+    }
+}
+
+#[test]
+fn the_event_reader_survives_however_the_bytes_arrive() {
+    throw_at(RECORDINGS, 1_000, |bytes| {
+        let at_once = play(move_rules(), bytes);
+        let trickled = play(move_rules(), Trickle(bytes, Rng::with_seed(bytes.len() as u64)));
+        assert_eq!(at_once.as_ref().ok(), trickled.as_ref().ok());
+        at_once.map(drop)
+    });
+}
+
+#[test]
+fn a_recording_cut_at_any_byte_gives_what_came_before_and_a_warning() {
+    let indent = |line: &str| format!("{:#}\n", line.parse::<serde_json::Value>().unwrap());
+    let as_lines: Vec<_> = EVENT_LINES.split_inclusive('\n').map(str::to_owned).collect();
+    for events in [as_lines.iter().map(|line| indent(line)).collect(), as_lines] {
+        // The third event has every kind of value, and the second has woken a machine.
+        let before = events[..2].concat();
+        let (wanted, _) = play(move_rules(), before.as_bytes()).unwrap();
+        assert_eq!(wanted.len(), 1);
+        let warning = format!("input:{}: the file is cut off here", before.lines().count() + 1);
+        for length in 1..events[2].trim_end().len() {
+            let cut = [before.as_bytes(), &events[2].as_bytes()[..length]].concat();
+            let found = play(move_rules(), &cut[..]).unwrap_or_else(|error| panic!("{}: {error}", cut.escape_ascii()));
+            assert!(found.0 == wanted && found.1.is_some_and(|found| found.starts_with(&warning)), "at {length}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Files as people, editors and kubectl write them.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+const RULES: &str = include_str!("../../examples/move.rules.yaml");
+const TESTS: &str = include_str!("../../fixtures/cases/late-joiner.test.yaml");
+/// A Machine, then its Cluster: created ready, paused, and unpaused.
+const EVENTS: &str = include_str!("../../fixtures/recordings/unpause.jsonl");
+const WOKEN: [&str; 2] = ["create 2 vm", "update 4 vm"];
+
+#[derive(Debug, PartialEq)]
+struct Run {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs the program in a folder that holds these files.
+fn kubewake(args: &[&str], files: &[(&str, &[u8])]) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    let stdin = folder.path().join("stdin");
+    let stdin = fs::File::open(stdin).map_or_else(|_| std::process::Stdio::null(), Into::into);
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_kubewake")).current_dir(&folder).args(args).stdin(stdin).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+fn replay(rules: &[u8], events: &[u8]) -> Run {
+    kubewake(&["replay", "-o", "json", "rules.yaml", "events"], &[("rules.yaml", rules), ("events", events)])
+}
+
+impl Run {
+    /// Each request's event, its cause's version and its target.
+    fn requests(&self) -> Vec<String> {
+        let short = |line: &str| {
+            let request: Value = line.parse().unwrap();
+            let parts = ["/cause/event", "/cause/resourceVersion", "/target/name"];
+            parts.map(|pointer| request.pointer(pointer).unwrap().as_str().unwrap()).join(" ")
+        };
+        self.stdout.lines().map(short).collect()
+    }
+
+    #[track_caller]
+    fn assert_gives(&self, wanted: &[&str], form: &str) {
+        assert!(
+            self.status == Some(0) && self.requests() == wanted && !self.stderr.contains("warning"),
+            "{form}: {self:#?}"
+        );
+    }
+}
+
+fn events() -> Vec<Value> {
+    EVENTS.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+fn objects() -> Vec<Value> {
+    events().iter().map(|event| event["object"].clone()).collect()
+}
+
+fn indented(values: &[Value]) -> String {
+    values.iter().map(|value| format!("{value:#}\n")).collect::<Vec<_>>().concat()
+}
+
+fn yaml(values: &[Value]) -> String {
+    values.iter().map(|value| serde_saphyr::to_string(value).unwrap()).collect::<Vec<_>>().join("---\n")
+}
+
+/// The same text, saved in other ways.
+fn savings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    vec![
+        ("a byte-order mark", format!("\u{feff}{text}").into()),
+        ("CRLF", text.replace('\n', "\r\n").into()),
+        ("UTF-16 as PowerShell saves it", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("UTF-16, big-endian", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("blank lines", format!("\n \n{}\n", text.replace('\n', "\n\n")).into()),
+        ("comments", format!("# é \"{{\n{}# the end", text.replace("}\n{", "}\n# between\n{")).into()),
+        ("a leading ---", format!("---\n{text}").into()),
+        ("a leading --- with a comment", format!("--- # saved\n{text}").into()),
+        ("a trailing ---", format!("{text}---\n").into()),
+        ("no last newline", text.trim_end().into()),
+        ("all of that on Windows", format!("\u{feff}# saved\r\n\r\n---\r\n{}", &windows[3..]).into()),
+    ]
+}
+
+#[test]
+fn a_rule_file_gives_the_same_however_it_was_saved() {
+    for (way, rules) in savings(RULES) {
+        replay(&rules, EVENTS.as_bytes()).assert_gives(&WOKEN, way);
+    }
+}
+
+#[test]
+fn a_test_file_gives_the_same_however_it_was_saved() {
+    let run = |tests: &[u8]| kubewake(&["test", "a.test.yaml"], &[("a.test.yaml", tests)]);
+    let plain = run(TESTS.as_bytes());
+    assert!(plain.status == Some(0) && plain.stdout.contains("  ok "), "{plain:#?}");
+    for (way, tests) in savings(TESTS) {
+        assert_eq!(run(&tests), plain, "{way}");
+    }
+}
+
+#[test]
+fn an_event_file_gives_the_same_however_it_was_saved() {
+    for text in [EVENTS, &indented(&events()), &yaml(&objects())] {
+        for (way, events) in savings(text) {
+            replay(RULES.as_bytes(), &events).assert_gives(&WOKEN, way);
+        }
+    }
+}
+
+#[test]
+fn replay_reads_events_and_objects_as_kubectl_prints_them() {
+    let bookmark = r#"{"type":"BOOKMARK","object":{"kind":"Cluster","metadata":{"resourceVersion":"9"}}}"#;
+    let compact = |values: Vec<Value>| values.iter().map(Value::to_string).collect::<Vec<_>>();
+    for (form, text) in [
+        ("watch lines", format!("{EVENTS}{bookmark}\n")),
+        ("indented events", indented(&events())),
+        ("events with nothing between them", compact(events()).concat()),
+        ("an array of events", indented(&[events().into()])),
+        ("indented objects", indented(&objects())),
+        ("objects, one a line", compact(objects()).join("\n")),
+        ("YAML events", yaml(&events())),
+        ("YAML objects", yaml(&objects())),
+    ] {
+        replay(RULES.as_bytes(), text.as_bytes()).assert_gives(&WOKEN, form);
+    }
+    let files = [("rules.yaml", RULES.as_bytes()), ("stdin", EVENTS.as_bytes())];
+    kubewake(&["replay", "-o", "json", "rules.yaml"], &files).assert_gives(&WOKEN, "standard input");
+}
+
+#[test]
+fn replay_takes_a_list_for_a_snapshot_in_any_order() {
+    let [machine, cluster, ..] = &objects()[..] else { unreachable!() };
+    let list = json!({"apiVersion": "v1", "items": [cluster, machine], "kind": "List"});
+    let from_the_server = |object: &Value| {
+        let (kind, mut item) = (object["kind"].as_str().unwrap(), object.clone());
+        item.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
+        format!(r#"{{"kind":"{kind}List","apiVersion":{},"metadata":{{}},"items":[{item}]}}"#, object["apiVersion"])
+    };
+    let empty = json!({"apiVersion": "v1", "items": [], "kind": "List"});
+    for (form, text) in [
+        ("JSON", indented(&[list.clone(), empty.clone()])),
+        ("YAML", yaml(&[empty, list])),
+        ("a list for each kind", from_the_server(cluster) + &from_the_server(machine)),
+    ] {
+        let run = replay(RULES.as_bytes(), text.as_bytes());
+        run.assert_gives(&["create 2 vm"], form);
+        assert!(run.stdout.contains(r#""catchUp":true"#), "{form}");
+    }
+}
+
+#[test]
+fn a_recording_that_is_cut_off_gives_what_came_before_and_a_warning() {
+    let in_yaml = yaml(&events());
+    let in_a_key = in_yaml.rfind("resourceVersion").unwrap() + 5;
+    let in_quotes = in_yaml.rfind("4\"").unwrap();
+    let in_json = indented(&events());
+    for cut in
+        [&EVENTS[..EVENTS.len() - 30], &in_json[..in_json.len() - 30], &in_yaml[..in_a_key], &in_yaml[..in_quotes]]
+    {
+        let run = replay(RULES.as_bytes(), cut.as_bytes());
+        assert!(run.status == Some(0) && run.requests() == WOKEN[..1], "{run:#?}");
+        assert!(run.stderr.contains("warning: events:") && run.stderr.contains("cut off"), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_broken_line_is_named_and_what_came_before_is_kept() {
+    let lines: Vec<_> = EVENTS.lines().collect();
+    for broken in [&lines[2][..40], "{\"type\":\"ADDED\",\"object\":", "Error from server", "{\"type\":\"ADDED\"}"] {
+        let run = replay(RULES.as_bytes(), [lines[0], lines[1], broken, lines[3], ""].join("\n").as_bytes());
+        assert!(run.status == Some(2) && run.requests() == WOKEN[..1] && run.stderr.contains("events:3: "), "{run:#?}");
+    }
+}
+
+#[test]
+fn an_event_of_a_misspelt_kind_is_not_passed_over_in_silence() {
+    for kind in ["CLUSTER", " Cluster ", "Cluster.", "Ｃluster"] {
+        let run = replay(RULES.as_bytes(), EVENTS.replacen("\"Cluster\"", &format!("\"{kind}\""), 1).as_bytes());
+        assert!(run.stderr.contains(&format!("`{kind}.cluster.x-k8s.io` were passed over")), "{run:#?}");
+    }
+    let other_kind = EVENTS.lines().next().unwrap().replace("\"Machine\"", "\"MachineSet\"");
+    replay(RULES.as_bytes(), format!("{other_kind}\n{EVENTS}").as_bytes()).assert_gives(&WOKEN, "another kind");
+}
+
+#[test]
+fn an_object_may_have_16_mib_and_a_list_any_length() {
+    let padded = |bytes: usize| {
+        let padding = "x".repeat(bytes);
+        format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","metadata":{{"name":"big"}},"data":{{"a":"{padding}"}}}}"#)
+    };
+    let run = |first: &str| replay(RULES.as_bytes(), format!("{first}\n{EVENTS}").as_bytes());
+    run(&padded((16 << 20) - 100)).assert_gives(&WOKEN, "an object within the limit");
+    let items = vec![padded(20_000); 1_000].join(",");
+    run(&format!(r#"{{"apiVersion":"v1","items":[{items}],"kind":"List"}}"#)).assert_gives(&WOKEN, "a long list");
+    for too_large in [padded(16 << 20), yaml(&[padded(16 << 20).parse().unwrap()])] {
+        let refused = replay(RULES.as_bytes(), too_large.as_bytes());
+        assert_eq!(refused.status, Some(2));
+        assert!(refused.stderr.contains("events:1: the object is larger than the limit of 16 MiB"), "{refused:#?}");
+    }
+}
+
+#[test]
+fn a_rule_or_test_file_may_have_4_mib() {
+    let large = |text: &str| format!("{text}{}", "\n".repeat(4 << 20)).into_bytes();
+    let tests = kubewake(&["test", "a.test.yaml"], &[("a.test.yaml", &large(TESTS))]);
+    for run in [replay(&large(RULES), EVENTS.as_bytes()), tests] {
+        let said = format!("{}{}", run.stdout, run.stderr);
+        assert!(run.status == Some(2) && said.contains(".yaml is larger than the limit of 4 MiB"), "{run:#?}");
+    }
+}
