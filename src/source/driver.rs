@@ -218,14 +218,21 @@ pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
 /// The queries that list what a rule may wake.
 pub(crate) fn target_queries(plan: &Plan, rule: usize) -> Vec<Query> {
     let planned = &plan.rules[rule];
-    let gives_only_its_source = all_steps(&planned.rule.chain).iter().all(|step| step.action.gives().is_none());
-    let queries = if gives_only_its_source {
-        queries(&plan.watches[planned.source])
-    } else {
-        let all_of = |kind| Query::all_of(kind, Projection::default()).split(&plan.options.namespaces);
-        planned.rule.targets.iter().flat_map(all_of).collect()
+    let steps = all_steps(&planned.rule.chain);
+    let mut namespaces = plan.options.namespaces.clone();
+    // A rule that watches a namespace of its own wakes objects there too.
+    let own = planned.rule.filter.namespace.clone().filter(|own| !namespaces.is_empty() && !namespaces.contains(own));
+    namespaces.extend(own);
+    let of_kind = |target: &KindRef| {
+        if steps.iter().filter_map(|step| step.action.gives()).any(|given| given.kind == target.kind) {
+            Query::all_of(target, Projection::default()).split(&namespaces)
+        } else {
+            // It can only be the watched object itself.
+            queries(&plan.watches[planned.source])
+        }
     };
-    queries.into_iter().map(|query| Query { projection: Projection::default(), ..query }).collect()
+    let queries = planned.rule.targets.iter().flat_map(of_kind);
+    queries.map(|query| Query { projection: Projection::default(), ..query }).collect()
 }
 
 /// The resource of each kind that is served. A kind that may yet be installed is left out; a likely slip is an error.
@@ -440,5 +447,25 @@ impl Listener for Feeder {
 
     fn state(&mut self, state: State) {
         self.shared.lock().states[self.feed.watch][self.feed.part] = state;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::load::load_text;
+
+    #[test]
+    fn targets_are_listed_where_the_rule_can_reach_and_no_wider() {
+        let text = "version: 1
+rules:
+  - name: r
+    watch: {kind: Secret, namespace: own, name: one}
+    map: [{union: [[], [{owner: {kind: Deployment.apps}}]]}]";
+        let options = PlanOptions { namespaces: vec!["given".into()], ..PlanOptions::default() };
+        let plan = Plan::new(&load_text("rules", text).unwrap(), options);
+        let mut queries: Vec<_> = target_queries(&plan, 0).iter().map(ToString::to_string).collect();
+        queries.sort();
+        assert_eq!(queries, ["Deployment.apps in given", "Deployment.apps in own", "Secret one in own"]);
     }
 }
