@@ -8,6 +8,7 @@ mod graph;
 mod library;
 mod logging;
 mod playback;
+mod rbac;
 mod record;
 mod replay;
 mod run;
@@ -43,6 +44,7 @@ enum Command {
     Check(check::Check),
     Graph(graph::Graph),
     Record(record::Record),
+    Rbac(rbac::Rbac),
     Library(library::Library),
     Schema(schema::Schema),
     /// Print completions for a shell
@@ -91,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Graph(command) => command.run(),
         Command::Record(command) => command.run(),
+        Command::Rbac(command) => command.run(),
         Command::Library(command) => command.run(),
         Command::Schema(command) => command.run(),
         Command::Completions { shell } => {

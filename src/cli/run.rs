@@ -12,8 +12,11 @@ use super::{
 };
 use crate::{
     base::{error::Result, selector},
-    rules::{Rules, plan::PlanOptions},
-    sidecar::{self, RuleFiles, Sidecar, persist},
+    rules::{
+        Rules,
+        plan::{Plan, PlanOptions},
+    },
+    sidecar::{self, RuleFiles, Sidecar, permissions, persist},
     source::driver::DriverOptions,
 };
 
@@ -77,6 +80,8 @@ impl Run {
 
     /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
     async fn vet(&self, client: &Client, rules: &Rules) -> Result<()> {
+        let plan = PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() };
+        permissions::check(client, &Plan::new(rules, plan), &self.sidecar).await?;
         tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
         Ok(())
     }

@@ -13,6 +13,7 @@ mod lane;
 mod listen;
 mod metrics;
 mod pace;
+pub(crate) mod permissions;
 mod reload;
 mod schedule;
 mod sinks;

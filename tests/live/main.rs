@@ -1,9 +1,11 @@
 //! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
 
 mod check;
+mod deploy;
 mod embed;
 mod faults;
 mod harness;
+mod rbac;
 mod run;
 mod servers;
 mod sidecar;

@@ -6,5 +6,6 @@ mod docs;
 mod inputs;
 mod library;
 mod program;
+mod rbac;
 mod stable;
 mod structure;

@@ -122,7 +122,8 @@ async fn add_group(client: &Client, mut group: Group, catalog: &mut Catalog) {
             }
         };
         for resource in resources.into_iter().filter(|resource| !resource.name.contains('/')) {
-            let known = Known { namespaced: resource.namespaced, versions: Vec::new() };
+            let known =
+                Known { plural: Some(resource.name.into()), namespaced: resource.namespaced, versions: Vec::new() };
             let known = kinds.entry(GroupKind::new(&group.name, &resource.kind)).or_insert(known);
             known.versions.push((version.clone(), Schema::NotFetched));
         }

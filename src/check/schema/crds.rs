@@ -30,6 +30,7 @@ struct Spec {
 #[derive(Deserialize)]
 struct Names {
     kind: String,
+    plural: Option<SmolStr>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -88,7 +89,7 @@ fn add(catalog: &mut Catalog, document: &Json, in_list_of_crds: bool) -> Result<
         let name = document["metadata"]["name"].as_str().unwrap_or_default();
         Error::new(format!("cannot read the CustomResourceDefinition `{name}`: {cause}"))
     })?;
-    let known = Known { namespaced: spec.scope == Scope::Namespaced, versions: Vec::new() };
+    let known = Known { plural: spec.names.plural, namespaced: spec.scope == Scope::Namespaced, versions: Vec::new() };
     let known = catalog.kinds.entry(GroupKind::new(&spec.group, &spec.names.kind)).or_insert(known);
     for version in spec.versions {
         known.versions.retain(|(name, _)| *name != version.name);

@@ -25,6 +25,7 @@ pub(super) enum Schema {
 
 #[derive(Clone, Debug)]
 pub(super) struct Known {
+    pub plural: Option<SmolStr>,
     pub namespaced: bool,
     /// Those that are served, the preferred one first.
     pub versions: Vec<(SmolStr, Schema)>,
@@ -40,6 +41,11 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    /// Each kind whose plural is given, that plural, and whether it is namespaced.
+    pub fn resources(&self) -> impl Iterator<Item = (&GroupKind, &str, bool)> {
+        self.kinds.iter().filter_map(|(kind, known)| Some((kind, known.plural.as_deref()?, known.namespaced)))
+    }
+
     /// What an engine without a server needs: whether each kind is namespaced. Versions it learns from the objects.
     pub fn facts(&self) -> Kinds {
         let facts = |known: &Known| KindFacts { namespaced: known.namespaced, api_version: SmolStr::default() };

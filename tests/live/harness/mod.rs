@@ -16,6 +16,7 @@
 
 pub mod capi;
 mod crds;
+pub mod manifests;
 mod objects;
 mod process;
 pub mod proxy;
