@@ -31,19 +31,19 @@ fn themes() -> Vec<Theme> {
                 r#"object.status.phase in ["Up", "Down"]"#,
                 "object.status.phase == null",
             ],
-            inexact: &[r#"object.status.phase.startsWith("U")"#, r#"object.status.phase > "E""#],
+            inexact: &[r#"object.status.phase.startsWith("U")"#, r#"object.status.phase > "E""#, r#"object.status.phase.matches("^Z.o$")"#],
             paths: &["object.status.phase", "object.status"],
             states: ["", "Up", "Down", "Upper", "Zoo"].map(|phase| json!({"status": {"phase": phase}})).into_iter().chain([json!({})]).collect(),
         },
         Theme {
             exact: &["object.spec.n > 2", "object.spec.n >= 3", "object.spec.n < 0", "object.spec.n == 0", "object.spec.n <= 7"],
-            inexact: &["object.spec.n % 2 == 0", "object.spec.n * 3 > 20"],
+            inexact: &["object.spec.n % 2 == 0", "object.spec.n * 3 > 20", "object.spec.n * object.spec.n == 2500"],
             paths: &["object.spec.n"],
             states: [-9, 0, 1, 3, 7, 50, 51].map(|n| json!({"spec": {"n": n}})).into_iter().chain([json!({})]).collect(),
         },
         Theme {
             exact: &[r#"label("a") == "x""#, r#"hasLabel("a")"#, r#"label("a") == """#, r#"hasAnnotation("a")"#],
-            inexact: &["size(object.metadata.labels) > 1"],
+            inexact: &["size(object.metadata.labels) > 1", r#"object.metadata.labels.exists(key, key == "b")"#],
             paths: &[r#"label("a")"#, "object.metadata.labels", "object.metadata.annotations"],
             states: json!([
                 {},
@@ -65,7 +65,7 @@ fn themes() -> Vec<Theme> {
             inexact: &[
                 r#"object.status.conditions.exists(c, c.type == "Ready" && c.status == "True")"#,
                 r#"object.status.conditions.all(c, c.status == "True")"#,
-                r#"condition("Ready").type != """#,
+                r#"condition("Ready").type != """#, r#"object.status.conditions[1].status == "True""#,
             ],
             paths: &[r#"condition("Ready")"#, r#"condition("Ready").status"#, "object.status.conditions"],
             states: json!([
@@ -87,7 +87,7 @@ fn themes() -> Vec<Theme> {
         },
         Theme {
             exact: &[r#""a" in object.metadata.finalizers"#, r#""b" in object.metadata.finalizers"#],
-            inexact: &["size(object.metadata.finalizers) == 0", r#"object.metadata.finalizers.exists(f, f != "a")"#],
+            inexact: &["size(object.metadata.finalizers) == 0", r#"object.metadata.finalizers[1] == "a""#, r#"object.metadata.finalizers.exists(f, f != "a")"#],
             paths: &["object.metadata.finalizers"],
             states: json!([null, [], ["a"], ["b", "a"], ["a", "b"], ["c"]])
                 .as_array().unwrap().iter().map(|all| json!({"metadata": {"finalizers": all}})).collect(),
