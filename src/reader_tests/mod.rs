@@ -113,7 +113,10 @@ fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<Stri
     let mut player =
         Player::new(Offline::new(rules, PlanOptions::default(), true), |_: &mut Offline, _| Ok::<_, Error>(()));
     let warning = player.play("input", input)?;
-    player.finish()?;
+    // A mutated kind may pass for a slip in the rules, which is no fault of the reading.
+    if let Err(error) = player.finish() {
+        assert!(error.message().starts_with("unknown kind"), "{error}");
+    }
     let Offline { core, out, .. } = player.engine;
     for account in Account::from_traces(core.plan(), out.traces.unwrap()) {
         account.draw(Palette::default());

@@ -111,3 +111,10 @@ fn what_a_gap_rules_out_is_false_for_a_create_and_for_any_old_object() {
     assert_none(&wrong);
     assert!(ruled_out * 6 > seeds, "only {ruled_out} of {seeds} gaps ruled their predicate out");
 }
+
+#[test]
+fn a_digest_does_not_stand_in_for_a_string_that_is_also_read() {
+    let expr = compile("[changed(object.s), size(object.s)]").unwrap();
+    let [old, new] = ["a", "abc"].map(|text| stored(&serde_json::json!({"s": text}), &expr.reads().object));
+    assert_eq!(shown(&expr, &Change::Updated { old, new }), "[true,3]");
+}
