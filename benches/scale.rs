@@ -61,8 +61,8 @@ fn replay_against_decoding() {
     let [ours, theirs, ratio] = compare(
         || assert_eq!(replay(RULES, recording.as_bytes()), lines.len() as u64),
         || {
-            recording
-                .lines()
+            lines
+                .iter()
                 .for_each(|line| drop(black_box(serde_json::from_str::<WatchEvent<DynamicObject>>(line).unwrap())))
         },
     );

@@ -26,12 +26,13 @@ pub struct Rig {
     core: Core,
     out: Output,
     queue: Queue,
+    delivered: usize,
 }
 
 impl Rig {
     pub fn new(rules: &str) -> Self {
         let plan = Plan::new(&load_text("rules", rules).unwrap(), PlanOptions::default());
-        Self { core: Core::new(Arc::new(plan)), out: Output::default(), queue: Queue::default() }
+        Self { core: Core::new(Arc::new(plan)), out: Output::default(), queue: Queue::default(), delivered: 0 }
     }
 
     /// The number of the watch of `kind`.
@@ -76,6 +77,13 @@ impl Rig {
 
     fn observe(&mut self, watch: usize, seen: Seen, object: Object) {
         self.core.observe(Feed { watch, part: 0 }, seen, object, &mut self.out);
+        self.deliver();
+    }
+
+    /// To a consumer that keeps up.
+    fn deliver(&mut self) {
+        self.queue.extend(self.out.requests.drain(..));
+        self.delivered += std::iter::from_fn(|| self.queue.pop()).count();
     }
 
     /// As when a new watch delivers a bookmark.
@@ -83,17 +91,13 @@ impl Rig {
         self.core.mark_current(Feed { watch, part: 0 }, Stamp::now());
     }
 
-    /// Takes every request through the queue, and counts them.
+    /// Maps what is waiting, and says how many requests have gone through the queue since the last call.
     pub fn drain(&mut self) -> usize {
-        let mut count = 0;
-        loop {
-            let has_more = self.core.work(100, &mut self.out);
-            self.queue.extend(self.out.requests.drain(..));
-            count += std::iter::from_fn(|| self.queue.pop()).count();
-            if !has_more {
-                return count;
-            }
+        while self.core.work(100, &mut self.out) {
+            self.deliver();
         }
+        self.deliver();
+        std::mem::take(&mut self.delivered)
     }
 
     /// How many sweeps of the target kinds the engine has asked for.

@@ -44,6 +44,7 @@ impl Stamp {
     pub const ALWAYS: Self = Self(u64::MAX);
 
     /// Later than every stamp so far, in any engine: after a reload, two of them feed one queue.
+    /// Take it before opening a list or a watch.
     pub fn now() -> Self {
         static CLOCK: AtomicU64 = AtomicU64::new(1);
         Self(CLOCK.fetch_add(1, Ordering::Relaxed))
@@ -111,11 +112,6 @@ impl Core {
 
     pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
-    }
-
-    /// A moment after every firing so far. Take it before opening a list or a watch.
-    pub fn now(&self) -> Stamp {
-        Stamp::now()
     }
 
     pub fn learn_kind(&mut self, kind: &GroupKind, facts: KindFacts) {

@@ -41,6 +41,7 @@ pub(crate) fn load_paths(paths: &[impl AsRef<Path>]) -> Result<Rules> {
 }
 
 /// The rules in `text`, with the standard library.
+#[cfg(any(test, feature = "bench"))]
 pub(crate) fn load_text(name: &str, text: &str) -> Result<Rules> {
     let mut loader = Loader::new(Registry::standard()?);
     loader.add_text(name, text)?;

@@ -5,7 +5,6 @@ pub(crate) mod index;
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
-use smol_str::SmolStr;
 
 use self::index::{Index, IndexSpec};
 use crate::value::{
@@ -119,10 +118,5 @@ impl Store {
     /// The marked objects that have not been put since.
     pub fn unlisted(&self, listed: impl Fn(&str) -> bool) -> Vec<Slot> {
         self.slots().filter(|slot| !self.seen[*slot as usize] && listed(self.name(*slot).0)).collect()
-    }
-
-    pub fn owned_name(&self, slot: Slot) -> (SmolStr, SmolStr) {
-        let (namespace, name) = self.name(slot);
-        (namespace.into(), name.into())
     }
 }

@@ -260,7 +260,9 @@ mod tests {
     #[test]
     fn keeps_the_identity_and_only_the_fields_that_are_read() {
         let json = json!({"kind": "A", "metadata": {"name": "n", "namespace": "s", "resourceVersion": "7"}, "spec": {"a": 1, "b": 2}});
-        let object = decode_json(&json, &Projection::at(&FieldPath::of(["spec", "a"]), Keep::Whole));
+        let mut projection = Projection::default();
+        projection.add(&FieldPath::of(["spec", "a"]), Keep::Whole);
+        let object = decode_json(&json, &projection);
         assert_eq!((&*object.namespace, &*object.name, &*object.resource_version), ("s", "n", "7"));
         assert_eq!(object.body.to_json(), json!({"spec": {"a": 1}}));
     }

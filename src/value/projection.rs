@@ -102,13 +102,6 @@ impl Projection {
         Self { keep, fields: Vec::new(), others: None, elements: None }
     }
 
-    /// `keep` at `path`, and nothing else.
-    pub fn at(path: &FieldPath, keep: Keep) -> Self {
-        let mut projection = Self::default();
-        projection.add(path, keep);
-        projection
-    }
-
     /// A digest of everything but the `ignored` paths.
     pub fn all_but(ignored: &[&[SmolStr]]) -> Self {
         if ignored.iter().any(|path| path.is_empty()) {

@@ -107,7 +107,7 @@ impl Process {
                 let mut items = server.list(query.kind, namespace);
                 items.retain(|item| query.shows(item));
                 (stream.phase, stream.position) = (Phase::Listing { items, next: 0 }, server.log.len());
-                stream.opened = (self.core.now(), server.log.len());
+                stream.opened = (Stamp::now(), server.log.len());
                 if self.without != Some(Without::Relist) {
                     self.core.begin_list(feed);
                 }
@@ -169,7 +169,7 @@ impl Process {
     /// The watch is opened again where it left off.
     pub fn reconnect(&mut self, number: usize, server: &Server) {
         if let Phase::Watching = self.streams[number].phase {
-            self.streams[number].opened = (self.core.now(), server.log.len());
+            self.streams[number].opened = (Stamp::now(), server.log.len());
         }
     }
 

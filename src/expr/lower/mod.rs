@@ -1,10 +1,15 @@
 //! Syntax to nodes: resolves names, unfolds named predicates, and refuses what is not in the language.
 
+mod mistakes;
+mod two_states;
+
 use std::{collections::HashMap, sync::Arc};
 
 use regex::Regex;
 use smol_str::SmolStr;
 
+pub(crate) use self::mistakes::expect;
+use self::{mistakes::check_event_names, two_states::over_change};
 use super::{
     definitions::{Definition, NamedPredicate, Predicates, is_shorthand},
     functions::{self, FUNCTIONS, Function, Spelling},
@@ -14,7 +19,7 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result},
-        text::{counted, did_you_mean},
+        text::counted,
     },
     value::Value,
 };
@@ -377,31 +382,6 @@ impl<'a> Compiler<'a> {
         self.unfolding.pop();
         Ok(Op::Named { name: call.name.into(), args, body: body? })
     }
-
-    fn unknown_variable(&self, name: &str, site: &Site, bindings: &Bindings) -> Error {
-        let variables =
-            Variable::ALL.iter().map(|(name, _)| *name).chain(bindings.iter().map(|(name, _)| name.as_str()));
-        let help = match name {
-            _ if self.predicates.contains_key(name) => format!("did you mean `{name}()`?"),
-            "metadata" | "spec" | "status" => format!("did you mean `object.{name}`?"),
-            "self" => "did you mean `object`?".to_owned(),
-            _ => did_you_mean(name, variables.chain(["true", "false"]))
-                .unwrap_or_else(|| format!("text needs quotes of its own inside YAML's, as in '\"{name}\"'")),
-        };
-        site.error(format!("unknown variable `{name}`")).help(help)
-    }
-
-    fn unknown_function(&self, call: &Call<'_>) -> Error {
-        let name = call.name;
-        let known =
-            || builtin_names().chain(self.predicates.keys().map(String::as_str).filter(|name| !name.contains("._")));
-        let help = match known().find(|known| *known == name) {
-            Some(_) if call.is_method => Some(format!("it is a function, written `{name}(...)`")),
-            Some(_) => Some(format!("it is a method, written `value.{name}(...)`")),
-            None => did_you_mean(name, known()),
-        };
-        call.site.error(format!("unknown function `{name}`")).maybe_help(help)
-    }
 }
 
 struct Call<'s> {
@@ -422,93 +402,6 @@ impl<'s> Call<'s> {
         let wanted = counted(wanted.saturating_sub(receiver), "argument");
         self.site.error(format!("`{}` takes {wanted}, not {}", self.name, self.args.len() - receiver))
     }
-}
-
-/// `old`, `became` and the other functions of two states.
-fn over_change(call: &Call<'_>, args: Vec<Expr>) -> Result<Op> {
-    let name = call.name;
-    if let Some(nested) = args.iter().find(|arg| arg.uses.any_of(Uses::TWO_STATES)) {
-        let message = format!("`{name}` looks at one state at a time, and this already compares two");
-        return Err(nested.blame(Uses::TWO_STATES).site.error(message));
-    }
-    let bound_outside = |arg: &&Expr| {
-        let is_loop_variable = |node: &Node| matches!(node.op, Op::Local(1.., _)).then_some(());
-        !arg.uses.any_of(Uses::OBJECT | Uses::SOURCE) && arg.find(&is_loop_variable).is_some()
-    };
-    if let Some(fixed) = args.iter().find(bound_outside) {
-        return Err(call
-            .site
-            .error(format!("`{fixed}` does not read `object`, so it is the same in the old state and the new"))
-            .help(format!("move the loop inside, as in `{name}(object.list.exists(x, ...))`")));
-    }
-    Ok(match (name, by_name(&Transition::ALL, name), &args[..]) {
-        (_, Some(transition), [inner]) => Op::Transition(transition, expect(inner.clone(), Type::Bool)?),
-        ("old", _, [inner]) => Op::Old(inner.clone()),
-        ("changed", _, [_, ..]) => Op::Changed(args),
-        ("changedExcept", ..) => {
-            let path = |arg: &Expr| match arg.field_path() {
-                Some((Variable::Object, path)) => Ok(path),
-                _ => Err(arg.site.error("`changedExcept` takes paths into `object`, such as `object.status`")),
-            };
-            let always = ["resourceVersion", "managedFields"].map(|key| Ok(vec!["metadata".into(), key.into()]));
-            let ignored =
-                args.iter().filter(|arg| !is_placeholder(arg)).map(path).chain(always).collect::<Result<_>>()?;
-            Op::ChangedExcept(args, ignored)
-        }
-        ("added" | "removed", _, [list, key @ ..]) if key.len() <= 1 => {
-            let field_name = |key: &Expr| match key.constant() {
-                Some(Value::Text(key)) => Ok(key.clone()),
-                _ => Err(key.site.error("the key must be a field's name in quotes, such as \"name\"")),
-            };
-            let key = key.first().filter(|key| !is_placeholder(key)).map(field_name).transpose()?;
-            Op::Difference { added: name == "added", list: expect(list.clone(), Type::List)?, key }
-        }
-        ("added" | "removed", ..) => {
-            return Err(call.site.error(format!("`{name}` takes 1 or 2 arguments, not {}", args.len())));
-        }
-        _ => return Err(call.wrong_count(1)),
-    })
-}
-
-/// `event == "updated"` would be silently false for ever.
-fn check_event_names(event: &Node, names: &Node) -> Result<()> {
-    const EVENTS: [&str; 4] = ["create", "update", "delete", "generic"];
-    if !matches!(event.op, Op::Variable(Variable::Event)) {
-        return Ok(());
-    }
-    let names = if let Op::List(names) = &names.op { names.iter().map(AsRef::as_ref).collect() } else { vec![names] };
-    names.into_iter().try_for_each(|name| match name.constant() {
-        Some(Value::Text(text)) if !EVENTS.iter().any(|event| event.contains(text.as_str())) => {
-            let all = || format!("the events are {}", EVENTS.join(", "));
-            Err(name
-                .site
-                .error(format!("there is no event `{text}`"))
-                .help(did_you_mean(text, EVENTS).unwrap_or_else(all)))
-        }
-        _ => Ok(()),
-    })
-}
-
-/// Refuses an expression that can never be of the `wanted` type.
-pub(crate) fn expect(expr: Expr, wanted: Type) -> Result<Expr> {
-    if wanted == Type::Bool && matches!(expr.constant(), Some(Value::Null)) {
-        return Err(expr.site.error("expected a boolean, and this is null"));
-    }
-    if expr.yields.may_be(wanted) {
-        return Ok(expr);
-    }
-    let help = match (expr.yields, wanted) {
-        (Type::List, Type::Bool) => Some(format!("did you mean `size({expr}) > 0`?")),
-        (_, Type::Bool) if matches!(&expr.op, Op::Named { name, .. } if name == "condition") => {
-            Some(format!("did you mean `{expr}.status == \"True\"`?"))
-        }
-        (_, Type::Bool) => Some("compare it with something, or use `has` to ask whether it is there".to_owned()),
-        (_, Type::Text) => {
-            expr.constant().map(|_| format!("text needs quotes of its own inside YAML's, as in '\"{expr}\"'"))
-        }
-        _ => None,
-    };
-    Err(expr.site.error(format!("expected {}, and this is {}", wanted.name(), expr.yields.name())).maybe_help(help))
 }
 
 fn too_large(site: &Site) -> Error {

@@ -1,0 +1,82 @@
+//! Likely mistakes in an expression, and what was probably meant.
+
+use super::{Bindings, Call, Compiler, builtin_names};
+use crate::{
+    base::{
+        error::{Error, Result},
+        text::did_you_mean,
+    },
+    expr::{
+        node::{Expr, Node, Op, Type, Variable},
+        syntax::Site,
+    },
+    value::Value,
+};
+
+impl Compiler<'_> {
+    pub(super) fn unknown_variable(&self, name: &str, site: &Site, bindings: &Bindings) -> Error {
+        let variables =
+            Variable::ALL.iter().map(|(name, _)| *name).chain(bindings.iter().map(|(name, _)| name.as_str()));
+        let help = match name {
+            _ if self.predicates.contains_key(name) => format!("did you mean `{name}()`?"),
+            "metadata" | "spec" | "status" => format!("did you mean `object.{name}`?"),
+            "self" => "did you mean `object`?".to_owned(),
+            _ => did_you_mean(name, variables.chain(["true", "false"]))
+                .unwrap_or_else(|| format!("text needs quotes of its own inside YAML's, as in '\"{name}\"'")),
+        };
+        site.error(format!("unknown variable `{name}`")).help(help)
+    }
+
+    pub(super) fn unknown_function(&self, call: &Call<'_>) -> Error {
+        let name = call.name;
+        let known =
+            || builtin_names().chain(self.predicates.keys().map(String::as_str).filter(|name| !name.contains("._")));
+        let help = match known().find(|known| *known == name) {
+            Some(_) if call.is_method => Some(format!("it is a function, written `{name}(...)`")),
+            Some(_) => Some(format!("it is a method, written `value.{name}(...)`")),
+            None => did_you_mean(name, known()),
+        };
+        call.site.error(format!("unknown function `{name}`")).maybe_help(help)
+    }
+}
+
+/// `event == "updated"` would be silently false for ever.
+pub(super) fn check_event_names(event: &Node, names: &Node) -> Result<()> {
+    const EVENTS: [&str; 4] = ["create", "update", "delete", "generic"];
+    if !matches!(event.op, Op::Variable(Variable::Event)) {
+        return Ok(());
+    }
+    let names = if let Op::List(names) = &names.op { names.iter().map(AsRef::as_ref).collect() } else { vec![names] };
+    names.into_iter().try_for_each(|name| match name.constant() {
+        Some(Value::Text(text)) if !EVENTS.iter().any(|event| event.contains(text.as_str())) => {
+            let all = || format!("the events are {}", EVENTS.join(", "));
+            Err(name
+                .site
+                .error(format!("there is no event `{text}`"))
+                .help(did_you_mean(text, EVENTS).unwrap_or_else(all)))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Refuses an expression that can never be of the `wanted` type.
+pub(crate) fn expect(expr: Expr, wanted: Type) -> Result<Expr> {
+    if wanted == Type::Bool && matches!(expr.constant(), Some(Value::Null)) {
+        return Err(expr.site.error("expected a boolean, and this is null"));
+    }
+    if expr.yields.may_be(wanted) {
+        return Ok(expr);
+    }
+    let help = match (expr.yields, wanted) {
+        (Type::List, Type::Bool) => Some(format!("did you mean `size({expr}) > 0`?")),
+        (_, Type::Bool) if matches!(&expr.op, Op::Named { name, .. } if name == "condition") => {
+            Some(format!("did you mean `{expr}.status == \"True\"`?"))
+        }
+        (_, Type::Bool) => Some("compare it with something, or use `has` to ask whether it is there".to_owned()),
+        (_, Type::Text) => {
+            expr.constant().map(|_| format!("text needs quotes of its own inside YAML's, as in '\"{expr}\"'"))
+        }
+        _ => None,
+    };
+    Err(expr.site.error(format!("expected {}, and this is {}", wanted.name(), expr.yields.name())).maybe_help(help))
+}
