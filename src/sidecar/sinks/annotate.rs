@@ -6,10 +6,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use kube::{
-    Client,
-    api::{Patch, PatchParams},
-};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use kube::Client;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use smol_str::SmolStr;
@@ -29,6 +27,7 @@ use crate::{
 
 /// An admission webhook may take 30 s.
 const TIMEOUT: Duration = Duration::from_secs(35);
+const METADATA_IF_OFFERED: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub(in crate::sidecar) struct Annotator {
@@ -60,12 +59,15 @@ impl Annotator {
         if has_no_place || matches!(target.name(), "" | "." | "..") || target.name.contains(['/', '%']) {
             return Ok(Outcome::Gone);
         }
-        let name = utf8_percent_encode(&target.name, ESCAPED).to_string();
-        let params = PatchParams { field_manager: Some("kubewake".to_owned()), ..PatchParams::default() };
-        // Unlike an apply, a merge patch creates nothing. Only metadata comes back, so no Secret's data does.
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {self.key.as_str(): self.fresh_value()}}}));
+        // kube's own builder cannot take a name that needs escaping, as those of roles often do.
+        let name = utf8_percent_encode(&target.name, ESCAPED);
+        let patch = json!({"metadata": {"annotations": {self.key.as_str(): self.fresh_value()}}});
+        // Unlike an apply, a merge patch creates nothing.
         let request =
-            kube::core::Request::new(resource.path(target.namespace())).patch_metadata(&name, &params, &patch);
+            http::Request::patch(format!("{}/{name}?fieldManager=kubewake", resource.path(target.namespace())))
+                .header(CONTENT_TYPE, "application/merge-patch+json")
+                .header(ACCEPT, METADATA_IF_OFFERED)
+                .body(patch.to_string().into_bytes());
         match self.client.request_text(request.map_err(|error| Problem::Broken(error.to_string()))?).await {
             Ok(_) => Ok(Outcome::Sent),
             Err(kube::Error::Api(status)) if status.code == 404 => {

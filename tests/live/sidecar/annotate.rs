@@ -72,6 +72,22 @@ async fn drops_what_names_no_object_and_creates_nothing() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn reaches_a_target_with_an_odd_name_and_no_namespace() {
+    let env = Env::shared().await;
+    let name = format!("{}:who? me", env.namespace);
+    env.create(
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}}),
+    )
+    .await;
+    let _run = env.run(&REFER.replace("Secret", "ClusterRole.rbac.authorization.k8s.io"), &ONCE).await;
+    env.create(referrer("c", &name)).await;
+    let escaped = json!({"name": format!("{}:who%3F%20me", env.namespace)});
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": escaped});
+    next_value(&env, &role, ANNOTATION, "").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_dry_run_only_logs() {
     let env = Env::shared().await;
     let target = env.create(secret("s")).await;
