@@ -33,6 +33,11 @@ fn identity(request: &Request) -> u64 {
     digest((request.rule(), &request.target))
 }
 
+fn is_for<N>(line: &BTreeMap<Ticket, (Request, N)>, held: &(u64, Ticket), hash: u64, request: &Request) -> bool {
+    let same = |(waiting, _): &(Request, N)| waiting.target == request.target && waiting.rule() == request.rule();
+    held.0 == hash && line.get(&held.1).is_some_and(same)
+}
+
 impl<N> Default for Queue<N> {
     fn default() -> Self {
         Self { line: BTreeMap::new(), tickets: HashTable::new(), issued: 0 }
@@ -67,17 +72,18 @@ impl<N> Queue<N> {
         self.line.iter().map(|(ticket, (_, note))| (ticket.catch_up, note))
     }
 
+    /// Whether one for the same rule and target is waiting.
+    pub fn has_like(&self, request: &Request) -> bool {
+        let hash = identity(request);
+        self.tickets.find(hash, |held| is_for(&self.line, held, hash, request)).is_some()
+    }
+
     /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
     pub fn push_entry(&mut self, Entry { request, catch_up, note }: Entry<N>) {
         let hash = identity(&request);
         self.issued += 1;
         let ticket = Ticket { catch_up, number: self.issued };
-        let is_same = |(other, ticket): &(u64, Ticket)| {
-            let same =
-                |(waiting, _): &(Request, N)| waiting.target == request.target && waiting.rule() == request.rule();
-            *other == hash && self.line.get(ticket).is_some_and(same)
-        };
-        if let Some((_, held)) = self.tickets.find_mut(hash, is_same) {
+        if let Some((_, held)) = self.tickets.find_mut(hash, |held| is_for(&self.line, held, hash, &request)) {
             let merged = match self.line.remove(held) {
                 Some(waiting) if waiting.0.cause.order > request.cause.order => waiting,
                 Some((_, first)) => (request, first),

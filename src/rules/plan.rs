@@ -32,8 +32,8 @@ pub(crate) struct PlanOptions {
     pub source_labels: Selector,
     /// Turns catching up at start-up off for every rule.
     pub no_catch_up: bool,
-    /// The rules that another engine has been running, which therefore have nothing to catch up on.
-    pub taken_over: Vec<SmolStr>,
+    /// In a reload, the rules that another engine has been running. All others catch up, since it is no start-up.
+    pub taken_over: Option<Vec<SmolStr>>,
     /// The annotation that kubewake itself writes. An update of nothing else fires no rule.
     pub own_annotation: Option<SmolStr>,
     /// The server's preferred versions, so that naming one does not open a second watch.
@@ -138,7 +138,10 @@ impl Plan {
         }
         let maps_the_change =
             steps.iter().flat_map(|step| step.action.expressions()).any(|expr| expr.uses.any_of(Uses::CHANGE));
-        let catch_up = rule.catch_up && !self.options.no_catch_up && !self.options.taken_over.contains(&rule.name);
+        let catch_up = match &self.options.taken_over {
+            Some(taken_over) => !taken_over.contains(&rule.name),
+            None => rule.catch_up && !self.options.no_catch_up,
+        };
         self.rules.push(PlannedRule {
             rule: rule.clone(),
             source,

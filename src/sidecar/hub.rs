@@ -109,7 +109,7 @@ impl Hub {
         let Tally { sent, slowed, .. } = lane.tally();
         consumers.departed.sent += sent;
         consumers.departed.slowed += slowed;
-        lane.abandon();
+        lane.set_paused(true);
     }
 
     /// Fires the rules that wake `kinds` as a start-up would, for `take` alone, once the engine is ready.

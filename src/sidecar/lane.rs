@@ -67,6 +67,7 @@ impl Lane {
     pub fn set_paused(&self, is_paused: bool) {
         let mut state = lock(&self.state);
         state.is_paused = is_paused;
+        self.emptied.notify_one();
         self.wake_sender(state);
     }
 
@@ -125,7 +126,7 @@ impl Lane {
         }
     }
 
-    /// Waits until it owes nothing. A paused one is not waited for, since its requests are the new leader's too.
+    /// Waits until it owes nothing. A paused one is not waited for: its consumer is gone, or another replica leads.
     pub async fn drained(&self) {
         let is_done = || {
             let mut state = lock(&self.state);
@@ -135,12 +136,6 @@ impl Lane {
         while !is_done() {
             self.emptied.notified().await;
         }
-    }
-
-    /// Forgets what is queued, when nobody is left to send it.
-    pub fn abandon(&self) {
-        self.set_paused(true);
-        self.emptied.notify_one();
     }
 
     pub fn tally(&self) -> Tally {

@@ -93,14 +93,12 @@ impl Reloader {
             return Ok(None);
         }
         vet(&rules).await?;
-        tracing::info!(
-            changed = rules.len() - unchanged.len(),
-            "the rules have changed; the old ones run until the new ones have synced"
-        );
+        let changed = rules.len() - unchanged.len();
         // A kind that looks misspelt must not replace one that works, whatever was allowed at start-up.
         let mut options = DriverOptions { keep_trying: false, ..self.options.clone() };
-        (options.plan.no_catch_up, options.plan.taken_over) = (false, unchanged);
+        options.plan.taken_over = Some(unchanged);
         let new = self.start(&rules, options).await?;
+        tracing::info!(changed, "the rules have changed; the old ones run until the new ones have synced");
         new.driver.ready().await;
         Ok(Some(new))
     }

@@ -26,7 +26,7 @@ pub(in crate::sidecar) fn start(lane: Arc<Lane>) -> Result<oneshot::Receiver<io:
             }
             lane.finish(jobs, &Outcome::Sent);
         };
-        lane.abandon();
+        lane.set_paused(true);
         drop(report.send(error));
     };
     let thread = std::thread::Builder::new().name("stdout".to_owned()).spawn(write);

@@ -16,7 +16,7 @@ predicates:
   tier: label('tier') == '{tier}'
 rules:
   - {{name: every, watch: ConfigMap}}
-  - {{name: tiered, watch: ConfigMap, when: tier()}}
+  - {{name: tiered, watch: ConfigMap, when: tier(), catchUp: false}}
   - {{name: {other_rule}, watch: ConfigMap, when: \"label('tier') == 'b'\"}}
 "
     )

@@ -21,6 +21,8 @@ use crate::{
 /// How many requests a sink that may fail has in flight. Targets that have failed get half, since they may hang again.
 const IN_FLIGHT: usize = 32;
 const TARGET_BURST: f64 = 5.0;
+/// A target that has used up its rate this many times without a rest is more than a burst.
+const LOOP_LENGTH: u64 = 4;
 
 /// A request, with the time at which it began to wait.
 pub(super) type Job = Entry<Instant>;
@@ -131,15 +133,18 @@ impl Schedule {
         if job.catch_up && self.policy.catch_up_rate.is_some() {
             self.herald.arrived(now);
         }
-        let Some(target) = self.targets.get_mut(&job.request.target) else { return self.fresh.push_entry(job) };
-        // This one gets a repeat of its own.
-        target.stop_repeating(job.request.rule());
-        if target.in_flight.is_some() || !target.held.is_empty() {
-            target.hold(job);
-        } else if target.failures > 0 {
-            self.again.push_entry(job);
-        } else {
-            self.fresh.push_entry(job);
+        let target = self.targets.get_mut(&job.request.target).map(|target| {
+            // This one gets a repeat of its own.
+            target.stop_repeating(job.request.rule());
+            target
+        });
+        let is_in = |line: &Queue<Instant>| !line.is_empty() && line.has_like(&job.request);
+        match target {
+            _ if is_in(&self.again) => self.again.push_entry(job),
+            Some(target) if (target.in_flight.is_some() || !target.held.is_empty()) && !is_in(&self.fresh) => {
+                target.hold(job);
+            }
+            _ => self.fresh.push_entry(job),
         }
     }
 
@@ -222,7 +227,7 @@ impl Schedule {
         if target.failures == 0 && !target.bucket.wait(now).is_zero() {
             self.tally.slowed += 1;
             target.slowed += 1;
-            if target.slowed.is_power_of_two() {
+            if target.slowed >= LOOP_LENGTH && target.slowed.is_power_of_two() {
                 let cause = &job.request.cause;
                 tracing::warn!(sink, rule = %cause.rule, cause = %cause.object, times = target.slowed, "{key} is requested as fast as --target-rate allows; if its controller answers with a change that fires the rule, that is a loop");
             }
@@ -346,3 +351,6 @@ impl Schedule {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

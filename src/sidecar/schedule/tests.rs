@@ -1,0 +1,129 @@
+use std::sync::Arc;
+
+use super::*;
+use crate::base::kind::GroupKind;
+
+const CALLING_OUT: Policy =
+    Policy { sink: "test", rate: None, target_rate: None, catch_up_rate: None, repeat_after: None, may_fail: true };
+
+fn request(rule: &str, target: usize, order: u64, catch_up: bool) -> Request {
+    let target = ObjectKey::new(&GroupKind::new("", "Pod"), "a", target.to_string());
+    let mut request = Request::generic(&rule.into(), target, "".into());
+    let cause = Arc::make_mut(&mut request.cause);
+    (cause.order, cause.catch_up) = (order, catch_up);
+    request
+}
+
+fn failed() -> Outcome {
+    Outcome::Failed("no".to_owned())
+}
+
+fn all_due(schedule: &mut Schedule, now: Instant) -> Vec<Job> {
+    std::iter::from_fn(|| schedule.next(now)).collect()
+}
+
+#[test]
+fn targets_that_hang_on_every_try_leave_room_for_others() {
+    let mut now = Instant::now();
+    let mut schedule = Schedule::new(CALLING_OUT, now);
+    (0..100).for_each(|target| schedule.push(request("r", target, 1, false), now));
+    while let Some(job) = schedule.next(now) {
+        schedule.finish(job, failed(), now);
+    }
+    now += Duration::from_secs(1);
+    assert_eq!(all_due(&mut schedule, now).len(), IN_FLIGHT / 2);
+    schedule.push(request("r", 100, 2, false), now);
+    assert_eq!(schedule.next(now).unwrap().request.target.name, "100");
+}
+
+#[test]
+fn retries_and_catch_up_take_turns_behind_live_requests() {
+    let mut now = Instant::now();
+    let mut schedule = Schedule::new(CALLING_OUT, now);
+    (0..2).for_each(|target| schedule.push(request("retry", target, 1, false), now));
+    all_due(&mut schedule, now).into_iter().for_each(|job| schedule.finish(job, failed(), now));
+    now += Duration::from_secs(1);
+    (2..4).for_each(|target| schedule.push(request("catch-up", target, 2, true), now));
+    schedule.push(request("live", 4, 3, false), now);
+    let jobs = all_due(&mut schedule, now);
+    let rules: Vec<_> = jobs.iter().map(|job| job.request.rule()).collect();
+    assert_eq!(rules, ["live", "retry", "catch-up", "retry", "catch-up"]);
+}
+
+/// Whether no stretch of `times` has more than its burst and its rate allow.
+fn keeps_to(times: &[Instant], rate: Option<f64>, burst: f64) -> bool {
+    let Some(rate) = rate else { return true };
+    let allowed = |first: usize, last: usize| burst.max(1.0) + rate * (times[last] - times[first]).as_secs_f64() + 1e-3;
+    (0..times.len()).all(|first| (first..times.len()).all(|last| (last - first + 1) as f64 <= allowed(first, last)))
+}
+
+/// A sender that looks only when a lane would wake it, against a sink that fails at random.
+#[test]
+fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
+    const TARGETS: usize = 4;
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut limit = |rate| rng.bool().then_some(rate);
+        let (rate, target_rate, catch_up_rate) = (limit(4.0), limit(0.5), limit(2.0));
+        let repeat_after = rng.bool().then_some(Duration::from_secs(2));
+        let mut now = Instant::now();
+        let mut schedule = Schedule::new(Policy { rate, target_rate, catch_up_rate, repeat_after, ..CALLING_OUT }, now);
+        let (mut in_flight, mut started) = (Vec::<Job>::new(), Vec::new());
+        // For each rule and target: its newest request, and when that one was accepted.
+        let mut newest: HashMap<(SmolStr, ObjectKey), (u64, Vec<Instant>)> = HashMap::new();
+        let (mut pushes, mut quiet_until) = (0, now);
+        for step in 0.. {
+            assert!(step < 10_000, "seed {seed}: it never rests");
+            for job in all_due(&mut schedule, now) {
+                assert!(in_flight.iter().all(|other| other.request.target != job.request.target), "seed {seed}");
+                assert!(now >= quiet_until, "seed {seed}");
+                started.push((now, job.clone()));
+                in_flight.push(job);
+            }
+            assert!(schedule.tally(now).depth <= newest.len() + in_flight.len(), "seed {seed}");
+            let wake_at = schedule.wake_at(now);
+            assert!(wake_at.is_none_or(|due| due > now), "seed {seed}: the sender would spin");
+            if pushes < 60 && rng.bool() {
+                pushes += 1;
+                let request = request(["r", "s"][rng.usize(..2)], rng.usize(..TARGETS), pushes, rng.bool());
+                newest.insert((request.cause.rule.clone(), request.target.clone()), (pushes, Vec::new()));
+                schedule.push(request, now);
+            } else if !in_flight.is_empty() && rng.bool() {
+                let job = in_flight.swap_remove(rng.usize(..in_flight.len()));
+                let outcome = match rng.u8(..10) {
+                    0..3 => failed(),
+                    3 => Outcome::Busy("later".to_owned(), Duration::from_secs(3)),
+                    _ => Outcome::Sent,
+                };
+                let (order, accepted) =
+                    newest.get_mut(&(job.request.cause.rule.clone(), job.request.target.clone())).unwrap();
+                accepted.extend((outcome == Outcome::Sent && *order == job.request.cause.order).then_some(now));
+                quiet_until =
+                    if matches!(outcome, Outcome::Busy(..)) { now + Duration::from_secs(3) } else { quiet_until };
+                schedule.finish(job, outcome, now);
+            } else if let Some(due) = wake_at {
+                now = due;
+            } else if pushes == 60 && in_flight.is_empty() {
+                break;
+            }
+        }
+
+        assert!(schedule.is_empty() && schedule.targets.is_empty(), "seed {seed}: something is left");
+        for (_, accepted) in newest.values() {
+            let is_repeated =
+                repeat_after.is_none_or(|delay| accepted.last().is_some_and(|last| *last >= accepted[0] + delay));
+            assert!(!accepted.is_empty() && is_repeated, "seed {seed}: {accepted:?}");
+        }
+        let times = |wanted: &dyn Fn(&Job) -> bool| -> Vec<_> {
+            started.iter().filter(|(_, job)| wanted(job)).map(|(at, _)| *at).collect()
+        };
+        assert!(keeps_to(&times(&|_| true), rate, 4.0), "seed {seed}");
+        assert!(keeps_to(&times(&|job| job.catch_up), catch_up_rate, 1.0), "seed {seed}");
+        for target in (0..TARGETS).map(|target| target.to_string()) {
+            assert!(
+                keeps_to(&times(&|job| job.request.target.name == target), target_rate, TARGET_BURST),
+                "seed {seed}"
+            );
+        }
+    }
+}
