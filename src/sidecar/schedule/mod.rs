@@ -133,11 +133,11 @@ impl Schedule {
         if job.catch_up && self.policy.catch_up_rate.is_some() {
             self.herald.arrived(now);
         }
-        let target = self.targets.get_mut(&job.request.target).map(|target| {
+        let mut target = self.targets.get_mut(&job.request.target);
+        if let Some(target) = &mut target {
             // This one gets a repeat of its own.
             target.stop_repeating(job.request.rule());
-            target
-        });
+        }
         let is_in = |line: &Queue<Instant>| !line.is_empty() && line.has_like(&job.request);
         match target {
             _ if is_in(&self.again) => self.again.push_entry(job),
