@@ -130,3 +130,18 @@ async fn keep_trying_outlasts_an_unreachable_cluster_and_an_unknown_kind() {
     });
     run.expect_targets(&[env.target("ConfigMap", "a")]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn keep_trying_outlasts_a_missing_token_file_and_a_port_in_use() {
+    let env = Env::shared().await;
+    let occupant = tokio::net::TcpListener::bind(("127.0.0.1", free_port())).await.unwrap();
+    let address = occupant.local_addr().unwrap().to_string();
+    let args = ["--keep-trying", "--sink", "stream", "--stream-listen", &address, "--stream-token-file", "token"];
+    let mut run = env.spawn(&mut command(&env, &env.rules(EVERY), &args));
+    run.wait_for_log("will keep trying: cannot read token").await;
+    env.write("token", "word");
+    run.wait_for_log("will keep trying: cannot serve the stream").await;
+    drop(occupant);
+    run.ready().await;
+}

@@ -190,3 +190,24 @@ rules:
     run.expect_targets(&[env.target("ConfigMap", "a")]).await;
     run.wait_for_log("so every rule catches up").await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn in_the_hand_over_a_removed_rule_is_silent_and_a_changed_one_is_still_heard() {
+    let old = "
+version: 1
+rules:
+  - {name: removed, watch: ConfigMap}
+  - {name: changed, watch: ConfigMap}
+  - {name: stuck, watch: Secret}
+";
+    let new = "{version: 1, rules: [{name: changed, watch: ServiceAccount}, {name: stuck, watch: ServiceAccount}]}";
+    let env = Env::shared().await;
+    let (proxy, mut run) = run_through_proxy(&env, old, &["--list-timeout", "1h"]).await;
+    proxy.set("secrets", Fault::Held);
+    env.write("rules.yaml", new);
+    let has_begun = async || (proxy.lists("secrets") > 1).then_some(()).ok_or_else(String::new);
+    eventually("the hand-over", has_begun).await;
+    env.create(config_map("a")).await;
+    assert_eq!(run.next_request().await["rule"], "changed");
+}

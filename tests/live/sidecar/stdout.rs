@@ -66,3 +66,14 @@ async fn a_closed_pipe_ends_it_quietly() {
     assert_eq!(exit_code(&mut process).await, Some(0));
     assert!(log().lines().all(|line| line.contains("INFO")), "{}", log());
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn it_repeats_when_asked_to() {
+    let env = Env::shared().await;
+    let mut run = env.run(EVERY, &["--repeat-after", "1s"]).await;
+    env.create(config_map("a")).await;
+    assert_eq!(run.next_request().await, run.next_request().await);
+    run.stop().await;
+    assert_eq!(run.take_requests(), Vec::<Value>::new());
+}

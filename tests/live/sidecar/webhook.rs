@@ -102,3 +102,15 @@ async fn unusable_settings_are_named_at_start_up() {
         assert!(log.contains(complaint), "{log}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_dry_run_posts_nothing() {
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
+    let mut run = receiver.run(&env, EVERY, &["--dry-run"]).await;
+    env.create(config_map("a")).await;
+    run.wait_for_log("would post a request for ConfigMap/").await;
+    run.stop().await;
+    assert!(receiver.posts().is_empty());
+}
