@@ -32,7 +32,7 @@ use crate::{
         Sink,
         permissions::{Duties, Naming, Needs, Permission},
     },
-    source::driver::discover,
+    source::discovery::discover,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";

@@ -14,7 +14,7 @@ use crate::{
         load::load_paths,
         plan::{Plan, PlanOptions},
     },
-    source::{driver::discover, recorder::Recorder},
+    source::{discovery::discover, recorder::Recorder},
 };
 
 /// Write the events of what the rules watch to standard output, for `replay` and `explain`

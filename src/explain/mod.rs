@@ -16,6 +16,7 @@ use crate::{
         text::printable,
     },
     engine::output::{Stage, Trace},
+    expr::eval::Scope,
     rules::{Rule, plan::Plan},
 };
 
@@ -80,7 +81,15 @@ impl Account {
                     note(&mut text, "it vanished unseen, so `when` passes whatever it says");
                 }
                 Stage::Evaluated { change, verdict, failure } => {
-                    text += &tree::draw(&self.rule.when, change.as_ref(), self.cause.object.kind.is_secret(), palette);
+                    let is_secret = self.cause.object.kind.is_secret();
+                    let tree = |key, expr| tree::draw(key, expr, change.as_ref(), is_secret, palette);
+                    text += &tree("when", &self.rule.when);
+                    if let Some(waits_for) = self.rule.waits_for.as_ref().filter(|_| *verdict == Verdict::No)
+                        && change.became(|state| waits_for.decide(Scope::of_object(state)).result) == Verdict::Yes
+                    {
+                        text += &tree("waitsFor", waits_for);
+                        note(&mut text, "`waitsFor` came to hold here, so this wake-up was missed");
+                    }
                     match failure {
                         Some(failure) => note(&mut text, &format!("`when` failed, and so passes: {failure}")),
                         None if *verdict == Verdict::Unknown => {

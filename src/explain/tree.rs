@@ -17,9 +17,9 @@ const MAX_EXPRESSION_CHARS: usize = 90;
 const MAX_VALUE_CHARS: usize = 120;
 const MAX_DIFFERENCES: usize = 8;
 
-pub(super) fn draw(when: &Node, change: Change<&Value>, is_secret: bool, palette: Palette) -> String {
-    let mut root = Drawing { change, is_secret, palette }.branch(when, false);
-    root.line = format!("{} {}", palette.strong("when"), root.line);
+pub(super) fn draw(key: &str, expr: &Node, change: Change<&Value>, is_secret: bool, palette: Palette) -> String {
+    let mut root = Drawing { change, is_secret, palette }.branch(expr, false);
+    root.line = format!("{} {}", palette.strong(key), root.line);
     root.draw(palette)
 }
 

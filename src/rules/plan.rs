@@ -40,7 +40,7 @@ pub(crate) struct PlanOptions {
     pub preferred_versions: HashMap<GroupKind, SmolStr>,
     /// Events come from a file, so the filters of a watch are applied here and not by a server.
     pub offline: bool,
-    /// Keeps values where digests would do, to show them.
+    /// Keeps values where digests would do, and what `waitsFor` reads, to show them.
     pub keep_values: bool,
 }
 
@@ -129,6 +129,9 @@ impl Plan {
         watch.fires.push(number);
         watch.projection.merge(&mapped_from);
         watch.projection.merge(&rule.when.reads().object);
+        if let Some(waits_for) = rule.waits_for.as_ref().filter(|_| self.options.keep_values) {
+            watch.projection.merge(&waits_for.reads().object);
+        }
         if let Some(key) = &self.options.own_annotation {
             // Asking for nothing still keeps a field out of its parent's digest, so that its change can be set aside.
             for field in CHANGED_BY_ANY_WRITE {

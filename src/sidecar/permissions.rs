@@ -21,9 +21,8 @@ use crate::{
     rules::plan::Plan,
     source::{
         discovery::Discovery,
-        driver::{queries, target_queries},
         problem::{Problem, root_cause, within},
-        reflect::Query,
+        query::{Query, queries, target_queries},
     },
 };
 

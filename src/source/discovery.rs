@@ -1,6 +1,6 @@
 //! From a kind's name to the resource that the server offers for it.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::Client;
@@ -10,9 +10,14 @@ use super::problem::{Problem, within};
 use crate::{
     base::{
         builtin_kinds,
+        error::{Error, Result},
         kind::{GroupKind, KindRef},
     },
     mapper::world::KindFacts,
+    rules::{
+        Rule,
+        plan::{Plan, PlanOptions},
+    },
     value::decode::TypeMeta,
 };
 
@@ -131,4 +136,43 @@ impl Discovery {
         }
         Ok(&self.resources[&api_version])
     }
+}
+
+/// The resource of each kind that is served. A kind that may yet be installed is left out; a likely slip is an error.
+pub(crate) async fn discover(
+    client: &Client,
+    rules: &[Arc<Rule>],
+    keep_trying: bool,
+) -> Result<HashMap<KindRef, Resource>> {
+    let mut discovery = Discovery::new(client);
+    let mut resources = HashMap::new();
+    for named in Plan::new(rules, PlanOptions::default()).kinds() {
+        let problem = match discovery.resolve(&named).await {
+            Ok(resource) => {
+                resources.insert(named, resource);
+                continue;
+            }
+            Err(problem) => problem,
+        };
+        let help = match &problem {
+            Problem::NotInstalled => match discovery.likely_meant(&named.kind).await {
+                Ok(Some(meant)) => format!("did you mean `{meant}`?"),
+                _ if Discovery::may_be_installed(&named.kind) => continue,
+                _ => "`kubectl api-resources` lists the kinds".to_owned(),
+            },
+            Problem::WrongVersion(_) => problem.remedy().to_owned(),
+            _ if keep_trying => break,
+            _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
+        };
+        let mut error = Error::new(format!("unknown kind `{named}`: {problem}")).help(help);
+        if let Some(written) = rules.iter().flat_map(|rule| rule.written_kinds()).find(|written| written.named == named)
+        {
+            error = error.at(&written.place);
+        }
+        if !keep_trying {
+            return Err(error);
+        }
+        tracing::warn!("{}; {}", error.message(), error.helps().join("; "));
+    }
+    Ok(resources)
 }

@@ -79,9 +79,10 @@ impl Documents {
     /// Consumes what `parse` reads, or gives `None` if more must arrive first.
     pub fn parse<T>(&mut self, parse: impl FnOnce(&mut Cursor<'_>) -> Read<T>) -> Read<Option<T>> {
         let text = self.unparsed();
-        // Starting over after each small read would be quadratic in a large value.
-        let may_be_whole =
-            self.ended || text.len() >= (2 * self.tried).min(MAX_OBJECT_BYTES) || text.trim_ascii_end().ends_with(b"}");
+        // A try on half a value is wasted, and one after each small read would be quadratic in a large value.
+        let has_grown = text.len() >= (2 * self.tried).min(MAX_OBJECT_BYTES);
+        let is_promising = || text.len() >= FIRST_WINDOW_BYTES || memchr::memrchr(b'\n', text).is_some();
+        let may_be_whole = self.ended || text.trim_ascii_end().ends_with(b"}") || has_grown && is_promising();
         if !may_be_whole {
             return Ok(None);
         }

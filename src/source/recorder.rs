@@ -7,8 +7,8 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
     discovery::Resource,
-    driver::queries,
-    reflect::{Listener, Query, Reflector, State, Timeouts},
+    query::{Query, queries},
+    reflect::{Listener, Reflector, State, Timeouts},
 };
 use crate::{
     base::change::{Arrival, Change, changes_between},

@@ -10,7 +10,7 @@ use http::{
 use kube::{
     Client,
     api::{ListParams, WatchParams},
-    core::{Request, Selector},
+    core::Request,
 };
 use smol_str::SmolStr;
 use tokio::time::Instant;
@@ -19,15 +19,14 @@ use super::{
     discovery::{Discovery, Resource},
     pieces::{Piece, Pieces},
     problem::{Problem, Retrier, root_cause, within},
+    query::Query,
 };
 use crate::{
-    base::kind::KindRef,
     engine::{Seen, Stamp},
     value::{
         cursor::Cursor,
         decode::{Object, TypeMeta, decode_object},
         digest,
-        projection::Projection,
     },
 };
 
@@ -47,61 +46,6 @@ pub(crate) struct Timeouts {
 impl Default for Timeouts {
     fn default() -> Self {
         Self { watch: Duration::from_secs(60), list: Duration::from_secs(60) }
-    }
-}
-
-/// What to list and watch.
-#[derive(Clone, Debug)]
-pub(crate) struct Query {
-    pub kind: KindRef,
-    pub namespace: Option<SmolStr>,
-    pub name: Option<SmolStr>,
-    pub labels: Selector,
-    pub projection: Projection,
-    /// Of the queries that split a kind by namespace, the one that takes all of it should it have no namespaces.
-    pub is_first: bool,
-}
-
-impl Query {
-    /// One query for each of `namespaces`, or one for all of them.
-    pub fn split(self, namespaces: &[SmolStr]) -> Vec<Self> {
-        let part = |(index, namespace): (usize, &SmolStr)| Self {
-            namespace: Some(namespace.clone()),
-            is_first: index == 0,
-            ..self.clone()
-        };
-        if namespaces.is_empty() { vec![self] } else { namespaces.iter().enumerate().map(part).collect() }
-    }
-
-    pub fn all_of(kind: &KindRef, projection: Projection) -> Self {
-        Self {
-            kind: kind.clone(),
-            namespace: None,
-            name: None,
-            labels: Selector::default(),
-            projection,
-            is_first: true,
-        }
-    }
-
-    fn metadata_only(&self) -> bool {
-        self.projection.stays_within(&["apiVersion", "kind", "metadata"])
-    }
-
-    fn selectors(&self) -> (Option<String>, Option<String>) {
-        (
-            (!self.labels.selects_all()).then(|| self.labels.to_string()),
-            self.name.as_ref().map(|name| format!("metadata.name={name}")),
-        )
-    }
-}
-
-impl std::fmt::Display for Query {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.kind)?;
-        self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))?;
-        self.selectors().0.iter().try_for_each(|labels| write!(f, " with {labels}"))
     }
 }
 

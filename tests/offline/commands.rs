@@ -134,8 +134,10 @@ fn explain_says_why_a_target_was_not_woken() {
         run(&["explain", &scratch.file("rules.yaml", rules.replace(from, to)), MOVE_EVENTS, "--target", target])
     };
     let target = "VSphereMachine/fleet/prod-a-vm-cp0";
-    why("UnpausedAndInfrastructureReady", "Unpaused", target)
-        .says(0, &["woken 1 time", "Since then", "`when` was false"]);
+    why("UnpausedAndInfrastructureReady", "Unpaused", target).says(
+        0,
+        &["woken 1 time", "at 409: wake-vsphere-machines did not fire", "this wake-up was missed", "`when` was false"],
+    );
     why("UnpausedAndInfrastructureReady", "TopologyVersionChanged", target)
         .says(0, &["not woken: the mapper led to it"]);
     why("{kind: VSphereMachine.", "{kind: VSphereMachine.vmware.", target)
