@@ -59,7 +59,7 @@ impl From<bool> for Verdict {
 }
 
 /// The four events of controller-runtime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Event {
@@ -110,7 +110,7 @@ pub enum Change<T> {
         /// Its state now.
         new: T,
     },
-    /// Nothing happened to it.
+    /// Nothing happened to it. No stream gives this; it is for asking a predicate about a resync.
     Generic(T),
 }
 
@@ -147,7 +147,8 @@ impl<T> Change<T> {
         matches!(self, Self::Gap { .. } | Self::Vanished(_))
     }
 
-    pub(crate) fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Change<U> {
+    /// The same change of other values. `change.map(Arc::as_ref)` is what a [`Predicate`](crate::Predicate) takes.
+    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Change<U> {
         match self {
             Self::Created(new) => Change::Created(convert(new)),
             Self::Updated { old, new } => Change::Updated { old: convert(old), new: convert(new) },

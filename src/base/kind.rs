@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::{
     builtin_kinds,
     error::{Error, Result},
-    text::{did_you_mean, printable},
+    text::{closest, did_you_mean, printable},
 };
 
 /// A kind apart from its version. It is one pointer wide, since every key holds one.
@@ -183,6 +183,14 @@ impl KeyPattern {
     pub fn matches(&self, key: &ObjectKey) -> bool {
         self.name == key.name && self.namespace == key.namespace && self.kind.matches(&key.kind)
     }
+
+    /// The one of `keys` that was most likely meant: a namesake in another namespace, or else the nearest spelling.
+    pub fn nearest(&self, keys: impl IntoIterator<Item = ObjectKey>) -> Option<ObjectKey> {
+        let keys: Vec<_> = keys.into_iter().collect();
+        let spelled = closest(&self.to_string(), keys.iter().map(ToString::to_string));
+        let namesake = keys.iter().find(|key| key.name == self.name && self.kind.matches(&key.kind));
+        namesake.or_else(|| keys.iter().find(|key| Some(key.to_string()) == spelled)).cloned()
+    }
 }
 
 impl FromStr for KeyPattern {
@@ -218,7 +226,7 @@ impl KindPattern {
     }
 
     pub fn matches(&self, kind: &GroupKind) -> bool {
-        self.0.kind() == kind.kind() && (self.0.group().is_empty() || self.0.group() == kind.group())
+        self.0.kind().eq_ignore_ascii_case(kind.kind()) && (self.0.group().is_empty() || self.0.group() == kind.group())
     }
 }
 

@@ -10,7 +10,8 @@ use super::{change::Event, kind::ObjectKey};
 /// "Reconcile this object now", and why.
 ///
 /// It serialises to the JSON that every sink writes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
 pub struct Request {
     pub(crate) target: ObjectKey,
     pub(crate) cause: Arc<Cause>,
@@ -50,7 +51,8 @@ impl Request {
 }
 
 /// The change that led to a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
 pub struct Cause {
     pub(crate) rule: SmolStr,
     pub(crate) event: Event,

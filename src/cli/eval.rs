@@ -70,9 +70,6 @@ impl<W: Write> Printer<W> {
     fn print(&mut self, change: &Change<Value>) -> io::Result<()> {
         self.count += 1;
         let evaluated = self.expr.evaluate(Scope::of(change.as_ref()));
-        let is_secret = |object: &Value| {
-            GroupKind::of(object.field("apiVersion").as_str(), object.field("kind").as_str()).is_secret()
-        };
         let value = match evaluated.result {
             Ok(value @ (Value::Bool(_) | Value::Absent)) => value,
             Ok(_) if self.shows_secrets && is_secret(change.object()) => Value::text("(a Secret's value)"),
@@ -101,10 +98,20 @@ impl<W: Write> Consumer for Printer<W> {
     }
 }
 
+fn is_secret(object: &Value) -> bool {
+    GroupKind::of(object.field("apiVersion").as_str(), object.field("kind").as_str()).is_secret()
+}
+
 fn read_change(cursor: &mut Cursor<'_>) -> Read<Change<Value>> {
     let line = decode_whole(cursor)?;
     let invalid = |cause: &str| Err(Unreadable::Invalid { cause: cause.to_owned(), offset: 0 });
     let (old, object) = (line.field("oldObject").clone(), line.field("object").clone());
+    if [&line, &object]
+        .iter()
+        .any(|value| value.field("items").items().iter().any(is_secret) || value.field("kind").as_str() == "SecretList")
+    {
+        return invalid("a list of Secrets would show their values: give them one by one, as `jq '.items[]'` does");
+    }
     if !matches!(object, Value::Map(_)) {
         return if line.field("kind").is_absent() {
             invalid("there is no `object`")

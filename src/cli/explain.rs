@@ -9,7 +9,7 @@ use crate::{
     base::{
         error::Error,
         kind::KeyPattern,
-        text::{closest, counted, did_you_mean},
+        text::{counted, did_you_mean},
     },
     explain::{Account, target::Inquiry},
     source::recording::Moment,
@@ -58,8 +58,7 @@ impl Explain {
             let traces = engine.out.traces.replace(Vec::new()).unwrap_or_default();
             for account in Account::from_traces(engine.core.plan(), traces) {
                 if let Some(source) = source.as_ref().filter(|source| !source.matches(&account.cause.object)) {
-                    let candidates = near_miss.take().into_iter().chain([account.cause.object.to_string()]);
-                    near_miss = closest(&source.to_string(), candidates);
+                    near_miss = source.nearest(near_miss.take().into_iter().chain([account.cause.object.clone()]));
                     continue;
                 }
                 chosen += 1;
@@ -73,7 +72,7 @@ impl Explain {
         })?;
         match (source, inquiry) {
             (Some(source), _) if chosen == 0 => Err(Error::new(format!("no rule saw an event of {source}"))
-                .maybe_help(did_you_mean(&source.to_string(), near_miss))
+                .maybe_help(near_miss.map(|key| format!("did you mean `{key}`?")))
                 .into()),
             (_, Some(inquiry)) => terminal::print(&inquiry.answer(&rules, palette)),
             _ if left_out > 0 => terminal::print(&format!(

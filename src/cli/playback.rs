@@ -19,6 +19,7 @@ use crate::{
 
 /// A replay that is over sooner than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
+const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
 pub(super) struct Playback {
@@ -72,6 +73,10 @@ impl Playback {
         let mut player = Player::new(engine, |engine: &mut Offline, moment| {
             if moment == Moment::AfterEvent {
                 return report(engine, moment);
+            }
+            // Files never keep a reader waiting, so the output of short ones comes at the end, as one aligned table.
+            if progress.length().is_some() && progress.position() < SHORT_BYTES {
+                return Ok(());
             }
             if can_show && progress.is_hidden() && progress.elapsed() > PATIENCE {
                 progress.set_draw_target(ProgressDrawTarget::stderr());

@@ -167,13 +167,7 @@ fn built_in_or_guessed(kind: &GroupKind) -> Naming {
 
 /// Right for every built-in kind, and for most others.
 fn plural(kind: &str) -> String {
-    let word = kind.to_lowercase();
-    match word.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if word == "endpoints" => word,
-        _ if ["s", "x", "ch", "sh"].iter().any(|ending| word.ends_with(ending)) => word + "es",
-        _ => word + "s",
-    }
+    kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk("", "", kind)).plural
 }
 
 /// The rules of each namespace's Role, after those of the ClusterRole. Resources with the same verbs share a rule.

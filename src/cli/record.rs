@@ -59,6 +59,7 @@ impl Record {
             Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
         let recorder =
             Recorder { client, timeouts: self.timeouts.get(), include_secret_values: self.include_secret_values };
+        recorder.check_access(&plan).await?;
         Err(recorder.run(&plan, io::stdout()).await.into())
     }
 }

@@ -52,7 +52,7 @@ impl EngineBuilder {
     /// Checks the rules, finds their kinds in the cluster, and starts to watch in tasks of the current Tokio runtime.
     ///
     /// It fails on a faulty rule, on a kind that looks misspelt and if the cluster cannot be reached. A kind whose CRD
-    /// is not installed yet is waited for, and once started the engine retries whatever fails.
+    /// is not installed counts as empty until it is, and once started the engine retries whatever fails.
     pub async fn connect(self, client: Client) -> Result<Engine, Error> {
         let rules = self.load()?;
         let plan =

@@ -2,14 +2,14 @@
 
 use std::{
     any::Any,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     task::{Poll, Waker},
 };
 
 use futures::{StreamExt, stream, stream::BoxStream};
 
 use crate::{
-    base::{kind::GroupKind, request::Request},
+    base::{kind::GroupKind, lock, request::Request},
     queue::Queue,
 };
 
@@ -47,10 +47,6 @@ impl Inbox {
     fn wake(&mut self) {
         self.waker.take().into_iter().for_each(Waker::wake);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hub {

@@ -92,7 +92,7 @@ impl Engine {
         self.driver.is_ready()
     }
 
-    /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a missing CRD or right, is logged and retried.
+    /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a missing right, is logged and retried.
     pub async fn ready(&self) {
         self.driver.ready().await;
     }

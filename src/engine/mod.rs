@@ -213,9 +213,12 @@ impl Core {
         let annotation = [metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
         let [version, generation, managers] =
             CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]);
-        let written = new.body.at(&annotation);
+        let (before, written) = (old.body.at(&annotation), new.body.at(&annotation));
+        // kubewake's values are rising times. Applying an edited, older copy of the object turns that back.
+        let is_stale_edit = written.as_str() < before.as_str() && old.body.at(&generation) != new.body.at(&generation);
         !written.is_absent()
-            && written != old.body.at(&annotation)
+            && written != before
+            && !is_stale_edit
             && !old.body.differs_except(&new.body, &[&annotation, &version, &generation, &managers])
     }
 
@@ -271,6 +274,10 @@ impl Core {
         (0..self.progress.len()).all(|watch| self.is_listed(watch))
     }
 
+    pub fn holds_any_in(&self, namespace: &str) -> bool {
+        self.stores.iter().any(|store| store.slots().any(|slot| store.name(slot).0 == namespace))
+    }
+
     pub fn rule_stats(&self, rule: usize) -> RuleStats {
         RuleStats { pending: self.runners[rule].backlog.len(), ..self.runners[rule].stats }
     }
@@ -290,4 +297,38 @@ impl Core {
 fn current_for(plan: &Plan, progress: &[Vec<Progress>], rule: usize) -> Stamp {
     let parts = plan.rules[rule].reads.iter().flat_map(|watch| &progress[*watch]);
     parts.map(|part| part.current).min().unwrap_or(Stamp::ALWAYS)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{offline::Offline, *};
+    use crate::{
+        rules::{load::load_text, plan::PlanOptions},
+        value::decode::{TypeMeta, decode_json},
+    };
+
+    #[test]
+    fn an_own_write_fires_nothing_but_an_edit_that_turns_the_annotation_back_does() {
+        for when in ["true", "generationChanged()", "changed(object.metadata)", "changedExcept(object.status)"] {
+            let rules = json!({"version": 1, "rules": [{"name": "r", "watch": "Pod", "when": when}]}).to_string();
+            let options = PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() };
+            let mut engine = Offline::new(&load_text("rules", &rules).unwrap(), options, false);
+            let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
+            let route = routes.find(&meta).unwrap();
+            let fired = [(1, "10:00"), (2, "11:00"), (3, "10:00")].map(|(write, time)| {
+                let metadata =
+                    json!({"name": "p", "generation": write, "managedFields": [write], "annotations": {"woken": time}});
+                engine.apply(
+                    route,
+                    &meta,
+                    Seen::Modified,
+                    &decode_json(&json!({"metadata": metadata}), &route.projection),
+                );
+                engine.out.requests.pop().is_some()
+            });
+            assert_eq!(fired, [true, false, true], "{when}");
+        }
+    }
 }

@@ -5,8 +5,8 @@ use std::{collections::VecDeque, sync::Arc};
 use super::{Account, style::Palette};
 use crate::{
     base::{
-        kind::KeyPattern,
-        text::{closest, counted},
+        kind::{KeyPattern, ObjectKey},
+        text::counted,
     },
     rules::Rule,
 };
@@ -44,7 +44,7 @@ pub(crate) struct Inquiry {
     /// The rule fired, and the mapper did not lead to the target.
     missed: Latest,
     others: Latest,
-    near_miss: Option<String>,
+    near_miss: Option<ObjectKey>,
 }
 
 impl Inquiry {
@@ -62,8 +62,7 @@ impl Inquiry {
             return;
         }
         if self.woke.count == 0 {
-            let candidates = account.targets().map(ToString::to_string).chain(self.near_miss.take());
-            self.near_miss = closest(&self.target.to_string(), candidates);
+            self.near_miss = self.target.nearest(account.targets().cloned().chain(self.near_miss.take()));
         }
         let leads_to_it = account.targets().any(|target| self.target.matches(target));
         match (leads_to_it, account.fired()) {
@@ -93,6 +92,13 @@ impl Inquiry {
             )
         };
         let near_miss = self.near_miss.as_ref().map(|key| format!(" Or did you mean `{key}`?")).unwrap_or_default();
+        if let Some(meant) = self
+            .near_miss
+            .as_ref()
+            .filter(|key| self.target.namespace.is_empty() && key.name == self.target.name && !self.target.matches(key))
+        {
+            return format!("{target} lacks its namespace: did you mean `{meant}`?\n");
+        }
         if self.woke.count > 0 {
             let since = if self.withheld.count > 0 { format!("\nSince then, {}", withheld()) } else { String::new() };
             format!(

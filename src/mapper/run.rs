@@ -122,6 +122,10 @@ impl<'r, 'a> Run<'r, 'a> {
                 for owner in Reference::all(body.at(["metadata", "ownerReferences"])).0 {
                     if owner.may_be(&kind.named.kind) && (owner.is_controller() || !controller_only) {
                         out.push(self.locate(step, &kind.named.kind, &item.key.namespace, owner.name));
+                    } else {
+                        let role =
+                            if owner.is_controller() { "is controlled by" } else { "is owned, and not controlled, by" };
+                        self.note(step, || format!("{} {role} {owner}", item.key));
                     }
                 }
             }
@@ -298,7 +302,8 @@ impl<'r, 'a> Run<'r, 'a> {
     fn locate(&mut self, step: &Step, kind: &GroupKind, namespace: &str, name: &str) -> Item {
         let key = ObjectKey::new(kind, self.world.namespace_for(kind, namespace), name);
         let Some(watch) = self.bindings[step.id].watch else { return Item { key, found: Found::Nowhere } };
-        let found = self.world.find(watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
+        let found =
+            self.world.find(kind, watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
         if found == Found::Nowhere {
             self.note(step, || format!("{key} is not there, and goes on as a bare name"));
         }

@@ -81,6 +81,12 @@ pub(crate) struct Link {
     pub namespace: Option<Expr>,
 }
 
+impl Link {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        [&self.from].into_iter().chain(&self.namespace)
+    }
+}
+
 /// One label or field of a lookup, and what it must equal.
 #[derive(Debug)]
 pub(crate) struct Term {
@@ -138,7 +144,7 @@ impl Action {
     /// The expressions in which `object` is the object that comes in.
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Self::Ref { link, .. } => [&link.from].into_iter().chain(&link.namespace).collect(),
+            Self::Ref { link, .. } => link.expressions().collect(),
             Self::Lookup { terms, .. } => terms.iter().map(|term| &term.value).collect(),
             Self::Where(test) => vec![test],
             _ => Vec::new(),

@@ -75,8 +75,12 @@ impl World<'_> {
         if self.kinds.get(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
     }
 
-    pub(super) fn find(&mut self, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
+    pub(super) fn find(&mut self, kind: &GroupKind, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
         self.dependencies.push(Dependency::on_name(watch, namespace, name));
+        if !self.kinds.contains_key(kind) {
+            // As in `search`, it may yet turn out to have no namespaces.
+            self.dependencies.push(Dependency::on_name(watch, "", name));
+        }
         self.stores[watch].find(namespace, name)
     }
 
@@ -128,7 +132,7 @@ impl NativeReader<'_, '_> {
 impl Reader for NativeReader<'_, '_> {
     fn get(&mut self, kind: &GroupKind, namespace: &str, name: &str) -> Result<Option<Value>, String> {
         let (watch, _) = self.watch_of(kind)?;
-        let slot = self.world.find(watch, self.world.namespace_for(kind, namespace), name);
+        let slot = self.world.find(kind, watch, self.world.namespace_for(kind, namespace), name);
         Ok(slot.map(|slot| self.world.stores[watch].get(slot).body))
     }
 

@@ -186,7 +186,7 @@ impl<'a> ChainCompiler<'a> {
             let referrer = Position { kinds: vec![kind.named.clone()], at_start: true };
             let link = self.link(context, &step.from, step.namespace.as_ref(), &referrer)?;
             let outside = Uses::CHANGE | Uses::SOURCE;
-            if let Some(expr) = [&link.from].into_iter().chain(&link.namespace).find(|expr| expr.uses.any_of(outside)) {
+            if let Some(expr) = link.expressions().find(|expr| expr.uses.any_of(outside)) {
                 let message = "`referencedBy` is indexed, so it can read only `object`, which is the one that refers";
                 return Err(expr.blame(outside).site.error(message).help("filter its results with a `where` step"));
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::base::{
-    error::{Place, Result, Source},
+    error::{Error, Place, Result, Source},
     yaml::{self, Entries, Form, Located, present},
 };
 
@@ -42,10 +42,27 @@ pub(crate) fn parse_versioned<T: DeserializeOwned + Send>(
             .unwrap_or_default()
             .iter()
             .try_for_each(|document| check(Some(&document.version)))?;
-        Err(error)
+        Err(with_likely_cause(error, source))
     })?;
     documents.iter().try_for_each(|document| check(version_of(document)))?;
     Ok(documents)
+}
+
+fn with_likely_cause(error: Error, source: &Source) -> Error {
+    let has_tests = source.text.lines().any(|line| line.starts_with("tests:"));
+    let before = error.place().map_or("", |place| &source.text[..place.range.start]);
+    let help = match error.message() {
+        "missing field `tests`" => "this looks like a rule file; `kubewake test` takes `*.test.yaml` files",
+        "unknown key `tests`" => "this looks like a test file; name the rule file instead",
+        "expected a list" if has_tests && before.trim_end().ends_with("\nrules:") => {
+            "this looks like a test file; name the rule file instead"
+        }
+        "expected a list" if before.trim_end_matches([' ', '\r', '\n', '-', '[']).ends_with("union:") => {
+            "`union` is a list of chains, and each chain is a list of steps: `- - owner: ...`"
+        }
+        _ => return error,
+    };
+    error.help(help)
 }
 
 /// kubewake's rules: what to watch, when it matters, and whom to wake.

@@ -137,6 +137,7 @@ impl Plan {
             for field in CHANGED_BY_ANY_WRITE {
                 watch.projection.add(&FieldPath::of(["metadata", field]), Keep::Nothing);
             }
+            watch.projection.add(&FieldPath::of(["metadata", "generation"]), Keep::Whole);
             watch.projection.add(&FieldPath::of(["metadata", "annotations", key]), Keep::Whole);
         }
         let maps_the_change =

@@ -41,7 +41,7 @@ fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
         );
         lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
         let expressions = match action {
-            Action::ReferencedBy { link, .. } => [&link.from].into_iter().chain(&link.namespace).collect(),
+            Action::ReferencedBy { link, .. } => link.expressions().collect(),
             _ => action.expressions(),
         };
         expressions.into_iter().for_each(|expression| describe_expression(expression, lines));

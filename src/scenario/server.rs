@@ -7,7 +7,6 @@ use serde_json::{Value as Json, json};
 use crate::base::{
     error::{Error, Result},
     kind::{GroupKind, KeyPattern, ObjectKey},
-    text::did_you_mean,
 };
 use crate::value::Value;
 
@@ -145,11 +144,7 @@ impl Server {
             (Some(one), Some(other)) => Err(Error::new(format!("{pattern} may be a {} or a {}", one.kind, other.kind))
                 .help("write the kind with its group")),
             (None, _) => {
-                let namesake =
-                    self.objects.keys().find(|key| key.name == pattern.name && pattern.kind.matches(&key.kind));
-                let help = namesake.map(|key| format!("did you mean `{key}`?"));
-                let help =
-                    help.or_else(|| did_you_mean(&pattern.to_string(), self.objects.keys().map(ToString::to_string)));
+                let help = pattern.nearest(self.objects.keys().cloned()).map(|key| format!("did you mean `{key}`?"));
                 Err(Error::new(format!("{pattern} is not there")).maybe_help(help))
             }
         }

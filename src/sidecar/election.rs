@@ -66,7 +66,8 @@ impl Elector {
                 Ok(None) => {
                     if leads_until.replace(term).is_none() {
                         tracing::info!(identity = %printable(&self.identity), "leading: this replica holds the Lease {label}");
-                        catching_up.shutdown().await;
+                        // An earlier term's catch-up runs on: it may owe a sweep that this one knows nothing of.
+                        while catching_up.try_join_next().is_some() {}
                         catching_up.spawn(hub.lead(has_waited));
                     }
                     String::new()

@@ -18,11 +18,7 @@ mod reload;
 mod schedule;
 mod sinks;
 
-use std::{
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, OptionFuture, join_all};
 use kube::Client;
@@ -47,6 +43,7 @@ pub(crate) use self::{
 use crate::{
     base::{
         error::{Error, Result},
+        lock,
         request::Request,
         text::{counted, printable},
     },
@@ -227,8 +224,4 @@ fn report(consequence: &str, error: &Error) {
 /// Random, and the same for as long as the process lives.
 fn process_id() -> String {
     format!("{:016x}", digest("process"))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -208,5 +208,5 @@ pub(crate) async fn check(client: &Client, plan: &Plan, flags: &Flags) -> Result
         return Ok(());
     }
     Err(Error::new(format!("cannot work without {}, named above", counted(vital, "permission")))
-        .help("`kubewake rbac`, given the same rules and flags, prints the roles"))
+        .help("`kubewake rbac`, given the same rules, `-n`, `--sink` and Lease flags, prints the roles"))
 }

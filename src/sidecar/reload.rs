@@ -119,7 +119,11 @@ impl Reloader {
         };
         if !old.driver.is_ready() || tokio::time::timeout(self.options.timeouts.list, relist).await.is_err() {
             tracing::warn!("the old rules are not up to date, so every rule catches up");
-            (0..new.driver.plan().rules.len()).for_each(|rule| new.driver.catch_up(rule));
+            for rule in 0..new.driver.plan().rules.len() {
+                new.driver.catch_up(rule);
+                // What the old rules still owed to the targets of deleted sources, no catch-up can find.
+                new.driver.sweep(rule);
+            }
         }
         let owed = old_rules.iter().enumerate().filter(|(rule, _)| old.driver.owes_sweep(*rule));
         owed.filter_map(|(_, planned)| successor(planned)).for_each(|rule| new.driver.sweep(rule));

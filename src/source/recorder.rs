@@ -6,12 +6,15 @@ use kube::{Client, core::Selector};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    discovery::Resource,
+    discovery::{Discovery, Resource},
     query::{Query, queries},
     reflect::{Listener, Reflector, State, Timeouts},
 };
 use crate::{
-    base::change::{Arrival, Change, changes_between},
+    base::{
+        change::{Arrival, Change, changes_between},
+        error::{Error, Result},
+    },
     engine::{Seen, Stamp},
     rules::plan::Plan,
     store::Store,
@@ -36,6 +39,23 @@ enum Message {
 }
 
 impl Recorder {
+    /// Refuses if a kind may not be listed, since the recording would silently lack it.
+    pub async fn check_access(&self, plan: &Plan) -> Result<()> {
+        let mut discovery = Discovery::new(&self.client);
+        for query in distinct_queries(plan) {
+            let Ok(resource) = discovery.resolve(&query.kind).await else { continue };
+            // No object has this name, so the answer is short.
+            let probe = Query { name: query.name.clone().or(Some("kubewake-probe".into())), ..query.clone() };
+            let reflector = Reflector { client: self.client.clone(), query: probe, timeouts: self.timeouts };
+            if let Err(problem) = reflector.list(&resource, drop).await
+                && matches!(problem.code(), Some(401 | 403))
+            {
+                return Err(Error::new(format!("cannot record {query}: {problem}")).help(problem.remedy()));
+            }
+        }
+        Ok(())
+    }
+
     /// Records until it is dropped, or until `out` fails.
     pub async fn run(self, plan: &Plan, mut out: impl Write) -> io::Error {
         let (sender, mut messages) = mpsc::unbounded_channel();

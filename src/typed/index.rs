@@ -5,7 +5,7 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use futures::{Stream, StreamExt};
@@ -171,7 +171,7 @@ fn namespaces_to_try(namespace: Option<&str>) -> impl Iterator<Item = Option<&st
 
 impl<T: Resource> Shared<T> {
     fn contents(&self) -> MutexGuard<'_, Contents<T>> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::base::lock(&self.contents)
     }
 
     fn everything(&self) -> Vec<Arc<T>> {

@@ -59,3 +59,10 @@ impl<'a> Reference<'a> {
         *self.fields.field("controller") == Value::Bool(true)
     }
 }
+
+impl std::fmt::Display for Reference<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|key| self.fields.field(key).as_str());
+        write!(f, "the {} {}", GroupKind::of(api_version, kind), self.name)
+    }
+}

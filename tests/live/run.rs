@@ -298,3 +298,17 @@ async fn a_recording_has_secret_values_only_when_asked_and_still_shows_their_cha
         assert_eq!(causes, [json!([version(&secret), true]), json!([version(&rotated), false])]);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_recording_that_would_lack_a_kind_is_refused() {
+    let env = Env::shared().await;
+    let mut command = env.kubewake();
+    command
+        .arg("record")
+        .arg(env.rules("{version: 1, rules: [{name: a, watch: ConfigMap}]}"))
+        .args(["--duration", "20s"]);
+    let mut recorder = env.spawn(command.env("KUBECONFIG", env.kubeconfig_for(&env.user, env.server.port())));
+    assert_eq!(recorder.wait().await.code(), Some(2));
+    assert!(recorder.log().contains("cannot record ConfigMap"), "{}", recorder.log());
+}

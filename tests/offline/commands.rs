@@ -107,6 +107,28 @@ fn test_tells_a_pass_a_failure_and_an_error_apart() {
 }
 
 #[test]
+fn the_wrong_sort_of_file_and_a_flat_union_are_named() {
+    run(&["test", MOVE_RULES]).says(2, &["looks like a rule file"]);
+    run(&["replay", "examples/move.test.yaml"]).says(2, &["looks like a test file"]);
+    let scratch = Scratch::new();
+    let flat =
+        "version: 1\nrules:\n  - name: a\n    watch: Pod\n    map:\n      - union:\n          - owner: {kind: Node}\n";
+    run(&["replay", &scratch.file("rules.yaml", flat)]).says(2, &["rules.yaml:7:", "`- - owner:"]);
+}
+
+#[test]
+fn check_knows_how_a_conditions_status_is_spelt() {
+    let scratch = Scratch::new();
+    let check = |value: &str| {
+        let when = format!("condition('Ready').status == {value}");
+        let rules = json!({"version": 1, "rules": [{"name": "a", "watch": "Machine.cluster.x-k8s.io", "when": when}]});
+        run(&["check", &scratch.file("rules.yaml", rules.to_string()), "--crds", "fixtures/crds"])
+    };
+    check("true").says(1, &["status would be `\"True\"`"]);
+    check("'true'").says(0, &["did you mean `True`?"]);
+}
+
+#[test]
 fn no_tests_is_no_pass() {
     let scratch = Scratch::new();
     run(&["test", &scratch.path("")]).says(2, &["no tests found"]);
@@ -143,6 +165,11 @@ fn explain_says_why_a_target_was_not_woken() {
     why("{kind: VSphereMachine.", "{kind: VSphereMachine.vmware.", target)
         .says(0, &["did not lead to it", "= NOTHING", "another kind or group"]);
     why("", "", "VSphereMachine/fleet/prod-a-vm-cp1").says(0, &["did you mean `VSphereMachine/fleet/prod-a-vm-cp0`?"]);
+    why("", "", "VSphereMachine/prod-a-vm-cp0").says(0, &["lacks its namespace: did you mean `VSphereMachine/fleet/"]);
+    why("", "", &target.to_lowercase()).says(0, &["woken 2 times"]);
+    let to_owner = "- lookup: {kind: Machine.cluster.x-k8s.io}\n      - owner: {kind: Deployment.apps}\n      - use:";
+    why("- use: capi.clusterToInfraMachines", &format!("{to_owner} capi.machineToInfraMachine"), target)
+        .says(0, &["is controlled by the MachineSet.cluster"]);
     why("", "", "Machine/fleet/x").says(0, &["no rule wakes a Machine"]);
 }
 
@@ -177,10 +204,12 @@ fn a_secrets_values_are_never_printed() {
     let rules = json!({"version": 1, "rules": [{"name": "a", "watch": "Secret", "when": when, "map": map}]});
     let rules = scratch.file("rules.yaml", rules.to_string());
     let broken = scratch.file("broken.yaml", "kind: Secret\ndata: {key: hunter2\n");
+    let list = scratch.file("list.yaml", "{kind: List, items: [{apiVersion: v1, kind: Secret, data: {key: hunter2}}]}");
     for (args, code, sign) in [
         (&["explain", &rules, &events][..], 0, "(a Secret's value)"),
         (&["eval", "object.data", &events], 0, "(a Secret's value)"),
         (&["replay", &rules, &events], 0, "does not take a string and an integer"),
+        (&["eval", "object", &list], 2, "a list of Secrets"),
         (&["replay", &rules, &broken], 2, "broken.yaml:"),
     ] {
         let ran = run(args);

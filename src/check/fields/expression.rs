@@ -203,7 +203,11 @@ impl Typer<'_, '_> {
         let (Typed::Field(Field { path, shape, .. }), Some(Value::Text(text))) = (field, constant.constant()) else {
             return;
         };
-        let Shape::Text(allowed) = &**shape else { return };
+        let Shape::Text(listed) = &**shape else { return };
+        // Kubernetes' convention, which few schemas spell out.
+        let conventional = ["True", "False", "Unknown"].map(Into::into);
+        let is_condition = listed.is_empty() && path.to_string().ends_with("conditions[*].status");
+        let allowed = if is_condition { &conventional[..] } else { &listed[..] };
         let complaint = (!allowed.is_empty() && !text.is_empty() && !allowed.contains(text)).then(|| Complaint {
             code: Code::UnknownValue,
             message: format!("`{path}` is never {constant}"),
@@ -257,7 +261,11 @@ type Operand<'o> = (&'o dyn std::fmt::Display, &'o Typed);
 pub(super) fn requoted((code, typed): Operand<'_>, other: &Typed) -> Option<String> {
     let constant = Value::from(&serde_json::from_str(&code.to_string()).ok()?);
     let meant = match (typed.yields(), other.yields()) {
-        (Type::Bool | Type::Number, Type::Text) => format!("\"{code}\""),
+        (Type::Bool, Type::Text) => {
+            let status = if constant.is_zero() { "False" } else { "True" };
+            return Some(format!("did you mean `\"{code}\"`? A condition's status would be `\"{status}\"`"));
+        }
+        (Type::Number, Type::Text) => format!("\"{code}\""),
         (Type::Text, wanted) => {
             let bare = constant.as_str().to_lowercase();
             (Type::of(&Value::from(&serde_json::from_str(&bare).ok()?)) == wanted).then_some(bare)?

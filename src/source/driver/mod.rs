@@ -3,7 +3,7 @@
 mod feed;
 mod sweep;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use kube::Client;
 use tokio::{
@@ -19,7 +19,7 @@ use super::{
     reflect::{Reflector, State, Timeouts},
 };
 use crate::{
-    base::{error::Result, kind::KindRef, request::Request, text::counted},
+    base::{error::Result, kind::KindRef, lock, request::Request, text::counted},
     engine::{Core, Feed, output::Output},
     mapper::world::WatchId,
     rules::{
@@ -187,7 +187,7 @@ impl Driver {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inner)
     }
 
     /// Calls the engine, and passes on all that it gives.
@@ -222,6 +222,10 @@ impl Shared {
             if all_listed && !self.ready.send_replace(true) {
                 let objects: usize =
                     self.drive(|core, _| (0..self.plan.watches.len()).map(|watch| core.watch_stats(watch).1).sum());
+                for namespace in self.plan.options.namespaces.iter().filter(|name| !self.lock().core.holds_any_in(name))
+                {
+                    tracing::info!("the namespace {namespace} holds nothing that the rules watch; is it spelt right?");
+                }
                 tracing::info!("ready: {} over {}", counted(self.plan.rules.len(), "rule"), counted(objects, "object"));
             }
         }
@@ -246,10 +250,17 @@ impl Shared {
     /// A kind that is only named needs no watch, but its requests must leave out the namespace if it has none.
     async fn await_installation(self: Arc<Self>, named: KindRef) {
         let mut retrier = Retrier::new(format!("find {named}"));
-        loop {
+        let resource = loop {
             match Discovery::new(&self.client).resolve(&named).await {
-                Ok(resource) => return self.drive(|core, _| core.learn_kind(&resource.kind, resource.facts())),
+                Ok(resource) => break resource,
                 Err(problem) => retrier.failed(problem).await,
+            }
+        };
+        self.drive(|core, _| core.learn_kind(&resource.kind, resource.facts()));
+        // The requests so far had a namespace, and so named nothing.
+        for (rule, planned) in self.plan.rules.iter().enumerate() {
+            if !resource.namespaced && planned.rule.targets.contains(&named) {
+                self.drive(|core, out| core.catch_up(rule, out));
             }
         }
     }

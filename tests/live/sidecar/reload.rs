@@ -189,6 +189,7 @@ rules:
     env.write("rules.yaml", &old.replace("Secret", "ServiceAccount"));
     run.expect_targets(&[env.target("ConfigMap", "a")]).await;
     run.wait_for_log("so every rule catches up").await;
+    run.wait_until("a sweep", |run| run.output().contains(r#""event":"generic""#).then_some(())).await;
 }
 
 #[tokio::test]
