@@ -33,6 +33,7 @@ fn mapping(criterion: &mut Criterion) {
     let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
     rig.list(clusters, (0..1000).map(|number| fleet.cluster(number, true, 1)));
     rig.list(machines, (0..20_000).map(|number| fleet.machine(number / 20, number, 1)));
+    assert_eq!(rig.drain(), 20_000, "the catch-up");
     let [paused, running] = [true, false].map(|paused| rig.decode(clusters, &fleet.cluster(7, paused, 1)));
     criterion.bench_function("pause, unpause and map to 20 of 20,000 Machines", |bencher| {
         bencher.iter(|| {
