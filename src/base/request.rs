@@ -1,6 +1,6 @@
 //! A request to reconcile an object, and its JSON form.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use serde::{Serialize, Serializer};
 use smol_str::SmolStr;
@@ -34,6 +34,12 @@ impl Request {
     #[must_use]
     pub fn cause(&self) -> &Cause {
         &self.cause
+    }
+
+    /// Writes the line of JSON that `replay` and the sinks give.
+    pub(crate) fn write_line(&self, out: &mut impl io::Write) -> io::Result<()> {
+        serde_json::to_writer(&mut *out, self)?;
+        out.write_all(b"\n")
     }
 
     /// The request of a resync, whose cause is its target.

@@ -41,7 +41,7 @@ impl Replay {
         let (engine, events) = self.playback.play(&rules, false, |engine, moment| {
             for request in engine.out.requests.drain(..) {
                 match self.output {
-                    Format::Json => write_json(&mut out, &request)?,
+                    Format::Json => request.write_line(&mut out)?,
                     Format::Table => table.add(&request),
                 }
             }
@@ -65,11 +65,6 @@ impl Replay {
         ));
         Ok(ExitCode::SUCCESS)
     }
-}
-
-pub(super) fn write_json(out: &mut impl Write, request: &Request) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, request)?;
-    out.write_all(b"\n")
 }
 
 /// Written as it goes, since a recording may have no end: a column only ever widens.

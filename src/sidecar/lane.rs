@@ -148,8 +148,7 @@ pub(super) fn json_lines(jobs: &[Job]) -> Vec<u8> {
     let mut lines = Vec::with_capacity(jobs.len() * 400);
     for job in jobs {
         // It is made of strings and booleans, and a vector takes all that it is given.
-        serde_json::to_writer(&mut lines, &job.request).unwrap_or_default();
-        lines.push(b'\n');
+        job.request.write_line(&mut lines).unwrap_or_default();
     }
     lines
 }

@@ -1,0 +1,36 @@
+//! `kubewake graph`.
+
+use super::*;
+
+#[test]
+fn graph_draws_each_hop_and_keeps_text_as_text() {
+    let desk = Desk::new();
+    desk.write("move.yaml", MOVE);
+    let drawn = r#"flowchart LR
+    n1["Cluster<br>cluster.x-k8s.io"]
+    n2{{"wake-vsphere-machines"}}
+    n1 -->|"capi.clusterUnpausedAndInfrastructureReady()"| n2
+    n3["Machine<br>cluster.x-k8s.io"]
+    n2 -->|"lookup with metadata.labels#91;#34;cluster.x-k8s.io/cluster-name#34;#93; == object.metadata.name"| n3
+    n4["VSphereMachine<br>infrastructure.cluster.x-k8s.io"]
+    n3 -->|"ref from object.spec.infrastructureRef"| n4
+    classDef woken stroke-width:3px
+    class n4 woken
+"#;
+    assert_eq!(desk.run(&["graph", "move.yaml"]), (0, drawn.to_owned()));
+
+    let map = json!([{"union": [[], [{"owner": {"kind": "Node"}}, {"where": "deleting()"}]]}]);
+    desk.write(
+        "odd.yaml",
+        &json!({"version": 1, "rules": [{"name": "\"}} <b>`", "watch": "Pod", "map": map}]}).to_string(),
+    );
+    let (_, odd) = desk.run(&["graph", "odd.yaml"]);
+    for line in [
+        r##"n2{{"#34;#125;#125; #60;b#62;#96;"}}"##,
+        r#"n2 -->|"itself"| n4"#,
+        r#"n3 -->|"where deleting()"| n5"#,
+        "class n4,n5 woken",
+    ] {
+        assert!(odd.contains(line), "{odd}");
+    }
+}
