@@ -171,11 +171,16 @@ impl Core {
                 self.evaluate(feed, &Change::Vanished(last), out);
             }
             let change = if seen == Seen::Deleted { Change::Deleted(object) } else { Change::Vanished(object) };
-            return self.evaluate(feed, &change, out);
+            self.evaluate(feed, &change, out);
+            return;
+        }
+        if seen == Seen::Modified && out.traces.is_none() && store.put_if_settled(&object) {
+            return;
         }
 
         let (slot, last) = store.put(&object);
-        if last.as_ref().is_none_or(|last| last.body != object.body) {
+        let is_unchanged = last.as_ref().is_some_and(|last| last.body == object.body);
+        if !is_unchanged {
             self.wake_late_joiners(feed.watch, &object, Some(slot), out);
         }
         // Under a label selector the server also says "added" of an old object that has come to match.
@@ -185,23 +190,30 @@ impl Core {
             _ => Arrival::Listed,
         };
         for change in changes_between(last, object, arrival) {
-            self.evaluate(feed, &change, out);
+            let has_fired = self.evaluate(feed, &change, out);
+            // Most updates change nothing that rules read, and the next of those will be judged as this one was.
+            if is_unchanged && !has_fired && matches!(change, Change::Updated { .. }) {
+                self.stores[feed.watch].settle(slot);
+            }
         }
     }
 
-    fn evaluate(&mut self, feed: Feed, change: &Change<Object>, out: &mut Output) {
+    /// Says whether any rule fired.
+    fn evaluate(&mut self, feed: Feed, change: &Change<Object>, out: &mut Output) -> bool {
         if self.is_own_write(change) {
-            return;
+            return false;
         }
         let Progress { listed, late, .. } = self.progress[feed.watch][feed.part];
         let at_start_up = !listed && !late && matches!(change, Change::Gap { last: None, .. });
         let (mut context, runners) = self.split(out);
         let plan = context.plan;
+        let mut has_fired = false;
         for &rule in &plan.watches[feed.watch].fires {
             if plan.rules[rule].catch_up || !at_start_up {
-                runners[rule].evaluate(&mut context, change);
+                has_fired |= runners[rule].evaluate(&mut context, change);
             }
         }
+        has_fired
     }
 
     /// Whether `change` sets kubewake's own annotation and nothing else that rules read.

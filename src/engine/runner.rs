@@ -58,7 +58,8 @@ impl Runner {
         Self { number, backlog: Backlog::default(), stats: RuleStats::default() }
     }
 
-    pub fn evaluate(&mut self, context: &mut Context<'_>, change: &Change<Object>) {
+    /// Says whether the rule fired.
+    pub fn evaluate(&mut self, context: &mut Context<'_>, change: &Change<Object>) -> bool {
         let planned = &context.plan.rules[self.number];
         let states = change.map(|object| &object.body);
         let mut failure = None;
@@ -68,7 +69,7 @@ impl Runner {
             decided.result
         });
         if !verdict.passes() && context.out.traces.is_none() {
-            return;
+            return false;
         }
 
         let object = change.object();
@@ -104,6 +105,7 @@ impl Runner {
                 Run::new(&mut world, &planned.bindings, states, false).map(&planned.rule.chain, &cause.object).targets;
             traces.push(Trace { rule: self.number, cause, stage: Stage::Withheld { targets } });
         }
+        verdict.passes()
     }
 
     fn fire(&mut self, context: &mut Context<'_>, mut firing: Firing) {

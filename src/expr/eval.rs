@@ -134,7 +134,57 @@ impl<'a> Evaluator<'a> {
     }
 
     fn verdict(&mut self, node: &Node, state: &Value) -> Verdict {
-        match self.value(node, state) {
+        self.spend(node, 1).map_or(Verdict::Unknown, |()| self.logic(node, state))
+    }
+
+    /// A `when` is mostly logic, which needs no value for each step.
+    fn logic(&mut self, node: &Node, state: &Value) -> Verdict {
+        let change = self.scope.change;
+        match &node.op {
+            Op::Not(inner) => !self.verdict(inner, state),
+            Op::And(all) => all.iter().fold(Verdict::Yes, |so_far, next| so_far.and(|| self.verdict(next, state))),
+            Op::Or(any) => any.iter().fold(Verdict::No, |so_far, next| so_far.or(|| self.verdict(next, state))),
+            Op::Transition(transition, inner) => {
+                let holds = |state: &&Value| self.verdict(inner, state);
+                match transition {
+                    Transition::Became => change.became(holds),
+                    Transition::Ceased => change.ceased(holds),
+                    Transition::Flipped => change.flipped(holds),
+                }
+            }
+            Op::Named { body, .. } if body.yields == Type::Bool => self.verdict(body, state),
+            Op::Call(Function::Equal, args) => match self.equal_in_place(args, state) {
+                Some(is_equal) => self.spend(node, node.size - 1).map_or(Verdict::Unknown, |()| is_equal.into()),
+                None => self.truth(node, state),
+            },
+            _ => self.truth(node, state),
+        }
+    }
+
+    /// Compares a field with a literal scalar, which is cheap whatever the field holds, without cloning either.
+    fn equal_in_place(&self, args: &[Expr], state: &Value) -> Option<bool> {
+        let [field, literal] = args else { return None };
+        let Op::Literal(literal @ (Value::Bool(_) | Value::Int(_) | Value::Text(_))) = &literal.op else { return None };
+        Some(functions::equal(self.in_place(field, state)?, literal))
+    }
+
+    /// The value of a variable or of a plain path into one, where it lies. `None` if it takes more than that.
+    fn in_place<'v>(&self, node: &Node, state: &'v Value) -> Option<&'v Value>
+    where
+        'a: 'v,
+    {
+        match &node.op {
+            Op::Variable(Variable::Object) => Some(self.scope.subject.unwrap_or(state)),
+            Op::Index { of, key, .. } => match (&key.op, self.in_place(of, state)?) {
+                (Op::Literal(Value::Text(key)), of @ (Value::Map(_) | Value::Absent)) => Some(of.field(key)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn truth(&mut self, node: &Node, state: &Value) -> Verdict {
+        match self.compute(node, state) {
             Ok(Value::Bool(holds)) => holds.into(),
             Ok(Value::Absent | Value::Null) => Verdict::No,
             Ok(other) => {
@@ -154,7 +204,10 @@ impl<'a> Evaluator<'a> {
     }
 
     fn value(&mut self, node: &Node, state: &Value) -> Outcome {
-        self.spend(node, 1)?;
+        self.spend(node, 1).and_then(|()| self.compute(node, state))
+    }
+
+    fn compute(&mut self, node: &Node, state: &Value) -> Outcome {
         let change = self.scope.change;
         match &node.op {
             Op::Literal(value) => Ok(value.clone()),
@@ -173,7 +226,10 @@ impl<'a> Evaluator<'a> {
                 .find(|(local, _)| local == number)
                 .map(|(_, value)| value.clone())
                 .ok_or(Unknown),
-            Op::Index { of, key, optional } => self.index(node, of, key, *optional, state),
+            Op::Index { of, key, optional } => match self.in_place(node, state) {
+                Some(value) => self.spend(node, node.size - 1).map(|()| value.clone()),
+                None => self.index(node, of, key, *optional, state),
+            },
             Op::Has { of, key } => {
                 Ok(Value::Bool(matches!(self.value(of, state)?, Value::Map(map) if map.get(key).is_some())))
             }
@@ -189,13 +245,7 @@ impl<'a> Evaluator<'a> {
                     entries.iter().map(|(key, value)| Ok((self.text(key, state)?, self.weighed(value, state)?)));
                 entries.collect::<Result<_, _>>().map(Value::Map)
             }
-            Op::Not(inner) => outcome(!self.verdict(inner, state)),
-            Op::And(all) => {
-                outcome(all.iter().fold(Verdict::Yes, |so_far, next| so_far.and(|| self.verdict(next, state))))
-            }
-            Op::Or(any) => {
-                outcome(any.iter().fold(Verdict::No, |so_far, next| so_far.or(|| self.verdict(next, state))))
-            }
+            Op::Not(_) | Op::And(_) | Op::Or(_) | Op::Transition(..) => outcome(self.logic(node, state)),
             Op::If { test, then, otherwise } => match self.verdict(test, state) {
                 Verdict::Yes => self.value(then, state),
                 Verdict::No => self.value(otherwise, state),
@@ -222,14 +272,6 @@ impl<'a> Evaluator<'a> {
             }
             Op::Loop { kind, over, local, body, .. } => self.run_loop(*kind, over, *local, body, state),
             Op::Old(inner) => self.old_state()?.map_or(Ok(Value::Absent), |old| self.value(inner, old)),
-            Op::Transition(transition, inner) => {
-                let holds = |state: &&Value| self.verdict(inner, state);
-                outcome(match transition {
-                    Transition::Became => change.became(holds),
-                    Transition::Ceased => change.ceased(holds),
-                    Transition::Flipped => change.flipped(holds),
-                })
-            }
             Op::Changed(any) => outcome(change.changed(|old, new| {
                 any.iter().fold(Verdict::No, |so_far, next| so_far.or(|| self.differs(next, old, new)))
             })),

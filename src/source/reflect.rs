@@ -1,8 +1,8 @@
 //! The list-and-watch loop. kube's watcher hides what the guarantees need: bookmarks, silence and the raw bytes.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use futures::AsyncReadExt;
+use futures::{AsyncRead, AsyncReadExt};
 use http::{
     HeaderValue,
     header::{ACCEPT, ACCEPT_ENCODING},
@@ -67,6 +67,27 @@ pub(crate) trait Listener: Send {
     /// Every change made before `as_of` has been observed.
     fn current(&mut self, as_of: Stamp);
     fn state(&mut self, state: State);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    /// Cheapest in large pieces, and compressed if the client can do that.
+    Page,
+    /// Nothing may hold these back: no compressor, and no wait for more.
+    Events,
+}
+
+impl Answer {
+    async fn read(self, body: &mut (impl AsyncRead + Unpin), room: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        loop {
+            let count = body.read(&mut room[filled..]).await?;
+            filled += count;
+            if self == Self::Events || count == 0 || filled == room.len() {
+                return Ok(filled);
+            }
+        }
+    }
 }
 
 pub(crate) struct Reflector {
@@ -143,7 +164,7 @@ impl Reflector {
             let request =
                 if self.query.metadata_only() { collection.list_metadata(&params) } else { collection.list(&params) };
             let mut end = None;
-            let page = self.stream(request, resource, |piece| {
+            let page = self.stream(request, Answer::Page, resource, |piece| {
                 match piece {
                     Some(Piece::Object(_, object)) => each(object),
                     Some(Piece::ListEnd { resource_version, continue_token }) => {
@@ -188,7 +209,7 @@ impl Reflector {
         };
 
         let mut has_delivered = false;
-        let events = self.stream(request, resource, |piece| {
+        let events = self.stream(request, Answer::Events, resource, |piece| {
             *version = match piece {
                 None => {
                     listener.state(State::Watching);
@@ -228,13 +249,15 @@ impl Reflector {
     async fn stream(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        answer: Answer,
         resource: &Resource,
         mut each: impl FnMut(Option<Piece<Object>>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let mut request = request.map_err(|error| Problem::Broken(error.to_string()))?;
         let headers = request.headers_mut();
-        // A compressor would hold events back.
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if answer == Answer::Events {
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
         // An aggregated API may not offer metadata alone, and whole objects do as well.
         let or_whole = headers
             .get(ACCEPT)
@@ -247,9 +270,8 @@ impl Reflector {
         let mut decode = |cursor: &mut Cursor<'_>, _: &TypeMeta| decode_object(cursor, &self.query.projection, &meta);
         let mut pieces = Pieces::default();
         while !pieces.documents.has_ended() {
-            let count =
-                body.read(pieces.documents.room()).await.map_err(|error| Problem::Broken(root_cause(&error)))?;
-            pieces.documents.filled(count);
+            let count = answer.read(&mut body, pieces.documents.room()).await;
+            pieces.documents.filled(count.map_err(|error| Problem::Broken(root_cause(&error)))?);
             while let Some(piece) =
                 pieces.next(&mut decode).map_err(|error| Problem::Broken(format!("unreadable answer: {error}")))?
             {

@@ -18,14 +18,21 @@ pub(crate) type Slot = u32;
 
 pub(crate) struct Store {
     objects: Vec<Option<Packed>>,
-    /// Whether each slot was written since its part of the store began to be listed.
-    seen: Vec<bool>,
+    marks: Vec<Marks>,
     free: Vec<Slot>,
     by_name: HashTable<Slot>,
     hasher: DefaultHashBuilder,
     dictionary: Dictionary,
     scratch: Vec<u8>,
     pub indexes: Vec<Index>,
+}
+
+/// Writing a slot clears these.
+#[derive(Clone, Copy, Default)]
+struct Marks {
+    /// Its part of the store is being listed, and it has not come up yet.
+    is_unlisted: bool,
+    is_settled: bool,
 }
 
 fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
@@ -38,7 +45,7 @@ impl Store {
         projection.names().iter().for_each(|name| dictionary.learn(name));
         Self {
             objects: Vec::new(),
-            seen: Vec::new(),
+            marks: Vec::new(),
             free: Vec::new(),
             by_name: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
@@ -71,16 +78,16 @@ impl Store {
 
     /// Stores `object`, and gives its slot and the state that it replaces.
     pub fn put(&mut self, object: &Object) -> (Slot, Option<Object>) {
-        let packed = Some(self.dictionary.pack(object, &mut self.scratch));
+        let packed = self.dictionary.pack(object, &mut self.scratch);
         let known = self.find(&object.namespace, &object.name);
         let old = known.map(|slot| self.get(slot));
         let slot = known.or_else(|| self.free.pop()).unwrap_or_else(|| {
             self.objects.push(None);
-            self.seen.push(true);
+            self.marks.push(Marks::default());
             Slot::try_from(self.objects.len() - 1).unwrap_or(Slot::MAX)
         });
-        self.objects[slot as usize] = packed;
-        self.seen[slot as usize] = true;
+        self.objects[slot as usize] = Some(packed);
+        self.marks[slot as usize] = Marks::default();
         if known.is_none() {
             let hash = |slot: &Slot| self.hasher.hash_one(name_at(&self.objects, *slot));
             self.by_name.insert_unique(hash(&slot), slot, hash);
@@ -92,6 +99,23 @@ impl Store {
             }
         }
         (slot, old)
+    }
+
+    /// Marks the object's present state as one that nobody needs to hear of again.
+    pub fn settle(&mut self, slot: Slot) {
+        self.marks[slot as usize].is_settled = true;
+    }
+
+    /// Stores `object` if it only gives a settled state a new version, and says whether it did.
+    pub fn put_if_settled(&mut self, object: &Object) -> bool {
+        let settled = self.find(&object.namespace, &object.name).filter(|slot| self.marks[*slot as usize].is_settled);
+        let Some(slot) = settled.map(|slot| slot as usize) else { return false };
+        let packed = self.dictionary.pack(object, &mut self.scratch);
+        let is_same = self.objects[slot].as_ref().is_some_and(|stored| stored.is_same_but_for_version(&packed));
+        if is_same {
+            (self.objects[slot], self.marks[slot].is_unlisted) = (Some(packed), false);
+        }
+        is_same
     }
 
     pub fn remove(&mut self, slot: Slot) -> Object {
@@ -108,15 +132,15 @@ impl Store {
 
     /// Marks the objects in the namespaces for which `listed` holds, so that a list in place can tell which it lacked.
     pub fn begin_list(&mut self, listed: impl Fn(&str) -> bool) {
-        for (object, seen) in self.objects.iter().zip(&mut self.seen) {
+        for (object, marks) in self.objects.iter().zip(&mut self.marks) {
             if object.as_ref().is_some_and(|object| listed(object.namespace_and_name().0)) {
-                *seen = false;
+                marks.is_unlisted = true;
             }
         }
     }
 
     /// The marked objects that have not been put since.
     pub fn unlisted(&self, listed: impl Fn(&str) -> bool) -> Vec<Slot> {
-        self.slots().filter(|slot| !self.seen[*slot as usize] && listed(self.name(*slot).0)).collect()
+        self.slots().filter(|slot| self.marks[*slot as usize].is_unlisted && listed(self.name(*slot).0)).collect()
     }
 }

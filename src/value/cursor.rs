@@ -2,6 +2,8 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
+use super::brackets::length_of_nested;
+
 /// Why JSON could not be read. It never quotes the text, which may be a Secret's.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unreadable {
@@ -66,10 +68,16 @@ impl<'a> Cursor<'a> {
         self.read(|parser| if first { parser.next_array() } else { parser.array_step() }).map(|next| next.is_some())
     }
 
-    /// Passes over a value, and gives its text.
+    /// Passes over a value, and gives its text. Of an object or array on one line, only quotes and brackets are checked.
     pub fn skip(&mut self) -> Read<&'a [u8]> {
         let peek = self.peek()?;
         let start = self.offset();
+        if matches!(peek, Peek::Object | Peek::Array)
+            && let Some(length) = length_of_nested(&self.text[start..])
+        {
+            self.seek(start + length);
+            return Ok(&self.text[start..start + length]);
+        }
         match self.parser.known_skip(peek) {
             Ok(()) => {}
             Err(error) if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {

@@ -1,5 +1,6 @@
 //! Objects as the engine holds them: only the fields that rules read.
 
+mod brackets;
 pub(crate) mod cursor;
 pub(crate) mod decode;
 pub(crate) mod packed;

@@ -36,7 +36,7 @@ impl Dictionary {
 
     pub fn pack(&mut self, object: &Object, scratch: &mut Vec<u8>) -> Packed {
         scratch.clear();
-        for text in [&object.namespace, &object.name, &object.uid, &object.resource_version] {
+        for text in [&object.namespace, &object.name, &object.resource_version, &object.uid] {
             write_text(text, scratch);
         }
         self.write(&object.body, scratch);
@@ -84,7 +84,7 @@ impl Dictionary {
 
     pub fn unpack(&self, packed: &Packed) -> Object {
         let mut reader = Reader(&packed.0);
-        let [namespace, name, uid, resource_version] = std::array::from_fn(|_| reader.text().into());
+        let [namespace, name, resource_version, uid] = std::array::from_fn(|_| reader.text().into());
         Object { namespace, name, uid, resource_version, body: self.read(&mut reader) }
     }
 
@@ -115,6 +115,19 @@ impl Packed {
     pub fn namespace_and_name(&self) -> (&str, &str) {
         let mut reader = Reader(&self.0);
         (reader.text(), reader.text())
+    }
+
+    /// Whether two states of one name have the same UID and body. A word learnt in between can make it say no.
+    pub fn is_same_but_for_version(&self, other: &Self) -> bool {
+        self.after_version() == other.after_version()
+    }
+
+    fn after_version(&self) -> &[u8] {
+        let mut reader = Reader(&self.0);
+        for _ in ["namespace", "name", "resourceVersion"] {
+            reader.bytes();
+        }
+        reader.0
     }
 }
 
@@ -154,9 +167,13 @@ impl<'a> Reader<'a> {
         if byte < 0x80 { byte } else { byte & 0x7f | self.length() << 7 }
     }
 
-    fn text(&mut self) -> &'a str {
+    fn bytes(&mut self) -> &'a [u8] {
         let length = self.length();
-        std::str::from_utf8(self.take(length)).unwrap_or_default()
+        self.take(length)
+    }
+
+    fn text(&mut self) -> &'a str {
+        std::str::from_utf8(self.bytes()).unwrap_or_default()
     }
 }
 
