@@ -10,10 +10,11 @@ use common::{Fleet, RULES, events_of};
 use kube::core::{DynamicObject, WatchEvent};
 use kubewake::bench::{Rig, replay};
 
-const CASES: [(&str, fn()); 7] = [
+const CASES: [(&str, fn()); 8] = [
     ("replay", replay_against_decoding),
     ("tenth", || fleet(10_000)),
     ("full", || fleet(100_000)),
+    ("wake-up", wake_up_at_both_sizes),
     ("other-rules", rules_on_other_kinds),
     ("churn", || churn(Machines::Current)),
     ("churn-forbidden", || churn(Machines::NeverListed)),
@@ -48,9 +49,9 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Times two things in turn, and gives the median of each and of their ratio.
-fn compare(mut first: impl FnMut(), mut second: impl FnMut()) -> [f64; 3] {
-    let rounds: Vec<_> = (0..15).map(|_| (seconds(&mut first), seconds(&mut second))).collect();
+/// Takes two measures in turn, and gives the median of each and of their ratio.
+fn compare(mut first: impl FnMut() -> f64, mut second: impl FnMut() -> f64) -> [f64; 3] {
+    let rounds: Vec<_> = (0..15).map(|_| (first(), second())).collect();
     let of = |pick: fn(&(f64, f64)) -> f64| median(rounds.iter().map(pick).collect());
     [of(|round| round.0), of(|round| round.1), of(|round| round.1 / round.0)]
 }
@@ -58,48 +59,72 @@ fn compare(mut first: impl FnMut(), mut second: impl FnMut()) -> [f64; 3] {
 fn replay_against_decoding() {
     let lines = events_of("Cluster").repeat(300);
     let recording = lines.join("\n");
+    let decode = |line: &&str| drop(black_box(serde_json::from_str::<WatchEvent<DynamicObject>>(line).unwrap()));
     let [ours, theirs, ratio] = compare(
-        || assert_eq!(replay(RULES, recording.as_bytes()), lines.len() as u64),
-        || {
-            lines
-                .iter()
-                .for_each(|line| drop(black_box(serde_json::from_str::<WatchEvent<DynamicObject>>(line).unwrap())))
-        },
+        || seconds(|| assert_eq!(replay(RULES, recording.as_bytes()), lines.len() as u64)),
+        || seconds(|| lines.iter().for_each(decode)),
     );
     let [ours, theirs] = [ours, theirs].map(|total| total * 1e6 / lines.len() as f64);
     println!("replay: {ours:.2} µs an event; decoding to DynamicObject: {theirs:.1} µs; {ratio:.1} times as fast");
 }
 
-/// Every Cluster is running, so each fires at start-up, and each again after the relist.
-fn fleet(size: usize) {
-    let (mut rig, fleet) = (Rig::new(RULES), Fleet::new());
-    let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
-    let list_all = |rig: &mut Rig, version| {
-        rig.list(clusters, (0..size).map(|number| fleet.cluster(number, false, version)));
-        let woken = rig.drain();
-        rig.list(machines, (0..10 * size).map(|number| fleet.machine(number / 10, number, version)));
-        assert_eq!(woken + rig.drain(), 10 * size);
-    };
-    let sync = seconds(|| list_all(&mut rig, 10_000_000));
-    let peak = peak_mib();
+/// Every Cluster is running, so each fires, at start-up and in a relist.
+fn list_all(rig: &mut Rig, size: usize, version: usize) {
+    let (fleet, clusters, machines) = (Fleet::new(), rig.watch("Cluster"), rig.watch("Machine"));
+    rig.list(clusters, (0..size).map(|number| fleet.cluster(number, false, version)));
+    let woken = rig.drain();
+    rig.list(machines, (0..10 * size).map(|number| fleet.machine(number / 10, number, version)));
+    assert_eq!(woken + rig.drain(), 10 * size);
     rig.bookmark(machines);
-    list_all(&mut rig, 20_000_000);
-    let peak_with_relist = peak_mib();
+}
 
-    let wake = |number: usize| {
-        let [paused, running] =
-            [true, false].map(|paused| rig.decode(clusters, &fleet.cluster(number * 7919 % size, paused, 1)));
-        rig.modified(clusters, &paused);
-        seconds(|| {
-            rig.modified(clusters, &running);
-            assert_eq!(rig.drain(), 10);
-        })
-    };
-    let wake = median((0..5000).map(wake).collect()) * 1e6;
+fn fleet(size: usize) {
+    let mut rig = Rig::new(RULES);
+    let sync = seconds(|| list_all(&mut rig, size, 10_000_000));
+    let peak = peak_mib();
+    list_all(&mut rig, size, 20_000_000);
     println!(
-        "{size} Clusters and {} Machines: first sync {sync:.2} s, peak {peak:.0} MiB, with a relist {peak_with_relist:.0} MiB; a wake-up {wake:.1} µs",
-        10 * size
+        "{size} Clusters and {} Machines: first sync {sync:.2} s, peak {peak:.0} MiB, with a relist {:.0} MiB",
+        10 * size,
+        peak_mib()
     );
+}
+
+/// Few Clusters stay in the processor's cache, and so show the work alone. All of them show the cache misses too.
+fn wake_up_at_both_sizes() {
+    const ROUND: usize = 2000;
+    let fleet = Fleet::new();
+    let mut rigs = [10_000, 100_000].map(|size| {
+        let mut rig = Rig::new(RULES);
+        list_all(&mut rig, size, 10_000_000);
+        (rig, size, fastrand::Rng::with_seed(1))
+    });
+    for (among, few) in [("100 Clusters", Some(100)), ("all Clusters", None)] {
+        let [tenth, full] = rigs.each_mut().map(|(rig, size, rng)| {
+            let (fleet, clusters, machines) = (&fleet, rig.watch("Cluster"), rig.watch("Machine"));
+            let count = few.unwrap_or(*size);
+            move || {
+                let wake = |_| {
+                    let number = rng.usize(..count) * (*size / count);
+                    let [paused, running] =
+                        [true, false].map(|paused| rig.decode(clusters, &fleet.cluster(number, paused, 1)));
+                    rig.modified(clusters, &paused);
+                    seconds(|| {
+                        rig.modified(clusters, &running);
+                        assert_eq!(rig.drain(), 10);
+                    })
+                };
+                let each = median((0..ROUND).map(wake).collect());
+                rig.bookmark(machines);
+                each
+            }
+        });
+        let [tenth, full, ratio] = compare(tenth, full);
+        let [tenth, full] = [tenth, full].map(|each| each * 1e6);
+        println!(
+            "a wake-up among {among}: {tenth:.1} µs at a tenth, {full:.1} µs at full size; {ratio:.2} times as much"
+        );
+    }
 }
 
 fn rules_on_other_kinds() {
@@ -110,7 +135,7 @@ fn rules_on_other_kinds() {
     let events = |rules: &str| {
         let (mut rig, cluster) = (Rig::new(rules), &cluster);
         let clusters = rig.watch("Cluster");
-        move || (0..10_000).for_each(|_| rig.modified(clusters, &rig.decode(clusters, cluster)))
+        move || seconds(|| (0..10_000).for_each(|_| rig.modified(clusters, &rig.decode(clusters, cluster))))
     };
     let [.., ratio] = compare(events(RULES), events(&format!("{RULES}{others}")));
     println!("with 100 rules on other kinds, an event costs {ratio:.2} times as much");

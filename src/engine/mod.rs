@@ -8,6 +8,8 @@ pub(crate) mod output;
 mod runner;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{
     Arc,
@@ -309,38 +311,4 @@ impl Core {
 fn current_for(plan: &Plan, progress: &[Vec<Progress>], rule: usize) -> Stamp {
     let parts = plan.rules[rule].reads.iter().flat_map(|watch| &progress[*watch]);
     parts.map(|part| part.current).min().unwrap_or(Stamp::ALWAYS)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::{offline::Offline, *};
-    use crate::{
-        rules::{load::load_text, plan::PlanOptions},
-        value::decode::{TypeMeta, decode_json},
-    };
-
-    #[test]
-    fn an_own_write_fires_nothing_but_an_edit_that_turns_the_annotation_back_does() {
-        for when in ["true", "generationChanged()", "changed(object.metadata)", "changedExcept(object.status)"] {
-            let rules = json!({"version": 1, "rules": [{"name": "r", "watch": "Pod", "when": when}]}).to_string();
-            let options = PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() };
-            let mut engine = Offline::new(&load_text("rules", &rules).unwrap(), options, false);
-            let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
-            let route = routes.find(&meta).unwrap();
-            let fired = [(1, "10:00"), (2, "11:00"), (3, "10:00")].map(|(write, time)| {
-                let metadata =
-                    json!({"name": "p", "generation": write, "managedFields": [write], "annotations": {"woken": time}});
-                engine.apply(
-                    route,
-                    &meta,
-                    Seen::Modified,
-                    &decode_json(&json!({"metadata": metadata}), &route.projection),
-                );
-                engine.out.requests.pop().is_some()
-            });
-            assert_eq!(fired, [true, false, true], "{when}");
-        }
-    }
 }

@@ -7,17 +7,22 @@ use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
 const BLOCK: usize = 64;
 
-/// The length of the object or array that `text` starts with.
-///
-/// It is `None` if the text ends first, or at a control character. So a value that is laid out over several lines,
-/// and a line that breaks off, are left to a parser, which can say what is wrong with them.
-pub(super) fn length_of_nested(text: &[u8]) -> Option<usize> {
+/// How far the object or array reaches that a text starts with.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Extent {
+    Length(usize),
+    PastTheText,
+    /// A control character comes first: it is laid out over several lines, or it breaks off. A parser can tell which.
+    PastTheLine,
+}
+
+pub(super) fn extent_of_nested(text: &[u8]) -> Extent {
     dispatch!(Level::new(), simd => scan(simd, text))
 }
 
 #[inline(always)]
-fn scan<S: Simd>(simd: S, text: &[u8]) -> Option<usize> {
-    let (open, close) = if *text.first()? == b'{' { (b'{', b'}') } else { (b'[', b']') };
+fn scan<S: Simd>(simd: S, text: &[u8]) -> Extent {
+    let (open, close) = if text.starts_with(b"{") { (b'{', b'}') } else { (b'[', b']') };
     let (mut strings, mut depth, mut start) = (Strings::default(), 0, 0);
     loop {
         let block = block_at(simd, &text[start..]);
@@ -29,13 +34,14 @@ fn scan<S: Simd>(simd: S, text: &[u8]) -> Option<usize> {
             let mut unseen = closes;
             for closed in 1..=closes.count_ones() {
                 if depth + (opens & below_lowest(unseen)).count_ones() == closed {
-                    return Some(start + unseen.trailing_zeros() as usize + 1);
+                    return Extent::Length(start + unseen.trailing_zeros() as usize + 1);
                 }
                 unseen &= unseen - 1;
             }
         }
         if controls != 0 {
-            return None;
+            let is_padding = start + controls.trailing_zeros() as usize == text.len();
+            return if is_padding { Extent::PastTheText } else { Extent::PastTheLine };
         }
         depth = depth + opens.count_ones() - closes.count_ones();
         start += BLOCK;
@@ -88,5 +94,47 @@ impl Strings {
         let within = if self.is_open { !odd } else { odd };
         self.is_open = within >> 63 == 1;
         within
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn awkward_text(rng: &mut Rng) -> String {
+        (0..rng.usize(..40)).map(|_| rng.choice("\\\\\\\"{}[]a\né".chars().collect::<Vec<_>>()).unwrap()).collect()
+    }
+
+    fn nested(rng: &mut Rng, depth: usize) -> Json {
+        let child = |rng: &mut Rng| match rng.u8(..4) {
+            0 => json!(awkward_text(rng)),
+            1.. if depth > 0 => nested(rng, depth - 1),
+            _ => json!(1),
+        };
+        if rng.bool() {
+            (0..rng.usize(..4)).map(|_| child(rng)).collect()
+        } else {
+            (0..rng.usize(..4)).map(|_| (awkward_text(rng), child(rng))).collect()
+        }
+    }
+
+    #[test]
+    fn finds_the_end_of_a_whole_value_and_of_nothing_less() {
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..3000 {
+            let value = nested(&mut rng, 5).to_string().into_bytes();
+            let after = awkward_text(&mut rng).into_bytes();
+            let cut = &value[..rng.usize(..value.len())];
+            for level in [Level::new(), Level::baseline()] {
+                let extent = |parts: &[&[u8]]| dispatch!(level, simd => scan(simd, &parts.concat()));
+                let shown = String::from_utf8_lossy(&value);
+                assert_eq!(extent(&[&value, &after]), Extent::Length(value.len()), "{shown}");
+                assert_eq!(extent(&[cut]), Extent::PastTheText, "{shown}");
+                assert_eq!(extent(&[cut, b"\n", &value[cut.len()..]]), Extent::PastTheLine, "{shown}");
+            }
+        }
     }
 }

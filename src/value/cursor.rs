@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::brackets::length_of_nested;
+use super::brackets::{Extent, extent_of_nested};
 
 /// Why JSON could not be read. It never quotes the text, which may be a Secret's.
 #[derive(Debug, thiserror::Error)]
@@ -72,20 +72,21 @@ impl<'a> Cursor<'a> {
     pub fn skip(&mut self) -> Read<&'a [u8]> {
         let peek = self.peek()?;
         let start = self.offset();
-        if matches!(peek, Peek::Object | Peek::Array)
-            && let Some(length) = length_of_nested(&self.text[start..])
-        {
-            self.seek(start + length);
-            return Ok(&self.text[start..start + length]);
-        }
-        match self.parser.known_skip(peek) {
-            Ok(()) => {}
-            Err(error) if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {
-                self.skip_deep(start)?;
-            }
-            Err(error) => return Err(translate(&error, self.base)),
+        match matches!(peek, Peek::Object | Peek::Array).then(|| extent_of_nested(&self.text[start..])) {
+            Some(Extent::Length(length)) => self.seek(start + length),
+            Some(Extent::PastTheText) => return Err(Unreadable::Incomplete),
+            Some(Extent::PastTheLine) | None => self.parse_past(peek, start)?,
         }
         Ok(&self.text[start..self.offset()])
+    }
+
+    fn parse_past(&mut self, peek: Peek, start: usize) -> Read<()> {
+        match self.parser.known_skip(peek) {
+            Err(error) if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {
+                self.skip_deep(start)
+            }
+            skipped => skipped.map_err(|error| translate(&error, self.base)),
+        }
     }
 
     /// The API server stores objects nested far deeper than jiter goes; serde_json skips without recursion.

@@ -189,7 +189,7 @@ impl Projection {
         self.others.as_deref().unwrap_or(self.implied())
     }
 
-    pub(super) fn elements(&self) -> &Self {
+    pub fn elements(&self) -> &Self {
         self.elements.as_deref().unwrap_or(self.implied())
     }
 

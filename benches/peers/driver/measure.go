@@ -115,24 +115,29 @@ func (r *run) events(ctx context.Context, ignored, wakes int) error {
 }
 
 // latencies times each program while the others are stopped, since programs that share cores delay one another.
-// Afterwards every program has answered every unpause.
+// They take short turns, so that a slow spell of the server falls on all. Afterwards each has answered every unpause.
 func (r *run) latencies(ctx context.Context, timed int) error {
+	const turn = 5
 	for _, p := range r.processes {
 		if err := p.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
 			return fmt.Errorf("stopping %s: %w", p.name, err)
 		}
 	}
-	for _, p := range r.processes {
-		if err := r.resume(ctx, p); err != nil {
-			return err
-		}
-		milliseconds, err := r.wake(ctx, timed, p)
-		if err != nil {
-			return err
-		}
-		r.figures[p.name][latency] = summarize(milliseconds).median
-		if err := p.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
-			return fmt.Errorf("stopping %s: %w", p.name, err)
+	times := map[string][]float64{}
+	for left := timed; left > 0; left -= turn {
+		for _, p := range r.processes {
+			if err := r.resume(ctx, p); err != nil {
+				return err
+			}
+			milliseconds, err := r.wake(ctx, min(left, turn), p)
+			if err != nil {
+				return err
+			}
+			times[p.name] = append(times[p.name], milliseconds...)
+			r.figures[p.name][latency] = summarize(times[p.name]).median
+			if err := p.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
+				return fmt.Errorf("stopping %s: %w", p.name, err)
+			}
 		}
 	}
 	for _, p := range r.processes {
