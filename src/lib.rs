@@ -30,7 +30,7 @@
 //! # }
 //! ```
 //!
-//! Depend on it with `default-features = false`. The one feature, `cli`, is the `kubewake` program.
+//! Depend on it with `default-features = false`. The default feature, `cli`, is the `kubewake` program.
 
 // Much of the crate serves the program as well as the library.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]

@@ -54,3 +54,13 @@ pub(crate) fn is_namespaced(kind: &GroupKind) -> Option<bool> {
 pub(crate) fn is_builtin_group(group: &str) -> bool {
     GROUPS.iter().any(|(builtin, ..)| *builtin == group)
 }
+
+/// Whether it is certain that the server gives objects of `kind` no `metadata.generation`.
+pub(crate) fn lacks_generation(kind: &GroupKind) -> bool {
+    is_namespaced(kind).is_some()
+        && match kind.group() {
+            "" => !["Pod", "PodTemplate", "ReplicationController"].contains(&kind.kind()),
+            "rbac.authorization.k8s.io" => true,
+            _ => ["ControllerRevision", "Lease", "StorageClass"].contains(&kind.kind()),
+        }
+}

@@ -74,6 +74,8 @@ pub enum Event {
 }
 
 impl Event {
+    pub(crate) const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Delete, Self::Generic];
+
     /// The name that rules and JSON use.
     #[must_use]
     pub fn as_str(self) -> &'static str {

@@ -120,6 +120,21 @@ impl Error {
         &self.0.help
     }
 
+    /// Names the place and no longer shows it, for a file that may hold a Secret's value.
+    pub(crate) fn without_its_line(mut self) -> Self {
+        if let Some(place) = self.0.place.take() {
+            self.0.message = format!("{place}: {}", self.0.message);
+        }
+        self
+    }
+
+    /// For a log.
+    pub(crate) fn on_one_line(&self) -> String {
+        let place = self.place().map(|place| format!("{place}: ")).unwrap_or_default();
+        let parts: Vec<_> = [&self.0.message].into_iter().chain(self.helps()).map(|part| printable(part)).collect();
+        format!("{place}{}", parts.join("; "))
+    }
+
     /// Draws the error under the heading `level`.
     pub(crate) fn render(&self, level: Level<'_>, renderer: &Renderer) -> String {
         let mut group = annotate_snippets::Group::with_title(level.primary_title(printable(self.message())));

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::{
     builtin_kinds,
     error::{Error, Result},
-    text::{closest, did_you_mean, printable},
+    text::{did_you_mean, printable},
 };
 
 /// A kind apart from its version. It is one pointer wide, since every key holds one.
@@ -87,9 +87,12 @@ impl FromStr for KindRef {
     fn from_str(text: &str) -> Result<Self> {
         let (kind, rest) = text.split_once('.').unwrap_or((text, ""));
         let (first, after_first) = rest.split_once('.').unwrap_or((rest, ""));
-        let is_version = first.strip_prefix('v').is_some_and(|tail| {
+        let looks_like_version = first.strip_prefix('v').is_some_and(|tail| {
             tail.starts_with(|c: char| c.is_ascii_digit()) && tail.chars().all(|c| c.is_ascii_alphanumeric())
         });
+        // A custom group has a dot, so `v2ray.com` is all group.
+        let is_version =
+            looks_like_version && (after_first.contains('.') || builtin_kinds::is_builtin_group(after_first));
         let (version, group) = if is_version { (Some(first.into()), after_first) } else { (None, rest) };
 
         let suggestion = || did_you_mean(text, builtin_kinds::all().map(|(kind, _)| kind.to_string()));
@@ -171,71 +174,6 @@ impl fmt::Display for ObjectKey {
     }
 }
 
-/// An object as a person names it: `Kind/namespace/name` or `Kind/name`, with the group if the kind alone is ambiguous.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KeyPattern {
-    pub kind: KindPattern,
-    pub namespace: SmolStr,
-    pub name: SmolStr,
-}
-
-impl KeyPattern {
-    pub fn matches(&self, key: &ObjectKey) -> bool {
-        self.name == key.name && self.namespace == key.namespace && self.kind.matches(&key.kind)
-    }
-
-    /// The one of `keys` that was most likely meant: a namesake in another namespace, or else the nearest spelling.
-    pub fn nearest(&self, keys: impl IntoIterator<Item = ObjectKey>) -> Option<ObjectKey> {
-        let keys: Vec<_> = keys.into_iter().collect();
-        let spelled = closest(&self.to_string(), keys.iter().map(ToString::to_string));
-        let namesake = keys.iter().find(|key| key.name == self.name && self.kind.matches(&key.kind));
-        namesake.or_else(|| keys.iter().find(|key| Some(key.to_string()) == spelled)).cloned()
-    }
-}
-
-impl FromStr for KeyPattern {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
-            [kind, name] => (kind, "", name),
-            [kind, namespace, name] if !namespace.is_empty() => (kind, namespace, name),
-            _ => ("", "", ""),
-        };
-        if kind.is_empty() || name.is_empty() {
-            return Err(Error::new(format!("`{text}` does not name an object"))
-                .help("write `Kind/namespace/name`, or `Kind/name` if it has no namespace"));
-        }
-        Ok(Self { kind: KindPattern::new(kind), namespace: namespace.into(), name: name.into() })
-    }
-}
-
-impl fmt::Display for KeyPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ObjectKey::new(&self.kind.0, self.namespace.clone(), self.name.clone()).fmt(f)
-    }
-}
-
-/// A kind whose group may be left out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KindPattern(GroupKind);
-
-impl KindPattern {
-    pub fn new(text: &str) -> Self {
-        Self(text.parse::<KindRef>().map_or_else(|_| GroupKind::new("", text), |named| named.kind))
-    }
-
-    pub fn matches(&self, kind: &GroupKind) -> bool {
-        self.0.kind().eq_ignore_ascii_case(kind.kind()) && (self.0.group().is_empty() || self.0.group() == kind.group())
-    }
-}
-
-impl fmt::Display for KindPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -247,6 +185,9 @@ mod tests {
             ("Pod.v1", "", Some("v1")),
             ("Deployment.apps", "apps", None),
             ("Cluster.v1beta1.cluster.x-k8s.io", "cluster.x-k8s.io", Some("v1beta1")),
+            ("Proxy.v2ray.com", "v2ray.com", None),
+            ("Deployment.v1.apps", "apps", Some("v1")),
+            ("Vault.v1api20210401.keyvault.azure.com", "keyvault.azure.com", Some("v1api20210401")),
             ("VSphereMachine.vmware.example.com", "vmware.example.com", None),
         ] {
             let parsed: KindRef = text.parse().unwrap();

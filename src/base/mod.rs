@@ -1,9 +1,13 @@
 //! The words that every other module uses.
 
+#[cfg(feature = "cli")]
+pub(crate) mod arguments;
 pub(crate) mod builtin_kinds;
 pub(crate) mod change;
 pub(crate) mod error;
+pub(crate) mod files;
 pub(crate) mod kind;
+pub(crate) mod pattern;
 pub(crate) mod request;
 pub(crate) mod selector;
 pub(crate) mod stack;

@@ -23,11 +23,14 @@ pub(crate) fn is_label_key(text: &str) -> bool {
     is_dns_name(prefix) && !name.is_empty() && is_label_value(name)
 }
 
-/// Whether `text` is made of what a namespace or a DNS subdomain may hold.
+/// Whether `text` is a DNS subdomain, as a namespace and most names are.
 pub(crate) fn is_dns_name(text: &str) -> bool {
-    text.len() <= 253
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
 }
 
 /// `key=value`, checked, so that neither can add terms of its own to a query.

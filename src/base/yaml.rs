@@ -1,12 +1,9 @@
-//! Reading users' YAML: encodings, limits, and errors that point at a place.
+//! Reading users' YAML: limits, and errors that point at a place.
 
 use std::{
     fmt,
-    fs::File,
-    io::Read,
     marker::PhantomData,
     ops::{Deref, Range},
-    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -22,76 +19,13 @@ use super::{
     text::did_you_mean,
 };
 
-/// The most that a rule or test file may hold.
-pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
 /// The most that the aliases of one text may stand for, all told.
 const MAX_ALIASED_NODES: usize = 250_000;
 const MAX_ALIASED_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
+const MISSING: &str = "the value is missing";
 const QUOTE_IT: &str = "YAML reads a leading `!` as a tag: put the whole expression in quotes";
-
-/// Turns UTF-16 and a byte-order mark into plain UTF-8.
-pub(crate) fn decoded(bytes: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Reads a text file of at most `limit` bytes.
-pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Arc<Source>> {
-    let name = path.display().to_string();
-    let file = File::open(path).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
-    read_text(&name, decoded(file), limit)
-}
-
-/// Reads at most `limit` bytes of UTF-8.
-pub(crate) fn read_text(name: &str, input: impl Read, limit: usize) -> Result<Arc<Source>> {
-    let mut bytes = Vec::new();
-    input
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
-    check_size(name, bytes.len(), limit)?;
-    let text = String::from_utf8(bytes).map_err(|error| {
-        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-        Error::new(format!("{name}:{line}: the text is not UTF-8")).help("save the file as UTF-8")
-    })?;
-    Ok(Source::new(name, text))
-}
-
-pub(crate) fn check_size(name: &str, bytes: usize, limit: usize) -> Result<()> {
-    if bytes > limit {
-        return Err(Error::new(format!("{name} is larger than the limit of {} MiB", limit >> 20))
-            .help("split it into several files"));
-    }
-    Ok(())
-}
-
-/// `path` if it is a file; otherwise the files under it whose names are `wanted`, in order.
-pub(crate) fn files_under(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    // A mounted ConfigMap holds each file twice, once under a hidden folder.
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-    let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
-        let entry = entry.map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
-        if !entry.path().is_dir() && wanted(&entry.file_name().to_string_lossy().to_lowercase()) {
-            files.push(entry.into_path());
-        }
-    }
-    Ok(files)
-}
-
-/// Whether a file of this name holds YAML, of which JSON is a part.
-pub(crate) fn is_yaml_name(name: &str) -> bool {
-    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
-}
-
-pub(crate) fn is_test_name(name: &str) -> bool {
-    name.ends_with(".test.yaml") || name.ends_with(".test.yml")
-}
 
 /// Every document in `source` that is not empty.
 pub(crate) fn parse<T: DeserializeOwned + Send>(source: &Arc<Source>) -> Result<Vec<T>> {
@@ -115,6 +49,11 @@ fn parse_on_this_stack<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<
     };
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
     serde_saphyr::from_str_multiple_with_options(&source.text, options).map_err(|error| explain(source, &error))
+}
+
+/// The documents of a file of objects. Its errors show no line of it, since that may hold a Secret's value.
+pub(crate) fn objects(source: &Arc<Source>) -> Result<Vec<Located<serde_json::Value>>> {
+    parse(source).map_err(Error::without_its_line)
 }
 
 /// To YAML, `when: !a && b` is the text `b` with a tag and an anchor. Nothing here has a use for tags.
@@ -183,6 +122,7 @@ fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.lines().next().unwrap_or_default();
         Error::new(match message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause) {
+            "null is not allowed here" => MISSING,
             "invalid u32" => "expected a whole number, without quotes",
             "expected mapping start" => "expected a mapping, of the form `key: value`",
             "expected sequence start" => "expected a list",
@@ -315,6 +255,10 @@ impl<'de, S: Deserialize<'de> + ShortForm, L: Deserialize<'de>> Deserialize<'de>
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
                 S::deserialize(value::StrDeserializer::new(text)).map(Form::Short)
+            }
+
+            fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+                Err(E::custom(MISSING))
             }
 
             fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {

@@ -6,7 +6,7 @@ use super::{
     schema::Catalog,
 };
 use crate::{
-    base::change::Event,
+    base::{builtin_kinds::lacks_generation, change::Event},
     mapper::step::{Action, Step},
     rules::Rule,
     value::Value,
@@ -18,7 +18,14 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, steps: usize) -> Vec<Finding
     let prover = Prover::new(rule, &catalog.versions(&rule.watched.named.kind), steps);
     let mut findings = Vec::new();
     if let Some(waits_for) = &rule.waits_for {
-        match prover.as_ref().map_or_else(|reason| Proof::NotProved(reason.clone()), |prover| prover.prove(waits_for)) {
+        let proof = match &prover {
+            Err(reason) => Proof::NotProved(reason.clone()),
+            Ok(prover) if prover.never_gives(waits_for, true, &[Event::Update, Event::Create]) => {
+                Proof::NotProved("`waitsFor` can never hold".to_owned())
+            }
+            Ok(prover) => prover.prove(waits_for),
+        };
+        match proof {
             Proof::Proved => {}
             Proof::Missed(example) => findings.push(missed(rule, example)),
             Proof::NotProved(reason) => {
@@ -27,13 +34,22 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, steps: usize) -> Vec<Finding
             }
         }
     }
+    let kind = &rule.watched.named.kind;
+    let read = rule.when.reads().object;
+    let metadata = read.child("metadata");
+    if lacks_generation(kind) && metadata.has_named("generation") && !metadata.child("generation").is_empty() {
+        let error = when
+            .error(format!("a {} has no `metadata.generation`, so no update changes it", kind.kind()))
+            .help("name the fields that matter, as in `changed(object.data)`, or use `changedExcept(object.status)`");
+        findings.push(Finding::new(Code::NoGeneration, error));
+    }
     let Ok(prover) = prover else { return findings };
-    if prover.never_gives(&rule.when, true, &[Event::Update, Event::Create, Event::Delete, Event::Generic]) {
+    if prover.never_gives(&rule.when, true, &Event::ALL) {
         let error = when.error("`when` can never hold").help("it is false for every create, update and delete");
         findings.push(Finding::new(Code::NeverFires, error));
     }
     if gives_itself(&rule.chain) && prover.never_gives(&rule.when, false, &[Event::Update]) {
-        let kind = rule.watched.named.kind.kind();
+        let kind = kind.kind();
         let error = when
             .error(format!("the rule fires on every update of its own target, the {kind}"))
             .help("a reconciler that writes to it wakes itself; `generationChanged()` or `changedExcept(object.status)` would not");

@@ -17,6 +17,7 @@ pub(crate) enum Code {
     MissedWakeUp,
     UnknownValue,
     NeverFires,
+    NoGeneration,
     WakesItself,
     NotProved,
 }
@@ -24,7 +25,10 @@ pub(crate) enum Code {
 impl Code {
     /// A fault fails the check; the others are warnings.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::UnknownValue | Self::NeverFires | Self::WakesItself | Self::NotProved)
+        !matches!(
+            self,
+            Self::UnknownValue | Self::NeverFires | Self::NoGeneration | Self::WakesItself | Self::NotProved
+        )
     }
 }
 

@@ -47,17 +47,13 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
     let group_is_known = in_group().next().is_some();
 
     let is_built_in = |kind: &GroupKind| builtin_kinds::is_builtin_group(kind.group());
-    let is_slip_for_group = |other: &&GroupKind| {
-        // Every operator may have its `Service` or its `Cluster`, so a namesake in an unrelated group means nothing.
+    // Every operator may have its `Service` or its `Cluster`, so a namesake in an unrelated group means nothing.
+    let is_related = |other: &&GroupKind| {
         let suffix = |kind: &GroupKind| kind.group().rsplit('.').take(2).collect::<Vec<_>>().join(".");
-        let is_related = suffix(kind) == suffix(other) || is_built_in(kind) && is_built_in(other);
-        group_is_known && is_related
-            || other.group().ends_with(&format!(".{}", kind.group()))
-            || strsim::osa_distance(kind.group(), other.group()) <= 2 && !other.group().is_empty()
+        group_is_known && (suffix(kind) == suffix(other) || is_built_in(kind) && is_built_in(other))
     };
-    let slip = in_group()
-        .find(|other| is_slip_for_name(kind.kind(), other.kind()))
-        .or_else(|| namesakes().find(is_slip_for_group));
+    let slip = in_group().chain(namesakes()).find(|other| kind.is_slip_for(other));
+    let slip = slip.or_else(|| namesakes().find(is_related));
     let near = || closest(kind.kind(), in_group().map(GroupKind::kind)).map(|name| GroupKind::new(kind.group(), name));
     if slip.is_none() && !catalog.is_complete {
         let nearest = near().filter(|near| strsim::osa_distance(kind.kind(), near.kind()) <= 2);
@@ -74,11 +70,4 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
         None => "the cluster does not serve it: install its CRD, or give that with `--crds`".to_owned(),
     };
     Standing::Faulty(Finding::new(Code::UnknownKind, place.error(message).help(help)))
-}
-
-/// One wrong letter, the wrong case, a plural, or the name of its list type.
-fn is_slip_for_name(written: &str, real: &str) -> bool {
-    let (written, real) = (written.to_lowercase(), real.to_lowercase());
-    strsim::osa_distance(&written, &real) <= 1
-        || written.strip_prefix(&real).is_some_and(|rest| ["list", "es"].contains(&rest))
 }

@@ -104,9 +104,7 @@ pub(crate) async fn warn_of_faults(client: Client, rules: Rules) {
         // The search is cut short here, so its silence means nothing; and a rule may well mean to see every update.
         for Finding { error, .. } in findings.filter(|found| !matches!(found.code, Code::NotProved | Code::WakesItself))
         {
-            let place = error.place().map(|place| format!("{place}: ")).unwrap_or_default();
-            let text = [&[error.message().to_owned()], error.helps()].concat().join("; ");
-            tracing::warn!(rule = %rule.name, "{place}{}", printable(&text));
+            tracing::warn!(rule = %rule.name, "{}", error.on_one_line());
         }
         for (kind, reason) in &report.unchecked {
             tracing::debug!(rule = %rule.name, "{kind} is unchecked: {}", printable(reason));

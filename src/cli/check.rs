@@ -11,7 +11,7 @@ use std::{
 use clap::{Args, ValueEnum};
 
 use super::{
-    FAULT, Finish, Stop,
+    FAULT, Finish,
     cluster::{self, Connection},
     terminal,
 };
@@ -21,7 +21,6 @@ use crate::{
         text::printable,
     },
     check::{self, Effort, report::Report, schema::crds, test_file},
-    mapper::world::Kinds,
     rules::load::load_paths,
 };
 
@@ -30,8 +29,9 @@ const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);
 /// Find wrong kinds, wrong fields and wake-ups that can be missed
 #[derive(Args)]
 pub(super) struct Check {
-    /// A rule file, or a folder of them
-    rules: PathBuf,
+    /// Rule files, or folders of them, which share their names
+    #[arg(required = true)]
+    rules: Vec<PathBuf>,
     /// Check kinds and fields against the CRDs in this file or folder; repeat it for several
     #[arg(long, value_name = "PATH")]
     crds: Vec<PathBuf>,
@@ -54,23 +54,13 @@ enum Format {
     Json,
 }
 
-/// `--crds` for the commands that run rules without a server.
-#[derive(Args)]
-pub(super) struct Scopes {
-    /// Learn which kinds are namespaced from the CRDs in this file or folder; repeat it for several
-    #[arg(long, value_name = "PATH")]
-    crds: Vec<PathBuf>,
-}
-
-impl Scopes {
-    pub fn kinds(&self) -> Result<Kinds> {
-        crds::load(&self.crds).map(|catalog| catalog.facts())
-    }
-}
-
 impl Check {
     pub fn run(self) -> Finish {
-        let rules = load_paths(&[&self.rules])?;
+        if self.write_test.is_some() && self.rules.len() > 1 {
+            let error = Error::new("a test file names one file or folder of rules, and `--write-test` has several");
+            return Err(error.help("give the folder that holds them").into());
+        }
+        let rules = load_paths(&self.rules)?;
         let mut catalog = crds::load(&self.crds)?;
         if self.cluster {
             cluster::block_on(async {
@@ -82,17 +72,15 @@ impl Check {
                     .unwrap_or_else(silent)
                     .map_err(cluster::at_server(&address))
             })?;
+        } else {
+            self.connection.warn_if_given();
         }
         let report = check::check(&rules, &catalog, Effort::FULL);
         let text = match self.output {
             Format::Text => report.draw(terminal::palette()),
             Format::Json => format!("{:#}\n", report.to_json()),
         };
-        match terminal::print(&text) {
-            // A reader that leaves early must not turn a fault into a success.
-            Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
-            printed => drop(printed?),
-        }
+        terminal::print_verdict(&text)?;
         self.write_test.iter().try_for_each(|path| self.write_test(&report, path))?;
         Ok(ExitCode::from(if report.faults() == 0 { 0 } else { FAULT }))
     }
@@ -101,7 +89,7 @@ impl Check {
         let name = path.display().to_string();
         let unwritable = |cause: io::Error| Error::new(format!("cannot write {name}: {cause}"));
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let rules = path_from(folder, &self.rules).map_err(unwritable)?;
+        let rules = path_from(folder, &self.rules[0]).map_err(unwritable)?;
         let Some(text) = test_file::write(report, &rules)? else {
             terminal::say(&format!("No wake-up is missed, so {} was not written.", printable(&name)));
             return Ok(());

@@ -5,14 +5,15 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use smol_str::SmolStr;
 
+use super::terminal;
 use crate::{
     base::{
+        arguments::{a_second_or_more, name},
         error::{Error, Result},
-        selector::is_dns_name,
     },
     source::{problem::root_cause, reflect::Timeouts},
 };
@@ -53,10 +54,6 @@ impl Connection {
             };
             return Config::incluster().map_err(lost);
         }
-        // The first line only: a YAML error goes on to quote the file, credentials and all.
-        let unusable = |error: kube::config::KubeconfigError| {
-            Error::new(format!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default()))
-        };
         let read = match (&self.kubeconfig, named) {
             (Some(path), _) => Kubeconfig::read_from(path),
             // kubectl passes over the files in KUBECONFIG that are not there.
@@ -68,7 +65,33 @@ impl Connection {
             _ => Kubeconfig::read(),
         };
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Config::from_custom_kubeconfig(read.map_err(unusable)?, &options).await.map_err(unusable)
+        let kubeconfig = read.map_err(|error| unusable(error, &[]))?;
+        let contexts: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(error, &contexts))
+    }
+
+    /// For a command that asks the cluster only with `--cluster`, and was not given that.
+    pub fn warn_if_given(&self) {
+        if self.kubeconfig.is_some() || self.context.is_some() {
+            terminal::warn("`--kubeconfig` and `--context` do nothing without `--cluster`");
+        }
+    }
+}
+
+fn unusable(error: KubeconfigError, contexts: &[String]) -> Error {
+    let choices = (!contexts.is_empty()).then(|| format!("choose one with `--context`: {}", contexts.join(", ")));
+    match error {
+        KubeconfigError::ReadConfig(cause, path) => {
+            Error::new(format!("cannot read the kubeconfig {}: {cause}", path.display()))
+        }
+        KubeconfigError::LoadContext(name) => {
+            Error::new(format!("the kubeconfig has no context `{name}`")).maybe_help(choices)
+        }
+        KubeconfigError::CurrentContextNotSet => {
+            Error::new("the kubeconfig has no current context").maybe_help(choices)
+        }
+        // The first line only: a YAML error goes on to quote the file, credentials and all.
+        _ => Error::new(format!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())),
     }
 }
 
@@ -80,38 +103,24 @@ pub(super) fn at_server(address: &str) -> impl Fn(Error) -> Error {
 #[derive(Args)]
 pub(super) struct Namespaces {
     /// Watch only this namespace; repeat it for several [default: all]
-    #[arg(short, long = "namespace", env = "KUBEWAKE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(short, long = "namespace", env = "KUBEWAKE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     pub namespaces: Vec<SmolStr>,
-}
-
-pub(super) fn namespace(text: &str) -> Result<SmolStr, String> {
-    if is_dns_name(text) { Ok(text.into()) } else { Err("it is not a valid namespace".to_owned()) }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct TimeoutFlags {
     /// Renew each watch about this often, which is also how soon a silent connection is noticed
-    #[arg(long, env = "KUBEWAKE_WATCH_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = period)]
+    #[arg(long, env = "KUBEWAKE_WATCH_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = a_second_or_more)]
     watch_timeout: Duration,
     /// Give up on one page of a list after this long
-    #[arg(long, env = "KUBEWAKE_LIST_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = period)]
+    #[arg(long, env = "KUBEWAKE_LIST_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = a_second_or_more)]
     list_timeout: Duration,
 }
 
 impl TimeoutFlags {
     pub fn get(&self) -> Timeouts {
         Timeouts { watch: self.watch_timeout, list: self.list_timeout }
-    }
-}
-
-/// A duration such as `90s` or `10m`, from a second to a year.
-pub(super) fn period(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if (1..=366 * 86_400).contains(&duration.as_secs()) {
-        Ok(duration)
-    } else {
-        Err("it must be from a second to a year".to_owned())
     }
 }
 

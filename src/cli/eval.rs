@@ -26,6 +26,7 @@ use crate::{
         Value,
         cursor::{Cursor, Read, Unreadable},
         decode::decode_whole,
+        projection::{Projection, SECRET_VALUE_PATHS},
     },
 };
 
@@ -50,8 +51,8 @@ impl Eval {
         let mut compiler = Compiler::new(&loader.registry.predicates);
         let expr = compiler.compile_on_watched(&Snippet::standalone("the expression", &self.expr))?;
         let (name, input) = playback::open(&self.file)?;
-        let shows_secrets = expr.reads().object.touches_secret_values();
-        let mut printer = Printer { expr, shows_secrets, out: io::BufWriter::new(io::stdout().lock()), count: 0 };
+        let mut printer =
+            Printer { reads: expr.reads().object, expr, out: io::BufWriter::new(io::stdout().lock()), count: 0 };
         let warning = recording::read(&name, input, &mut printer);
         printer.out.flush()?;
         warning?.inspect(|warning| terminal::warn(warning));
@@ -61,7 +62,7 @@ impl Eval {
 
 struct Printer<W> {
     expr: Expr,
-    shows_secrets: bool,
+    reads: Projection,
     out: W,
     count: usize,
 }
@@ -72,7 +73,11 @@ impl<W: Write> Printer<W> {
         let evaluated = self.expr.evaluate(Scope::of(change.as_ref()));
         let value = match evaluated.result {
             Ok(value @ (Value::Bool(_) | Value::Absent)) => value,
-            Ok(_) if self.shows_secrets && is_secret(change.object()) => Value::text("(a Secret's value)"),
+            Ok(_)
+                if change.old().into_iter().chain([change.object()]).any(|state| reads_secret(&self.reads, state)) =>
+            {
+                Value::text("(a Secret's value)")
+            }
             Ok(value) => value,
             // As in a rule, a predicate that fails passes.
             Err(_) if self.expr.yields == Type::Bool => Value::Bool(true),
@@ -96,6 +101,14 @@ impl<W: Write> Consumer for Printer<W> {
     fn before_reading(&mut self) -> Result<(), Stop> {
         Ok(self.out.flush()?)
     }
+}
+
+/// Whether `reads` takes in the values of a Secret that is `value`, or is anywhere in it.
+fn reads_secret(reads: &Projection, value: &Value) -> bool {
+    let has_values = || SECRET_VALUE_PATHS.iter().any(|path| !value.at(*path).is_absent());
+    is_secret(value) && has_values() && reads.touches_secret_values()
+        || value.entries().iter().any(|(key, child)| reads_secret(reads.child(key), child))
+        || value.items().iter().any(|item| reads_secret(reads.elements(), item))
 }
 
 fn is_secret(object: &Value) -> bool {

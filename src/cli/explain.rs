@@ -8,7 +8,7 @@ use super::{Finish, playback::Playback, terminal};
 use crate::{
     base::{
         error::Error,
-        kind::KeyPattern,
+        pattern::KeyPattern,
         text::{counted, did_you_mean},
     },
     explain::{Account, target::Inquiry},

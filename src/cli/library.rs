@@ -5,8 +5,8 @@ use clap::{Args, ValueEnum};
 use super::{Finish, terminal};
 use crate::{
     base::{error::Error, text::did_you_mean},
-    expr::definitions::{NamedPredicate, is_shorthand},
-    rules::registry::{NamedMapper, Registry, is_private},
+    expr::definitions::{NamedPredicate, is_private, is_shorthand},
+    rules::registry::{NamedMapper, Registry},
 };
 
 /// List the predicates and mappers of the standard library

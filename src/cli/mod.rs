@@ -13,6 +13,7 @@ mod record;
 mod replay;
 mod run;
 mod schema;
+mod scopes;
 mod terminal;
 mod test;
 
@@ -44,7 +45,7 @@ enum Command {
     Check(check::Check),
     Graph(graph::Graph),
     Record(record::Record),
-    Rbac(rbac::Rbac),
+    Rbac(Box<rbac::Rbac>),
     Library(library::Library),
     Schema(schema::Schema),
     /// Print completions for a shell

@@ -9,9 +9,12 @@ use std::{
 use clap::Args;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Stop, check::Scopes, cluster::namespace, terminal};
+use super::{Stop, scopes::Scopes, terminal};
 use crate::{
-    base::error::{Error, Result},
+    base::{
+        arguments,
+        error::{Error, Result},
+    },
     engine::offline::Offline,
     rules::{Rules, load::load_paths, plan::PlanOptions},
     source::recording::{self, Moment, Player},
@@ -28,7 +31,7 @@ pub(super) struct Playback {
     /// Files of watch events, objects or lists, as JSON or YAML [default: standard input]
     events: Vec<PathBuf>,
     /// Watch only this namespace; repeat it for several [default: all]
-    #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = arguments::name)]
     namespaces: Vec<smol_str::SmolStr>,
     /// Fire no rule for the objects of a list that comes before the first event
     #[arg(long)]

@@ -5,61 +5,44 @@ use std::{
     path::PathBuf,
 };
 
-use clap::{Args, builder::BoolishValueParser};
+use clap::{Arg, Args};
 use serde::Serialize;
 use serde_saphyr::FlowSeq;
 use smol_str::SmolStr;
 
-use super::{
-    Finish,
-    cluster::{self, Connection, Namespaces},
-    terminal,
-};
+use super::{Finish, cluster, run::Run, terminal};
 use crate::{
     base::{
+        arguments::name,
         builtin_kinds,
         error::{Error, Result},
         kind::GroupKind,
-        selector::is_dns_name,
     },
     check::schema::crds,
-    rules::{
-        Rules,
-        load::load_paths,
-        plan::{Plan, PlanOptions},
-    },
-    sidecar::{
-        Sink,
-        permissions::{Duties, Naming, Needs, Permission},
-    },
+    rules::{Rules, load::load_paths, plan::Plan},
+    sidecar::permissions::{Duties, Naming, Needs, Permission},
     source::discovery::discover,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
+/// The flags of `run` that bear on permissions. The others are taken too, so that its command line can be pasted.
+const SHOWN: [&str; 9] = [
+    "rules",
+    "namespaces",
+    "chosen",
+    "dry_run",
+    "leader_elect",
+    "lease_name",
+    "lease_namespace",
+    "kubeconfig",
+    "context",
+];
+
 /// Print the least permissions that `run` needs for these rules and flags
 #[derive(Args)]
+#[command(mut_args = hide_if_irrelevant, after_help = "Every other flag of `run` is accepted too.")]
 pub(super) struct Rbac {
-    /// A rule file, or a folder of them
-    #[arg(env = "KUBEWAKE_RULES")]
-    rules: PathBuf,
-    #[command(flatten)]
-    namespaces: Namespaces,
-    /// As for `run`; repeat it for several
-    #[arg(long = "sink", env = "KUBEWAKE_SINK", value_name = "SINK", value_delimiter = ',')]
-    sinks: Vec<Sink>,
-    /// As for `run`: `annotate` writes nothing
-    #[arg(long, env = "KUBEWAKE_DRY_RUN", value_parser = BoolishValueParser::new())]
-    dry_run: bool,
-    /// As for `run`: add the permissions on the Lease
-    #[arg(long, env = "KUBEWAKE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
-    leader_elect: bool,
-    /// The Lease's name
-    #[arg(long, env = "KUBEWAKE_LEASE_NAME", default_value = "kubewake", value_name = "NAME", value_parser = name)]
-    lease_name: SmolStr,
-    /// The Lease's namespace [default: the service account's, or with --cluster the context's]
-    #[arg(long, env = "KUBEWAKE_LEASE_NAMESPACE", value_name = "NAME", value_parser = cluster::namespace)]
-    lease_namespace: Option<SmolStr>,
     /// The name of the roles and bindings
     #[arg(long, default_value = "kubewake", value_parser = name)]
     name: SmolStr,
@@ -73,33 +56,36 @@ pub(super) struct Rbac {
     #[arg(long)]
     cluster: bool,
     #[command(flatten)]
-    connection: Connection,
+    run: Run,
 }
 
-fn name(text: &str) -> Result<SmolStr, String> {
-    if is_dns_name(text) { Ok(text.into()) } else { Err("write lower-case letters, digits, `-` and `.`".to_owned()) }
+fn hide_if_irrelevant(flag: Arg) -> Arg {
+    let is_irrelevant = flag.get_env().is_some() && !SHOWN.contains(&flag.get_id().as_str());
+    flag.hide(is_irrelevant)
 }
 
 fn service_account(text: &str) -> Result<Reference, String> {
     let (namespace, account) = text.split_once('/').ok_or("write it as NAMESPACE/NAME")?;
-    let namespace = Some(cluster::namespace(namespace)?);
+    let namespace = Some(name(namespace)?);
     Ok(Reference { kind: Some("ServiceAccount"), namespace, name: name(account)?, api_group: None })
 }
 
 impl Rbac {
     pub fn run(self) -> Finish {
-        let rules = load_paths(&[&self.rules])?;
-        let options = PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() };
-        let plan = Plan::new(&rules, options);
+        let rules = load_paths(&[&self.run.rules])?;
+        let plan = Plan::new(&rules, self.run.plan_options());
 
         let mut namings = HashMap::new();
         for (kind, plural, namespaced) in crds::load(&self.crds)?.resources() {
             namings.insert(kind.clone(), Naming { plural: plural.into(), namespaced });
         }
-        let context_namespace =
-            if self.cluster { Some(cluster::block_on(self.ask_cluster(&rules, &mut namings))?) } else { None };
-        let annotates = self.sinks.contains(&Sink::Annotate) && !self.dry_run;
-        let duties = Duties { annotates, resyncs: false, lease: self.lease(context_namespace)? };
+        let context_namespace = if self.cluster {
+            Some(cluster::block_on(self.ask_cluster(&rules, &mut namings))?)
+        } else {
+            self.run.connection.warn_if_given();
+            None
+        };
+        let duties = self.duties(context_namespace)?;
         for named in plan.kinds() {
             namings.entry(named.kind).or_insert_with_key(built_in_or_guessed);
         }
@@ -116,23 +102,21 @@ impl Rbac {
 
     /// Adds the kinds that the cluster serves, and gives the context's namespace.
     async fn ask_cluster(&self, rules: &Rules, namings: &mut HashMap<GroupKind, Naming>) -> Result<SmolStr> {
-        let (client, address) = self.connection.client().await?;
+        let (client, address) = self.run.connection.client().await?;
         for found in discover(&client, rules, false).await.map_err(cluster::at_server(&address))?.into_values() {
             namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
         }
         Ok(client.default_namespace().into())
     }
 
-    fn lease(&self, context_namespace: Option<SmolStr>) -> Result<Option<(SmolStr, SmolStr)>> {
-        if !self.leader_elect {
-            return Ok(None);
-        }
+    fn duties(&self, context_namespace: Option<SmolStr>) -> Result<Duties> {
         let of_account = self.service_account.as_ref().and_then(|account| account.namespace.clone());
-        let namespace = self.lease_namespace.clone().or(of_account).or(context_namespace).ok_or_else(|| {
-            Error::new("the Lease's namespace is not known")
-                .help("give `--lease-namespace NAME` or `--service-account NAMESPACE/NAME`")
-        })?;
-        Ok(Some((namespace, self.lease_name.clone())))
+        let (own_namespace, election) = (of_account.or(context_namespace), &self.run.sidecar.election);
+        if election.leader_elect && election.lease_namespace.is_none() && own_namespace.is_none() {
+            return Err(Error::new("the Lease's namespace is not known")
+                .help("give `--lease-namespace NAME` or `--service-account NAMESPACE/NAME`"));
+        }
+        Ok(Duties::of(&self.run.sidecar, &own_namespace.unwrap_or_default()))
     }
 
     /// A role, and its binding if there is someone to bind.

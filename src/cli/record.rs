@@ -10,6 +10,7 @@ use super::{
     logging::Logging,
 };
 use crate::{
+    base::arguments::a_second_or_more,
     rules::{
         load::load_paths,
         plan::{Plan, PlanOptions},
@@ -25,7 +26,7 @@ pub(super) struct Record {
     #[command(flatten)]
     namespaces: Namespaces,
     /// Stop after this long [default: at SIGINT or SIGTERM]
-    #[arg(long, value_name = "DURATION", value_parser = cluster::period)]
+    #[arg(long, value_name = "DURATION", value_parser = a_second_or_more)]
     duration: Option<Duration>,
     /// Write the values of Secrets, and not digests of them
     #[arg(long)]

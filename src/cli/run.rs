@@ -25,7 +25,7 @@ use crate::{
 pub(super) struct Run {
     /// A rule file, or a folder of them; reloaded when it changes and on SIGHUP
     #[arg(env = "KUBEWAKE_RULES")]
-    rules: PathBuf,
+    pub rules: PathBuf,
     #[command(flatten)]
     namespaces: Namespaces,
     /// Fire rules only for objects with these labels; what mappers read is not narrowed
@@ -35,9 +35,9 @@ pub(super) struct Run {
     #[arg(long, env = "KUBEWAKE_NO_CATCH_UP", value_parser = BoolishValueParser::new())]
     no_catch_up: bool,
     #[command(flatten)]
-    sidecar: sidecar::Flags,
+    pub sidecar: sidecar::Flags,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
     #[command(flatten)]
     timeouts: TimeoutFlags,
     #[command(flatten)]
@@ -59,19 +59,22 @@ impl Run {
         })
     }
 
+    pub fn plan_options(&self) -> PlanOptions {
+        PlanOptions {
+            namespaces: self.namespaces.namespaces.clone(),
+            source_labels: self.selector.clone().unwrap_or_default(),
+            no_catch_up: self.no_catch_up,
+            ..PlanOptions::default()
+        }
+    }
+
     async fn serve(&self, sidecar: &mut Sidecar<'_>) -> Finish {
         let keep_trying = self.sidecar.keep_trying;
         let mut files = RuleFiles::new(&self.rules)?;
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let (client, address) = persist(keep_trying, async || self.connection.client().await).await?;
-        let plan = PlanOptions {
-            namespaces: self.namespaces.namespaces.clone(),
-            source_labels: self.selector.clone().unwrap_or_default(),
-            no_catch_up: self.no_catch_up,
-            ..PlanOptions::default()
-        };
-        let options = DriverOptions { plan, timeouts: self.timeouts.get(), keep_trying };
+        let options = DriverOptions { plan: self.plan_options(), timeouts: self.timeouts.get(), keep_trying };
         let vet = async |rules: &Rules| self.vet(&client, rules).await;
         vet(&rules).await.map_err(cluster::at_server(&address))?;
         sidecar.serve(client.clone(), (rules, files), options, vet).await.map_err(cluster::at_server(&address))??;
@@ -80,8 +83,7 @@ impl Run {
 
     /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
     async fn vet(&self, client: &Client, rules: &Rules) -> Result<()> {
-        let plan = PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() };
-        permissions::check(client, &Plan::new(rules, plan), &self.sidecar).await?;
+        permissions::check(client, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
         tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::{
 use annotate_snippets::{Level, Renderer};
 use anstream::{AutoStream, ColorChoice};
 
-use super::Finish;
+use super::{Finish, Stop};
 use crate::{base::error::Error, explain::style::Palette};
 
 /// Coloured if standard output is a terminal, unless `NO_COLOR` says otherwise.
@@ -20,6 +20,14 @@ pub(super) fn palette() -> Palette {
 pub(super) fn print(text: &str) -> Finish {
     anstream::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The same where the exit status matters: a reader that leaves early must not turn a failure into a success.
+pub(super) fn print_verdict(text: &str) -> Result<(), Stop> {
+    match print(text) {
+        Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.map(drop),
+    }
 }
 
 /// Writes a line to standard error. If that fails, there is nobody left to tell.

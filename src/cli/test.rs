@@ -1,7 +1,6 @@
 //! `kubewake test`.
 
 use std::{
-    io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -9,7 +8,7 @@ use std::{
 use clap::Args;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{FAULT, Finish, Stop, UNUSABLE, check::Scopes, terminal};
+use super::{FAULT, Finish, UNUSABLE, scopes::Scopes, terminal};
 use crate::{
     base::error::{Error, Result},
     explain::style::Palette,
@@ -43,11 +42,7 @@ impl Test {
         let tester = Tester { filter, kinds, palette, ..Tester::new(Registry::standard()?) };
         let report = tester.run(&self.paths)?;
         self.junit.iter().try_for_each(|path| write_junit(&report, path))?;
-        match terminal::print(&report.draw(palette)) {
-            // A reader that leaves early must not turn a failure into a success.
-            Err(Stop::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
-            printed => drop(printed?),
-        }
+        terminal::print_verdict(&report.draw(palette))?;
         let totals = report.totals();
         Ok(ExitCode::from(match (totals.errors, totals.failed) {
             (0, 0) => 0,

@@ -10,7 +10,7 @@ use futures::{StreamExt, stream, stream::BoxStream};
 
 use crate::{
     base::{kind::GroupKind, lock, request::Request},
-    queue::Queue,
+    queue::{Queue, history::History},
 };
 
 /// The most requests that are remembered for streams that do not exist yet.
@@ -19,8 +19,8 @@ pub(super) const HISTORY_CAP: usize = 10_000;
 pub(super) struct Hub(Mutex<State>);
 
 struct State {
-    /// Every request so far, merged, until there are too many.
-    history: Option<Queue>,
+    /// Dropped once it has gaps, or no stream can be added.
+    history: Option<History<HISTORY_CAP>>,
     inboxes: Vec<Weak<Mutex<Inbox>>>,
 }
 
@@ -36,9 +36,9 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn offer<'a>(&mut self, requests: impl IntoIterator<Item = &'a Request>) {
-        let wanted = |request: &&Request| self.kind.as_ref().is_none_or(|kind| *kind == request.target.kind);
-        self.queue.extend(requests.into_iter().filter(wanted).cloned());
+    fn offer(&mut self, requests: impl IntoIterator<Item = Request>) {
+        let wanted = |request: &Request| self.kind.as_ref().is_none_or(|kind| *kind == request.target.kind);
+        self.queue.extend(requests.into_iter().filter(wanted));
         if !self.queue.is_empty() {
             self.wake();
         }
@@ -51,21 +51,23 @@ impl Inbox {
 
 impl Hub {
     pub fn new() -> Self {
-        Self(Mutex::new(State { history: Some(Queue::default()), inboxes: Vec::new() }))
+        Self(Mutex::new(State { history: Some(History::default()), inboxes: Vec::new() }))
     }
 
     pub fn deliver(&self, requests: &[Request]) {
         let mut state = lock(&self.0);
-        state.inboxes.retain(|inbox| inbox.upgrade().inspect(|inbox| lock(inbox).offer(requests)).is_some());
-        state.history.iter_mut().for_each(|history| history.extend(requests.iter().cloned()));
-        state.history.take_if(|history| history.len() > HISTORY_CAP);
+        state
+            .inboxes
+            .retain(|inbox| inbox.upgrade().inspect(|inbox| lock(inbox).offer(requests.iter().cloned())).is_some());
+        state.history.iter_mut().for_each(|history| history.record(requests));
+        state.history.take_if(|history| history.has_gaps);
     }
 
     /// A new stream, and whether it starts with all the requests so far.
     pub fn subscribe(&self, kind: Option<GroupKind>) -> (BoxStream<'static, Request>, bool) {
         let mut state = lock(&self.0);
         let mut inbox = Inbox { kind, ..Inbox::default() };
-        inbox.offer(state.history.iter().flat_map(Queue::iter));
+        inbox.offer(state.history.iter().flat_map(History::requests));
         let inbox = Arc::new(Mutex::new(inbox));
         state.inboxes.push(Arc::downgrade(&inbox));
         let stream = stream::poll_fn(move |context| {

@@ -7,7 +7,7 @@ pub(crate) mod registry;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{Resource, runtime::reflector::ObjectRef};
@@ -15,7 +15,7 @@ use kube::{Resource, runtime::reflector::ObjectRef};
 use self::{builder::EngineBuilder, hub::Hub};
 use crate::{
     base::{error::Error, kind::GroupKind, request::Request},
-    rules::Rule,
+    rules::{Rule, woken_kinds},
     source::driver::Driver,
     typed::kind::Kind,
 };
@@ -71,9 +71,8 @@ impl Engine {
         T::DynamicType: Clone + Send + Sync,
     {
         let wanted = kind.named().kind;
-        if !self.rules().any(|rule| wakes(rule, &wanted)) {
-            let targets = self.rules().flat_map(|rule| &rule.targets).map(|target| target.kind.to_string());
-            let targets = Vec::from_iter(targets.collect::<BTreeSet<_>>()).join(", ");
+        if !self.rules().any(|rule| rule.wakes(&wanted)) {
+            let targets = woken_kinds(self.rules());
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
         }
         let name = move |request: Request| kind.object_ref(&request.target.namespace, &request.target.name);
@@ -109,7 +108,7 @@ impl Engine {
     fn subscribe(&self, kind: Option<GroupKind>) -> BoxStream<'static, Request> {
         let (stream, is_complete) = self.hub.subscribe(kind.clone());
         for (number, rule) in self.rules().enumerate() {
-            if !is_complete && kind.as_ref().is_none_or(|kind| wakes(rule, kind)) {
+            if !is_complete && kind.as_ref().is_none_or(|kind| rule.wakes(kind)) {
                 // Catching up finds targets that do not exist yet; only a sweep finds those of deleted sources.
                 self.driver.catch_up(number);
                 self.driver.sweep(number);
@@ -117,10 +116,6 @@ impl Engine {
         }
         stream
     }
-}
-
-fn wakes(rule: &Rule, kind: &GroupKind) -> bool {
-    rule.targets.iter().any(|target| target.kind == *kind)
 }
 
 impl Drop for Engine {

@@ -4,11 +4,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{Account, style::Palette};
 use crate::{
-    base::{
-        kind::{KeyPattern, ObjectKey},
-        text::counted,
-    },
-    rules::Rule,
+    base::{kind::ObjectKey, pattern::KeyPattern, text::counted},
+    rules::{Rule, woken_kinds},
 };
 
 /// How many of the latest changes of each sort are drawn.
@@ -123,11 +120,8 @@ impl Inquiry {
         } else if let Some(rule) = rules.iter().find(|rule| self.can_wake(rule)) {
             format!("{not_woken}: there is no event of {}, which {} watches.\n", rule.watched.named, rule.name)
         } else {
-            let mut kinds: Vec<_> =
-                rules.iter().flat_map(|rule| &rule.targets).map(|named| named.kind.to_string()).collect();
-            kinds.sort();
-            kinds.dedup();
-            format!("{not_woken}: no rule wakes a {}. They wake {}.\n", self.target.kind, kinds.join(", "))
+            let kinds = woken_kinds(rules.iter().map(Arc::as_ref));
+            format!("{not_woken}: no rule wakes a {}. They wake {kinds}.\n", self.target.kind)
         }
     }
 }

@@ -77,3 +77,8 @@ pub(crate) fn shorthands() -> Predicates {
     };
     SHORTHANDS.into_iter().map(define).collect()
 }
+
+/// Whether `name` is a part that the library uses and does not offer.
+pub(crate) fn is_private(name: &str) -> bool {
+    name.rsplit('.').next().is_some_and(|last| last.starts_with('_'))
+}

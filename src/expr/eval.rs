@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The work that one evaluation may do. A node, an element and 32 bytes of text cost one each.
-pub(crate) const COST_BUDGET: usize = 1_000_000;
+const COST_BUDGET: usize = 1_000_000;
 const BYTES_PER_UNIT: usize = 32;
 const COST_OF_COMPILING_A_REGEX: usize = 10_000;
 

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(crate) const MAX_BYTES: usize = 16 << 10;
-pub(crate) const MAX_LEVELS: u16 = 64;
+const MAX_LEVELS: u16 = 64;
 
 /// The text of an expression, and the place in a file that it was read from.
 #[derive(Debug)]

@@ -153,7 +153,8 @@ impl<'r, 'a> Run<'r, 'a> {
 
     fn follow(&mut self, step: &Step, kind: &GroupKind, link: &Link, item: &Item, out: &mut Vec<Item>) {
         let subject = self.subject(item);
-        let state = if link.from.uses.any_of(Uses::CHANGE) { *self.change.object() } else { self.state };
+        let compares_states = link.from.uses.any_of(Uses::OLD_OBJECT | Uses::TWO_STATES);
+        let state = if compares_states { *self.change.object() } else { self.state };
         for change in self.readings(&step.action) {
             let scope = Scope { change, state, subject: subject.as_ref() };
             let Some((from, namespace)) = self.link(step, link, scope) else { continue };

@@ -151,6 +151,11 @@ impl Action {
         }
     }
 
+    /// Also those that are evaluated on the objects of another kind.
+    pub fn all_expressions(&self) -> Vec<&Expr> {
+        if let Self::ReferencedBy { link, .. } = self { link.expressions().collect() } else { self.expressions() }
+    }
+
     pub fn chains(&self) -> &[Chain] {
         match self {
             Self::Union(chains) => chains,

@@ -249,3 +249,15 @@ fn a_secrets_values_that_are_only_compared_are_held_as_digests() {
         assert!(held.contains("Digest") && !held.contains("hunter"), "{when} holds {held}");
     }
 }
+
+#[test]
+fn a_ref_is_followed_from_both_states_unless_it_compares_them_itself() {
+    for (from, wanted) in [
+        ("event == 'update' ? object.to : null", "B/n/new B/n/old"),
+        ("changed(object.to) ? object.to : null", "B/n/new"),
+    ] {
+        let mut bench = Bench::new(&format!(r#"[{{ref: {{kind: B.x.io, from: "{from}"}}}}]"#), &[]);
+        bench.create(json!({"to": "old"}));
+        assert_eq!(bench.update(json!({"to": "new"})), wanted, "{from}");
+    }
+}

@@ -1,23 +1,21 @@
-//! The requests that a consumer may have missed: a subscriber that is away, or the sinks of a standby.
+//! The requests that a consumer has missed, because it came late, was away or was not the leader.
 //!
 //! A catch-up finds only what today's objects lead to. This also has the targets of deleted sources and old references.
 
 use std::sync::Arc;
 
-use crate::{base::request::Request, queue::Queue};
+use super::Queue;
+use crate::base::request::Request;
 
-/// How many rule and target pairs are kept.
-const CAP: usize = 50_000;
-
-/// The newest request for each rule and target.
+/// The newest request for each rule and target, for up to `CAP` of those pairs.
 #[derive(Default)]
-pub(super) struct History {
+pub(crate) struct History<const CAP: usize> {
     requests: Queue,
     /// Some were forgotten, so only a request for every object of the target kinds makes up for them.
     pub has_gaps: bool,
 }
 
-impl History {
+impl<const CAP: usize> History<CAP> {
     pub fn record(&mut self, requests: &[Request]) {
         self.requests.extend(requests.iter().cloned());
         if self.requests.len() > CAP {
@@ -45,12 +43,14 @@ mod tests {
     use super::*;
     use crate::base::kind::{GroupKind, ObjectKey};
 
+    const CAP: usize = 20;
+
     #[test]
     fn keeps_one_request_a_target_and_owns_up_when_it_forgets() {
         let kind = GroupKind::new("", "Pod");
         let request =
             |number: usize| Request::generic(&"r".into(), ObjectKey::new(&kind, "a", number.to_string()), "".into());
-        let mut history = History::default();
+        let mut history = History::<CAP>::default();
         history.record(&(0..CAP).chain(0..10).map(request).collect::<Vec<_>>());
         assert_eq!((history.requests().count(), history.has_gaps), (CAP, false));
         history.record(&[request(CAP)]);

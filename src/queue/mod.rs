@@ -1,5 +1,7 @@
 //! Requests that wait for their consumer: one for each rule and target, however slow it is.
 
+pub(crate) mod history;
+
 use std::collections::BTreeMap;
 
 use hashbrown::HashTable;

@@ -11,8 +11,9 @@ use fastrand::Rng;
 use crate::{
     base::{
         error::{Error, Result},
+        files::{self, MAX_FILE_BYTES},
         stack::PARSER_PANICKED,
-        yaml::{self, Form, MAX_FILE_BYTES},
+        yaml::{self, Form},
     },
     engine::offline::Offline,
     explain::{Account, style::Palette},
@@ -144,7 +145,7 @@ fn the_expression_reader_survives() {
 #[test]
 fn the_rule_reader_survives() {
     throw_at(RULE_FILES, 400, |bytes| {
-        let source = yaml::read_text("input", yaml::decoded(bytes), MAX_FILE_BYTES)?;
+        let source = files::read_text("input", files::decoded(bytes), MAX_FILE_BYTES)?;
         play(&load_text("input", &source.text)?, EVENT_LINES.as_bytes()).unwrap();
         Ok(())
     });
@@ -153,7 +154,7 @@ fn the_rule_reader_survives() {
 #[test]
 fn the_test_reader_survives() {
     throw_at(TEST_FILES, 300, |bytes| {
-        let source = yaml::read_text("input", yaml::decoded(bytes), MAX_FILE_BYTES)?;
+        let source = files::read_text("input", files::decoded(bytes), MAX_FILE_BYTES)?;
         // A mutated path could name any folder of this machine.
         if yaml::parse::<TestFile>(&source)?.iter().any(|file| matches!(file.rules.value, Form::Short(_))) {
             return Ok(());

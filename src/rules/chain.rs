@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{
     file::{Expression, LookupEntry, StepEntry, Text},
-    registry::{MapperDefinition, NamedMapper, Registry, is_private},
+    registry::{MapperDefinition, NamedMapper, Registry},
 };
 use crate::{
     base::{
@@ -17,6 +17,7 @@ use crate::{
         yaml::Located,
     },
     expr::{
+        definitions::is_private,
         lower::{Compiler, expect},
         node::{Expr, Op, Type, Uses},
         syntax::Snippet,

@@ -38,10 +38,11 @@ pub(crate) fn parse_versioned<T: DeserializeOwned + Send>(
     };
     let documents = yaml::parse::<T>(source).or_else(|error| {
         // A file of a later version may have keys that are unknown here, and its version is then the real cause.
-        yaml::parse::<Versioned>(source)
-            .unwrap_or_default()
-            .iter()
-            .try_for_each(|document| check(Some(&document.version)))?;
+        let versioned = yaml::parse::<Versioned>(source).unwrap_or_default();
+        versioned.iter().try_for_each(|document| check(Some(&document.version)))?;
+        if versioned.is_empty() && error.message().starts_with("unknown key") && source.text.contains("apiVersion") {
+            return Err(error.without_its_line().help("this looks like a Kubernetes manifest"));
+        }
         Err(with_likely_cause(error, source))
     })?;
     documents.iter().try_for_each(|document| check(version_of(document)))?;
@@ -144,10 +145,13 @@ pub(crate) struct WatchEntry {
     /// The kind.
     pub kind: Text,
     /// Only this namespace.
+    #[serde(default, deserialize_with = "present")]
     pub namespace: Option<Text>,
     /// Only objects of this name.
+    #[serde(default, deserialize_with = "present")]
     pub name: Option<Text>,
     /// Only objects with these labels: a mapping, or a selector as `kubectl -l` takes it.
+    #[serde(default, deserialize_with = "present")]
     pub labels: Option<Located<Form<String, Entries<String>>>>,
 }
 
@@ -167,6 +171,7 @@ pub(crate) struct StepEntry {
     /// The objects whose label selector matches this one.
     pub selected_by: Option<SelectedByEntry>,
     /// Keeps the objects for which this holds.
+    #[serde(default, deserialize_with = "present")]
     pub r#where: Option<Expression>,
     /// What any of these chains gives. An empty chain gives the object itself.
     pub union: Option<Vec<Steps>>,
@@ -186,6 +191,7 @@ pub(crate) struct RefEntry {
     /// Gives a name, "namespace/name", an object reference, or a list of those.
     pub from: Expression,
     /// Gives the namespace. By default the reference's, or else the object's.
+    #[serde(default, deserialize_with = "present")]
     pub namespace: Option<Expression>,
 }
 
@@ -199,6 +205,7 @@ pub(crate) struct ReferencedByEntry {
     /// On an object of that kind, gives what it refers to.
     pub from: Expression,
     /// On an object of that kind, gives the namespace that it refers to.
+    #[serde(default, deserialize_with = "present")]
     pub namespace: Option<Expression>,
     /// Looks in every namespace, and not only in the object's.
     #[serde(default)]

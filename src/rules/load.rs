@@ -14,8 +14,9 @@ use super::{
 use crate::{
     base::{
         error::{Error, Place, Result, Source},
+        files::{self, MAX_FILE_BYTES},
         selector,
-        yaml::{self, Form, MAX_FILE_BYTES},
+        yaml::Form,
     },
     expr::{
         definitions::NamedPredicate,
@@ -56,14 +57,14 @@ impl Loader {
     /// Adds a rule file, or those in a folder, where test files are passed over.
     pub fn add_path(&mut self, path: &Path) -> Result<()> {
         self.origins.push(path.display().to_string());
-        for file in yaml::files_under(path, |name| yaml::is_yaml_name(name) && !yaml::is_test_name(name))? {
-            self.add_source(&yaml::read_file(&file, MAX_FILE_BYTES)?)?;
+        for file in files::files_under(path, files::is_rules_name)? {
+            self.add_source(&files::read_file(&file, MAX_FILE_BYTES)?)?;
         }
         Ok(())
     }
 
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<()> {
-        yaml::check_size(name, text.len(), MAX_FILE_BYTES)?;
+        files::check_size(name, text.len(), MAX_FILE_BYTES)?;
         self.origins.push(name.to_owned());
         self.add_source(&Source::new(name, text.trim_start_matches('\u{feff}')))
     }
@@ -80,7 +81,7 @@ impl Loader {
     }
 
     /// Finds the mistakes in the users' definitions, used or not.
-    pub fn validate_definitions<'a>(&'a self, compiler: &mut ChainCompiler<'a>) -> Result<()> {
+    fn validate_definitions<'a>(&'a self, compiler: &mut ChainCompiler<'a>) -> Result<()> {
         for (name, predicate) in &self.registry.predicates {
             if let NamedPredicate::Written(definition) = predicate
                 && !is_built_in(&definition.body.place)

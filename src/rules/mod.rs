@@ -10,13 +10,16 @@ mod same;
 mod tests;
 mod versions;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::core::Selector;
 use smol_str::SmolStr;
 
 use crate::{
-    base::{error::Place, kind::KindRef},
+    base::{
+        error::Place,
+        kind::{GroupKind, KindRef},
+    },
     expr::node::Expr,
     mapper::step::{Chain, WrittenKind, all_steps},
 };
@@ -46,6 +49,10 @@ pub(crate) struct Filter {
 }
 
 impl Rule {
+    pub fn wakes(&self, kind: &GroupKind) -> bool {
+        self.targets.iter().any(|target| target.kind == *kind)
+    }
+
     /// The kinds that it names, with their places.
     pub fn written_kinds(&self) -> impl Iterator<Item = &WrittenKind> {
         [&self.watched]
@@ -55,3 +62,10 @@ impl Rule {
 }
 
 pub(crate) type Rules = Vec<Arc<Rule>>;
+
+/// The kinds that `rules` wake, in order, for a message.
+pub(crate) fn woken_kinds<'r>(rules: impl IntoIterator<Item = &'r Rule>) -> String {
+    let kinds: BTreeSet<_> =
+        rules.into_iter().flat_map(|rule| &rule.targets).map(|named| named.kind.to_string()).collect();
+    Vec::from_iter(kinds).join(", ")
+}

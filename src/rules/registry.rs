@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The files of the standard library.
-pub(crate) const LIBRARY: [(&str, &str); 4] = [
+const LIBRARY: [(&str, &str); 4] = [
     ("<library>/controller-runtime.yaml", include_str!("../../predicates/controller-runtime.yaml")),
     ("<library>/capi.yaml", include_str!("../../predicates/capi.yaml")),
     ("<library>/metal3.yaml", include_str!("../../predicates/metal3.yaml")),
@@ -33,11 +33,6 @@ pub(crate) const LIBRARY: [(&str, &str); 4] = [
 pub(crate) fn is_built_in(place: &Place) -> bool {
     let name = &place.source.name;
     name.starts_with("<library>") || definitions::is_shorthand(name.trim_matches(['<', '>'])) && name.starts_with('<')
-}
-
-/// Whether `name` is a part that the library uses and does not offer.
-pub(crate) fn is_private(name: &str) -> bool {
-    name.rsplit('.').next().is_some_and(|last| last.starts_with('_'))
 }
 
 #[derive(Debug)]

@@ -40,11 +40,7 @@ fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
                 | Action::SelectedBy { all_namespaces: true, .. }
         );
         lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
-        let expressions = match action {
-            Action::ReferencedBy { link, .. } => link.expressions().collect(),
-            _ => action.expressions(),
-        };
-        expressions.into_iter().for_each(|expression| describe_expression(expression, lines));
+        action.all_expressions().into_iter().for_each(|expression| describe_expression(expression, lines));
         action.chains().iter().for_each(|inner| describe_chain(inner, lines));
     }
 }

@@ -21,8 +21,7 @@ fn taken_by_closures(rule: &Rule) -> BTreeSet<KindRef> {
     for step in all_steps(&rule.chain) {
         match &step.action {
             Action::Native(native) => drop(taken.borrow_mut().insert(native.takes.clone())),
-            Action::ReferencedBy { link, .. } => expressions.extend(link.expressions()),
-            other => expressions.extend(other.expressions()),
+            other => expressions.extend(other.all_expressions()),
         }
     }
     for expr in expressions {

@@ -17,8 +17,9 @@ use self::{
 use crate::{
     base::{
         error::{Error, Result, Source},
+        files::{MAX_FILE_BYTES, files_under, is_test_name, read_file},
         text::printable,
-        yaml::{self, Form, MAX_FILE_BYTES},
+        yaml::Form,
     },
     explain::style::Palette,
     mapper::world::Kinds,
@@ -48,12 +49,12 @@ impl Tester {
     pub fn run(&self, paths: &[impl AsRef<Path>]) -> Result<Report> {
         let mut files = Vec::new();
         for path in paths {
-            files.extend(yaml::files_under(path.as_ref(), yaml::is_test_name)?);
+            files.extend(files_under(path.as_ref(), is_test_name)?);
         }
         let mut report = Report::default();
         for file in &files {
             let mut suite = Suite { name: printable(&file.display().to_string()).into_owned(), tests: Vec::new() };
-            let ran = yaml::read_file(file, MAX_FILE_BYTES)
+            let ran = read_file(file, MAX_FILE_BYTES)
                 .and_then(|source| self.run_source(&source, folder_of(file), &mut suite, &mut report));
             if let Err(error) = ran {
                 suite.tests.push(TestResult { name: "the file itself".to_owned(), outcome: Outcome::Error(error) });

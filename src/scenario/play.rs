@@ -14,7 +14,9 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result, Source},
-        kind::{GroupKind, KeyPattern, KindPattern, ObjectKey},
+        files,
+        kind::{GroupKind, ObjectKey},
+        pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
         text::did_you_mean,
         yaml::{self, Form, Located},
     },
@@ -24,7 +26,7 @@ use crate::{
     },
     explain::Account,
     rules::{Rules, file::Text, plan::PlanOptions},
-    source::recording::{MAX_YAML_BYTES, yaml_documents},
+    source::recording::MAX_YAML_BYTES,
     value::{
         cursor::Cursor,
         decode::{Object, TypeMeta, decode_object},
@@ -122,8 +124,8 @@ impl Stage<'_> {
             let documents = match &entry.value {
                 Form::Long(fields) => vec![Json::Object(fields.clone())],
                 Form::Short(path) => {
-                    let source = yaml::read_file(&relative_to(self.folder, path), MAX_YAML_BYTES).map_err(here)?;
-                    yaml_documents(&source).map_err(here)?.into_iter().map(|document| document.value).collect()
+                    let source = files::read_file(&relative_to(self.folder, path), MAX_YAML_BYTES).map_err(here)?;
+                    yaml::objects(&source).map_err(here)?.into_iter().map(|document| document.value).collect()
                 }
             };
             for document in documents {
@@ -235,9 +237,7 @@ impl<'a> Play<'a> {
         let (pattern, place) = (KindPattern::new(name), name.place(self.stage.source));
         match known.iter().filter(|kind| pattern.matches(kind)).collect::<Vec<_>>()[..] {
             [only] => Ok((*only).clone()),
-            [one, other, ..] => {
-                Err(place.error(format!("`{pattern}` may be {one} or {other}")).help("write the kind with its group"))
-            }
+            [one, other, ..] => Err(place.error(format!("`{pattern}` may be {one} or {other}")).help(AMBIGUITY_HELP)),
             [] => Err(place
                 .error(format!("neither the rules nor the objects have a kind `{pattern}`"))
                 .maybe_help(did_you_mean(name, known.iter().map(|kind| kind.kind())))),

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use crate::base::{
-    error::{Error, Result},
-    kind::{GroupKind, KeyPattern, ObjectKey},
+use crate::{
+    base::{
+        builtin_kinds,
+        error::{Error, Result},
+        kind::{GroupKind, ObjectKey},
+        pattern::{AMBIGUITY_HELP, KeyPattern},
+    },
+    value::Value,
 };
-use crate::value::Value;
 
 #[derive(Default)]
 pub(super) struct Server {
@@ -112,9 +116,9 @@ impl Server {
         let kept = |field: &str| Some(last["metadata"][field].clone()).filter(|value| !value.is_null());
 
         let raised = i64::from(last.is_null() || generational(&last) != generational(&object));
-        let generation = given("generation")
-            .unwrap_or_else(|| last["metadata"]["generation"].as_i64().unwrap_or(0).saturating_add(raised).into());
-        let is_unchanged = content(&last) == content(&object) && kept("generation").as_ref() == Some(&generation);
+        let counted = || last["metadata"]["generation"].as_i64().unwrap_or(0).saturating_add(raised).into();
+        let generation = given("generation").or_else(|| (!builtin_kinds::lacks_generation(&key.kind)).then(counted));
+        let is_unchanged = content(&last) == content(&object) && kept("generation") == generation;
         let version = given("resourceVersion")
             .or(kept("resourceVersion").filter(|_| is_unchanged))
             .unwrap_or_else(|| self.next_version(&last));
@@ -141,8 +145,9 @@ impl Server {
         let mut found = self.objects.keys().filter(|key| pattern.matches(key));
         match (found.next(), found.next()) {
             (Some(key), None) => Ok(key.clone()),
-            (Some(one), Some(other)) => Err(Error::new(format!("{pattern} may be a {} or a {}", one.kind, other.kind))
-                .help("write the kind with its group")),
+            (Some(one), Some(other)) => {
+                Err(Error::new(format!("{pattern} may be a {} or a {}", one.kind, other.kind)).help(AMBIGUITY_HELP))
+            }
             (None, _) => {
                 let help = pattern.nearest(self.objects.keys().cloned()).map(|key| format!("did you mean `{key}`?"));
                 Err(Error::new(format!("{pattern} is not there")).maybe_help(help))

@@ -44,7 +44,7 @@ impl Elector {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kubewake".to_owned());
         Self {
             leases: Api::namespaced(client.clone(), namespace),
-            name: flags.lease_name.clone(),
+            name: flags.lease_name.to_string(),
             label: format!("{}/{}", printable(namespace), flags.lease_name),
             identity: format!("{host}_{}", process_id()),
             duration: flags.lease_duration,

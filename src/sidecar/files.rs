@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     base::{
         error::Result,
-        yaml::{self, MAX_FILE_BYTES},
+        files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
     },
     rules::{Rules, load::load_paths},
     value::digest,
@@ -76,7 +76,7 @@ impl RuleFiles {
 
 /// A digest of what can be read. What cannot is for the load to report.
 fn contents(path: &Path) -> u64 {
-    let files = yaml::files_under(path, yaml::is_yaml_name).unwrap_or_default();
-    let read = |file: &PathBuf| yaml::read_file(file, MAX_FILE_BYTES).ok().map(|source| digest(&source.text));
+    let files = files_under(path, is_rules_name).unwrap_or_default();
+    let read = |file: &PathBuf| read_file(file, MAX_FILE_BYTES).ok().map(|source| digest(&source.text));
     digest(files.iter().filter(|file| file.is_file()).map(|file| (file, read(file))).collect::<Vec<_>>())
 }

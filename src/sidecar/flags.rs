@@ -7,9 +7,13 @@ use smol_str::SmolStr;
 
 use super::{listen::Address, pace::Policy};
 use crate::base::{
+    arguments::{any_time, name, some_time, whole_seconds},
     error::{Error, Result},
-    selector::{is_dns_name, is_label_key},
+    selector::is_label_key,
 };
+
+const DEFAULT_ANNOTATION: &str = "kubewake/requested-at";
+const DEFAULT_STREAM_ADDRESS: &str = "127.0.0.1:7474";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Sink {
@@ -61,7 +65,7 @@ pub(crate) struct SinkFlags {
     #[arg(long = "sink", env = "KUBEWAKE_SINK", default_value = "stdout", value_name = "SINK", value_delimiter = ',')]
     pub chosen: Vec<Sink>,
     /// The annotation that the annotate sink sets
-    #[arg(long, env = "KUBEWAKE_ANNOTATION", default_value = "kubewake/requested-at", value_name = "KEY", value_parser = annotation)]
+    #[arg(long, env = "KUBEWAKE_ANNOTATION", default_value = DEFAULT_ANNOTATION, value_name = "KEY", value_parser = annotation)]
     pub annotation: SmolStr,
     /// Log what the annotate and webhook sinks would send, and send nothing
     #[arg(long, env = "KUBEWAKE_DRY_RUN", value_parser = BoolishValueParser::new())]
@@ -79,7 +83,7 @@ pub(crate) struct SinkFlags {
     #[arg(long, env = "KUBEWAKE_WEBHOOK_TOKEN_FILE", value_name = "FILE")]
     pub webhook_token_file: Option<PathBuf>,
     /// Where the stream sink listens: IP:PORT or unix:PATH
-    #[arg(long, env = "KUBEWAKE_STREAM_LISTEN", default_value = "127.0.0.1:7474", value_name = "ADDRESS")]
+    #[arg(long, env = "KUBEWAKE_STREAM_LISTEN", default_value = DEFAULT_STREAM_ADDRESS, value_name = "ADDRESS")]
     pub stream_listen: Address,
     /// Ask subscribers for the bearer token in this file, which is read again for each of them
     #[arg(long, env = "KUBEWAKE_STREAM_TOKEN_FILE", value_name = "FILE")]
@@ -116,11 +120,11 @@ pub(crate) struct ElectionFlags {
     #[arg(long, env = "KUBEWAKE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     pub leader_elect: bool,
     /// The Lease's name; each shard needs its own
-    #[arg(long, env = "KUBEWAKE_LEASE_NAME", default_value = "kubewake", value_name = "NAME", value_parser = dns_name)]
-    pub lease_name: String,
+    #[arg(long, env = "KUBEWAKE_LEASE_NAME", default_value = "kubewake", value_name = "NAME", value_parser = name)]
+    pub lease_name: SmolStr,
     /// The Lease's namespace [default: the pod's, or the context's]
-    #[arg(long, env = "KUBEWAKE_LEASE_NAMESPACE", value_name = "NAME", value_parser = dns_name)]
-    pub lease_namespace: Option<String>,
+    #[arg(long, env = "KUBEWAKE_LEASE_NAMESPACE", value_name = "NAME", value_parser = name)]
+    pub lease_namespace: Option<SmolStr>,
     /// A standby takes over once the Lease has not been renewed for this long
     #[arg(long, env = "KUBEWAKE_LEASE_DURATION", default_value = "15s", value_name = "DURATION", value_parser = whole_seconds)]
     pub lease_duration: Duration,
@@ -133,10 +137,20 @@ impl SinkFlags {
 
     /// Finds the mistakes that no retry could mend.
     pub fn check(&self) -> Result<()> {
+        let given = [
+            ("--annotation", Sink::Annotate, self.annotation != DEFAULT_ANNOTATION),
+            ("--webhook-url", Sink::Webhook, self.webhook_url.is_some()),
+            ("--webhook-ca", Sink::Webhook, self.webhook_ca.is_some()),
+            ("--webhook-token-file", Sink::Webhook, self.webhook_token_file.is_some()),
+            ("--stream-listen", Sink::Stream, self.stream_listen.to_string() != DEFAULT_STREAM_ADDRESS),
+            ("--stream-token-file", Sink::Stream, self.stream_token_file.is_some()),
+        ];
+        if let Some((flag, sink, _)) = given.iter().find(|(_, sink, is_given)| *is_given && !self.has(*sink)) {
+            let error = Error::new(format!("`{flag}` is given, but its sink is not chosen"));
+            return Err(error.help(format!("add `--sink {}`", sink.name())));
+        }
         if self.has(Sink::Webhook) {
             self.checked_webhook_url()?;
-        } else if self.webhook_url.is_some() {
-            return Err(Error::new("`--webhook-url` is given, but nothing is sent there").help("add `--sink webhook`"));
         }
         if self.has(Sink::Stream) && !self.stream_listen.is_local() && self.stream_token_file.is_none() {
             return Err(Error::new(format!("the stream on {} would be open to the network", self.stream_listen))
@@ -179,25 +193,7 @@ fn annotation(text: &str) -> Result<SmolStr, &'static str> {
     is_label_key(text).then(|| text.into()).ok_or("it is not a valid annotation key")
 }
 
-fn dns_name(text: &str) -> Result<String, &'static str> {
-    is_dns_name(text).then(|| text.to_owned()).ok_or("it is not a valid name")
-}
-
 fn rate(text: &str) -> Result<f64, &'static str> {
     let is_usable = |rate: &f64| *rate == 0.0 || (0.0001..=1e6).contains(rate);
     text.parse().ok().filter(is_usable).ok_or("it must be 0, or a number from 0.0001 to 1000000")
-}
-
-fn any_time(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (duration.as_secs() <= 366 * 86_400).then_some(duration).ok_or_else(|| "it must be at most a year".to_owned())
-}
-
-fn some_time(text: &str) -> Result<Duration, String> {
-    Some(any_time(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be more than 0".to_owned())
-}
-
-fn whole_seconds(text: &str) -> Result<Duration, String> {
-    let is_whole = |duration: &Duration| duration.subsec_nanos() == 0;
-    Some(some_time(text)?).filter(is_whole).ok_or_else(|| "a Lease holds whole seconds".to_owned())
 }

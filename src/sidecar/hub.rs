@@ -4,11 +4,14 @@ use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use tokio::sync::watch;
 
-use super::{history::History, lane::Lane, lock, schedule::Tally};
+use super::{lane::Lane, lock, schedule::Tally};
 use crate::{
     base::{kind::GroupKind, request::Request},
+    queue::history,
     source::driver::Driver,
 };
+
+type History = history::History<50_000>;
 
 #[derive(Default)]
 pub(super) struct Hub {

@@ -7,7 +7,6 @@ mod election;
 mod files;
 mod flags;
 mod health;
-mod history;
 mod hub;
 mod lane;
 mod listen;
@@ -30,23 +29,16 @@ use tokio::{
 
 use self::{
     election::Elector,
+    flags::Sink,
     hub::Hub,
     lane::Lane,
     reload::Reloader,
     schedule::Outcome,
     sinks::{annotate::Annotator, webhook::Webhook},
 };
-pub(crate) use self::{
-    files::RuleFiles,
-    flags::{Flags, Sink},
-};
+pub(crate) use self::{files::RuleFiles, flags::Flags};
 use crate::{
-    base::{
-        error::{Error, Result},
-        lock,
-        request::Request,
-        text::{counted, printable},
-    },
+    base::{error::Result, lock, request::Request, text::counted},
     rules::Rules,
     source::{driver::DriverOptions, problem::delays},
     value::digest,
@@ -205,20 +197,13 @@ pub(crate) async fn persist<T>(keep_trying: bool, mut attempt: impl AsyncFnMut()
         match attempt().await {
             Err(error) if keep_trying => {
                 if last_error.replace(error.to_string()) != last_error {
-                    report("cannot start yet, and will keep trying", &error);
+                    tracing::error!("cannot start yet, and will keep trying: {}", error.on_one_line());
                 }
                 tokio::time::sleep(delays.next().unwrap_or_default().min(Duration::from_secs(5))).await;
             }
             done => return done,
         }
     }
-}
-
-/// Logs an error on one line.
-fn report(consequence: &str, error: &Error) {
-    let place = error.place().map(|place| format!("{place}: ")).unwrap_or_default();
-    let helps: String = error.helps().iter().map(|help| format!("; {help}")).collect();
-    tracing::error!("{consequence}: {place}{}{}", printable(error.message()), printable(&helps));
 }
 
 /// Random, and the same for as long as the process lives.

@@ -7,8 +7,8 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt};
-use kube::Client;
-use serde_json::{Value as Json, json};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use kube::{Api, Client, api::PostParams};
 use smol_str::SmolStr;
 
 use super::{Flags, Sink};
@@ -21,7 +21,7 @@ use crate::{
     rules::plan::Plan,
     source::{
         discovery::Discovery,
-        problem::{Problem, root_cause, within},
+        problem::{Problem, within},
         query::{Query, queries, target_queries},
     },
 };
@@ -31,19 +31,19 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a run does besides watching.
 pub(crate) struct Duties {
-    pub annotates: bool,
-    pub resyncs: bool,
+    annotates: bool,
+    resyncs: bool,
     /// The namespace and name of the Lease, if it elects a leader.
-    pub lease: Option<(SmolStr, SmolStr)>,
+    lease: Option<(SmolStr, SmolStr)>,
 }
 
 impl Duties {
-    fn of(Flags { sinks, pace, election, .. }: &Flags, own_namespace: &str) -> Self {
+    pub fn of(Flags { sinks, pace, election, .. }: &Flags, own_namespace: &str) -> Self {
         let namespace = election.lease_namespace.as_deref().unwrap_or(own_namespace);
         Self {
             annotates: sinks.has(Sink::Annotate) && !sinks.dry_run,
             resyncs: !pace.resync.is_zero(),
-            lease: election.leader_elect.then(|| (namespace.into(), election.lease_name.as_str().into())),
+            lease: election.leader_elect.then(|| (namespace.into(), election.lease_name.clone())),
         }
     }
 }
@@ -150,14 +150,18 @@ impl Needs {
 impl Permission {
     async fn is_allowed(&self, client: &Client) -> Result<bool, Problem> {
         let Self { namespace, group, resource, name, verb } = self;
-        let attributes =
-            json!({"namespace": namespace, "group": group, "resource": resource, "name": name, "verb": verb});
-        let request = http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
-            .header(http::header::CONTENT_TYPE, "application/json")
-            .body(json!({"spec": {"resourceAttributes": attributes}}).to_string().into_bytes())
-            .map_err(|error| Problem::Broken(root_cause(&error)))?;
-        let review: Json = within(TIMEOUT, async { Ok(client.request(request).await?) }).await?;
-        Ok(review["status"]["allowed"] == true)
+        let attributes = ResourceAttributes {
+            namespace: namespace.as_ref().map(SmolStr::to_string),
+            group: Some(group.to_string()),
+            resource: Some(resource.to_string()),
+            name: name.as_ref().map(SmolStr::to_string),
+            verb: Some((*verb).to_owned()),
+            ..ResourceAttributes::default()
+        };
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(attributes);
+        let ask = async { Ok(Api::all(client.clone()).create(&PostParams::default(), &review).await?) };
+        Ok(within(TIMEOUT, ask).await?.status.is_some_and(|status| status.allowed))
     }
 }
 
@@ -208,5 +212,5 @@ pub(crate) async fn check(client: &Client, plan: &Plan, flags: &Flags) -> Result
         return Ok(());
     }
     Err(Error::new(format!("cannot work without {}, named above", counted(vital, "permission")))
-        .help("`kubewake rbac`, given the same rules, `-n`, `--sink` and Lease flags, prints the roles"))
+        .help("`kubewake rbac`, given the same rules and flags, prints the roles"))
 }

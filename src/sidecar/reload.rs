@@ -11,7 +11,7 @@ use std::{
 use kube::Client;
 use smol_str::SmolStr;
 
-use super::{files::RuleFiles, hub::Hub, report};
+use super::{files::RuleFiles, hub::Hub};
 use crate::{
     base::{error::Result, request::Request},
     rules::{Rule, Rules, plan::PlannedRule},
@@ -64,7 +64,7 @@ impl Reloader {
                 Ok(None) => tracing::info!("the rules have not changed"),
                 Err(error) => {
                     if last_error.replace(error.to_string()) != last_error {
-                        report("cannot reload the rules, so the old ones run on", &error);
+                        tracing::error!("cannot reload the rules, so the old ones run on: {}", error.on_one_line());
                     }
                     tokio::select! {
                         () = files.changed() => last_error = None,

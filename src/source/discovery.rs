@@ -1,8 +1,11 @@
 //! From a kind's name to the resource that the server offers for it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::Client;
 use smol_str::SmolStr;
 
@@ -54,8 +57,8 @@ impl Resource {
 pub(crate) struct Discovery {
     client: Client,
     /// Each group's versions, the preferred one first.
-    groups: Option<HashMap<String, Vec<String>>>,
-    resources: HashMap<String, Vec<APIResource>>,
+    groups: Option<BTreeMap<String, Vec<String>>>,
+    resources: HashMap<String, Vec<Resource>>,
 }
 
 impl Discovery {
@@ -68,12 +71,9 @@ impl Discovery {
         let mut served = Vec::new();
         for version in self.versions(named.kind.group()).await? {
             let wanted = named.version.as_ref().is_none_or(|wanted| *wanted == version);
-            let resources = self.resources(&named.kind, &version).await?;
-            match resources.iter().find(|resource| resource.kind == named.kind.kind()) {
-                Some(found) if wanted => {
-                    let (plural, namespaced) = (found.name.clone(), found.namespaced);
-                    return Ok(Resource { kind: named.kind.clone(), version: version.into(), plural, namespaced });
-                }
+            let resources = self.resources(named.kind.group(), &version).await?;
+            match resources.iter().find(|resource| resource.kind == named.kind) {
+                Some(found) if wanted => return Ok(found.clone()),
                 Some(_) => served.push(version),
                 None => {}
             }
@@ -83,20 +83,30 @@ impl Discovery {
 
     /// The served kind that `kind`, which is not served, is most likely a slip for.
     pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, Problem> {
-        self.versions("").await?;
-        let served = self.groups.iter().flat_map(HashMap::keys);
-        let mut groups: Vec<_> = served.filter(|group| kind.has_group_like(group)).cloned().collect();
-        groups.sort_by_key(|group| (group != kind.group(), group.clone()));
+        let mut groups = self.groups().await?;
+        groups.retain(|group| kind.has_group_like(group));
+        groups.sort_by_key(|group| group != kind.group());
         for group in groups {
-            for version in self.versions(&group).await? {
-                let resources = self.resources(&GroupKind::new(&group, ""), &version).await?;
-                let mut kinds = resources.iter().map(|resource| GroupKind::new(&group, &resource.kind));
-                if let Some(meant) = kinds.find(|real| kind.is_slip_for(real)) {
-                    return Ok(Some(meant));
-                }
+            if let Some(meant) = self.served_in(&group).await?.into_iter().find(|real| kind.is_slip_for(&real.kind)) {
+                return Ok(Some(meant.kind));
             }
         }
         Ok(None)
+    }
+
+    /// The names of all groups, in order.
+    pub async fn groups(&mut self) -> Result<Vec<String>, Problem> {
+        self.versions("").await?;
+        Ok(self.groups.iter().flat_map(BTreeMap::keys).cloned().collect())
+    }
+
+    /// Every kind of `group` in each of its versions, the preferred version first.
+    pub async fn served_in(&mut self, group: &str) -> Result<Vec<Resource>, Problem> {
+        let mut served = Vec::new();
+        for version in self.versions(group).await? {
+            served.extend_from_slice(self.resources(group, &version).await?);
+        }
+        Ok(served)
     }
 
     /// Whether a CRD could still add `kind` to the cluster.
@@ -118,21 +128,26 @@ impl Discovery {
         Ok(self.groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
     }
 
-    async fn resources(&mut self, in_group: &GroupKind, version: &str) -> Result<&[APIResource], Problem> {
-        let api_version = in_group.api_version(version);
+    async fn resources(&mut self, group: &str, version: &str) -> Result<&[Resource], Problem> {
+        let api_version = GroupKind::new(group, "").api_version(version);
         if !self.resources.contains_key(&api_version) {
             let ask = async {
-                Ok(match in_group.group() {
+                Ok(match group {
                     "" => self.client.list_core_api_resources(version).await?,
                     _ => self.client.list_api_group_resources(&api_version).await?,
                 })
             };
-            let mut resources = match within(TIMEOUT, ask).await {
+            let listed = match within(TIMEOUT, ask).await {
                 Err(problem) if problem.code() == Some(404) => Vec::new(),
                 answer => answer?.resources,
             };
-            resources.retain(|resource| !resource.name.contains('/'));
-            self.resources.insert(api_version.clone(), resources);
+            let resources = listed.into_iter().filter(|listed| !listed.name.contains('/')).map(|listed| Resource {
+                kind: GroupKind::new(group, &listed.kind),
+                version: version.into(),
+                plural: listed.name,
+                namespaced: listed.namespaced,
+            });
+            self.resources.insert(api_version.clone(), resources.collect());
         }
         Ok(&self.resources[&api_version])
     }
@@ -172,7 +187,7 @@ pub(crate) async fn discover(
         if !keep_trying {
             return Err(error);
         }
-        tracing::warn!("{}; {}", error.message(), error.helps().join("; "));
+        tracing::warn!("{}", error.on_one_line());
     }
     Ok(resources)
 }

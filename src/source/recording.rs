@@ -4,7 +4,6 @@ use std::{
     collections::BTreeSet,
     io::{self, Read as _},
     path::Path,
-    sync::Arc,
 };
 
 use super::{
@@ -14,6 +13,7 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result, Source},
+        files,
         kind::GroupKind,
         text::printable,
         yaml::{self, Located},
@@ -53,7 +53,7 @@ pub(crate) fn read<C: Consumer>(
     input: impl io::Read,
     consumer: &mut C,
 ) -> Result<Option<String>, C::Error> {
-    let mut input = yaml::decoded(input);
+    let mut input = files::decoded(input);
     let unreadable = |cause: io::Error| Error::new(format!("cannot read {name}: {cause}"));
     let mut head = Vec::new();
     let is_json = loop {
@@ -122,7 +122,7 @@ fn cut_off(name: &str, line: usize) -> String {
 }
 
 fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) -> Result<Option<String>, C::Error> {
-    let source = yaml::read_text(name, input, MAX_YAML_BYTES)?;
+    let source = files::read_text(name, input, MAX_YAML_BYTES)?;
     let mut warning = None;
     let documents = yaml::parse::<Located<serde_json::Value>>(&source).or_else(|error| {
         // An error in a last line that was never ended: the documents before that one are whole.
@@ -132,23 +132,12 @@ fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) ->
         warning = Some(cut_off(name, whole.split('\n').count() + 1));
         yaml::parse(&Source::new(name, whole))
     });
-    for document in documents.map_err(without_its_line)? {
+    for document in documents.map_err(Error::without_its_line)? {
         let at = |cause: String| Error::new(format!("{name}:{}: {cause}", document.place(&source).line()));
         let mut pieces = Pieces::new(Documents::of(document.value.to_string().into_bytes()));
         while consumer.take(&mut pieces).map_err(|error| at(error.to_string()))?? {}
     }
     Ok(warning)
-}
-
-/// The documents of a file of objects.
-pub(crate) fn yaml_documents(source: &Arc<Source>) -> Result<Vec<Located<serde_json::Value>>> {
-    yaml::parse(source).map_err(without_its_line)
-}
-
-/// An error that names its line and does not show it, since it may hold a Secret's value.
-fn without_its_line(error: Error) -> Error {
-    let Some(place) = error.place() else { return error };
-    error.helps().iter().fold(Error::new(format!("{place}: {}", error.message())), Error::help)
 }
 
 /// What a [`Player`] tells its caller.

@@ -48,6 +48,16 @@ async fn expect_vm(env: &Env, run: &mut Run, name: &str) -> Value {
     run.expect_targets(&[env.target("VSphereMachine", name)]).await.remove(0)
 }
 
+fn schemaless_crd(kind: &str, plural: &str, scope: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.faults.example.com")},
+        "spec": {"group": "faults.example.com", "scope": scope, "names": {"kind": kind, "plural": plural},
+                 "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]},
+    })
+}
+
 fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
 }
@@ -261,15 +271,7 @@ async fn failing_requests_are_spaced_further_and_further_apart() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn an_odd_object_does_not_stop_its_kind() {
     let env = Env::shared().await;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    env.server
-        .install_custom_crd(&json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": "oddities.faults.example.com"},
-            "spec": {"group": "faults.example.com", "scope": "Namespaced", "names": {"kind": "Oddity", "plural": "oddities"},
-                     "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]},
-        }))
-        .await;
+    env.server.install_custom_crd(&schemaless_crd("Oddity", "oddities", "Namespaced")).await;
     // As text, since serde_json will not go this deep.
     let admin = env.client_for(ADMIN, env.server.port()).await;
     let create = async |name: &str, spec: &str| {
@@ -294,4 +296,33 @@ async fn an_odd_object_does_not_stop_its_kind() {
     create("plain", r#"{"size":2}"#).await;
     run.expect_targets(&[env.target("Oddity", "deep-too"), env.target("Oddity", "plain")]).await;
     run.wait_for_log("has no fields|does not take a string").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_target_kind_that_comes_late_and_has_no_namespace_is_requested_again_without_one() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let step = "{ref: {kind: Zone.faults.example.com, from: object.metadata.name}}";
+    let mut run = env.run(&format!("{{version: 1, rules: [{{name: r, watch: ConfigMap, map: [{step}]}}]}}"), &[]).await;
+    env.create(config_map("z")).await;
+    run.expect_targets(&[env.target("Zone", "z")]).await;
+    env.server.install_custom_crd(&schemaless_crd("Zone", "zones", "Cluster")).await;
+    run.expect_targets(&["Zone/z"]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_target_kind_that_cannot_be_listed_holds_up_the_resync_of_no_other() {
+    let env = Env::shared().await;
+    let rules = "{version: 1, rules: [{name: r, watch: ConfigMap, map: [{union: [[{owner: {kind: Secret}}], \
+                 [{owner: {kind: ServiceAccount}}]]}]}]}";
+    for kind in ["Secret", "ServiceAccount"] {
+        env.create(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}})).await;
+    }
+    let proxy = Proxy::start(&env).await;
+    proxy.set("secrets", Fault::Cut);
+    let mut run = start(&env, rules, &proxy.kubeconfig, &["--resync", "1h"]);
+    run.expect_targets(&[env.target("ServiceAccount", "a")]).await;
+    proxy.set("secrets", Fault::None);
+    run.expect_targets(&[env.target("Secret", "a")]).await;
 }

@@ -165,6 +165,10 @@ async fn a_long_list_is_read_in_pages_and_rules_share_one_watch_a_kind() {
 
     let pages = lists().await;
     assert!(pages >= 2.0, "{pages} list requests");
+    let labels = [("resource", "machines"), ("verb", "LIST")];
+    let sent = env.server.metric("apiserver_response_sizes_sum", &labels).await;
+    let plain = (env.get(&capi::machine("m0", "c", "m0")).await.to_string().len() * names.len()) as f64;
+    assert!(sent > 0.0 && sent < plain / 2.0, "the list was not compressed: {sent} of {plain} bytes");
     let watches = eventually("the watches to open", async || {
         let mut watches = Vec::new();
         for resource in ["clusters", "machines", "vspheremachines"] {

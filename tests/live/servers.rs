@@ -72,3 +72,42 @@ async fn a_private_server_restarts_forgets_its_history_and_stops() {
     assert!(!listening());
     assert!(!dir.exists());
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_test_runner_gives_a_generation_to_the_kinds_that_the_server_gives_one() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "view"}});
+    let volume = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1"}, "hostPath": {"path": "/a"}});
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}});
+    let pod = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let plain =
+        ["ConfigMap", "Endpoints", "LimitRange", "Namespace", "Node", "ResourceQuota", "Secret", "ServiceAccount"];
+    let kinds = plain.map(|kind| ("v1", kind, json!({}))).into_iter().chain([
+        ("v1", "Event", json!({"involvedObject": {"namespace": env.namespace}})),
+        ("v1", "PersistentVolume", json!({"spec": volume})),
+        ("v1", "PersistentVolumeClaim", json!({"spec": claim})),
+        ("v1", "Service", json!({"spec": {"ports": [{"port": 80}]}})),
+        ("v1", "PodTemplate", json!({"template": pod})),
+        ("apps/v1", "ControllerRevision", json!({"data": {}})),
+        ("coordination.k8s.io/v1", "Lease", json!({})),
+        ("networking.k8s.io/v1", "NetworkPolicy", json!({})),
+        ("storage.k8s.io/v1", "StorageClass", json!({"provisioner": "a"})),
+        (rbac, "Role", json!({})),
+        (rbac, "ClusterRole", json!({})),
+        (rbac, "RoleBinding", binding.clone()),
+        (rbac, "ClusterRoleBinding", binding),
+    ]);
+    let (mut rules, mut steps) = (Vec::new(), Vec::new());
+    for (api_version, kind, mut object) in kinds {
+        json_patch::merge(&mut object, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}));
+        let has_one = !env.create(object.clone()).await["metadata"]["generation"].is_null();
+        let watch = api_version.split_once('/').map_or(kind.to_owned(), |(group, _)| format!("{kind}.{group}"));
+        rules.push(json!({"name": kind.to_lowercase(), "watch": watch, "when": "has(object.metadata.generation)"}));
+        steps.push(json!({"create": object, "expect": Vec::from_iter(has_one.then(|| format!("{kind}/a")))}));
+    }
+    let tests = json!({"version": 1, "rules": rules, "tests": [{"name": "t", "steps": steps}]});
+    let mut run = env.spawn(env.kubewake().arg("test").arg(env.write("a.test.yaml", &tests.to_string())));
+    assert!(run.wait().await.success(), "{}", run.output());
+}

@@ -205,12 +205,23 @@ fn a_secrets_values_are_never_printed() {
     let rules = scratch.file("rules.yaml", rules.to_string());
     let broken = scratch.file("broken.yaml", "kind: Secret\ndata: {key: hunter2\n");
     let list = scratch.file("list.yaml", "{kind: List, items: [{apiVersion: v1, kind: Secret, data: {key: hunter2}}]}");
+    let whole = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": "hunter2"}});
+    let manifest = scratch.file("manifest.json", whole.to_string());
+    let emptied = scratch.file("emptied.json", json!({"oldObject": whole, "object": {}}).to_string());
+    let review = scratch.file("review.json", json!({"kind": "Review", "request": {"objects": [whole]}}).to_string());
+    let bundle =
+        scratch.file("bundle.yaml", "kind: CustomResourceDefinition\n---\nkind: Secret\ndata: {a: !hunter2}\n");
     for (args, code, sign) in [
         (&["explain", &rules, &events][..], 0, "(a Secret's value)"),
         (&["eval", "object.data", &events], 0, "(a Secret's value)"),
         (&["replay", &rules, &events], 0, "does not take a string and an integer"),
         (&["eval", "object", &list], 2, "a list of Secrets"),
         (&["replay", &rules, &broken], 2, "broken.yaml:"),
+        (&["eval", "oldObject.data", &emptied], 0, "(a Secret's value)"),
+        (&["eval", "object.request", &review], 0, "(a Secret's value)"),
+        (&["eval", "object.request.objects[0].kind", &review], 0, "\"Secret\""),
+        (&["check", &rules, "--crds", &bundle], 2, "bundle.yaml:4:"),
+        (&["graph", &manifest], 2, "a Kubernetes manifest"),
     ] {
         let ran = run(args);
         assert!(!format!("{:?}", ran.says(code, &[sign])).contains("hunter"), "{ran:?}");
@@ -230,4 +241,37 @@ fn eval_prints_one_value_a_line_and_a_failed_predicate_passes() {
         run(&["eval", "object.n > 2", &changes]).says(0, &["change 2: the expression:1:10"]).out,
         "false\ntrue\n"
     );
+}
+
+#[test]
+fn a_kubeconfig_that_cannot_be_used_or_is_not_used_is_named() {
+    let scratch = Scratch::new();
+    let contexts = ["blue", "green"].map(|name| json!({"name": name, "context": {"cluster": "c"}}));
+    let config = scratch.file("config", json!({"contexts": contexts}).to_string());
+    let check = |flags: &[&str]| run(&[&["check", MOVE_RULES], flags].concat());
+    check(&["--cluster", "--kubeconfig", "nope"]).says(2, &["cannot read the kubeconfig nope: No such file"]);
+    check(&["--cluster", "--kubeconfig", &config, "--context", "red"]).says(2, &["no context `red`", "blue, green"]);
+    check(&["--cluster", "--kubeconfig", &config]).says(2, &["--context", "blue, green"]);
+    check(&["--kubeconfig", &config]).says(0, &["warning", "without `--cluster`"]);
+    run(&["rbac", MOVE_RULES, "--context", "blue"]).says(0, &["without `--cluster`"]);
+}
+
+#[test]
+fn a_flag_of_a_sink_that_is_not_chosen_is_refused() {
+    for (flag, value, sink) in [
+        ("--annotation", "a.io/b", "annotate"),
+        ("--webhook-url", "http://127.0.0.1:1", "webhook"),
+        ("--webhook-ca", "file", "webhook"),
+        ("--webhook-token-file", "file", "webhook"),
+        ("--stream-listen", "127.0.0.1:1", "stream"),
+        ("--stream-token-file", "file", "stream"),
+    ] {
+        run(&["run", MOVE_RULES, flag, value]).says(2, &[&format!("`{flag}` is given"), &format!("`--sink {sink}`")]);
+    }
+}
+
+#[test]
+fn check_takes_several_paths() {
+    run(&["check", MOVE_RULES, "examples/host-deletion.rules.yaml"]).says(0, &["wake-vsphere-machines", "2 rules"]);
+    run(&["check", MOVE_RULES, MOVE_RULES, "--write-test", "unwritten"]).says(2, &["names one file or folder"]);
 }

@@ -179,6 +179,22 @@ fn a_broken_line_is_named_and_what_came_before_is_kept() {
 }
 
 #[test]
+fn damage_where_no_rule_reads_is_named_or_changes_nothing() {
+    let lines: Vec<_> = EVENTS.lines().collect();
+    let with = |unread: &str| {
+        let line = lines[2].replacen(r#""metadata":{"#, &format!(r#""metadata":{{"managedFields":{unread},"#), 1);
+        replay(RULES.as_bytes(), [lines[0], lines[1], &line, lines[3], ""].join("\n").as_bytes())
+    };
+    for harmless in [r#"[{"a":"]"}]"#, "[\n1\n]", "[1 2,]"] {
+        with(harmless).assert_gives(&WOKEN, harmless);
+    }
+    for broken in [r#"[{"a":"b}]"#, "[[1]", "[1]]", r#"{"a":{}"#, "[\0\0\0]"] {
+        let run = with(broken);
+        assert!(run.status == Some(2) && run.stderr.contains("events:3: "), "{broken}: {run:#?}");
+    }
+}
+
+#[test]
 fn an_event_of_a_misspelt_kind_is_not_passed_over_in_silence() {
     for kind in ["CLUSTER", " Cluster ", "Cluster.", "Ｃluster"] {
         let run = replay(RULES.as_bytes(), EVENTS.replacen("\"Cluster\"", &format!("\"{kind}\""), 1).as_bytes());
@@ -213,4 +229,24 @@ fn a_rule_or_test_file_may_have_4_mib() {
         let said = format!("{}{}", run.stdout, run.stderr);
         assert!(run.status == Some(2) && said.contains(".yaml is larger than the limit of 4 MiB"), "{run:#?}");
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_folder_is_read_through_its_links_and_each_file_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::create_dir_all(at("..data/sub")).unwrap();
+    for (file, name) in [("..data/a.yaml", "top"), ("..data/sub/b.yaml", "nested")] {
+        fs::write(at(file), json!({"version": 1, "rules": [{"name": name, "watch": "Pod"}]}).to_string()).unwrap();
+    }
+    // As a ConfigMap is mounted; then a second way in, a loop, an editor's lock and a stray link.
+    let links = [("a.yaml", "..data/a.yaml"), ("sub", "..data/sub"), ("same", "sub"), ("loop", ".")];
+    for (link, target) in links.into_iter().chain([(".#a.yaml", "nobody"), ("notes", "nowhere")]) {
+        std::os::unix::fs::symlink(target, at(link)).unwrap();
+    }
+    let graph = || crate::program::run(&["graph", folder.path().to_str().unwrap()]);
+    graph().says(0, &["\"top\"", "\"nested\""]);
+    std::os::unix::fs::symlink("nowhere", at("lost.yaml")).unwrap();
+    graph().says(2, &["lost.yaml: No such file"]);
 }

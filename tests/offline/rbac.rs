@@ -117,10 +117,17 @@ fn a_crd_gives_the_plural_and_scope_and_a_guess_is_warned_of() {
 }
 
 #[test]
+fn it_takes_the_whole_command_line_of_a_run() {
+    let flags = "--sink annotate --rate 5 --resync 1h -l a=b --keep-trying --watch-timeout 5s --log-format json";
+    assert_eq!(granted(&rbac(MOVE, flags)), granted(&rbac(MOVE, "--sink annotate")));
+}
+
+#[test]
 fn bad_input_prints_no_role() {
     for (rules, flags, complaint) in [
         (MOVE, "--service-account me", "NAMESPACE/NAME"),
         (MOVE, "--name A/b", "lower-case"),
+        (MOVE, "-n a.b-", "lower-case"),
         (MOVE, "--sink anotate", "annotate"),
         (MOVE, "--crds nowhere", "nowhere"),
         (&file(&["watch: Secrte"]), "", "rules.yaml:1"),

@@ -9,6 +9,7 @@ use crate::{
     check::{finding::Code, schema::shape::Shape},
     expr::{
         functions::Function,
+        lower::NOT_A_CONDITION_HELP,
         node::{Expr, LoopKind, Node, Op, Type, Variable},
     },
     rules::registry::is_built_in,
@@ -31,18 +32,18 @@ impl Typer<'_, '_> {
         let found = typed.yields();
         let complaint = (!wanted.iter().any(|wanted| wanted.may_be(found))).then(|| {
             let names: Vec<_> = wanted.iter().map(|wanted| wanted.name()).collect();
-            let help = (wanted == [Type::Bool])
-                .then(|| "compare it with something, or use `has` to ask whether it is there".to_owned());
+            let help = (wanted == [Type::Bool]).then(|| NOT_A_CONDITION_HELP.to_owned());
             let message = format!("expected {}, and {}", names.join(" or "), typed.described(node));
             Complaint { help: help.into_iter().collect(), ..Complaint::of_type(message) }
         });
         let is_faulty = complaint.is_some();
-        self.judge(node, "use", &[&typed], complaint);
+        // A loop variable or an argument is one node wherever it is used.
+        self.judge(node, &format!("use as {wanted:?}"), &[&typed], complaint);
         if is_faulty { Typed::Faulty } else { typed }
     }
 
-    pub fn judge(&mut self, node: &Node, aspect: &'static str, inputs: &[&Typed], complaint: Option<Complaint>) {
-        self.walk.judge((std::ptr::from_ref(node).addr(), aspect), inputs, complaint, || node.site.place());
+    pub fn judge(&mut self, node: &Node, aspect: &str, inputs: &[&Typed], complaint: Option<Complaint>) {
+        self.walk.judge((std::ptr::from_ref(node).addr(), aspect.into()), inputs, complaint, || node.site.place());
     }
 
     pub fn typed(&mut self, node: &Node) -> Typed {

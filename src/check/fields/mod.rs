@@ -8,6 +8,8 @@ mod typed;
 
 use std::collections::{BTreeSet, HashSet};
 
+use smol_str::SmolStr;
+
 use self::{
     expression::{Typer, requoted},
     typed::{Complaint, Field, Typed},
@@ -25,7 +27,7 @@ use crate::{
 };
 
 /// One question about one part of a rule, which is known by its address.
-type Question = (usize, &'static str);
+type Question = (usize, SmolStr);
 
 #[derive(Default)]
 pub(super) struct Fields {
@@ -115,7 +117,7 @@ impl<'a> Walk<'a> {
         complaint: Option<Complaint>,
         place: impl FnOnce() -> Place,
     ) {
-        self.asked.insert(question);
+        self.asked.insert(question.clone());
         let Some(Complaint { code, message, mut help }) = complaint else {
             self.fine.extend((!inputs.iter().any(|input| input.is_faulty())).then_some(question));
             return;
@@ -149,7 +151,7 @@ impl<'a> Walk<'a> {
                 let complaint = (!typed.yields().may_be(Type::Map)).then(|| {
                     Complaint::of_type(format!("expected a label selector, and {}", typed.described(&selector.path)))
                 });
-                self.judge((std::ptr::from_ref(selector).addr(), "use"), &[&typed], complaint, || {
+                self.judge((std::ptr::from_ref(selector).addr(), "use".into()), &[&typed], complaint, || {
                     selector.place.clone()
                 });
             }
@@ -204,7 +206,9 @@ impl<'a> Walk<'a> {
     fn path(&mut self, written: &WrittenPath, kind: &KindRef) -> Typed {
         written.path.0.iter().fold(self.whole(kind), |of, segment| {
             let (child, complaint) = self.child(&of, segment);
-            self.judge((std::ptr::from_ref(segment).addr(), "field"), &[&of], complaint, || written.place.clone());
+            self.judge((std::ptr::from_ref(segment).addr(), "field".into()), &[&of], complaint, || {
+                written.place.clone()
+            });
             child
         })
     }

@@ -116,7 +116,8 @@ impl<'a> Problem<'a> {
             }
             Op::ChangedExcept(_, ignored) if self.event == Event::Update => {
                 let is_apart = |slot: &Slot| {
-                    let same = |(key, name): (&Key, _)| matches!(key, Key::Field(field) if field == name);
+                    let same =
+                        |(key, name): (&Key, _)| matches!(key, Key::Field(field) | Key::Member(field) if field == name);
                     !ignored.iter().any(|path| slot.path.iter().zip(path).all(same))
                 };
                 Formula::Any(vec![self.any_differs(is_apart), self.test(condition, state)])

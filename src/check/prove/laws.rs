@@ -54,6 +54,8 @@ impl Laws {
             if is_read("deletionTimestamp") {
                 laws.of_changes.push(compile(&format!("!became(deleting()) || {GENERATION_CHANGED}"))?);
             }
+        } else if is_read("generation") && builtin_kinds::lacks_generation(kind) {
+            laws.of_examples.push(compile(NO_GENERATION)?);
         } else if is_read("generation") {
             laws.of_examples.push(compile(&format!("{NO_GENERATION} || ({GENERATION_IS_USUAL})"))?);
         }

@@ -14,6 +14,9 @@ use crate::{
 /// What every object has, whether or not a rule reads it.
 const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
 
+/// The maps of every kind whose names look like a list's.
+const MAPS_IN_S: [&str; 3] = ["annotations", "labels", "status"];
+
 #[derive(Debug)]
 pub(super) struct Slot {
     pub path: Path,
@@ -150,7 +153,7 @@ fn settled(path: &[Key], reads: &[Read]) -> Path {
     let (Some(field), Some((_, parent))) = (as_field(path), path.split_last()) else { return path.to_vec() };
     let siblings = || reads.iter().filter_map(|read| read.path.strip_prefix(parent)?.first());
     let is_list = siblings().any(|key| matches!(key, Key::First | Key::Entry { .. }))
-        || matches!(parent.last(), Some(Key::Field(name)) if name.ends_with('s'));
+        || matches!(parent.last(), Some(Key::Field(name)) if name.ends_with('s') && !MAPS_IN_S.contains(&name.as_str()));
     if is_list && !siblings().any(|key| matches!(key, Key::Field(_))) { path.to_vec() } else { field }
 }
 

@@ -17,42 +17,18 @@ use super::{
     Catalog, Known, Schema,
     shape::{Components, Shape},
 };
-use crate::base::{
-    error::{Error, Result},
-    kind::{GroupKind, KindRef},
+use crate::{
+    base::{
+        error::{Error, Result},
+        kind::{GroupKind, KindRef},
+    },
+    source::{
+        discovery::{Discovery, Resource},
+        problem::Problem,
+    },
 };
 
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
-
-#[derive(Deserialize)]
-struct Groups {
-    groups: Vec<Group>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Group {
-    name: String,
-    versions: Vec<Version>,
-    preferred_version: Option<Version>,
-}
-
-#[derive(Deserialize, PartialEq)]
-struct Version {
-    version: SmolStr,
-}
-
-#[derive(Deserialize)]
-struct Resources {
-    resources: Vec<Resource>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
-    namespaced: bool,
-}
 
 #[derive(Deserialize)]
 struct Document<'a> {
@@ -87,46 +63,32 @@ pub(in crate::check) async fn discover(
     named: &BTreeSet<GroupKind>,
     catalog: &mut Catalog,
 ) -> Result<()> {
-    let groups = get(client, "/apis").await.and_then(|bytes| decode::<Groups>(&bytes));
-    let mut groups =
-        groups.map_err(|cause| Error::new(format!("cannot ask the cluster for its kinds: {cause}")))?.groups;
-    groups.push(Group {
-        name: String::new(),
-        versions: vec![Version { version: "v1".into() }],
-        preferred_version: None,
-    });
+    let mut discovery = Discovery::new(client);
+    let groups = discovery.groups().await;
+    let groups = groups.map_err(|problem| Error::new(format!("cannot ask the cluster for its kinds: {problem}")))?;
     let (needed, others): (Vec<_>, Vec<_>) =
-        groups.into_iter().partition(|group| named.iter().any(|kind| kind.group() == group.name));
+        groups.into_iter().partition(|group| named.iter().any(|kind| kind.group() == group));
     for group in needed {
-        add_group(client, group, catalog).await;
+        add_group(&mut discovery, group, catalog).await;
     }
     if !named.iter().all(|kind| catalog.kinds.contains_key(kind)) {
         for group in others {
-            add_group(client, group, catalog).await;
+            add_group(&mut discovery, group, catalog).await;
         }
     }
     catalog.is_complete = true;
     Ok(())
 }
 
-async fn add_group(client: &Client, mut group: Group, catalog: &mut Catalog) {
+async fn add_group(discovery: &mut Discovery, group: String, catalog: &mut Catalog) {
+    let served = match discovery.served_in(&group).await {
+        Ok(served) => served,
+        Err(problem) => return drop(catalog.unanswered.insert(group, problem.to_string())),
+    };
     let mut kinds: BTreeMap<GroupKind, Known> = BTreeMap::new();
-    group.versions.sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
-    for Version { version } in group.versions {
-        let listed = get(client, &format!("/{}", path(&group.name, &version))).await;
-        let resources = match listed.and_then(|bytes| decode::<Resources>(&bytes)) {
-            Ok(listed) => listed.resources,
-            Err(cause) => {
-                catalog.unanswered.insert(group.name, cause);
-                return;
-            }
-        };
-        for resource in resources.into_iter().filter(|resource| !resource.name.contains('/')) {
-            let known =
-                Known { plural: Some(resource.name.into()), namespaced: resource.namespaced, versions: Vec::new() };
-            let known = kinds.entry(GroupKind::new(&group.name, &resource.kind)).or_insert(known);
-            known.versions.push((version.clone(), Schema::NotFetched));
-        }
+    for Resource { kind, version, plural, namespaced } in served {
+        let known = Known { plural: Some(plural.into()), namespaced, versions: Vec::new() };
+        kinds.entry(kind).or_insert(known).versions.push((version, Schema::NotFetched));
     }
     for (kind, known) in kinds {
         catalog.kinds.entry(kind).or_insert(known);
@@ -180,10 +142,7 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
 async fn get(client: &Client, path: &str) -> Result<Vec<u8>, String> {
     let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Vec::new());
     let body = client.request_stream(request.map_err(|cause| cause.to_string())?).await;
-    let body = body.map_err(|cause| match cause {
-        kube::Error::Api(status) => format!("{} (status {})", status.message, status.code),
-        other => other.to_string(),
-    })?;
+    let body = body.map_err(|cause| Problem::from(cause).to_string())?;
     let mut bytes = Vec::new();
     std::pin::pin!(body).take(MAX_DOCUMENT_BYTES).read_to_end(&mut bytes).await.map_err(|cause| cause.to_string())?;
     Ok(bytes)

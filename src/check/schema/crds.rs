@@ -12,8 +12,9 @@ use super::{
 };
 use crate::base::{
     error::{Error, Result},
+    files::{files_under, is_yaml_name, read_file},
     kind::GroupKind,
-    yaml::{self, Located},
+    yaml,
 };
 
 /// A provider's release is one file, and `kubectl get crds -o yaml` on a large cluster is tens of megabytes.
@@ -57,14 +58,15 @@ pub(crate) fn load(paths: &[impl AsRef<Path>]) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     for path in paths.iter().map(AsRef::as_ref) {
         let mut found = 0;
-        for file in yaml::files_under(path, yaml::is_yaml_name)? {
-            let source = yaml::read_file(&file, MAX_FILE_BYTES)?;
+        for file in files_under(path, is_yaml_name)? {
+            let source = read_file(&file, MAX_FILE_BYTES)?;
             // A folder may hold anything else, such as templates that are not yet YAML.
             if !source.text.contains("CustomResourceDefinition") {
                 continue;
             }
-            for document in yaml::parse::<Located<Json>>(&source)? {
-                found += add(&mut catalog, &document, false).map_err(|error| error.at(&document.place(&source)))?;
+            for document in yaml::objects(&source)? {
+                found += add(&mut catalog, &document, false)
+                    .map_err(|error| error.at(&document.place(&source)).without_its_line())?;
             }
         }
         if found == 0 {

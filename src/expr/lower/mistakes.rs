@@ -3,15 +3,19 @@
 use super::{Bindings, Call, Compiler, builtin_names};
 use crate::{
     base::{
+        change::Event,
         error::{Error, Result},
         text::did_you_mean,
     },
     expr::{
+        definitions::is_private,
         node::{Expr, Node, Op, Type, Variable},
         syntax::Site,
     },
     value::Value,
 };
+
+pub(crate) const NOT_A_CONDITION_HELP: &str = "compare it with something, or use `has` to ask whether it is there";
 
 impl Compiler<'_> {
     pub(super) fn unknown_variable(&self, name: &str, site: &Site, bindings: &Bindings) -> Error {
@@ -30,7 +34,7 @@ impl Compiler<'_> {
     pub(super) fn unknown_function(&self, call: &Call<'_>) -> Error {
         let name = call.name;
         let known =
-            || builtin_names().chain(self.predicates.keys().map(String::as_str).filter(|name| !name.contains("._")));
+            || builtin_names().chain(self.predicates.keys().map(String::as_str).filter(|name| !is_private(name)));
         let help = match known().find(|known| *known == name) {
             Some(_) if call.is_method => Some(format!("it is a function, written `{name}(...)`")),
             Some(_) => Some(format!("it is a method, written `value.{name}(...)`")),
@@ -42,18 +46,18 @@ impl Compiler<'_> {
 
 /// `event == "updated"` would be silently false for ever.
 pub(super) fn check_event_names(event: &Node, names: &Node) -> Result<()> {
-    const EVENTS: [&str; 4] = ["create", "update", "delete", "generic"];
+    let events = Event::ALL.map(Event::as_str);
     if !matches!(event.op, Op::Variable(Variable::Event)) {
         return Ok(());
     }
     let names = if let Op::List(names) = &names.op { names.iter().map(AsRef::as_ref).collect() } else { vec![names] };
     names.into_iter().try_for_each(|name| match name.constant() {
-        Some(Value::Text(text)) if !EVENTS.iter().any(|event| event.contains(text.as_str())) => {
-            let all = || format!("the events are {}", EVENTS.join(", "));
+        Some(Value::Text(text)) if !events.contains(&text.as_str()) => {
+            let all = || format!("the events are {}", events.join(", "));
             Err(name
                 .site
                 .error(format!("there is no event `{text}`"))
-                .help(did_you_mean(text, EVENTS).unwrap_or_else(all)))
+                .help(did_you_mean(text, events).unwrap_or_else(all)))
         }
         _ => Ok(()),
     })
@@ -72,7 +76,7 @@ pub(crate) fn expect(expr: Expr, wanted: Type) -> Result<Expr> {
         (_, Type::Bool) if matches!(&expr.op, Op::Named { name, .. } if name == "condition") => {
             Some(format!("did you mean `{expr}.status == \"True\"`?"))
         }
-        (_, Type::Bool) => Some("compare it with something, or use `has` to ask whether it is there".to_owned()),
+        (_, Type::Bool) => Some(NOT_A_CONDITION_HELP.to_owned()),
         (_, Type::Text) => {
             expr.constant().map(|_| format!("text needs quotes of its own inside YAML's, as in '\"{expr}\"'"))
         }

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use regex::Regex;
 use smol_str::SmolStr;
 
-pub(crate) use self::mistakes::expect;
+pub(crate) use self::mistakes::{NOT_A_CONDITION_HELP, expect};
 use self::{mistakes::check_event_names, two_states::over_change};
 use super::{
     definitions::{Definition, NamedPredicate, Predicates, is_shorthand},
@@ -25,19 +25,23 @@ use crate::{
 };
 
 /// The most nodes and levels that one expression may have once its named predicates are unfolded.
-pub(crate) const MAX_UNFOLDED_NODES: usize = 20_000;
-pub(crate) const MAX_UNFOLDED_LEVELS: usize = 128;
+const MAX_UNFOLDED_NODES: usize = 20_000;
+const MAX_UNFOLDED_LEVELS: usize = 128;
 /// The most nodes in all the rules together.
 const MAX_TOTAL_NODES: usize = 2_000_000;
 
 /// The functions that are not in one of the tables.
-const SPECIAL_FORMS: [&str; 9] =
-    ["has", "orValue", "matches", "regex.replace", "old", "changed", "changedExcept", "added", "removed"];
+const SPECIAL_FORMS: [&str; 4] = ["has", "orValue", "matches", "regex.replace"];
+const OVER_CHANGE: [&str; 5] = ["old", "changed", "changedExcept", "added", "removed"];
 
 /// The names that belong to the language itself.
 pub(crate) fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
     let functions = FUNCTIONS.iter().filter(|row| !matches!(row.2, Spelling::Operator(_))).map(|row| row.1);
-    functions.chain(SPECIAL_FORMS).chain(Transition::ALL.map(|row| row.0)).chain(LoopKind::ALL.map(|row| row.0))
+    functions
+        .chain(SPECIAL_FORMS)
+        .chain(OVER_CHANGE)
+        .chain(Transition::ALL.map(|row| row.0))
+        .chain(LoopKind::ALL.map(|row| row.0))
 }
 
 /// The parameters and loop variables in scope, innermost last.
@@ -284,7 +288,7 @@ impl<'a> Compiler<'a> {
             ("matches", ..) => return Err(call.wrong_count(2)),
             ("regex.replace", _, [text, pattern, replacement]) => self.regex(text, pattern, Some(replacement))?,
             ("regex.replace", ..) => return Err(call.wrong_count(3)),
-            (name, false, _) if SPECIAL_FORMS[4..].contains(&name) || by_name(&Transition::ALL, name).is_some() => {
+            (name, false, _) if OVER_CHANGE.contains(&name) || by_name(&Transition::ALL, name).is_some() => {
                 over_change(call, args)?
             }
             _ => Op::Call(self.function(call, &args)?, args),
@@ -302,7 +306,9 @@ impl<'a> Compiler<'a> {
         match (found, args) {
             (None, _) => Err(self.unknown_function(call)),
             (Some((.., count)), _) if *count != args.len() => Err(call.wrong_count(*count)),
-            (Some((function, ..)), [a, b]) => check_event_names(a, b).and(check_event_names(b, a)).map(|()| *function),
+            (Some((function @ (Function::Equal | Function::NotEqual | Function::In), ..)), [a, b]) => {
+                check_event_names(a, b).and(check_event_names(b, a)).map(|()| *function)
+            }
             (Some((function, ..)), _) => Ok(*function),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::rule;
 use crate::{
-    base::{error::Result, yaml::MAX_FILE_BYTES},
+    base::{error::Result, files::MAX_FILE_BYTES},
     engine::{Seen, offline::Offline, output::RuleStats},
     rules::{load::load_text, plan::PlanOptions},
     value::decode::{TypeMeta, decode_json},

@@ -49,6 +49,8 @@ fn unknown_names_get_a_suggestion() {
         (rule("when: «spec.paused"), "unknown variable", "`object.spec`"),
         (rule("when: capi.«paused"), "unknown variable", "`capi.paused()`"),
         (rule("when: event == «'updated'"), "no event", "`update`"),
+        (rule("when: event != «'creat'"), "no event", "`create`"),
+        (rule("when: event in ['update', «'del']"), "no event", "delete"),
         (rule("map: [{use: «capi.clusterToObject}]"), "unknown mapper", "`capi.clusterToObjects`"),
         (rule("«wehn: 'true'"), "unknown key `wehn`", "`when`"),
         (rule("map:\n  - «lokup: {kind: Pod}"), "unknown key", "`lookup`"),
@@ -215,8 +217,27 @@ fn slips_of_shape_are_not_taken_for_defaults() {
         (rule("map: [{lookup: {kind: Pod, labels: {env: «prod}}}]"), "unknown variable", "'\"prod\"'"),
         (rule("map: [{lookup: {kind: Pod, fields: {«a b: object.a}}}]"), "not a field path", ""),
     ]);
-    for empty in ["when:", "when: ~", "when: null", "map:", "waitsFor:", "map:\n  - where:"] {
+    for empty in
+        ["when:", "when: ~", "when: null", "map:", "waitsFor:", "map:\n  - where:", "map:\n  - {where: ~, use: a}"]
+    {
         let error = load_text("rules.yaml", &rule(empty)).map(drop).expect_err(empty);
         assert!(error.place().is_some_and(|place| place.line() >= 5), "{empty}: {error}");
     }
+}
+
+#[test]
+fn an_empty_value_never_widens_a_rule() {
+    for (predicate, watch, step) in [
+        ("«~", "", "where: true"),
+        ("true", "labels: «~", "where: true"),
+        ("true", "namespace: «~", "where: true"),
+        ("true", "name: «~", "where: true"),
+        ("true", "", "owner: {kind: Pod}, where: «~"),
+        ("true", "", "ref: {kind: Pod, from: object.a, namespace: «~}"),
+    ] {
+        let rule = format!("{{name: r, watch: {{kind: Pod, {watch}}}, map: [{{{step}}}]}}");
+        let marked = format!("{{version: 1, predicates: {{p: {predicate}}}, rules: [{rule}]}}");
+        check(&[(marked, "the value is missing", "")]);
+    }
+    assert!(load_text("rules.yaml", &rule("when: event + '-x' == object.a")).is_ok());
 }

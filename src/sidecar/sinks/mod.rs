@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::base::{
     error::{Error, Result},
-    yaml::read_file,
+    files::read_file,
 };
 
 /// The bearer token in a file. It is read for each use, since a mounted Secret is rotated in place.

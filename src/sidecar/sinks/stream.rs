@@ -28,7 +28,7 @@ use crate::{
         kind::KindRef,
         text::printable,
     },
-    rules::plan::Plan,
+    rules::{plan::Plan, woken_kinds},
     sidecar::{
         flags::SinkFlags,
         hub::{Hub, Kinds},
@@ -100,18 +100,14 @@ fn bears(headers: &HeaderMap, token: &str) -> bool {
 }
 
 fn wanted_kinds(query: &[(String, String)], plan: &Plan) -> Result<Kinds> {
-    let mut targeted: Vec<_> =
-        plan.rules.iter().flat_map(|planned| &planned.rule.targets).map(|named| &named.kind).collect();
-    targeted.sort();
-    targeted.dedup();
+    let rules = || plan.rules.iter().map(|planned| &*planned.rule);
     let wanted = |(key, value): &(String, String)| {
         if key != "kind" {
             return Err(Error::new(format!("unknown parameter `{key}`; there is only `kind`")));
         }
-        value.parse().ok().map(|named: KindRef| named.kind).filter(|kind| targeted.contains(&kind)).ok_or_else(|| {
-            let targeted: Vec<_> = targeted.iter().map(ToString::to_string).collect();
-            Error::new(format!("no rule targets `{value}`; the rules target {}", targeted.join(", ")))
-        })
+        let kind = value.parse().ok().map(|named: KindRef| named.kind);
+        kind.filter(|kind| rules().any(|rule| rule.wakes(kind)))
+            .ok_or_else(|| Error::new(format!("no rule targets `{value}`; the rules target {}", woken_kinds(rules()))))
     };
     query.iter().map(wanted).collect::<Result<_>>().map(Kinds)
 }

@@ -17,9 +17,9 @@ use super::read_token;
 use crate::{
     base::{
         error::{Error, Result},
+        files::read_file,
         request::Request,
         text::printable,
-        yaml::read_file,
     },
     sidecar::{flags::SinkFlags, process_id, schedule::Outcome},
     source::problem::root_cause,

@@ -212,3 +212,19 @@ rules:
     env.create(config_map("a")).await;
     assert_eq!(run.next_request().await["rule"], "changed");
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_resync_that_is_under_way_is_finished_by_the_new_rules() {
+    let env = Env::shared().await;
+    env.create(secret("s")).await;
+    let proxy = Proxy::start(&env).await;
+    proxy.set("secrets", Fault::Held);
+    let args = ["--resync", "1h", "--no-catch-up", "--kubeconfig", text(&proxy.kubeconfig)];
+    let mut run = env.spawn(&mut command(&env, &env.write("rules.yaml", REFER), &args));
+    run.ready().await;
+    env.write("rules.yaml", &format!("{REFER}{ANOTHER_RULE}"));
+    run.wait_for_log("reloaded the rules").await;
+    proxy.set("secrets", Fault::None);
+    run.expect_targets(&[env.target("Secret", "s")]).await;
+}

@@ -52,6 +52,14 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
             "`hasAnnotation(\"hold\")` becomes false",
         ),
         (widget(), "!('a' in object.metadata.finalizers)", "changed(object.metadata.finalizers)", "proved"),
+        (
+            widget(),
+            "'ready' in object.status",
+            "changedExcept(object.status.ready)",
+            "`\"ready\" in object.status` becomes true",
+        ),
+        (widget(), "'fast' in object.status.options", "changedExcept(object.status.options.fast)", "not proved"),
+        (widget(), "object.spec.a == 1 && object.spec.a == 2", "deleting()", "not proved"),
         // The server's own fields.
         (widget(), "!object.spec.paused", "generationChanged()", "proved"),
         (widget(), "deleting()", "generationChanged()", "proved"),
@@ -155,6 +163,9 @@ fn a_when_that_never_holds_and_a_rule_that_wakes_itself_are_warned_of() {
         (json!({"watch": WIDGET, "map": [{"union": [[], [{"owner": {"kind": CLUSTER}}]]}]}), "wakes-itself"),
         (json!({"watch": WIDGET, "map": [{"owner": {"kind": CLUSTER}}]}), ""),
         (on("changedExcept(object.status)"), ""),
+        (when("ConfigMap", "generationChanged()"), "no-generation ... a ConfigMap has no `metadata.generation`"),
+        (when("ConfigMap", "changedExcept(object.metadata.generation)"), ""),
+        (when("Deployment.apps", "generationChanged()"), ""),
     ];
     assert_findings(&repository("fixtures/crds"), &cases);
     assert_eq!(Desk::new().check(&rule_file(cases.map(|case| case.0)), &[])["faults"], 0);

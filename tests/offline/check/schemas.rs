@@ -21,6 +21,7 @@ fn wrong_kinds_are_faults_and_strangers_are_not() {
                 watch("Cluster.clutser.x-k8s.io"),
                 "unknown group `clutser.x-k8s.io` ... mean `Cluster.cluster.x-k8s.io`?",
             ),
+            (watch("Cluster.foo.cluster.x-k8s.io"), "unknown group ... mean `Cluster.cluster.x-k8s.io`?"),
             (watch("Deploymnet.apps"), "unknown-kind ... mean `Deployment.apps`?"),
             (watch("Cluster.v1beta3.cluster.x-k8s.io"), "unknown-version ... its versions are v1beta2, v1beta1"),
             (to("AWSMachine.infrastructure.cluster.x-k8s.io"), ""),
@@ -51,6 +52,7 @@ fn fields_and_types_are_checked_in_every_kind_of_expression() {
         &repository("fixtures/crds"),
         &[
             (on("became(object.spec.pasued)"), "unknown-field ... has no field `spec.pasued`; did you mean `paused`?"),
+            (on("object.metadata.finalizers.exists(f, f.startsWith('a') && f)"), "wrong-type ... expected a boolean"),
             (on("has(object.status.paused)"), "mean `spec.paused`?"),
             (on("changedExcept(object.stauts)"), "mean `status`?"),
             (on(r#"condition("Ready").stauts == "True""#), "`status.conditions[*].stauts`"),
