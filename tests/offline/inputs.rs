@@ -1,8 +1,10 @@
 //! Files as people, editors and kubectl write them.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::{Value, json};
+
+use crate::program::{Ran, Scratch};
 
 const RULES: &str = include_str!("../../examples/move.rules.yaml");
 const TESTS: &str = include_str!("../../fixtures/cases/late-joiner.test.yaml");
@@ -10,30 +12,22 @@ const TESTS: &str = include_str!("../../fixtures/cases/late-joiner.test.yaml");
 const EVENTS: &str = include_str!("../../fixtures/recordings/unpause.jsonl");
 const WOKEN: [&str; 2] = ["create 2 vm", "update 4 vm"];
 
-#[derive(Debug, PartialEq)]
-struct Run {
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
+/// Runs the program in a folder that holds these files. One named `stdin` is its input.
+fn kubewake(args: &[&str], files: &[(&str, &[u8])]) -> Ran {
+    let scratch = Scratch::new();
+    files.iter().for_each(|(name, bytes)| drop(scratch.file(name, bytes)));
+    let mut command = scratch.command(args);
+    if let Ok(stdin) = fs::File::open(scratch.path("stdin")) {
+        command.stdin(stdin);
+    }
+    Ran::of(&mut command)
 }
 
-/// Runs the program in a folder that holds these files.
-fn kubewake(args: &[&str], files: &[(&str, &[u8])]) -> Run {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
-    let stdin = folder.path().join("stdin");
-    let stdin = fs::File::open(stdin).map_or_else(|_| std::process::Stdio::null(), Into::into);
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_kubewake")).current_dir(&folder).args(args).stdin(stdin).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
-
-fn replay(rules: &[u8], events: &[u8]) -> Run {
+fn replay(rules: &[u8], events: &[u8]) -> Ran {
     kubewake(&["replay", "-o", "json", "rules.yaml", "events"], &[("rules.yaml", rules), ("events", events)])
 }
 
-impl Run {
+impl Ran {
     /// Each request's event, its cause's version and its target.
     fn requests(&self) -> Vec<String> {
         let short = |line: &str| {
@@ -41,13 +35,13 @@ impl Run {
             let parts = ["/cause/event", "/cause/resourceVersion", "/target/name"];
             parts.map(|pointer| request.pointer(pointer).unwrap().as_str().unwrap()).join(" ")
         };
-        self.stdout.lines().map(short).collect()
+        self.out.lines().map(short).collect()
     }
 
     #[track_caller]
     fn assert_gives(&self, wanted: &[&str], form: &str) {
         assert!(
-            self.status == Some(0) && self.requests() == wanted && !self.stderr.contains("warning"),
+            self.code == Some(0) && self.requests() == wanted && !self.err.contains("warning"),
             "{form}: {self:#?}"
         );
     }
@@ -98,7 +92,7 @@ fn a_rule_file_gives_the_same_however_it_was_saved() {
 fn a_test_file_gives_the_same_however_it_was_saved() {
     let run = |tests: &[u8]| kubewake(&["test", "a.test.yaml"], &[("a.test.yaml", tests)]);
     let plain = run(TESTS.as_bytes());
-    assert!(plain.status == Some(0) && plain.stdout.contains("  ok "), "{plain:#?}");
+    assert!(plain.code == Some(0) && plain.out.contains("  ok "), "{plain:#?}");
     for (way, tests) in savings(TESTS) {
         assert_eq!(run(&tests), plain, "{way}");
     }
@@ -150,7 +144,7 @@ fn replay_takes_a_list_for_a_snapshot_in_any_order() {
     ] {
         let run = replay(RULES.as_bytes(), text.as_bytes());
         run.assert_gives(&["create 2 vm"], form);
-        assert!(run.stdout.contains(r#""catchUp":true"#), "{form}");
+        assert!(run.out.contains(r#""catchUp":true"#), "{form}");
     }
 }
 
@@ -164,8 +158,8 @@ fn a_recording_that_is_cut_off_gives_what_came_before_and_a_warning() {
         [&EVENTS[..EVENTS.len() - 30], &in_json[..in_json.len() - 30], &in_yaml[..in_a_key], &in_yaml[..in_quotes]]
     {
         let run = replay(RULES.as_bytes(), cut.as_bytes());
-        assert!(run.status == Some(0) && run.requests() == WOKEN[..1], "{run:#?}");
-        assert!(run.stderr.contains("warning: events:") && run.stderr.contains("cut off"), "{run:#?}");
+        assert!(run.code == Some(0) && run.requests() == WOKEN[..1], "{run:#?}");
+        assert!(run.err.contains("warning: events:") && run.err.contains("cut off"), "{run:#?}");
     }
 }
 
@@ -174,7 +168,7 @@ fn a_broken_line_is_named_and_what_came_before_is_kept() {
     let lines: Vec<_> = EVENTS.lines().collect();
     for broken in [&lines[2][..40], "{\"type\":\"ADDED\",\"object\":", "Error from server", "{\"type\":\"ADDED\"}"] {
         let run = replay(RULES.as_bytes(), [lines[0], lines[1], broken, lines[3], ""].join("\n").as_bytes());
-        assert!(run.status == Some(2) && run.requests() == WOKEN[..1] && run.stderr.contains("events:3: "), "{run:#?}");
+        assert!(run.code == Some(2) && run.requests() == WOKEN[..1] && run.err.contains("events:3: "), "{run:#?}");
     }
 }
 
@@ -190,7 +184,7 @@ fn damage_where_no_rule_reads_is_named_or_changes_nothing() {
     }
     for broken in [r#"[{"a":"b}]"#, "[[1]", "[1]]", r#"{"a":{}"#, "[\0\0\0]"] {
         let run = with(broken);
-        assert!(run.status == Some(2) && run.stderr.contains("events:3: "), "{broken}: {run:#?}");
+        assert!(run.code == Some(2) && run.err.contains("events:3: "), "{broken}: {run:#?}");
     }
 }
 
@@ -198,7 +192,7 @@ fn damage_where_no_rule_reads_is_named_or_changes_nothing() {
 fn an_event_of_a_misspelt_kind_is_not_passed_over_in_silence() {
     for kind in ["CLUSTER", " Cluster ", "Cluster.", "Ｃluster"] {
         let run = replay(RULES.as_bytes(), EVENTS.replacen("\"Cluster\"", &format!("\"{kind}\""), 1).as_bytes());
-        assert!(run.stderr.contains(&format!("`{kind}.cluster.x-k8s.io` were passed over")), "{run:#?}");
+        assert!(run.err.contains(&format!("`{kind}.cluster.x-k8s.io` were passed over")), "{run:#?}");
     }
     let other_kind = EVENTS.lines().next().unwrap().replace("\"Machine\"", "\"MachineSet\"");
     replay(RULES.as_bytes(), format!("{other_kind}\n{EVENTS}").as_bytes()).assert_gives(&WOKEN, "another kind");
@@ -216,8 +210,8 @@ fn an_object_may_have_16_mib_and_a_list_any_length() {
     run(&format!(r#"{{"apiVersion":"v1","items":[{items}],"kind":"List"}}"#)).assert_gives(&WOKEN, "a long list");
     for too_large in [padded(16 << 20), yaml(&[padded(16 << 20).parse().unwrap()])] {
         let refused = replay(RULES.as_bytes(), too_large.as_bytes());
-        assert_eq!(refused.status, Some(2));
-        assert!(refused.stderr.contains("events:1: the object is larger than the limit of 16 MiB"), "{refused:#?}");
+        assert_eq!(refused.code, Some(2));
+        assert!(refused.err.contains("events:1: the object is larger than the limit of 16 MiB"), "{refused:#?}");
     }
 }
 
@@ -226,27 +220,25 @@ fn a_rule_or_test_file_may_have_4_mib() {
     let large = |text: &str| format!("{text}{}", "\n".repeat(4 << 20)).into_bytes();
     let tests = kubewake(&["test", "a.test.yaml"], &[("a.test.yaml", &large(TESTS))]);
     for run in [replay(&large(RULES), EVENTS.as_bytes()), tests] {
-        let said = format!("{}{}", run.stdout, run.stderr);
-        assert!(run.status == Some(2) && said.contains(".yaml is larger than the limit of 4 MiB"), "{run:#?}");
+        let said = format!("{}{}", run.out, run.err);
+        assert!(run.code == Some(2) && said.contains(".yaml is larger than the limit of 4 MiB"), "{run:#?}");
     }
 }
 
 #[cfg(unix)]
 #[test]
 fn a_folder_is_read_through_its_links_and_each_file_once() {
-    let folder = tempfile::tempdir().unwrap();
-    let at = |name: &str| folder.path().join(name);
-    fs::create_dir_all(at("..data/sub")).unwrap();
+    let scratch = Scratch::new();
     for (file, name) in [("..data/a.yaml", "top"), ("..data/sub/b.yaml", "nested")] {
-        fs::write(at(file), json!({"version": 1, "rules": [{"name": name, "watch": "Pod"}]}).to_string()).unwrap();
+        scratch.file(file, json!({"version": 1, "rules": [{"name": name, "watch": "Pod"}]}).to_string());
     }
     // As a ConfigMap is mounted; then a second way in, a loop, an editor's lock and a stray link.
     let links = [("a.yaml", "..data/a.yaml"), ("sub", "..data/sub"), ("same", "sub"), ("loop", ".")];
     for (link, target) in links.into_iter().chain([(".#a.yaml", "nobody"), ("notes", "nowhere")]) {
-        std::os::unix::fs::symlink(target, at(link)).unwrap();
+        std::os::unix::fs::symlink(target, scratch.path(link)).unwrap();
     }
-    let graph = || crate::program::run(&["graph", folder.path().to_str().unwrap()]);
+    let graph = || Ran::of(&mut scratch.command(&["graph", "."]));
     graph().says(0, &["\"top\"", "\"nested\""]);
-    std::os::unix::fs::symlink("nowhere", at("lost.yaml")).unwrap();
+    std::os::unix::fs::symlink("nowhere", scratch.path("lost.yaml")).unwrap();
     graph().says(2, &["lost.yaml: No such file"]);
 }

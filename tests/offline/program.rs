@@ -75,7 +75,15 @@ impl Scratch {
 
     /// Writes a file, and gives its path.
     pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        fs::create_dir_all(self.0.path().join(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
         self.path(name)
+    }
+
+    /// The program, in this folder.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = command(args);
+        command.current_dir(&self.0);
+        command
     }
 }

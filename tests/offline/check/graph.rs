@@ -4,8 +4,8 @@ use super::*;
 
 #[test]
 fn graph_draws_each_hop_and_keeps_text_as_text() {
-    let desk = Desk::new();
-    desk.write("move.yaml", MOVE);
+    let scratch = Scratch::new();
+    scratch.file("move.yaml", MOVE);
     let drawn = r#"flowchart LR
     n1["Cluster<br>cluster.x-k8s.io"]
     n2{{"wake-vsphere-machines"}}
@@ -17,14 +17,14 @@ fn graph_draws_each_hop_and_keeps_text_as_text() {
     classDef woken stroke-width:3px
     class n4 woken
 "#;
-    assert_eq!(desk.run(&["graph", "move.yaml"]), (0, drawn.to_owned()));
+    assert_eq!(scratch.run(&["graph", "move.yaml"]), (0, drawn.to_owned()));
 
     let map = json!([{"union": [[], [{"owner": {"kind": "Node"}}, {"where": "deleting()"}]]}]);
-    desk.write(
+    scratch.file(
         "odd.yaml",
-        &json!({"version": 1, "rules": [{"name": "\"}} <b>`", "watch": "Pod", "map": map}]}).to_string(),
+        json!({"version": 1, "rules": [{"name": "\"}} <b>`", "watch": "Pod", "map": map}]}).to_string(),
     );
-    let (_, odd) = desk.run(&["graph", "odd.yaml"]);
+    let (_, odd) = scratch.run(&["graph", "odd.yaml"]);
     for line in [
         r##"n2{{"#34;#125;#125; #60;b#62;#96;"}}"##,
         r#"n2 -->|"itself"| n4"#,

@@ -4,12 +4,9 @@ mod graph;
 mod proofs;
 mod schemas;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
 use serde_json::{Value, json};
-use tempfile::TempDir;
+
+use crate::program::{Ran, Scratch};
 
 const CLUSTER: &str = "Cluster.cluster.x-k8s.io";
 const MACHINE: &str = "Machine.cluster.x-k8s.io";
@@ -17,33 +14,18 @@ const WIDGET: &str = "Widget.example.com";
 const MOVE: &str = include_str!("../../../examples/move.rules.yaml");
 
 fn repository(path: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path).display().to_string()
+    crate::program::repository(path).display().to_string()
 }
 
-/// A folder to run the program in.
-struct Desk(TempDir);
-
-impl Desk {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn write(&self, name: &str, text: &str) -> PathBuf {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, text).unwrap();
-        path
-    }
-
+impl Scratch {
     /// The exit status, and standard output followed by standard error.
     fn run(&self, args: &[&str]) -> (i32, String) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
-        let output = command.current_dir(&self.0).env("NO_COLOR", "1").args(args).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let ran = Ran::of(&mut self.command(args));
+        (ran.code.unwrap(), ran.out + &ran.err)
     }
 
     fn check(&self, rules: &str, args: &[&str]) -> Value {
-        self.write("rules.yaml", rules);
+        self.file("rules.yaml", rules);
         let (status, output) = self.run(&[&["check", "rules.yaml", "-o", "json"], args].concat());
         let report: Value = serde_json::from_str(&output).unwrap_or_else(|_| panic!("{output}"));
         assert_eq!(status, i32::from(report["faults"] != 0), "{output}");
@@ -62,7 +44,7 @@ fn rule_file(rules: impl IntoIterator<Item = Value>) -> String {
 
 /// Each rule must have exactly one finding, on its own line, whose "code: message; help" holds the text; or none for "".
 fn assert_findings(crds: &str, cases: &[(Value, &str)]) {
-    let report = Desk::new().check(&rule_file(cases.iter().map(|case| case.0.clone())), &["--crds", crds]);
+    let report = Scratch::new().check(&rule_file(cases.iter().map(|case| case.0.clone())), &["--crds", crds]);
     let mut wrong = Vec::new();
     for (number, (rule, wanted)) in cases.iter().enumerate() {
         let text = |finding: &Value| {

@@ -4,23 +4,23 @@ use super::*;
 
 #[test]
 fn the_move_bug_is_found_and_its_test_fails_until_the_rule_is_mended() {
-    let desk = Desk::new();
+    let scratch = Scratch::new();
     let buggy = MOVE.replace("clusterUnpausedAndInfrastructureReady", "clusterUnpaused");
-    let finding = &desk.check(&buggy, &["--crds", &repository("fixtures/crds")])["findings"][0];
+    let finding = &scratch.check(&buggy, &["--crds", &repository("fixtures/crds")])["findings"][0];
     assert_eq!(finding["message"], "missed wake-up: infrastructure becomes ready while unpaused");
     assert_eq!(finding["line"], 8);
     let change = json!({"field": "status.initialization.infrastructureProvisioned", "from": null, "to": true});
     assert_eq!(finding["counterexample"]["changes"], json!([change]));
 
-    desk.write("tests/keep", "");
+    scratch.file("tests/keep", "");
     let write = ["check", "rules.yaml", "--write-test", "tests/move.test.yaml"];
-    assert_eq!(desk.run(&write).0, 1);
-    let (status, output) = desk.run(&["test", "tests"]);
+    assert_eq!(scratch.run(&write).0, 1);
+    let (status, output) = scratch.run(&["test", "tests"]);
     assert!(status == 1 && output.contains("a firing of wake-vsphere-machines"), "{output}");
-    assert_eq!(desk.run(&write).0, 2, "a file that is there must stay");
+    assert_eq!(scratch.run(&write).0, 2, "a file that is there must stay");
 
-    assert_eq!(desk.check(MOVE, &[])["rules"], json!([{"name": "wake-vsphere-machines", "waitsFor": "proved"}]));
-    assert_eq!(desk.run(&["test", "tests"]).0, 0);
+    assert_eq!(scratch.check(MOVE, &[])["rules"], json!([{"name": "wake-vsphere-machines", "waitsFor": "proved"}]));
+    assert_eq!(scratch.run(&["test", "tests"]).0, 0);
 }
 
 /// A watch, `waitsFor`, `when`, and "proved", "not proved" or the words for what is missed.
@@ -114,13 +114,13 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
 
 #[test]
 fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
-    let (desk, cases) = (Desk::new(), proofs());
+    let (scratch, cases) = (Scratch::new(), proofs());
     let rules = |mended: bool| {
         rule_file(cases.iter().map(|(watch, waits_for, when, _)| {
             json!({"watch": watch, "waitsFor": waits_for, "when": if mended { format!("became({waits_for})") } else { (*when).to_owned() }})
         }))
     };
-    let report = desk.check(&rules(false), &[]);
+    let report = scratch.check(&rules(false), &[]);
     let outcome = |rule: &Value| {
         let mut findings = report["findings"].as_array().unwrap().iter();
         let missed = findings.find(|finding| finding["rule"] == rule["name"] && finding["code"] == "missed-wake-up");
@@ -131,11 +131,11 @@ fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
     assert!(wrong.is_empty(), "{wrong:#?}");
 
     let missed = cases.iter().filter(|case| !case.3.ends_with("proved")).count();
-    desk.run(&["check", "rules.yaml", "--write-test", "all.test.yaml"]);
-    let (_, output) = desk.run(&["test"]);
+    scratch.run(&["check", "rules.yaml", "--write-test", "all.test.yaml"]);
+    let (_, output) = scratch.run(&["test"]);
     assert!(output.ends_with(&format!("0 passed, {missed} failed\n")), "{output}");
-    assert_eq!(desk.check(&rules(true), &[])["faults"], 0);
-    let (_, output) = desk.run(&["test"]);
+    assert_eq!(scratch.check(&rules(true), &[])["faults"], 0);
+    let (_, output) = scratch.run(&["test"]);
     assert!(output.ends_with(&format!("{missed} passed, 0 failed\n")), "{output}");
 }
 
@@ -168,5 +168,5 @@ fn a_when_that_never_holds_and_a_rule_that_wakes_itself_are_warned_of() {
         (when("Deployment.apps", "generationChanged()"), ""),
     ];
     assert_findings(&repository("fixtures/crds"), &cases);
-    assert_eq!(Desk::new().check(&rule_file(cases.map(|case| case.0)), &[])["faults"], 0);
+    assert_eq!(Scratch::new().check(&rule_file(cases.map(|case| case.0)), &[])["faults"], 0);
 }

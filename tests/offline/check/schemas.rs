@@ -1,5 +1,7 @@
 //! Kinds, fields and types against their schemas.
 
+use std::fs;
+
 use super::*;
 
 #[test]
@@ -32,7 +34,7 @@ fn wrong_kinds_are_faults_and_strangers_are_not() {
 
 #[test]
 fn a_kind_without_a_schema_is_unchecked_but_for_its_metadata() {
-    let report = Desk::new().check(&rule_file([when(WIDGET, "changed(object.spec.anything)")]), &[]);
+    let report = Scratch::new().check(&rule_file([when(WIDGET, "changed(object.spec.anything)")]), &[]);
     assert_eq!(report["unchecked"], json!([{"kind": WIDGET, "reason": "no schema was given"}]));
     assert_eq!(report["findings"], json!([]));
     assert_findings(
@@ -160,16 +162,16 @@ fn widget_crd(scope: &str) -> Value {
 
 #[test]
 fn crds_come_in_lists_and_among_other_files_and_may_be_schemaless_in_part() {
-    let desk = Desk::new();
-    desk.write(
+    let scratch = Scratch::new();
+    scratch.file(
         "crds/all.json",
-        &json!({"kind": "List", "items": [{"kind": "Pod"}, widget_crd("Namespaced")]}).to_string(),
+        json!({"kind": "List", "items": [{"kind": "Pod"}, widget_crd("Namespaced")]}).to_string(),
     );
-    desk.write("crds/patch.yaml", "kind: CustomResourceDefinition\nspec: {conversion: {}}\n---\n- a list\n");
-    desk.write("crds/template.yaml", "{{ not: [ yaml");
+    scratch.file("crds/patch.yaml", "kind: CustomResourceDefinition\nspec: {conversion: {}}\n---\n- a list\n");
+    scratch.file("crds/template.yaml", "{{ not: [ yaml");
     let on = |text| when(WIDGET, text);
     assert_findings(
-        desk.0.path().join("crds").to_str().unwrap(),
+        &scratch.path("crds"),
         &[
             (on("object.spec.free.a.b[0] == 1 && object.spec.byName.any.on"), ""),
             (on("object.spec.port == 80 || object.spec.port == 'http'"), ""),
@@ -183,31 +185,31 @@ fn crds_come_in_lists_and_among_other_files_and_may_be_schemaless_in_part() {
 
 #[test]
 fn unusable_crds_are_refused_with_their_place() {
-    let desk = Desk::new();
-    desk.write("rules.yaml", MOVE);
-    desk.write("bad.yaml", &format!("kind: Pod\n---\n{}", widget_crd("Galaxy")));
+    let scratch = Scratch::new();
+    scratch.file("rules.yaml", MOVE);
+    scratch.file("bad.yaml", format!("kind: Pod\n---\n{}", widget_crd("Galaxy")));
     for (crds, wanted) in
         [("bad.yaml", "bad.yaml:3:1"), ("rules.yaml", "no CustomResourceDefinition in"), ("gone", "cannot read gone")]
     {
-        let (status, output) = desk.run(&["check", "rules.yaml", "--crds", crds]);
+        let (status, output) = scratch.run(&["check", "rules.yaml", "--crds", crds]);
         assert!(status == 2 && output.contains(wanted), "{output}");
     }
 }
 
 #[test]
 fn crds_tell_the_offline_commands_which_kinds_have_no_namespace() {
-    let desk = Desk::new();
-    desk.write("crd.json", &widget_crd("Cluster").to_string());
-    desk.write("rules.yaml", &rule_file([json!({"watch": "Pod", "map": [{"ref": {"kind": WIDGET, "from": "'w'"}}]})]));
+    let scratch = Scratch::new();
+    scratch.file("crd.json", widget_crd("Cluster").to_string());
+    scratch.file("rules.yaml", rule_file([json!({"watch": "Pod", "map": [{"ref": {"kind": WIDGET, "from": "'w'"}}]})]));
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": "p"}});
-    desk.write("events.json", &json!({"type": "ADDED", "object": pod}).to_string());
+    scratch.file("events.json", json!({"type": "ADDED", "object": pod}).to_string());
     let test = json!({"name": "t", "steps": [{"create": pod, "expect": ["Widget/w"]}]});
-    desk.write("a.test.yaml", &json!({"version": 1, "rules": "rules.yaml", "tests": [test]}).to_string());
+    scratch.file("a.test.yaml", json!({"version": 1, "rules": "rules.yaml", "tests": [test]}).to_string());
     for command in ["replay", "explain"] {
-        assert!(desk.run(&[command, "rules.yaml", "events.json"]).1.contains("Widget/a/w"));
-        assert!(desk.run(&[command, "rules.yaml", "events.json", "--crds", "crd.json"]).1.contains("Widget/w"));
+        assert!(scratch.run(&[command, "rules.yaml", "events.json"]).1.contains("Widget/a/w"));
+        assert!(scratch.run(&[command, "rules.yaml", "events.json", "--crds", "crd.json"]).1.contains("Widget/w"));
     }
-    assert_eq!((desk.run(&["test"]).0, desk.run(&["test", "--crds", "crd.json"]).0), (1, 0));
+    assert_eq!((scratch.run(&["test"]).0, scratch.run(&["test", "--crds", "crd.json"]).0), (1, 0));
 }
 
 /// Every offered entry of the library on each kind that it is meant for, with `version` in Cluster API's kinds.
@@ -253,7 +255,7 @@ fn library_rules(version: &str) -> String {
 
 /// `may_lack` are the kinds that `crds` need not have.
 fn assert_library_and_examples_are_clean(crds: &[String], versions: &[&str], may_lack: &[&str]) {
-    let desk = Desk::new();
+    let scratch = Scratch::new();
     let args: Vec<_> = crds.iter().flat_map(|path| ["--crds", path]).collect();
     let examples = fs::read_dir(repository("examples")).unwrap().map(|entry| entry.unwrap().path());
     let examples = examples.filter(|path| path.to_string_lossy().ends_with(".rules.yaml"));
@@ -263,7 +265,7 @@ fn assert_library_and_examples_are_clean(crds: &[String], versions: &[&str], may
             library_rules(version),
             examples.replace(&format!(" {CLUSTER}"), &format!(" Cluster{version}.cluster.x-k8s.io")),
         ] {
-            let report = desk.check(&rules, &args);
+            let report = scratch.check(&rules, &args);
             assert_eq!(report["findings"], json!([]), "version {version:?}");
             for unchecked in report["unchecked"].as_array().unwrap() {
                 let kind = unchecked["kind"].as_str().unwrap().split('.').next().unwrap();
