@@ -64,13 +64,13 @@ impl Check {
         let mut catalog = crds::load(&self.crds)?;
         if self.cluster {
             cluster::block_on(async {
-                let (client, address) = self.connection.client().await?;
-                let asking = check::ask_cluster(&client, &rules, &mut catalog, Effort::FULL);
+                let server = self.connection.server().await?;
+                let asking = check::ask_cluster(&server.client, &rules, &mut catalog, Effort::FULL);
                 let silent = |_| Err(Error::new(format!("the cluster did not answer in {CLUSTER_TIMEOUT:?}")));
                 tokio::time::timeout(CLUSTER_TIMEOUT, asking)
                     .await
                     .unwrap_or_else(silent)
-                    .map_err(cluster::at_server(&address))
+                    .map_err(|error| server.blame(error))
             })?;
         } else {
             self.connection.warn_if_given();

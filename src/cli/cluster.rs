@@ -15,7 +15,7 @@ use crate::{
         arguments::{a_second_or_more, name},
         error::{Error, Result},
     },
-    source::{problem::root_cause, reflect::Timeouts},
+    source::{answer::is_a_page_arriving, problem::root_cause, reflect::Fetching},
 };
 
 #[derive(Args)]
@@ -30,8 +30,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// A client, and its server's address. Nothing is sent yet.
-    pub async fn client(&self) -> Result<(Client, String)> {
+    /// Nothing is sent yet.
+    pub async fn server(&self) -> Result<Server> {
         // Only the first call can install it, and a second has nothing to do.
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube uses by default")]
         drop(rustls::crypto::ring::default_provider().install_default());
@@ -39,9 +39,10 @@ impl Connection {
         // kubewake does its own backing off, and says what is wrong meanwhile.
         config.default_retry = false;
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let may_compress = !config.disable_compression;
         let client = Client::try_from(config)
             .map_err(|error| Error::new(format!("cannot make a client for {address}: {}", root_cause(&error))))?;
-        Ok((client, address))
+        Ok(Server { client, address, may_compress })
     }
 
     async fn config(&self) -> Result<Config> {
@@ -95,9 +96,17 @@ fn unusable(error: KubeconfigError, contexts: &[String]) -> Error {
     }
 }
 
-/// Names the server in an error that points at no file.
-pub(super) fn at_server(address: &str) -> impl Fn(Error) -> Error {
-    move |error| if error.place().is_none() { error.help(format!("the server is {address}")) } else { error }
+pub(super) struct Server {
+    pub client: Client,
+    address: String,
+    may_compress: bool,
+}
+
+impl Server {
+    /// Names the server in an error that points at no file.
+    pub fn blame(&self, error: Error) -> Error {
+        if error.place().is_none() { error.help(format!("the server is {}", self.address)) } else { error }
+    }
 }
 
 #[derive(Args)]
@@ -119,18 +128,29 @@ pub(super) struct TimeoutFlags {
 }
 
 impl TimeoutFlags {
-    pub fn get(&self) -> Timeouts {
-        Timeouts { watch: self.watch_timeout, list: self.list_timeout }
+    pub fn fetching(&self, server: &Server) -> Fetching {
+        Fetching {
+            watch_timeout: self.watch_timeout,
+            list_timeout: self.list_timeout,
+            compress_lists: server.may_compress,
+        }
     }
 }
 
 /// Runs `work` on this one thread, which is all that the engine can use.
 pub(super) fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(let_pages_gather).build();
     let runtime = runtime.map_err(|cause| Error::new(format!("cannot start: {cause}")))?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+/// A server sends a page in dozens of pieces, and waking up for one costs about as much as reading it.
+fn let_pages_gather() {
+    if is_a_page_arriving() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// Ends at SIGINT or SIGTERM. The handlers are in place once this returns.

@@ -102,11 +102,11 @@ impl Rbac {
 
     /// Adds the kinds that the cluster serves, and gives the context's namespace.
     async fn ask_cluster(&self, rules: &Rules, namings: &mut HashMap<GroupKind, Naming>) -> Result<SmolStr> {
-        let (client, address) = self.run.connection.client().await?;
-        for found in discover(&client, rules, false).await.map_err(cluster::at_server(&address))?.into_values() {
+        let server = self.run.connection.server().await?;
+        for found in discover(&server.client, rules, false).await.map_err(|error| server.blame(error))?.into_values() {
             namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
         }
-        Ok(client.default_namespace().into())
+        Ok(server.client.default_namespace().into())
     }
 
     fn duties(&self, context_namespace: Option<SmolStr>) -> Result<Duties> {

@@ -54,12 +54,15 @@ impl Record {
 
     async fn record(&self) -> Finish {
         let rules = load_paths(&[&self.rules])?;
-        let (client, address) = self.connection.client().await?;
-        discover(&client, &rules, false).await.map_err(cluster::at_server(&address))?;
+        let server = self.connection.server().await?;
+        discover(&server.client, &rules, false).await.map_err(|error| server.blame(error))?;
         let plan =
             Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
-        let recorder =
-            Recorder { client, timeouts: self.timeouts.get(), include_secret_values: self.include_secret_values };
+        let recorder = Recorder {
+            client: server.client.clone(),
+            fetching: self.timeouts.fetching(&server),
+            include_secret_values: self.include_secret_values,
+        };
         recorder.check_access(&plan).await?;
         Err(recorder.run(&plan, io::stdout()).await.into())
     }

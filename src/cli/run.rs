@@ -73,11 +73,15 @@ impl Run {
         let mut files = RuleFiles::new(&self.rules)?;
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
-        let (client, address) = persist(keep_trying, async || self.connection.client().await).await?;
-        let options = DriverOptions { plan: self.plan_options(), timeouts: self.timeouts.get(), keep_trying };
-        let vet = async |rules: &Rules| self.vet(&client, rules).await;
-        vet(&rules).await.map_err(cluster::at_server(&address))?;
-        sidecar.serve(client.clone(), (rules, files), options, vet).await.map_err(cluster::at_server(&address))??;
+        let server = persist(keep_trying, async || self.connection.server().await).await?;
+        let options =
+            DriverOptions { plan: self.plan_options(), fetching: self.timeouts.fetching(&server), keep_trying };
+        let vet = async |rules: &Rules| self.vet(&server.client, rules).await;
+        vet(&rules).await.map_err(|error| server.blame(error))?;
+        sidecar
+            .serve(server.client.clone(), (rules, files), options, vet)
+            .await
+            .map_err(|error| server.blame(error))??;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -117,7 +117,7 @@ impl Reloader {
             old.driver.relist(|watch| kept.iter().any(|planned| planned.source == watch)).await;
             old.driver.relist(|watch| kept.iter().any(|planned| planned.reads.contains(&watch))).await;
         };
-        if !old.driver.is_ready() || tokio::time::timeout(self.options.timeouts.list, relist).await.is_err() {
+        if !old.driver.is_ready() || tokio::time::timeout(self.options.fetching.list_timeout, relist).await.is_err() {
             tracing::warn!("the old rules are not up to date, so every rule catches up");
             for rule in 0..new.driver.plan().rules.len() {
                 new.driver.catch_up(rule);

@@ -29,7 +29,6 @@ impl Documents {
     /// Room to read into. Call [`Self::filled`] next.
     pub fn room(&mut self) -> &mut [u8] {
         let was_full = self.end == self.buffer.len();
-        self.lines_dropped += memchr::memchr_iter(b'\n', &self.buffer[..self.start]).count();
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         let usual = if was_full { 2 * self.buffer.len() } else { self.buffer.len() };
@@ -37,6 +36,12 @@ impl Documents {
         self.buffer.resize(size, 0);
         self.buffer.shrink_to(size);
         &mut self.buffer[self.end..]
+    }
+
+    /// The same for a file, so that [`Self::line`] stays right.
+    pub fn room_counting_lines(&mut self) -> &mut [u8] {
+        self.lines_dropped += memchr::memchr_iter(b'\n', &self.buffer[..self.start]).count();
+        self.room()
     }
 
     /// `count` bytes were read into the room; none means that the stream has ended.

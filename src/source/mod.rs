@@ -1,5 +1,6 @@
 //! Where events come from: recordings, and a cluster.
 
+pub(crate) mod answer;
 pub(crate) mod discovery;
 pub(crate) mod documents;
 pub(crate) mod driver;

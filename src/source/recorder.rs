@@ -8,7 +8,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{
     discovery::{Discovery, Resource},
     query::{Query, queries},
-    reflect::{Listener, Reflector, State, Timeouts},
+    reflect::{Fetching, Listener, Reflector, State},
 };
 use crate::{
     base::{
@@ -27,7 +27,7 @@ use crate::{
 
 pub(crate) struct Recorder {
     pub client: Client,
-    pub timeouts: Timeouts,
+    pub fetching: Fetching,
     pub include_secret_values: bool,
 }
 
@@ -46,7 +46,7 @@ impl Recorder {
             let Ok(resource) = discovery.resolve(&query.kind).await else { continue };
             // No object has this name, so the answer is short.
             let probe = Query { name: query.name.clone().or(Some("kubewake-probe".into())), ..query.clone() };
-            let reflector = Reflector { client: self.client.clone(), query: probe, timeouts: self.timeouts };
+            let reflector = Reflector { client: self.client.clone(), query: probe, fetching: self.fetching };
             if let Err(problem) = reflector.list(&resource, drop).await
                 && matches!(problem.code(), Some(401 | 403))
             {
@@ -68,7 +68,7 @@ impl Recorder {
                 has_started: false,
                 sender: sender.clone(),
             };
-            tasks.spawn(Reflector { client: self.client.clone(), query, timeouts: self.timeouts }.run(None, writer));
+            tasks.spawn(Reflector { client: self.client.clone(), query, fetching: self.fetching }.run(None, writer));
         }
         // The first lists go first and together, as one snapshot.
         let (mut starting, mut held) = (tasks.len(), String::new());

@@ -84,7 +84,7 @@ pub(crate) fn read<C: Consumer>(
             return Ok(None);
         }
         consumer.before_reading()?;
-        let count = input.read(pieces.documents.room()).map_err(unreadable)?;
+        let count = input.read(pieces.documents.room_counting_lines()).map_err(unreadable)?;
         pieces.documents.filled(count);
     }
 }

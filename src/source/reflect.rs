@@ -1,12 +1,7 @@
 //! The list-and-watch loop. kube's watcher hides what the guarantees need: bookmarks, silence and the raw bytes.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
-use futures::{AsyncRead, AsyncReadExt};
-use http::{
-    HeaderValue,
-    header::{ACCEPT, ACCEPT_ENCODING},
-};
 use kube::{
     Client,
     api::{ListParams, WatchParams},
@@ -16,9 +11,10 @@ use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::{
+    answer::Answer,
     discovery::{Discovery, Resource},
     pieces::{Piece, Pieces},
-    problem::{Problem, Retrier, root_cause, within},
+    problem::{Problem, Retrier, within},
     query::Query,
 };
 use crate::{
@@ -35,17 +31,18 @@ const PAGE_SIZE: u32 = 500;
 const MAX_WATCH_SECONDS: u64 = 290;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Timeouts {
+pub(crate) struct Fetching {
     /// The server is asked to end each watch after this, and up to a quarter more. That finds a silent connection,
     /// and it bounds how long a firing stays open.
-    pub watch: Duration,
+    pub watch_timeout: Duration,
     /// For one page of a list.
-    pub list: Duration,
+    pub list_timeout: Duration,
+    pub compress_lists: bool,
 }
 
-impl Default for Timeouts {
+impl Default for Fetching {
     fn default() -> Self {
-        Self { watch: Duration::from_secs(60), list: Duration::from_secs(60) }
+        Self { watch_timeout: Duration::from_secs(60), list_timeout: Duration::from_secs(60), compress_lists: true }
     }
 }
 
@@ -69,31 +66,10 @@ pub(crate) trait Listener: Send {
     fn state(&mut self, state: State);
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Answer {
-    /// Cheapest in large pieces, and compressed if the client can do that.
-    Page,
-    /// Nothing may hold these back: no compressor, and no wait for more.
-    Events,
-}
-
-impl Answer {
-    async fn read(self, body: &mut (impl AsyncRead + Unpin), room: &mut [u8]) -> io::Result<usize> {
-        let mut filled = 0;
-        loop {
-            let count = body.read(&mut room[filled..]).await?;
-            filled += count;
-            if self == Self::Events || count == 0 || filled == room.len() {
-                return Ok(filled);
-            }
-        }
-    }
-}
-
 pub(crate) struct Reflector {
     pub client: Client,
     pub query: Query,
-    pub timeouts: Timeouts,
+    pub fetching: Fetching,
 }
 
 impl Reflector {
@@ -164,17 +140,18 @@ impl Reflector {
             let request =
                 if self.query.metadata_only() { collection.list_metadata(&params) } else { collection.list(&params) };
             let mut end = None;
-            let page = self.stream(request, Answer::Page, resource, |piece| {
-                match piece {
-                    Some(Piece::Object(_, object)) => each(object),
-                    Some(Piece::ListEnd { resource_version, continue_token }) => {
-                        end = Some((resource_version, continue_token))
+            let page =
+                self.stream(request, Answer::Page { compressed: self.fetching.compress_lists }, resource, |piece| {
+                    match piece {
+                        Some(Piece::Object(_, object)) => each(object),
+                        Some(Piece::ListEnd { resource_version, continue_token }) => {
+                            end = Some((resource_version, continue_token))
+                        }
+                        _ => {}
                     }
-                    _ => {}
-                }
-                Ok(())
-            });
-            within(self.timeouts.list, page).await?;
+                    Ok(())
+                });
+            within(self.fetching.list_timeout, page).await?;
             match end {
                 Some((version, token)) if token.is_empty() => return Ok(version),
                 Some((_, token)) => params.continue_token = Some(token.into()),
@@ -192,7 +169,7 @@ impl Reflector {
     ) -> Result<(), Problem> {
         let (opened, started) = (Stamp::now(), Instant::now());
         // Spread out, so that many watches do not end together.
-        let least = self.timeouts.watch.as_secs().clamp(1, MAX_WATCH_SECONDS);
+        let least = self.fetching.watch_timeout.as_secs().clamp(1, MAX_WATCH_SECONDS);
         let seconds = (least + digest(started) % (least / 4 + 1)).min(MAX_WATCH_SECONDS);
         let (label_selector, field_selector) = self.query.selectors();
         let params = WatchParams {
@@ -253,25 +230,15 @@ impl Reflector {
         resource: &Resource,
         mut each: impl FnMut(Option<Piece<Object>>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let mut request = request.map_err(|error| Problem::Broken(error.to_string()))?;
-        let headers = request.headers_mut();
-        if answer == Answer::Events {
-            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        }
-        // An aggregated API may not offer metadata alone, and whole objects do as well.
-        let or_whole = headers
-            .get(ACCEPT)
-            .and_then(|only| HeaderValue::from_bytes(&[only.as_bytes(), b",application/json"].concat()).ok());
-        headers.extend(or_whole.map(|accept| (ACCEPT, accept)).into_iter().collect::<http::HeaderMap>());
-
-        let mut body = std::pin::pin!(self.client.request_stream(request).await?);
+        let request = request.map_err(|error| Problem::Broken(error.to_string()))?;
+        let mut body = answer.open(&self.client, request).await?;
         each(None)?;
         let meta = resource.type_meta();
         let mut decode = |cursor: &mut Cursor<'_>, _: &TypeMeta| decode_object(cursor, &self.query.projection, &meta);
         let mut pieces = Pieces::default();
         while !pieces.documents.has_ended() {
-            let count = answer.read(&mut body, pieces.documents.room()).await;
-            pieces.documents.filled(count.map_err(|error| Problem::Broken(root_cause(&error)))?);
+            let count = body.read(pieces.documents.room()).await?;
+            pieces.documents.filled(count);
             while let Some(piece) =
                 pieces.next(&mut decode).map_err(|error| Problem::Broken(format!("unreadable answer: {error}")))?
             {

@@ -179,6 +179,13 @@ async fn a_long_list_is_read_in_pages_and_rules_share_one_watch_a_kind() {
     .await;
     // Only the names of the VSphereMachines are needed, and the Machines have those.
     assert_eq!(watches, [1, 1, 0]);
+
+    let mut config: Value = std::fs::read_to_string(env.kubeconfig()).unwrap().parse().unwrap();
+    config["clusters"][0]["cluster"]["disable-compression"] = true.into();
+    let config = env.write("plain.kubeconfig", &config.to_string());
+    env.run(MOVE, &["--kubeconfig", config.to_str().unwrap()]).await;
+    let sent = env.server.metric("apiserver_response_sizes_sum", &labels).await - sent;
+    assert!(sent > plain / 2.0, "the list was compressed against the kubeconfig: {sent} of {plain} bytes");
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ use super::{
     discovery::{Discovery, discover},
     problem::{Retrier, delays},
     query::{Query, queries, target_queries},
-    reflect::{Reflector, State, Timeouts},
+    reflect::{Fetching, Reflector, State},
 };
 use crate::{
     base::{error::Result, kind::KindRef, lock, request::Request, text::counted},
@@ -34,7 +34,7 @@ const BATCH: usize = 100;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DriverOptions {
     pub plan: PlanOptions,
-    pub timeouts: Timeouts,
+    pub fetching: Fetching,
     /// Starts even if the cluster cannot be reached or a kind looks misspelt.
     pub keep_trying: bool,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Driver {
 struct Shared {
     client: Client,
     plan: Arc<Plan>,
-    timeouts: Timeouts,
+    fetching: Fetching,
     inner: Mutex<Inner>,
     deliver: Deliver,
     work: Notify,
@@ -88,7 +88,7 @@ impl Driver {
         let shared = Arc::new(Shared {
             client,
             plan: plan.clone(),
-            timeouts: options.timeouts,
+            fetching: options.fetching,
             inner: Mutex::new(Inner { core, out: Output::default(), states }),
             deliver,
             work: Notify::new(),
@@ -207,7 +207,7 @@ impl Shared {
     }
 
     fn reflector(&self, query: Query) -> Reflector {
-        Reflector { client: self.client.clone(), query, timeouts: self.timeouts }
+        Reflector { client: self.client.clone(), query, fetching: self.fetching }
     }
 
     async fn map_waiting_firings(self: Arc<Self>) {
