@@ -96,7 +96,9 @@ fn wake_up_at_both_sizes() {
     let fleet = Fleet::new();
     let mut rigs = [10_000, 100_000].map(|size| {
         let mut rig = Rig::new(RULES);
+        // Twice, so that the heap is no longer fresh.
         list_all(&mut rig, size, 10_000_000);
+        list_all(&mut rig, size, 20_000_000);
         (rig, size, fastrand::Rng::with_seed(1))
     });
     for (among, few) in [("100 Clusters", Some(100)), ("all Clusters", None)] {

@@ -1,6 +1,6 @@
 //! Finds where a JSON object or array ends, 64 bytes at a time, by its brackets and quotes alone.
 //!
-//! Most of an object is passed over, and the crates that do that without `unsafe` are several times slower.
+//! Most of an object is passed over, and the crates that do that without `unsafe` are at least twice as slow.
 //! All is inlined, so that it is compiled for the instruction set that `dispatch!` picks.
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
