@@ -25,6 +25,7 @@ const MAX_ALIASED_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
 const MISSING: &str = "the value is missing";
+const QUOTE_COMMAS: &str = "inside `{...}` YAML ends a value at a comma: put the whole expression in quotes";
 const QUOTE_IT: &str = "YAML reads a leading `!` as a tag: put the whole expression in quotes";
 
 /// Every document in `source` that is not empty.
@@ -115,7 +116,9 @@ fn exceeded_limit(error: &serde_saphyr::Error) -> Option<String> {
 fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
     let explained = if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = error.original_error() {
         let known = || format!("the keys here are {}", expected.join(", "));
-        Error::new(format!("unknown key `{field}`")).help(did_you_mean(field, expected).unwrap_or_else(known))
+        let split = field.contains([')', ']']).then(|| QUOTE_COMMAS.to_owned());
+        Error::new(format!("unknown key `{field}`"))
+            .help(split.or_else(|| did_you_mean(field, expected)).unwrap_or_else(known))
     } else if let Some(message) = exceeded_limit(error.original_error()) {
         Error::new(message)
     } else {

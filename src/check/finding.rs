@@ -18,6 +18,7 @@ pub(crate) enum Code {
     UnknownValue,
     NeverFires,
     NoGeneration,
+    NoNamespace,
     WakesItself,
     NotProved,
 }
@@ -27,7 +28,12 @@ impl Code {
     pub fn is_fault(self) -> bool {
         !matches!(
             self,
-            Self::UnknownValue | Self::NeverFires | Self::NoGeneration | Self::WakesItself | Self::NotProved
+            Self::UnknownValue
+                | Self::NeverFires
+                | Self::NoGeneration
+                | Self::NoNamespace
+                | Self::WakesItself
+                | Self::NotProved
         )
     }
 }

@@ -37,7 +37,7 @@ impl Snippet {
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
     pub snippet: Arc<Snippet>,
-    offset: usize,
+    pub(super) offset: usize,
 }
 
 impl Site {
@@ -147,6 +147,12 @@ fn syntax_error(snippet: &Arc<Snippet>, error: &cel::ParseError) -> Error {
     }
     if rest.is_empty() {
         return site.error("the expression ends too early");
+    }
+    if let Some(wildcard) = snippet.text.find("[*]") {
+        let site = Site { snippet: snippet.clone(), offset: wildcard + 1 };
+        return site
+            .error("syntax error at `*`")
+            .help("`list[*].name` is a path; in an expression write `list.map(x, x.name)`");
     }
     let token: String = rest.chars().take_while(|c| !c.is_whitespace()).take(20).collect();
     let help = match token.as_str() {

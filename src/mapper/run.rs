@@ -111,6 +111,7 @@ impl<'r, 'a> Run<'r, 'a> {
             Action::Ref { kind, link } => self.follow(step, &kind.named.kind, link, item, out),
             Action::ReferencedBy { kind, link, all_namespaces } => {
                 let kind = &kind.named.kind;
+                self.note(step, || format!("looked for a reference to {}", item.key));
                 for key in [Key::of(&Value::Text(item.key.name.clone())), Key::EVERY] {
                     let mut found = self.search(step, kind, &[key], item, *all_namespaces);
                     found.retain(|referrer| self.refers(step, link, referrer, &item.key));
@@ -119,7 +120,11 @@ impl<'r, 'a> Run<'r, 'a> {
             }
             Action::Owner { kind, controller_only } => {
                 let body = self.body(item);
-                for owner in Reference::all(body.at(["metadata", "ownerReferences"])).0 {
+                let (owners, _) = Reference::all(body.at(["metadata", "ownerReferences"]));
+                if owners.is_empty() {
+                    self.note(step, || format!("{} has no owner", item.key));
+                }
+                for owner in owners {
                     if owner.may_be(&kind.named.kind) && (owner.is_controller() || !controller_only) {
                         out.push(self.locate(step, &kind.named.kind, &item.key.namespace, owner.name));
                     } else {

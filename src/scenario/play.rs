@@ -49,7 +49,7 @@ impl Stage<'_> {
         let mut play = Play::new(self, test, false)?;
         let outcome = self.first_failure(test, &mut play);
         for (number, rule) in self.rules.iter().enumerate() {
-            report.note_rule(rule, play.engine.core.rule_stats(number).fired > 0);
+            report.note_rule(rule, play.engine.core.rule_stats(number));
         }
         outcome
     }

@@ -7,6 +7,7 @@ use crate::{
         error::Error,
         text::{counted, printable},
     },
+    engine::output::RuleStats,
     explain::style::Palette,
     rules::Rule,
 };
@@ -59,17 +60,27 @@ pub(crate) struct Totals {
 #[derive(Debug, Default)]
 pub(crate) struct Report {
     pub suites: Vec<Suite>,
-    /// By each rule's file and offset: its description, and whether any test fired it.
-    rules: BTreeMap<(PathBuf, usize), (String, bool)>,
+    /// By each rule's file and offset.
+    rules: BTreeMap<(PathBuf, usize), Coverage>,
+}
+
+/// What all tests together did with one rule.
+#[derive(Debug, Default)]
+struct Coverage {
+    rule: String,
+    has_fired: bool,
+    has_failed: bool,
 }
 
 impl Report {
-    pub(super) fn note_rule(&mut self, rule: &Rule, fired: bool) {
+    pub(super) fn note_rule(&mut self, rule: &Rule, stats: RuleStats) {
         // Two test files may reach one rule file by different paths.
         let file = PathBuf::from(&rule.place.source.name);
         let key = (file.canonicalize().unwrap_or(file), rule.place.range.start);
-        self.rules.entry(key).or_insert_with(|| (format!("{} ({})", printable(&rule.name), rule.place), false)).1 |=
-            fired;
+        let coverage = self.rules.entry(key).or_default();
+        coverage.rule = format!("{} ({})", printable(&rule.name), rule.place);
+        coverage.has_fired |= stats.fired > 0;
+        coverage.has_failed |= stats.failures > 0;
     }
 
     pub fn totals(&self) -> Totals {
@@ -100,8 +111,15 @@ impl Report {
                 write!(text, "  {mark} {name}\n{details}").unwrap_or_default();
             }
         }
-        for (rule, _) in self.rules.values().filter(|(_, fired)| !fired) {
-            writeln!(text, "{} no test fired the rule {rule}", palette.warn("warning:")).unwrap_or_default();
+        let warning = palette.warn("warning:");
+        for Coverage { rule, has_fired, has_failed } in self.rules.values() {
+            if !has_fired {
+                writeln!(text, "{warning} no test fired the rule {rule}").unwrap_or_default();
+            }
+            if *has_failed {
+                writeln!(text, "{warning} an expression failed in the rule {rule}, so its tests may pass by accident")
+                    .unwrap_or_default();
+            }
         }
         let Totals { passed, failed, errors } = self.totals();
         let errors = if errors == 0 { String::new() } else { format!(", {}", counted(errors, "error")) };

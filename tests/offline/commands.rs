@@ -275,3 +275,26 @@ fn check_takes_several_paths() {
     run(&["check", MOVE_RULES, "examples/host-deletion.rules.yaml"]).says(0, &["wake-vsphere-machines", "2 rules"]);
     run(&["check", MOVE_RULES, MOVE_RULES, "--write-test", "unwritten"]).says(2, &["names one file or folder"]);
 }
+
+#[test]
+fn a_test_that_passes_on_a_failed_evaluation_says_so() {
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": "p"}, "list": [1]});
+    let rules = [json!({"name": "faulty", "watch": "Pod", "when": "object.list.field"})];
+    let tests = json!({"version": 1, "rules": rules, "tests": [{"name": "t", "steps": [{"create": pod}]}]});
+    let scratch = Scratch::new();
+    let out = kubewake(&["test", &scratch.file("a.test.yaml", tests.to_string())]);
+    assert!(out.contains("warning: an expression failed in the rule faulty"), "{out}");
+}
+
+#[test]
+fn explain_says_what_an_empty_step_looked_for() {
+    let scratch = Scratch::new();
+    let events = scratch.file("events", added("c"));
+    for (step, note) in [
+        ("referencedBy: {kind: Pod, from: object.spec.name}", "looked for a reference to ConfigMap/a/c"),
+        ("owner: {kind: Pod}", "ConfigMap/a/c has no owner"),
+    ] {
+        let rules = format!("{{version: 1, rules: [{{name: r, watch: ConfigMap, map: [{{{step}}}]}}]}}");
+        run(&["explain", &scratch.file("rules.yaml", rules), &events]).says(0, &["NOTHING", note]);
+    }
+}

@@ -28,8 +28,8 @@ var programs = []program{
 	{"kubewake", []string{"target/release/kubewake", "run", "examples/move.rules.yaml"}},
 	{"controller-runtime", []string{"target/peers/controller"}},
 	{"tuned", []string{"target/peers/controller", "--tuned"}},
-	{"kube-rs", []string{"target/release/peer-kube-rs"}},
-	{"floor", []string{"target/release/peer-floor"}},
+	{"kube-rs", []string{"target/release/examples/peer-kube-rs"}},
+	{"floor", []string{"target/release/examples/peer-floor"}},
 }
 
 type options struct {

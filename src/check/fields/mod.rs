@@ -15,12 +15,12 @@ use self::{
     typed::{Complaint, Field, Typed},
 };
 use super::{
-    finding::Finding,
+    finding::{Code, Finding},
     schema::{Catalog, Schema},
 };
 use crate::{
     base::{error::Place, kind::KindRef},
-    expr::node::Type,
+    expr::node::{Op, Type},
     mapper::step::{Action, Link, Step, Term, WrittenPath},
     rules::{Rule, registry::is_built_in},
     value::projection::{FieldPath, Segment},
@@ -141,7 +141,10 @@ impl<'a> Walk<'a> {
     fn step(&mut self, step: &Step, mut kinds: Vec<KindRef>) -> Vec<KindRef> {
         let given = step.action.gives().map(|kind| self.resolve(kind));
         match (&step.action, &given) {
-            (Action::Ref { link, .. }, _) => kinds.iter().for_each(|kind| self.link(link, kind)),
+            (Action::Ref { link, .. }, Some(referred)) => kinds.iter().for_each(|kind| {
+                self.link(link, kind);
+                self.namespace(link, kind, referred);
+            }),
             (Action::ReferencedBy { link, .. }, Some(referrer)) => self.link(link, referrer),
             (Action::Lookup { terms, .. }, Some(searched)) => {
                 terms.iter().for_each(|term| kinds.iter().for_each(|kind| self.term(term, searched, kind)));
@@ -188,6 +191,19 @@ impl<'a> Walk<'a> {
             Complaint::of_type(format!("expected a name or a reference, and {}{nameless}", one.described(&link.from)))
         });
         typer.judge(&link.from, "reference", &[&one], complaint);
+    }
+
+    /// A `name` field holds no namespace, and an object that has none has none to lend.
+    fn namespace(&mut self, link: &Link, kind: &KindRef, referred: &KindRef) {
+        let Op::Index { of, key, .. } = &link.from.op else { return };
+        let scopes = [kind, referred].map(|named| self.catalog.is_namespaced(&named.kind));
+        let is_bare = link.namespace.is_none() && key.constant().is_some_and(|key| key.as_str() == "name");
+        let complaint = (is_bare && scopes == [Some(false), Some(true)]).then(|| Complaint {
+            code: Code::NoNamespace,
+            message: format!("a {} has no namespace, so this names a {} in none", kind.kind, referred.kind),
+            help: vec![format!("add `namespace`, or give the whole of `{of}` if that has one")],
+        });
+        self.typer(kind).judge(&link.from, &format!("namespace from {kind}"), &[], complaint);
     }
 
     fn term(&mut self, term: &Term, searched: &KindRef, kind: &KindRef) {

@@ -127,7 +127,9 @@ impl Typed {
         match (field, segment, self.yields()) {
             (Some(field), Segment::Field(name), Type::Map | Type::Any) => field.lacks(name, catalog),
             (_, Segment::Field(name), Type::List) => Complaint {
-                help: vec![format!("read it from the elements: `.exists(x, x.{name} ...)`, or `[*].{name}` in a path")],
+                help: vec![format!(
+                    "read it from the elements: `.map(x, x.{name})` or `.exists(x, ...)`, or `[*].{name}` in a path"
+                )],
                 ..Complaint::of_type(format!("{subject} is a list, and has no field `{name}`"))
             },
             (_, Segment::Field(name), other) => {
@@ -159,7 +161,9 @@ impl Field {
             return Complaint { code: Code::FieldOfOtherVersion, message, help };
         }
         let names = self.shape.field_names();
+        let longer = || names.iter().find(|sibling| sibling.to_lowercase().ends_with(&name.to_lowercase()));
         let help = did_you_mean(name, &names)
+            .or_else(|| longer().map(|sibling| format!("did you mean `{sibling}`?")))
             .or_else(|| catalog.shape(&self.kind).locate(name).map(|found| format!("did you mean `{found}`?")))
             .unwrap_or_else(|| {
                 let more = if names.len() > MAX_LISTED_FIELDS { ", ..." } else { "" };

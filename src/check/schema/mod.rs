@@ -10,7 +10,10 @@ use smol_str::SmolStr;
 
 use self::shape::Shape;
 use crate::{
-    base::kind::{GroupKind, KindRef},
+    base::{
+        builtin_kinds,
+        kind::{GroupKind, KindRef},
+    },
     mapper::world::{KindFacts, Kinds},
 };
 
@@ -50,6 +53,10 @@ impl Catalog {
     pub fn facts(&self) -> Kinds {
         let facts = |known: &Known| KindFacts { namespaced: known.namespaced, api_version: SmolStr::default() };
         self.kinds.iter().map(|(kind, known)| (kind.clone(), facts(known))).collect()
+    }
+
+    pub(super) fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
+        self.kinds.get(kind).map(|known| known.namespaced).or_else(|| builtin_kinds::is_namespaced(kind))
     }
 
     pub(super) fn is_given(&self, resolved: &KindRef) -> bool {

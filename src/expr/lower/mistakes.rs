@@ -24,6 +24,9 @@ impl Compiler<'_> {
         let help = match name {
             _ if self.predicates.contains_key(name) => format!("did you mean `{name}()`?"),
             "metadata" | "spec" | "status" => format!("did you mean `object.{name}`?"),
+            _ if site.snippet.text[..site.offset].ends_with('/') && site.snippet.text.contains(".metadata.") => {
+                "a key with a `/` goes in quotes, as in `label(\"a.io/b\")` or `annotation(\"a.io/b\")`".to_owned()
+            }
             "self" => "did you mean `object`?".to_owned(),
             _ => did_you_mean(name, variables.chain(["true", "false"]))
                 .unwrap_or_else(|| format!("text needs quotes of its own inside YAML's, as in '\"{name}\"'")),

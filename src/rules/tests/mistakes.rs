@@ -49,6 +49,13 @@ fn unknown_names_get_a_suggestion() {
         (rule("when: «spec.paused"), "unknown variable", "`object.spec`"),
         (rule("when: capi.«paused"), "unknown variable", "`capi.paused()`"),
         (rule("when: event == «'updated'"), "no event", "`update`"),
+        (
+            rule("when: changed(object.metadata.annotations.acme.io/«tier)"),
+            "unknown variable",
+            "annotation(\"a.io/b\")",
+        ),
+        (rule("when: object.spec.volumes[«*].name == 'a'"), "syntax error", ".map(x, x.name)"),
+        (rule("map: [{ref: {kind: Pod, from: object.a.map(v, «v.b)}}]"), "unknown key", "at a comma"),
         (rule("when: event != «'creat'"), "no event", "`create`"),
         (rule("when: event in ['update', «'del']"), "no event", "delete"),
         (rule("map: [{use: «capi.clusterToObject}]"), "unknown mapper", "`capi.clusterToObjects`"),

@@ -55,6 +55,7 @@ fn fields_and_types_are_checked_in_every_kind_of_expression() {
         &[
             (on("became(object.spec.pasued)"), "unknown-field ... has no field `spec.pasued`; did you mean `paused`?"),
             (on("object.metadata.finalizers.exists(f, f.startsWith('a') && f)"), "wrong-type ... expected a boolean"),
+            (when(MACHINE, "changed(object.spec.name)"), "mean `clusterName`?"),
             (on("has(object.status.paused)"), "mean `spec.paused`?"),
             (on("changedExcept(object.stauts)"), "mean `status`?"),
             (on(r#"condition("Ready").stauts == "True""#), "`status.conditions[*].stauts`"),
@@ -285,4 +286,20 @@ fn the_library_and_the_examples_are_clean() {
         std::env::split_paths(&folders).map(|path| std::path::absolute(path).unwrap().display().to_string()).collect();
     let version = format!(".{}", std::env::var("KUBEWAKE_TEST_API_VERSION").unwrap_or_else(|_| "v1beta2".to_owned()));
     assert_library_and_examples_are_clean(&folders, &["", &version], &["ClusterClass", "Extension", "Metal3Machine"]);
+}
+
+#[test]
+fn a_bare_name_cannot_lead_from_a_kind_without_a_namespace_to_one_with() {
+    let from = |kind, link: Value| json!({"watch": kind, "when": "changed(object.spec)", "map": [{"ref": link}]});
+    let claim = |from| json!({"kind": "PersistentVolumeClaim", "from": from});
+    assert_findings(
+        &repository("fixtures/crds"),
+        &[
+            (from("PersistentVolume", claim("object.spec.claimRef.name")), "no-namespace ... `object.spec.claimRef`"),
+            (from("PersistentVolume", claim("object.spec.claimRef")), ""),
+            (from("Pod", claim("object.spec.claimRef.name")), ""),
+            (from("PersistentVolume", json!({"kind": "Node", "from": "object.spec.node.name"})), ""),
+            (from("Node", json!({"kind": "Pod", "from": "object.metadata.name", "namespace": "'a'"})), ""),
+        ],
+    );
 }
