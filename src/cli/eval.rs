@@ -68,16 +68,19 @@ struct Printer<W> {
 }
 
 impl<W: Write> Printer<W> {
+    fn may_show_a_secret(&self, change: &Change<Value>) -> bool {
+        let of_state = |state: &Value| {
+            is_secret(state) && self.reads.touches_secret_values() || reads_secret_within(&self.reads, state)
+        };
+        change.old().into_iter().chain([change.object()]).any(of_state)
+    }
+
     fn print(&mut self, change: &Change<Value>) -> io::Result<()> {
         self.count += 1;
         let evaluated = self.expr.evaluate(Scope::of(change.as_ref()));
         let value = match evaluated.result {
             Ok(value @ (Value::Bool(_) | Value::Absent)) => value,
-            Ok(_)
-                if change.old().into_iter().chain([change.object()]).any(|state| reads_secret(&self.reads, state)) =>
-            {
-                Value::text("(a Secret's value)")
-            }
+            Ok(_) if self.may_show_a_secret(change) => Value::text("(a Secret's value)"),
             Ok(value) => value,
             // As in a rule, a predicate that fails passes.
             Err(_) if self.expr.yields == Type::Bool => Value::Bool(true),
@@ -103,12 +106,13 @@ impl<W: Write> Consumer for Printer<W> {
     }
 }
 
-/// Whether `reads` takes in the values of a Secret that is `value`, or is anywhere in it.
-fn reads_secret(reads: &Projection, value: &Value) -> bool {
-    let has_values = || SECRET_VALUE_PATHS.iter().any(|path| !value.at(*path).is_absent());
-    is_secret(value) && has_values() && reads.touches_secret_values()
-        || value.entries().iter().any(|(key, child)| reads_secret(reads.child(key), child))
-        || value.items().iter().any(|item| reads_secret(reads.elements(), item))
+/// Whether `reads` takes in the values of a Secret somewhere under `value`. A mere reference to one has none.
+fn reads_secret_within(reads: &Projection, value: &Value) -> bool {
+    let fields = value.entries().iter().map(|(key, child)| (reads.child(key), child));
+    fields.chain(value.items().iter().map(|item| (reads.elements(), item))).any(|(reads, child)| {
+        let has_values = || SECRET_VALUE_PATHS.iter().any(|path| !child.at(*path).is_absent());
+        is_secret(child) && has_values() && reads.touches_secret_values() || reads_secret_within(reads, child)
+    })
 }
 
 fn is_secret(object: &Value) -> bool {

@@ -36,9 +36,9 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn offer(&mut self, requests: impl IntoIterator<Item = Request>) {
-        let wanted = |request: &Request| self.kind.as_ref().is_none_or(|kind| *kind == request.target.kind);
-        self.queue.extend(requests.into_iter().filter(wanted));
+    fn offer<'a>(&mut self, requests: impl IntoIterator<Item = &'a Request>) {
+        let wanted = |request: &&Request| self.kind.as_ref().is_none_or(|kind| *kind == request.target.kind);
+        self.queue.extend(requests.into_iter().filter(wanted).cloned());
         if !self.queue.is_empty() {
             self.wake();
         }
@@ -56,9 +56,7 @@ impl Hub {
 
     pub fn deliver(&self, requests: &[Request]) {
         let mut state = lock(&self.0);
-        state
-            .inboxes
-            .retain(|inbox| inbox.upgrade().inspect(|inbox| lock(inbox).offer(requests.iter().cloned())).is_some());
+        state.inboxes.retain(|inbox| inbox.upgrade().inspect(|inbox| lock(inbox).offer(requests)).is_some());
         state.history.iter_mut().for_each(|history| history.record(requests));
         state.history.take_if(|history| history.has_gaps);
     }

@@ -148,8 +148,9 @@ fn syntax_error(snippet: &Arc<Snippet>, error: &cel::ParseError) -> Error {
     if rest.is_empty() {
         return site.error("the expression ends too early");
     }
-    if let Some(wildcard) = snippet.text.find("[*]") {
-        let site = Site { snippet: snippet.clone(), offset: wildcard + 1 };
+    let before_any_string = snippet.text[offset..].split(['"', '\'']).next().unwrap_or_default();
+    if let Some(wildcard) = before_any_string.find("*]") {
+        let site = Site { offset: offset + wildcard, ..site };
         return site
             .error("syntax error at `*`")
             .help("`list[*].name` is a path; in an expression write `list.map(x, x.name)`");

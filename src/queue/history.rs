@@ -23,13 +23,13 @@ impl<const CAP: usize> History<CAP> {
         }
     }
 
-    pub fn requests(&self) -> impl Iterator<Item = Request> {
-        self.requests.iter().cloned()
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter()
     }
 
     /// Marked as catch-up, since most of them are old news.
     pub fn as_catch_up(&self) -> impl Iterator<Item = Request> {
-        self.requests().map(|mut request| {
+        self.requests().cloned().map(|mut request| {
             if !request.cause.catch_up {
                 Arc::make_mut(&mut request.cause).catch_up = true;
             }

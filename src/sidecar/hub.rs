@@ -83,7 +83,7 @@ impl Hub {
             if is_takeover {
                 lane.push(missed.as_catch_up());
             } else {
-                lane.push(missed.requests());
+                lane.push(missed.requests().cloned());
             }
             lane.set_paused(false);
         }

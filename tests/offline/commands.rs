@@ -208,6 +208,8 @@ fn a_secrets_values_are_never_printed() {
     let whole = json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": "hunter2"}});
     let manifest = scratch.file("manifest.json", whole.to_string());
     let emptied = scratch.file("emptied.json", json!({"oldObject": whole, "object": {}}).to_string());
+    let bare = json!({"oldObject": {"data": {"key": "hunter2"}}, "object": {"apiVersion": "v1", "kind": "Secret"}});
+    let bare = scratch.file("bare.json", bare.to_string());
     let review = scratch.file("review.json", json!({"kind": "Review", "request": {"objects": [whole]}}).to_string());
     let bundle =
         scratch.file("bundle.yaml", "kind: CustomResourceDefinition\n---\nkind: Secret\ndata: {a: !hunter2}\n");
@@ -218,6 +220,7 @@ fn a_secrets_values_are_never_printed() {
         (&["eval", "object", &list], 2, "a list of Secrets"),
         (&["replay", &rules, &broken], 2, "broken.yaml:"),
         (&["eval", "oldObject.data", &emptied], 0, "(a Secret's value)"),
+        (&["eval", "oldObject.data", &bare], 0, "(a Secret's value)"),
         (&["eval", "object.request", &review], 0, "(a Secret's value)"),
         (&["eval", "object.request.objects[0].kind", &review], 0, "\"Secret\""),
         (&["check", &rules, "--crds", &bundle], 2, "bundle.yaml:4:"),

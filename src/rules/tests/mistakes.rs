@@ -56,6 +56,7 @@ fn unknown_names_get_a_suggestion() {
         ),
         (rule("when: object.spec.volumes[«*].name == 'a'"), "syntax error", ".map(x, x.name)"),
         (rule("map: [{ref: {kind: Pod, from: object.a.map(v, «v.b)}}]"), "unknown key", "at a comma"),
+        (rule("when: object.a == 'b[*]' «and true"), "syntax error", "write `&&`"),
         (rule("when: event != «'creat'"), "no event", "`create`"),
         (rule("when: event in ['update', «'del']"), "no event", "delete"),
         (rule("map: [{use: «capi.clusterToObject}]"), "unknown mapper", "`capi.clusterToObjects`"),
