@@ -4,15 +4,14 @@
 use std::sync::Arc;
 
 use crate::{
-    base::{change::Change, error::Error},
-    engine::{Core, Feed, Seen, Stamp, offline::Offline, output::Output},
+    delivery::queue::Queue,
+    diagnostic::error::Error,
+    engine::{Core, Feed, Stamp, output::Output, replayer::Offline},
     expr::eval::Scope,
-    queue::Queue,
-    rules::{
-        load::load_text,
-        plan::{Plan, PlanOptions},
-    },
-    source::recording::Player,
+    model::change::{Change, Seen},
+    plan::{Plan, PlanOptions},
+    recording::read::Player,
+    rules::load::load_text,
     value::{
         cursor::Cursor,
         decode::{Object, TypeMeta, decode_object},

@@ -36,7 +36,6 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-mod base;
 #[cfg(feature = "bench")]
 #[doc(hidden)]
 pub mod bench;
@@ -45,30 +44,38 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
+mod delivery;
+mod diagnostic;
 mod embed;
 mod engine;
 mod explain;
 mod expr;
+mod input;
 mod mapper;
-mod queue;
+mod model;
+mod plan;
 #[cfg(test)]
 mod reader_tests;
+mod recording;
 mod rules;
-mod scenario;
+mod ruletest;
+mod runtime;
 #[cfg(feature = "cli")]
 mod sidecar;
-mod source;
 mod store;
+mod sync;
 mod typed;
 mod value;
+mod wire;
 
-pub use base::{
+pub use diagnostic::error::Error;
+pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
+pub use model::{
     change::{Change, Event, Verdict},
-    error::Error,
     kind::ObjectKey,
     request::{Cause, Request},
 };
-pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
 pub use typed::{
     WakeStreamExt,
     expression::Expression,

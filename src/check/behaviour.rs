@@ -6,8 +6,8 @@ use super::{
     schema::Catalog,
 };
 use crate::{
-    base::{builtin_kinds::lacks_generation, change::Event},
     mapper::step::{Action, Step},
+    model::{builtin_kinds::lacks_generation, change::Event},
     rules::Rule,
     value::Value,
 };

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::prove::Counterexample;
-use crate::base::error::Error;
+use crate::diagnostic::error::Error;
 
 /// The kinds of finding. Their names are in the JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    base::{kind::KindRef, text::printable},
+    diagnostic::text::printable,
     mapper::step::{Action, Step},
+    model::kind::KindRef,
     rules::Rule,
 };
 

@@ -4,11 +4,9 @@ use super::{
     finding::{Code, Finding},
     schema::{Catalog, Schema},
 };
-use crate::base::{
-    builtin_kinds,
-    error::Place,
-    kind::{GroupKind, KindRef},
-    text::closest,
+use crate::{
+    diagnostic::{error::Place, text::closest},
+    model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
 };
 
 pub(super) enum Standing {

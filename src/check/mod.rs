@@ -21,7 +21,7 @@ use self::{
     schema::{Catalog, cluster},
 };
 use crate::{
-    base::{
+    diagnostic::{
         error::{Place, Result},
         text::printable,
     },

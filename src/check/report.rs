@@ -7,11 +7,9 @@ use serde_json::{Value as Json, json};
 
 use super::finding::{Code, Finding};
 use crate::{
-    base::{
-        kind::GroupKind,
-        text::{counted, printable},
-    },
+    diagnostic::text::{counted, printable},
     explain::style::Palette,
+    model::group_kind::GroupKind,
     rules::Rule,
 };
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{prove::Counterexample, report::Report};
 use crate::{
-    base::error::{Error, Result},
+    diagnostic::error::{Error, Result},
     rules::Rule,
     value::Value,
 };

@@ -16,11 +16,11 @@ use super::{
     terminal,
 };
 use crate::{
-    base::{
+    check::{self, Effort, report::Report, schema::crds, test_file},
+    diagnostic::{
         error::{Error, Result},
         text::printable,
     },
-    check::{self, Effort, report::Report, schema::crds, test_file},
     rules::load::load_paths,
 };
 

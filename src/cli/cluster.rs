@@ -11,11 +11,9 @@ use smol_str::SmolStr;
 
 use super::terminal;
 use crate::{
-    base::{
-        arguments::{a_second_or_more, name},
-        error::{Error, Result},
-    },
-    source::{answer::is_a_page_arriving, problem::root_cause, reflect::Fetching},
+    cluster::{error::root_cause, response::is_a_page_arriving, watcher::Fetching},
+    diagnostic::error::{Error, Result},
+    input::arguments::{a_second_or_more, name},
 };
 
 #[derive(Args)]

@@ -10,24 +10,22 @@ use clap::Args;
 
 use super::{Finish, Stop, playback, terminal};
 use crate::{
-    base::{change::Change, kind::GroupKind},
     expr::{
         eval::Scope,
         lower::Compiler,
         node::{Expr, Type},
         syntax::Snippet,
     },
+    model::{change::Change, group_kind::GroupKind},
+    recording::read::{self, Consumer},
     rules::{load::Loader, registry::Registry},
-    source::{
-        pieces::Pieces,
-        recording::{self, Consumer},
-    },
     value::{
         Value,
         cursor::{Cursor, Read, Unreadable},
         decode::decode_whole,
         projection::{Projection, SECRET_VALUE_PATHS},
     },
+    wire::decoder::Pieces,
 };
 
 /// Print an expression's value for each {event, oldObject, object} line, or for each bare object
@@ -53,7 +51,7 @@ impl Eval {
         let (name, input) = playback::open(&self.file)?;
         let mut printer =
             Printer { reads: expr.reads().object, expr, out: io::BufWriter::new(io::stdout().lock()), count: 0 };
-        let warning = recording::read(&name, input, &mut printer);
+        let warning = read::read(&name, input, &mut printer);
         printer.out.flush()?;
         warning?.inspect(|warning| terminal::warn(warning));
         Ok(ExitCode::SUCCESS)

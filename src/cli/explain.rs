@@ -6,13 +6,13 @@ use clap::Args;
 
 use super::{Finish, playback::Playback, terminal};
 use crate::{
-    base::{
+    diagnostic::{
         error::Error,
-        pattern::KeyPattern,
         text::{counted, did_you_mean},
     },
     explain::{Account, target::Inquiry},
-    source::recording::Moment,
+    model::pattern::KeyPattern,
+    recording::read::Moment,
 };
 
 /// Show why a rule fired or did not, and whom its mapper found

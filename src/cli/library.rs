@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 
 use super::{Finish, terminal};
 use crate::{
-    base::{error::Error, text::did_you_mean},
+    diagnostic::{error::Error, text::did_you_mean},
     expr::definitions::{NamedPredicate, is_private, is_shorthand},
     rules::registry::{NamedMapper, Registry},
 };

@@ -21,7 +21,7 @@ use std::{io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::error::Error;
+use crate::diagnostic::error::Error;
 
 /// Turns Kubernetes watch events into "reconcile this object now" requests, and never loses a wake-up.
 #[derive(Parser)]

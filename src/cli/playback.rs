@@ -11,13 +11,12 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{Stop, scopes::Scopes, terminal};
 use crate::{
-    base::{
-        arguments,
-        error::{Error, Result},
-    },
-    engine::offline::Offline,
-    rules::{Rules, load::load_paths, plan::PlanOptions},
-    source::recording::{self, Moment, Player},
+    diagnostic::error::{Error, Result},
+    engine::replayer::Offline,
+    input::arguments,
+    plan::PlanOptions,
+    recording::read::{self, Moment, Player},
+    rules::{Rules, load::load_paths},
 };
 
 /// A replay that is over sooner than this shows no progress.
@@ -45,7 +44,7 @@ pub(super) fn open(path: &Path) -> Result<(String, Box<dyn io::Read>)> {
     if path == Path::new("-") {
         return Ok(("standard input".to_owned(), Box::new(io::stdin().lock())));
     }
-    Ok((path.display().to_string(), Box::new(recording::open(path)?)))
+    Ok((path.display().to_string(), Box::new(read::open(path)?)))
 }
 
 impl Playback {

@@ -12,16 +12,14 @@ use smol_str::SmolStr;
 
 use super::{Finish, cluster, run::Run, terminal};
 use crate::{
-    base::{
-        arguments::name,
-        builtin_kinds,
-        error::{Error, Result},
-        kind::GroupKind,
-    },
     check::schema::crds,
-    rules::{Rules, load::load_paths, plan::Plan},
+    cluster::discovery::discover,
+    diagnostic::error::{Error, Result},
+    input::arguments::name,
+    model::{builtin_kinds, group_kind::GroupKind},
+    plan::Plan,
+    rules::{Rules, load::load_paths},
     sidecar::permissions::{Duties, Naming, Needs, Permission},
-    source::discovery::discover,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";

@@ -10,12 +10,11 @@ use super::{
     logging::Logging,
 };
 use crate::{
-    base::arguments::a_second_or_more,
-    rules::{
-        load::load_paths,
-        plan::{Plan, PlanOptions},
-    },
-    source::{discovery::discover, recorder::Recorder},
+    cluster::discovery::discover,
+    input::arguments::a_second_or_more,
+    plan::{Plan, PlanOptions},
+    recording::write::Recorder,
+    rules::load::load_paths,
 };
 
 /// Write the events of what the rules watch to standard output, for `replay` and `explain`

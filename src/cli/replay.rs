@@ -9,12 +9,10 @@ use clap::{Args, ValueEnum};
 
 use super::{Finish, playback::Playback, terminal};
 use crate::{
-    base::{
-        request::Request,
-        text::{counted, printable},
-    },
+    diagnostic::text::{counted, printable},
     engine::output::RuleStats,
-    source::recording::Moment,
+    model::request::Request,
+    recording::read::Moment,
 };
 
 /// Run rules over recorded events, and list each event's requests

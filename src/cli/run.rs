@@ -11,13 +11,12 @@ use super::{
     logging::Logging,
 };
 use crate::{
-    base::{error::Result, selector},
-    rules::{
-        Rules,
-        plan::{Plan, PlanOptions},
-    },
+    diagnostic::error::Result,
+    model::selector,
+    plan::{Plan, PlanOptions},
+    rules::Rules,
+    runtime::DriverOptions,
     sidecar::{self, RuleFiles, Sidecar, permissions, persist},
-    source::driver::DriverOptions,
 };
 
 /// Run rules on a cluster, and send each request to the sinks: by default, print it as a line of JSON

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use schemars::generate::SchemaSettings;
 
 use super::{Finish, terminal};
-use crate::{rules::file::RuleFile, scenario::file::TestFile};
+use crate::{rules::file::RuleFile, ruletest::file::TestFile};
 
 /// Print the JSON Schema of rule files or of test files, for an editor
 #[derive(Args)]

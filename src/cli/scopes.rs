@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{base::error::Result, check::schema::crds, mapper::world::Kinds};
+use crate::{check::schema::crds, diagnostic::error::Result, mapper::view::Kinds};
 
 #[derive(Args)]
 pub(super) struct Scopes {

@@ -9,7 +9,7 @@ use annotate_snippets::{Level, Renderer};
 use anstream::{AutoStream, ColorChoice};
 
 use super::{Finish, Stop};
-use crate::{base::error::Error, explain::style::Palette};
+use crate::{diagnostic::error::Error, explain::style::Palette};
 
 /// Coloured if standard output is a terminal, unless `NO_COLOR` says otherwise.
 pub(super) fn palette() -> Palette {

@@ -10,10 +10,10 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{FAULT, Finish, UNUSABLE, scopes::Scopes, terminal};
 use crate::{
-    base::error::{Error, Result},
+    diagnostic::error::{Error, Result},
     explain::style::Palette,
     rules::registry::Registry,
-    scenario::{
+    ruletest::{
         Tester,
         report::{Outcome, Report},
     },

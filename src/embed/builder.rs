@@ -6,12 +6,11 @@ use kube::Client;
 
 use super::{Engine, hub::Hub, registry::Registry};
 use crate::{
-    base::{
-        error::{Error, Result},
-        selector::is_dns_name,
-    },
-    rules::{Rules, load::Loader, plan::PlanOptions},
-    source::driver::{Driver, DriverOptions},
+    diagnostic::error::{Error, Result},
+    model::selector::is_dns_name,
+    plan::PlanOptions,
+    rules::{Rules, load::Loader},
+    runtime::{Driver, DriverOptions},
 };
 
 /// The rules and settings of an [`Engine`]. Mistakes in them are reported by [`connect`](Self::connect).

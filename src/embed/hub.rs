@@ -9,8 +9,9 @@ use std::{
 use futures::{StreamExt, stream, stream::BoxStream};
 
 use crate::{
-    base::{kind::GroupKind, lock, request::Request},
-    queue::{Queue, history::History},
+    delivery::{queue::Queue, replay_buffer::History},
+    model::{group_kind::GroupKind, request::Request},
+    sync::lock,
 };
 
 /// The most requests that are remembered for streams that do not exist yet.

@@ -14,9 +14,10 @@ use kube::{Resource, runtime::reflector::ObjectRef};
 
 use self::{builder::EngineBuilder, hub::Hub};
 use crate::{
-    base::{error::Error, kind::GroupKind, request::Request},
+    diagnostic::error::Error,
+    model::{group_kind::GroupKind, request::Request},
     rules::{Rule, woken_kinds},
-    source::driver::Driver,
+    runtime::Driver,
     typed::kind::Kind,
 };
 

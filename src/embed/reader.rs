@@ -5,12 +5,7 @@ use std::fmt;
 use kube::{Resource, runtime::reflector::ObjectRef};
 use serde::de::DeserializeOwned;
 
-use crate::{
-    base::{error::Error, kind::KindRef},
-    mapper::step,
-    typed::kind::Kind,
-    value::Value,
-};
+use crate::{diagnostic::error::Error, mapper::step, model::kind::KindRef, typed::kind::Kind, value::Value};
 
 /// The engine's copies of the kinds that a [mapper](crate::Registry::mapper) says it reads.
 ///

@@ -15,12 +15,12 @@ use serde::de::DeserializeOwned;
 
 use super::reader::{Reader, decode};
 use crate::{
-    base::error::{Error, Result},
+    diagnostic::error::{Error, Result},
     explain::style::Palette,
     expr::definitions::NativePredicate,
     mapper::step::{self, NativeMapper},
     rules::registry,
-    scenario::Tester,
+    ruletest::Tester,
     typed::kind::Kind,
     value::Value,
 };

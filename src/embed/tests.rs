@@ -11,10 +11,9 @@ use kube::{
 
 use super::hub::{HISTORY_CAP, Hub};
 use crate::{
-    Engine, Kind, ObjectKey, Registry, Request,
-    base::kind::GroupKind,
-    kind,
-    rules::plan::{Plan, PlanOptions},
+    Engine, Kind, ObjectKey, Registry, Request, kind,
+    model::group_kind::GroupKind,
+    plan::{Plan, PlanOptions},
 };
 
 fn cluster(version: &str) -> Kind<DynamicObject> {

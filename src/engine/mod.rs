@@ -2,10 +2,10 @@
 //!
 //! `docs/guarantees.md` states what it promises.
 
-mod backlog;
-pub(crate) mod offline;
 pub(crate) mod output;
-mod runner;
+mod pending;
+pub(crate) mod replayer;
+mod rule;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -20,16 +20,16 @@ use smol_str::SmolStr;
 
 use self::{
     output::{Output, RuleStats},
-    runner::{Context, Runner},
+    rule::{Context, Runner},
 };
 use crate::{
-    base::{
+    mapper::view::{Dependency, KindFacts, Kinds, WatchId},
+    model::{
         builtin_kinds,
-        change::{Arrival, Change, Versioned, changes_between},
-        kind::GroupKind,
+        change::{Arrival, Change, Seen, Versioned, changes_between},
+        group_kind::GroupKind,
     },
-    mapper::world::{Dependency, KindFacts, Kinds, WatchId},
-    rules::plan::{CHANGED_BY_ANY_WRITE, Plan},
+    plan::{CHANGED_BY_ANY_WRITE, Plan},
     store::{Slot, Store},
     value::decode::Object,
 };
@@ -58,18 +58,6 @@ impl Stamp {
 pub(crate) struct Feed {
     pub watch: WatchId,
     pub part: usize,
-}
-
-/// What a stream says of an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Seen {
-    Added,
-    Modified,
-    Deleted,
-    /// It is an item of a list.
-    Listed,
-    /// A list lacked it.
-    Vanished,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::{
-    base::{
+    mapper::eval::StepTrace,
+    model::{
         change::{Change, Verdict},
         kind::ObjectKey,
         request::{Cause, Request},
     },
-    mapper::run::StepTrace,
     value::Value,
 };
 

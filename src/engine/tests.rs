@@ -2,9 +2,11 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Seen, offline::Offline};
+use super::replayer::Offline;
 use crate::{
-    rules::{load::load_text, plan::PlanOptions},
+    model::change::Seen,
+    plan::PlanOptions,
+    rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
 };
 

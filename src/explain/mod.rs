@@ -9,15 +9,16 @@ use std::{fmt::Write, sync::Arc};
 
 use self::style::Palette;
 use crate::{
-    base::{
+    diagnostic::text::printable,
+    engine::output::{Stage, Trace},
+    expr::eval::Scope,
+    model::{
         change::{Change, Verdict},
         kind::ObjectKey,
         request::Cause,
-        text::printable,
     },
-    engine::output::{Stage, Trace},
-    expr::eval::Scope,
-    rules::{Rule, plan::Plan},
+    plan::Plan,
+    rules::Rule,
 };
 
 /// All that one rule did about one change.

@@ -2,11 +2,9 @@
 
 use super::style::{Branch, Palette, shortened};
 use crate::{
-    base::{
-        kind::ObjectKey,
-        text::{counted, printable},
-    },
-    mapper::{run::StepTrace, step::Step},
+    diagnostic::text::{counted, printable},
+    mapper::{eval::StepTrace, step::Step},
+    model::kind::ObjectKey,
 };
 
 const MAX_LISTED: usize = 10;

@@ -4,7 +4,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{Account, style::Palette};
 use crate::{
-    base::{kind::ObjectKey, pattern::KeyPattern, text::counted},
+    diagnostic::text::counted,
+    model::{kind::ObjectKey, pattern::KeyPattern},
     rules::{Rule, woken_kinds},
 };
 

@@ -4,12 +4,13 @@ use smol_str::SmolStr;
 
 use super::style::{Branch, Palette, shortened};
 use crate::{
-    base::{change::Change, text::printable},
+    diagnostic::text::printable,
     expr::{
         definitions::is_shorthand,
         eval::{Outcome, Scope, Unknown},
         node::{Expr, Node, Op, Uses, Variable},
     },
+    model::change::Change,
     value::{Value, projection::FieldPath},
 };
 

@@ -7,10 +7,7 @@ use std::{
 };
 
 use super::syntax::{self, Snippet, Syntax};
-use crate::{
-    base::{error::Result, kind::KindRef},
-    value::Value,
-};
+use crate::{diagnostic::error::Result, model::kind::KindRef, value::Value};
 
 /// The shorthands are ordinary definitions: a name, a parameter and a body.
 const SHORTHANDS: [(&str, Option<&str>, &str); 6] = [

@@ -10,7 +10,7 @@ use super::{
     syntax::Site,
 };
 use crate::{
-    base::change::{Change, Verdict},
+    model::change::{Change, Verdict},
     value::Value,
 };
 

@@ -8,7 +8,7 @@ use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use regex::{Regex, RegexBuilder};
 
 use super::node::Type;
-use crate::{base::selector::is_label_value, value::Value};
+use crate::{model::selector::is_label_value, value::Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Function {

@@ -7,7 +7,7 @@ use super::{
     node::{Expr, LoopKind, Node, Op, Transition, Variable, name_of},
 };
 use crate::{
-    base::text::printable,
+    diagnostic::text::printable,
     value::{Value, projection::is_identifier},
 };
 

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use cel::common::ast::{self, EntryExpr, IdedExpr, LiteralValue, SourceInfo};
 
 use crate::{
-    base::{
-        error::{Error, Place, Result, Source},
-        stack::on_large_stack,
-    },
+    diagnostic::error::{Error, Place, Result, Source},
+    input::stack::on_large_stack,
     value::Value,
 };
 

@@ -1,8 +1,8 @@
 //! Mappers: chains of steps from the object that changed to the objects that must hear of it.
 
-pub(crate) mod run;
+pub(crate) mod eval;
 pub(crate) mod selection;
 pub(crate) mod step;
 #[cfg(test)]
 mod tests;
-pub(crate) mod world;
+pub(crate) mod view;

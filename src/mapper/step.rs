@@ -5,12 +5,9 @@ use std::{fmt, sync::Arc};
 use smol_str::SmolStr;
 
 use crate::{
-    base::{
-        error::Place,
-        kind::{GroupKind, KindRef},
-        text::printable,
-    },
+    diagnostic::{error::Place, text::printable},
     expr::node::Expr,
+    model::{group_kind::GroupKind, kind::KindRef},
     value::{Value, projection::FieldPath},
 };
 

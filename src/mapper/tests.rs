@@ -3,8 +3,10 @@
 use serde_json::{Value as Json, json};
 
 use crate::{
-    engine::{Seen, offline::Offline},
-    rules::{load::load_text, plan::PlanOptions},
+    engine::replayer::Offline,
+    model::change::Seen,
+    plan::PlanOptions,
+    rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
 };
 

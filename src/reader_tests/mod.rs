@@ -9,22 +9,23 @@ use std::{io, panic::catch_unwind, sync::mpsc, time::Duration};
 use fastrand::Rng;
 
 use crate::{
-    base::{
-        error::{Error, Result},
+    diagnostic::error::{Error, Result},
+    engine::replayer::Offline,
+    explain::{Account, style::Palette},
+    expr::{lower::Compiler, syntax::Snippet},
+    input::{
         files::{self, MAX_FILE_BYTES},
         stack::PARSER_PANICKED,
         yaml::{self, Form},
     },
-    engine::offline::Offline,
-    explain::{Account, style::Palette},
-    expr::{lower::Compiler, syntax::Snippet},
-    rules::{Rules, load::load_text, plan::PlanOptions, registry::Registry},
-    scenario::{
+    plan::PlanOptions,
+    recording::read::Player,
+    rules::{Rules, load::load_text, registry::Registry},
+    ruletest::{
         Tester,
         file::TestFile,
         report::{Outcome, Report, Suite},
     },
-    source::recording::Player,
 };
 
 /// Thousands of times what an input takes, so that only a hang reaches it.

@@ -9,12 +9,9 @@ use super::{
     registry::{MapperDefinition, NamedMapper, Registry},
 };
 use crate::{
-    base::{
+    diagnostic::{
         error::{Error, Place, Result, Source},
-        kind::{GroupKind, KindRef},
-        selector::is_label_key,
         text::did_you_mean,
-        yaml::Located,
     },
     expr::{
         definitions::is_private,
@@ -22,7 +19,9 @@ use crate::{
         node::{Expr, Op, Type, Uses},
         syntax::Snippet,
     },
+    input::yaml::Located,
     mapper::step::{Action, Chain, Link, Step, Term, WrittenKind, WrittenPath},
+    model::{group_kind::GroupKind, kind::KindRef, selector::is_label_key},
     value::{
         Value,
         projection::{FieldPath, Segment},

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::base::{
-    error::{Error, Place, Result, Source},
-    yaml::{self, Entries, Form, Located, present},
+use crate::{
+    diagnostic::error::{Error, Place, Result, Source},
+    input::yaml::{self, Entries, Form, Located, present},
 };
 
 /// The one format version that rule files and test files have.

@@ -12,19 +12,19 @@ use super::{
     versions::pin_to_closures,
 };
 use crate::{
-    base::{
-        error::{Error, Place, Result, Source},
-        files::{self, MAX_FILE_BYTES},
-        selector,
-        yaml::Form,
-    },
+    diagnostic::error::{Error, Place, Result, Source},
     expr::{
         definitions::NamedPredicate,
         lower::Compiler,
         node::{Expr, Uses},
         syntax::Snippet,
     },
+    input::{
+        files::{self, MAX_FILE_BYTES},
+        yaml::Form,
+    },
     mapper::step::WrittenKind,
+    model::selector,
 };
 
 #[derive(Clone, Debug)]

@@ -1,9 +1,8 @@
-//! Rule files, from their text to a plan of what to watch, keep and index.
+//! Rule files, from their text to checked rules.
 
 mod chain;
 pub(crate) mod file;
 pub(crate) mod load;
-pub(crate) mod plan;
 pub(crate) mod registry;
 mod same;
 #[cfg(test)]
@@ -16,12 +15,10 @@ use kube::core::Selector;
 use smol_str::SmolStr;
 
 use crate::{
-    base::{
-        error::Place,
-        kind::{GroupKind, KindRef},
-    },
+    diagnostic::error::Place,
     expr::node::Expr,
     mapper::step::{Chain, WrittenKind, all_steps},
+    model::{group_kind::GroupKind, kind::KindRef},
 };
 
 /// A rule, checked and with every name in it unfolded.

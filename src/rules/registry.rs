@@ -7,16 +7,14 @@ use std::{
 
 use super::file::{RuleFile, Steps, Text, parse_versioned};
 use crate::{
-    base::{
-        error::{Error, Place, Result, Source},
-        yaml::Form,
-    },
+    diagnostic::error::{Error, Place, Result, Source},
     expr::{
         definitions::{self, Definition, NamedPredicate, NativePredicate, Predicates},
         lower::builtin_names,
         node::Variable,
         syntax::Snippet,
     },
+    input::yaml::Form,
     mapper::step::NativeMapper,
     value::projection::is_identifier,
 };

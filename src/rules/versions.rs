@@ -4,9 +4,10 @@ use std::{cell::RefCell, collections::BTreeSet};
 
 use super::Rule;
 use crate::{
-    base::{error::Result, kind::KindRef},
+    diagnostic::error::Result,
     expr::node::Op,
     mapper::step::{Action, Step, WrittenKind, all_steps},
+    model::kind::KindRef,
 };
 
 pub(super) fn pin_to_closures(rule: &mut Rule) -> Result<()> {

@@ -18,8 +18,8 @@ use tokio::{
 
 use super::{flags::ElectionFlags, hub::Hub, process_id};
 use crate::{
-    base::text::printable,
-    source::problem::{Problem, within},
+    cluster::error::{Problem, within},
+    diagnostic::text::printable,
 };
 
 /// How long giving the Lease up may delay the exit.

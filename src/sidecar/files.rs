@@ -10,10 +10,8 @@ use std::{
 use tokio::time::sleep;
 
 use crate::{
-    base::{
-        error::Result,
-        files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
-    },
+    diagnostic::error::Result,
+    input::files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
     rules::{Rules, load::load_paths},
     value::digest,
 };

@@ -6,10 +6,10 @@ use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use smol_str::SmolStr;
 
 use super::{listen::Address, pace::Policy};
-use crate::base::{
-    arguments::{any_time, name, some_time, whole_seconds},
-    error::{Error, Result},
-    selector::is_label_key,
+use crate::{
+    diagnostic::error::{Error, Result},
+    input::arguments::{any_time, name, some_time, whole_seconds},
+    model::selector::is_label_key,
 };
 
 const DEFAULT_ANNOTATION: &str = "kubewake/requested-at";

@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use tokio::sync::watch;
 
-use super::{lane::Lane, lock, schedule::Tally};
+use super::{lock, schedule::Tally, sink_queue::Lane};
 use crate::{
-    base::{kind::GroupKind, request::Request},
-    queue::history,
-    source::driver::Driver,
+    delivery::replay_buffer,
+    model::{group_kind::GroupKind, request::Request},
+    runtime::Driver,
 };
 
-type History = history::History<50_000>;
+type History = replay_buffer::History<50_000>;
 
 #[derive(Default)]
 pub(super) struct Hub {

@@ -6,7 +6,7 @@ use axum::Router;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::net::TcpListener;
 
-use crate::base::error::{Error, Result};
+use crate::diagnostic::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Address {

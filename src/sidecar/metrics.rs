@@ -14,8 +14,8 @@ use prometheus_client::{
 
 use super::{hub::Hub, schedule::Tally};
 use crate::{
+    cluster::watcher::State,
     engine::{Core, output::RuleStats},
-    source::reflect::State,
 };
 
 /// A metric's name, type and help, and how to read it from a `T`.

@@ -8,13 +8,13 @@ mod files;
 mod flags;
 mod health;
 mod hub;
-mod lane;
 mod listen;
 mod metrics;
 mod pace;
 pub(crate) mod permissions;
 mod reload;
 mod schedule;
+mod sink_queue;
 mod sinks;
 
 use std::{io, sync::Arc, time::Duration};
@@ -31,16 +31,19 @@ use self::{
     election::Elector,
     flags::Sink,
     hub::Hub,
-    lane::Lane,
     reload::Reloader,
     schedule::Outcome,
+    sink_queue::Lane,
     sinks::{annotate::Annotator, webhook::Webhook},
 };
 pub(crate) use self::{files::RuleFiles, flags::Flags};
 use crate::{
-    base::{error::Result, lock, request::Request, text::counted},
+    cluster::error::delays,
+    diagnostic::{error::Result, text::counted},
+    model::request::Request,
     rules::Rules,
-    source::{driver::DriverOptions, problem::delays},
+    runtime::DriverOptions,
+    sync::lock,
     value::digest,
 };
 

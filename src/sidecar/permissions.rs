@@ -13,17 +13,17 @@ use smol_str::SmolStr;
 
 use super::{Flags, Sink};
 use crate::{
-    base::{
-        error::{Error, Result},
-        kind::GroupKind,
-        text::{counted, printable},
-    },
-    rules::plan::Plan,
-    source::{
+    cluster::{
         discovery::Discovery,
-        problem::{Problem, within},
+        error::{Problem, within},
         query::{Query, queries, target_queries},
     },
+    diagnostic::{
+        error::{Error, Result},
+        text::{counted, printable},
+    },
+    model::group_kind::GroupKind,
+    plan::Plan,
 };
 
 const LEASE_GROUP: &str = "coordination.k8s.io";

@@ -13,9 +13,11 @@ use smol_str::SmolStr;
 
 use super::{files::RuleFiles, hub::Hub};
 use crate::{
-    base::{error::Result, request::Request},
-    rules::{Rule, Rules, plan::PlannedRule},
-    source::driver::{Driver, DriverOptions},
+    diagnostic::error::Result,
+    model::request::Request,
+    plan::PlannedRule,
+    rules::{Rule, Rules},
+    runtime::{Driver, DriverOptions},
 };
 
 /// Rules that could not be started are tried again this often, since the fault may have been the cluster's.

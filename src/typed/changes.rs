@@ -13,7 +13,7 @@ use kube::{
 use smol_str::SmolStr;
 
 use super::kind::static_type;
-use crate::base::change::{Arrival, Change, Versioned, changes_between};
+use crate::model::change::{Arrival, Change, Versioned, changes_between};
 
 /// A namespace, which is empty where there is none, and a name.
 pub(super) type Name = (SmolStr, SmolStr);

@@ -23,7 +23,7 @@ use super::{
     mapper::Mapper,
     open::{Firing, Open},
 };
-use crate::{base::change::Change, value::digest};
+use crate::{model::change::Change, value::digest};
 
 /// How often old firings are closed and sweeps repeated.
 const TICK: Duration = Duration::from_secs(10);

@@ -14,12 +14,9 @@ use serde::Serialize;
 
 use super::{kind::static_type, predicate::Predicate};
 use crate::{
-    base::{
-        change::{Change, Verdict},
-        error::Error,
-        text::printable,
-    },
+    diagnostic::{error::Error, text::printable},
     expr::{eval::Scope, lower::Compiler, node::Expr, syntax::Snippet},
+    model::change::{Change, Verdict},
     rules::registry::Registry,
     value::{
         Value,

@@ -25,7 +25,7 @@ use super::{
     lookups::{Beacon, Health, Id, Lookups, News, Question},
     mapper::{Mapper, with_lookups},
 };
-use crate::{base::change::Change, value::digest};
+use crate::{model::change::Change, value::digest};
 
 /// The objects of a watcher, under the keys that a closure gives them. Clones share one watch.
 ///
@@ -171,7 +171,7 @@ fn namespaces_to_try(namespace: Option<&str>) -> impl Iterator<Item = Option<&st
 
 impl<T: Resource> Shared<T> {
     fn contents(&self) -> MutexGuard<'_, Contents<T>> {
-        crate::base::lock(&self.contents)
+        crate::sync::lock(&self.contents)
     }
 
     fn everything(&self) -> Vec<Arc<T>> {

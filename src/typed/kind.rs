@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::mapper::Mapper;
 use crate::{
-    base::kind::{GroupKind, KindRef},
+    model::{group_kind::GroupKind, kind::KindRef},
     value::{Value, reference::Reference},
 };
 

@@ -58,7 +58,7 @@ impl Beacon {
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
-        crate::base::lock(&self.health)
+        crate::sync::lock(&self.health)
     }
 }
 

@@ -24,7 +24,7 @@ use kube::{
 };
 
 use self::{enqueue::Enqueue, mapper::Mapper, predicate::Predicate};
-use crate::base::{change::Change, text::printable};
+use crate::{diagnostic::text::printable, model::change::Change};
 
 /// Turns a [`watcher()`] stream into changes, and those into requests for a controller.
 ///

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::change::{Change, Verdict};
+use crate::model::change::{Change, Verdict};
 
 /// Decides whether a change to an object of type `K` matters.
 ///

@@ -9,7 +9,7 @@ use super::{
     digest,
     projection::{Keep, Projection},
 };
-use crate::base::change::Versioned;
+use crate::model::change::Versioned;
 
 /// Below this depth a value is kept as a digest, so that no object can overflow the stack.
 const MAX_DEPTH: usize = 100;

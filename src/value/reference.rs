@@ -1,9 +1,9 @@
 //! The many ways in which one object names another.
 
 use super::Value;
-use crate::base::{
+use crate::model::{
     builtin_kinds,
-    kind::{GroupKind, group_of},
+    group_kind::{GroupKind, group_of},
 };
 
 /// The fields of an object reference that are read.

@@ -5,13 +5,14 @@ use super::{
     typed::{Complaint, Field, Typed},
 };
 use crate::{
-    base::{kind::KindRef, text::did_you_mean},
     check::{finding::Code, schema::shape::Shape},
+    diagnostic::text::did_you_mean,
     expr::{
         functions::Function,
         lower::NOT_A_CONDITION_HELP,
         node::{Expr, LoopKind, Node, Op, Type, Variable},
     },
+    model::kind::KindRef,
     rules::registry::is_built_in,
     value::{Value, projection::Segment},
 };

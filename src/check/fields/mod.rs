@@ -19,9 +19,10 @@ use super::{
     schema::{Catalog, Schema},
 };
 use crate::{
-    base::{error::Place, kind::KindRef},
+    diagnostic::error::Place,
     expr::node::{Op, Type},
     mapper::step::{Action, Link, Step, Term, WrittenPath},
+    model::kind::KindRef,
     rules::{Rule, registry::is_built_in},
     value::projection::{FieldPath, Segment},
 };

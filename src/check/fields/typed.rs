@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crate::{
-    base::{kind::KindRef, text::did_you_mean},
     check::{
         finding::Code,
         schema::{Catalog, shape::Shape},
     },
+    diagnostic::text::did_you_mean,
     expr::node::Type,
+    model::kind::KindRef,
     value::projection::{FieldPath, Segment},
 };
 

@@ -7,8 +7,8 @@ use super::{
     slots::{Slot, Slots},
 };
 use crate::{
-    base::change::Event,
     expr::node::{Expr, Node, Op, Transition, Uses},
+    model::change::Event,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

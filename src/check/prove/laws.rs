@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::reading::{Key, Read, path_of};
 use crate::{
-    base::{builtin_kinds, error::Result, kind::GroupKind},
+    diagnostic::error::Result,
     expr::{definitions, lower::Compiler, node::Expr, syntax::Snippet},
+    model::{builtin_kinds, group_kind::GroupKind},
     rules::Filter,
 };
 

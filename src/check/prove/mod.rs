@@ -23,8 +23,8 @@ use self::{
     slots::Slots,
 };
 use crate::{
-    base::change::{Change, Event, Verdict},
     expr::{eval::Scope, node::Expr},
+    model::change::{Change, Event, Verdict},
     rules::Rule,
     value::Value,
 };

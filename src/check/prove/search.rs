@@ -7,8 +7,8 @@ use super::{
     reading::State,
 };
 use crate::{
-    base::change::{Change, Event, Verdict},
     expr::eval::Scope,
+    model::change::{Change, Event, Verdict},
     value::Value,
 };
 

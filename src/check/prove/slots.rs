@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use super::reading::{Demand, Key, Path, Read, extend_distinct, path_of};
 use crate::{
-    base::{builtin_kinds, kind::KindRef},
     expr::node::Type,
+    model::{builtin_kinds, kind::KindRef},
     value::{Value, projection::is_identifier},
 };
 

@@ -1,12 +1,12 @@
 //! A missed change in words, made from the names in `waitsFor`.
 
 use crate::{
-    base::change::Verdict,
     expr::{
         eval::Scope,
         functions::Function,
         node::{Node, Op},
     },
+    model::change::Verdict,
     value::Value,
 };
 

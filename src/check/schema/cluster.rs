@@ -18,14 +18,12 @@ use super::{
     shape::{Components, Shape},
 };
 use crate::{
-    base::{
-        error::{Error, Result},
-        kind::{GroupKind, KindRef},
-    },
-    source::{
+    cluster::{
         discovery::{Discovery, Resource},
-        problem::Problem,
+        error::Problem,
     },
+    diagnostic::error::{Error, Result},
+    model::{group_kind::GroupKind, kind::KindRef},
 };
 
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;

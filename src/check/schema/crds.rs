@@ -10,11 +10,13 @@ use super::{
     Catalog, Known, Schema,
     shape::{Components, Shape, Written},
 };
-use crate::base::{
-    error::{Error, Result},
-    files::{files_under, is_yaml_name, read_file},
-    kind::GroupKind,
-    yaml,
+use crate::{
+    diagnostic::error::{Error, Result},
+    input::{
+        files::{files_under, is_yaml_name, read_file},
+        yaml,
+    },
+    model::group_kind::GroupKind,
 };
 
 /// A provider's release is one file, and `kubectl get crds -o yaml` on a large cluster is tens of megabytes.

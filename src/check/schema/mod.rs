@@ -10,11 +10,8 @@ use smol_str::SmolStr;
 
 use self::shape::Shape;
 use crate::{
-    base::{
-        builtin_kinds,
-        kind::{GroupKind, KindRef},
-    },
-    mapper::world::{KindFacts, Kinds},
+    mapper::view::{KindFacts, Kinds},
+    model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
 };
 
 #[derive(Clone, Debug)]

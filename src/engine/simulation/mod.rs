@@ -18,10 +18,9 @@ use self::{
     rules::RULES,
 };
 use super::PENDING_CAP;
-use crate::rules::{
-    Rules,
-    load::load_text,
+use crate::{
     plan::{Plan, PlanOptions},
+    rules::{Rules, load::load_text},
 };
 
 /// What the histories held, so that a run in which nothing happened cannot pass.

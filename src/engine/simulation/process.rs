@@ -7,14 +7,15 @@ use super::{
     server::{Id, Kind, NAMES, NAMESPACES, Query, Resource, Server},
 };
 use crate::{
-    base::{
-        change::Event,
-        kind::{GroupKind, ObjectKey},
+    delivery::queue::Queue,
+    engine::{Core, Feed, Stamp, output::Output},
+    model::{
+        change::{Event, Seen},
+        group_kind::GroupKind,
+        kind::ObjectKey,
         request::Request,
     },
-    engine::{Core, Feed, Seen, Stamp, output::Output},
-    queue::Queue,
-    rules::plan::Plan,
+    plan::Plan,
     value::{
         cursor::Cursor,
         decode::{TypeMeta, decode_object},

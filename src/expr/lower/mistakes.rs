@@ -2,8 +2,7 @@
 
 use super::{Bindings, Call, Compiler, builtin_names};
 use crate::{
-    base::{
-        change::Event,
+    diagnostic::{
         error::{Error, Result},
         text::did_you_mean,
     },
@@ -12,6 +11,7 @@ use crate::{
         node::{Expr, Node, Op, Type, Variable},
         syntax::Site,
     },
+    model::change::Event,
     value::Value,
 };
 

@@ -17,7 +17,7 @@ use super::{
     syntax::{self, Form, Site, Snippet, Syntax},
 };
 use crate::{
-    base::{
+    diagnostic::{
         error::{Error, Result},
         text::counted,
     },

@@ -2,7 +2,7 @@
 
 use super::{Call, expect, is_placeholder};
 use crate::{
-    base::error::Result,
+    diagnostic::error::Result,
     expr::node::{Expr, Node, Op, Transition, Type, Uses, Variable, by_name},
     value::Value,
 };

@@ -4,11 +4,11 @@ use serde_json::{Value as Json, json};
 
 use super::{assert_none, compile, shown};
 use crate::{
-    base::change::{
+    expr::eval::Scope,
+    model::change::{
         Change,
         Verdict::{No, Unknown, Yes},
     },
-    expr::eval::Scope,
     value::Value,
 };
 

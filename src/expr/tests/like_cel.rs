@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{assert_none, compile, generate::Generator, seeds};
-use crate::{base::change::Change, expr::eval::Scope, value::Value};
+use crate::{expr::eval::Scope, model::change::Change, value::Value};
 
 const OBJECTS_PER_EXPRESSION: u64 = 6;
 

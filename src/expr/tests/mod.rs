@@ -7,10 +7,7 @@ mod projected;
 mod values;
 
 use super::{definitions, eval::Scope, lower::Compiler, node::Expr, syntax::Snippet};
-use crate::{
-    base::{change::Change, error::Result},
-    value::Value,
-};
+use crate::{diagnostic::error::Result, model::change::Change, value::Value};
 
 fn compile(text: &str) -> Result<Expr> {
     Compiler::new(&definitions::shorthands()).compile(&Snippet::standalone("test", text), &[])

@@ -8,8 +8,8 @@ use super::{
     seeds, shown,
 };
 use crate::{
-    base::change::{Change, Verdict},
     expr::{eval::Scope, node::Expr},
+    model::change::{Change, Verdict},
     store::Store,
     value::{Value, decode::decode_json, projection::Projection},
 };

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{assert_none, compile, shown};
 use crate::{
-    base::change::{Change, Verdict},
     expr::eval::Scope,
+    model::change::{Change, Verdict},
     value::Value,
 };
 

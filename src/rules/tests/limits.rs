@@ -6,9 +6,12 @@ use serde_json::json;
 
 use super::rule;
 use crate::{
-    base::{error::Result, files::MAX_FILE_BYTES},
-    engine::{Seen, offline::Offline, output::RuleStats},
-    rules::{load::load_text, plan::PlanOptions},
+    diagnostic::error::Result,
+    engine::{output::RuleStats, replayer::Offline},
+    input::files::MAX_FILE_BYTES,
+    model::change::Seen,
+    plan::PlanOptions,
+    rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
 };
 

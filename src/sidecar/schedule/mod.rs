@@ -13,9 +13,10 @@ use smol_str::SmolStr;
 
 use super::pace::{Bucket, Herald, Policy};
 use crate::{
-    base::{kind::ObjectKey, request::Request, text::counted},
-    queue::{Entry, Queue},
-    source::problem::delays,
+    cluster::error::delays,
+    delivery::queue::{Entry, Queue},
+    diagnostic::text::counted,
+    model::{kind::ObjectKey, request::Request},
 };
 
 /// How many requests a sink that may fail has in flight. Targets that have failed get half, since they may hang again.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::base::kind::GroupKind;
+use crate::model::group_kind::GroupKind;
 
 const CALLING_OUT: Policy =
     Policy { sink: "test", rate: None, target_rate: None, catch_up_rate: None, repeat_after: None, may_fail: true };

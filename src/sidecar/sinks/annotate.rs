@@ -13,16 +13,17 @@ use serde_json::json;
 use smol_str::SmolStr;
 
 use crate::{
-    base::{
-        kind::{GroupKind, KindRef, ObjectKey},
+    cluster::{
+        discovery::{Discovery, Resource},
+        error::{Problem, within},
+    },
+    model::{
+        group_kind::GroupKind,
+        kind::{KindRef, ObjectKey},
         request::Request,
         selector::is_dns_name,
     },
     sidecar::{hub::Hub, lock, schedule::Outcome},
-    source::{
-        discovery::{Discovery, Resource},
-        problem::{Problem, within},
-    },
 };
 
 /// An admission webhook may take 30 s.

@@ -7,9 +7,9 @@ pub(super) mod webhook;
 
 use std::path::Path;
 
-use crate::base::{
-    error::{Error, Result},
-    files::read_file,
+use crate::{
+    diagnostic::error::{Error, Result},
+    input::files::read_file,
 };
 
 /// The bearer token in a file. It is read for each use, since a mounted Secret is rotated in place.

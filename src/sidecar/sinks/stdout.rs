@@ -8,10 +8,10 @@ use std::{
 use tokio::sync::oneshot;
 
 use crate::{
-    base::error::{Error, Result},
+    diagnostic::error::{Error, Result},
     sidecar::{
-        lane::{Lane, json_lines},
         schedule::Outcome,
+        sink_queue::{Lane, json_lines},
     },
 };
 

@@ -23,18 +23,19 @@ use tokio::{
 
 use super::read_token;
 use crate::{
-    base::{
+    diagnostic::{
         error::{Error, Result},
-        kind::KindRef,
         text::printable,
     },
-    rules::{plan::Plan, woken_kinds},
+    model::kind::KindRef,
+    plan::Plan,
+    rules::woken_kinds,
     sidecar::{
         flags::SinkFlags,
         hub::{Hub, Kinds},
-        lane::{Lane, json_lines},
         pace::Policy,
         schedule::Outcome,
+        sink_queue::{Lane, json_lines},
     },
 };
 

@@ -15,14 +15,14 @@ use serde_json::json;
 
 use super::read_token;
 use crate::{
-    base::{
+    cluster::error::root_cause,
+    diagnostic::{
         error::{Error, Result},
-        files::read_file,
-        request::Request,
         text::printable,
     },
+    input::files::read_file,
+    model::request::Request,
     sidecar::{flags::SinkFlags, process_id, schedule::Outcome},
-    source::problem::root_cause,
 };
 
 /// The longest `Retry-After` that is obeyed in full.

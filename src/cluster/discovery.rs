@@ -1,0 +1,188 @@
+//! From a kind's name to the resource that the server offers for it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use kube::Client;
+use smol_str::SmolStr;
+
+use super::error::{Problem, within};
+use crate::{
+    diagnostic::error::{Error, Result},
+    mapper::view::KindFacts,
+    model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
+    plan::{Plan, PlanOptions},
+    rules::Rule,
+    value::decode::TypeMeta,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A kind as one server offers it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub kind: GroupKind,
+    pub version: SmolStr,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    pub fn type_meta(&self) -> TypeMeta {
+        TypeMeta { api_version: self.kind.api_version(&self.version).into(), kind: self.kind.kind().into() }
+    }
+
+    pub fn facts(&self) -> KindFacts {
+        KindFacts { namespaced: self.namespaced, api_version: self.type_meta().api_version }
+    }
+
+    /// The path of its collection in one namespace, or in all.
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let root = if self.kind.group().is_empty() { "api" } else { "apis" };
+        let namespace =
+            namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        format!("/{root}/{}{namespace}/{}", self.kind.api_version(&self.version), self.plural)
+    }
+}
+
+/// Asks only about the groups that are needed, and remembers the answers: make a new one to ask afresh.
+pub(crate) struct Discovery {
+    client: Client,
+    /// Each group's versions, the preferred one first.
+    groups: Option<BTreeMap<String, Vec<String>>>,
+    resources: HashMap<String, Vec<Resource>>,
+}
+
+impl Discovery {
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone(), groups: None, resources: HashMap::new() }
+    }
+
+    /// Without a version, it gives the most preferred one that has the kind, as kubectl does.
+    pub async fn resolve(&mut self, named: &KindRef) -> Result<Resource, Problem> {
+        let mut served = Vec::new();
+        for version in self.versions(named.kind.group()).await? {
+            let wanted = named.version.as_ref().is_none_or(|wanted| *wanted == version);
+            let resources = self.resources(named.kind.group(), &version).await?;
+            match resources.iter().find(|resource| resource.kind == named.kind) {
+                Some(found) if wanted => return Ok(found.clone()),
+                Some(_) => served.push(version),
+                None => {}
+            }
+        }
+        Err(if served.is_empty() { Problem::NotInstalled } else { Problem::WrongVersion(served) })
+    }
+
+    /// The served kind that `kind`, which is not served, is most likely a slip for.
+    pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, Problem> {
+        let mut groups = self.groups().await?;
+        groups.retain(|group| kind.has_group_like(group));
+        groups.sort_by_key(|group| group != kind.group());
+        for group in groups {
+            if let Some(meant) = self.served_in(&group).await?.into_iter().find(|real| kind.is_slip_for(&real.kind)) {
+                return Ok(Some(meant.kind));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The names of all groups, in order.
+    pub async fn groups(&mut self) -> Result<Vec<String>, Problem> {
+        self.versions("").await?;
+        Ok(self.groups.iter().flat_map(BTreeMap::keys).cloned().collect())
+    }
+
+    /// Every kind of `group` in each of its versions, the preferred version first.
+    pub async fn served_in(&mut self, group: &str) -> Result<Vec<Resource>, Problem> {
+        let mut served = Vec::new();
+        for version in self.versions(group).await? {
+            served.extend_from_slice(self.resources(group, &version).await?);
+        }
+        Ok(served)
+    }
+
+    /// Whether a CRD could still add `kind` to the cluster.
+    pub fn may_be_installed(kind: &GroupKind) -> bool {
+        !builtin_kinds::is_builtin_group(kind.group())
+    }
+
+    async fn versions(&mut self, group: &str) -> Result<Vec<String>, Problem> {
+        if self.groups.is_none() {
+            let listed = within(TIMEOUT, async { Ok(self.client.list_api_groups().await?) }).await?;
+            let groups = listed.groups.into_iter().map(|group| {
+                let preferred = group.preferred_version.map(|preferred| preferred.version);
+                let mut versions: Vec<_> = group.versions.into_iter().map(|served| served.version).collect();
+                versions.sort_by_key(|version| Some(version) != preferred.as_ref());
+                (group.name, versions)
+            });
+            self.groups = Some(groups.chain([(String::new(), vec!["v1".to_owned()])]).collect());
+        }
+        Ok(self.groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
+    }
+
+    async fn resources(&mut self, group: &str, version: &str) -> Result<&[Resource], Problem> {
+        let api_version = GroupKind::new(group, "").api_version(version);
+        if !self.resources.contains_key(&api_version) {
+            let ask = async {
+                Ok(match group {
+                    "" => self.client.list_core_api_resources(version).await?,
+                    _ => self.client.list_api_group_resources(&api_version).await?,
+                })
+            };
+            let listed = match within(TIMEOUT, ask).await {
+                Err(problem) if problem.code() == Some(404) => Vec::new(),
+                answer => answer?.resources,
+            };
+            let resources = listed.into_iter().filter(|listed| !listed.name.contains('/')).map(|listed| Resource {
+                kind: GroupKind::new(group, &listed.kind),
+                version: version.into(),
+                plural: listed.name,
+                namespaced: listed.namespaced,
+            });
+            self.resources.insert(api_version.clone(), resources.collect());
+        }
+        Ok(&self.resources[&api_version])
+    }
+}
+
+/// The resource of each kind that is served. A kind that may yet be installed is left out; a likely slip is an error.
+pub(crate) async fn discover(
+    client: &Client,
+    rules: &[Arc<Rule>],
+    keep_trying: bool,
+) -> Result<HashMap<KindRef, Resource>> {
+    let mut discovery = Discovery::new(client);
+    let mut resources = HashMap::new();
+    for named in Plan::new(rules, PlanOptions::default()).kinds() {
+        let problem = match discovery.resolve(&named).await {
+            Ok(resource) => {
+                resources.insert(named, resource);
+                continue;
+            }
+            Err(problem) => problem,
+        };
+        let help = match &problem {
+            Problem::NotInstalled => match discovery.likely_meant(&named.kind).await {
+                Ok(Some(meant)) => format!("did you mean `{meant}`?"),
+                _ if Discovery::may_be_installed(&named.kind) => continue,
+                _ => "`kubectl api-resources` lists the kinds".to_owned(),
+            },
+            Problem::WrongVersion(_) => problem.remedy().to_owned(),
+            _ if keep_trying => break,
+            _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
+        };
+        let mut error = Error::new(format!("unknown kind `{named}`: {problem}")).help(help);
+        if let Some(written) = rules.iter().flat_map(|rule| rule.written_kinds()).find(|written| written.named == named)
+        {
+            error = error.at(&written.place);
+        }
+        if !keep_trying {
+            return Err(error);
+        }
+        tracing::warn!("{}", error.on_one_line());
+    }
+    Ok(resources)
+}

@@ -1,0 +1,124 @@
+//! What can go wrong between kubewake and an API server, and how long to wait before trying again.
+
+use std::{fmt, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use crate::{diagnostic::text::printable, value::Value};
+
+/// The longest wait between two tries is twice this, with the jitter.
+const MAX_DELAY: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Problem {
+    /// No version of the kind is served.
+    NotInstalled,
+    /// The kind is served, but only in these versions.
+    WrongVersion(Vec<String>),
+    Refused {
+        code: u16,
+        message: String,
+    },
+    /// The connection failed, timed out or carried something unreadable.
+    Broken(String),
+}
+
+impl Problem {
+    pub fn from_status(status: &Value) -> Self {
+        let code = if let Value::Int(code) = status.field("code") { u16::try_from(*code).unwrap_or(0) } else { 0 };
+        Self::Refused { code, message: status.field("message").as_str().to_owned() }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether the two have one cause, whatever their wording.
+    pub fn is_like(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.code() == other.code()
+    }
+
+    pub fn remedy(&self) -> &'static str {
+        match (self, self.code()) {
+            (Self::NotInstalled, _) | (_, Some(404)) => "install its CRD, or correct the kind in the rule",
+            (Self::WrongVersion(_), _) => "name one of those versions in the rule, or none",
+            (_, Some(401)) => "renew the credentials in the kubeconfig",
+            (_, Some(403)) => "grant `list` and `watch` on it; `kubewake rbac` prints the role",
+            (_, Some(_)) => "see the API server's log if this lasts",
+            (_, None) => "check the API server's address and the network",
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotInstalled => f.write_str("the cluster has no such kind"),
+            Self::WrongVersion(served) => write!(f, "the cluster serves it only as {}", printable(&served.join(", "))),
+            Self::Refused { code, message } => write!(f, "{} ({code})", printable(message)),
+            Self::Broken(cause) => f.write_str(&printable(cause)),
+        }
+    }
+}
+
+impl From<kube::Error> for Problem {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            other => Self::Broken(root_cause(&other)),
+        }
+    }
+}
+
+/// The innermost error, which is the one that says "connection refused".
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// `work`, unless it takes longer than `limit`.
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+    let late = || Err(Problem::Broken(format!("no answer within {} s", limit.as_secs())));
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| late())
+}
+
+/// Waits longer after each failure in a row, and says what is wrong only when that changes.
+pub(crate) struct Retrier {
+    what: String,
+    delays: ExponentialBackoff,
+    last: Option<Problem>,
+}
+
+pub(crate) fn delays() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(MAX_DELAY)
+        .with_jitter()
+        .without_max_times()
+        .build()
+}
+
+impl Retrier {
+    /// `what` completes "cannot ...".
+    pub fn new(what: String) -> Self {
+        Self { what, delays: delays(), last: None }
+    }
+
+    pub async fn failed(&mut self, problem: Problem) {
+        if self.last.as_ref().is_none_or(|last| !last.is_like(&problem)) {
+            tracing::warn!("cannot {}: {problem}. To mend it, {}; retrying meanwhile", self.what, problem.remedy());
+        }
+        self.last = Some(problem);
+        self.pause().await;
+    }
+
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(self.delays.next().unwrap_or(MAX_DELAY)).await;
+    }
+
+    pub fn succeeded(&mut self) {
+        self.delays = delays();
+        if self.last.take().is_some() {
+            tracing::info!("can {} again", self.what);
+        }
+    }
+}

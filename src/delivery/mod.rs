@@ -1,0 +1,4 @@
+//! Requests on their way to those who consume them.
+
+pub(crate) mod queue;
+pub(crate) mod replay_buffer;

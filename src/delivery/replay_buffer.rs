@@ -1,0 +1,59 @@
+//! The requests that a consumer has missed, because it came late, was away or was not the leader.
+//!
+//! A catch-up finds only what today's objects lead to. This also has the targets of deleted sources and old references.
+
+use std::sync::Arc;
+
+use super::queue::Queue;
+use crate::model::request::Request;
+
+/// The newest request for each rule and target, for up to `CAP` of those pairs.
+#[derive(Default)]
+pub(crate) struct History<const CAP: usize> {
+    requests: Queue,
+    /// Some were forgotten, so only a request for every object of the target kinds makes up for them.
+    pub has_gaps: bool,
+}
+
+impl<const CAP: usize> History<CAP> {
+    pub fn record(&mut self, requests: &[Request]) {
+        self.requests.extend(requests.iter().cloned());
+        if self.requests.len() > CAP {
+            *self = Self { has_gaps: true, ..Self::default() };
+        }
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter()
+    }
+
+    /// Marked as catch-up, since most of them are old news.
+    pub fn as_catch_up(&self) -> impl Iterator<Item = Request> {
+        self.requests().cloned().map(|mut request| {
+            if !request.cause.catch_up {
+                Arc::make_mut(&mut request.cause).catch_up = true;
+            }
+            request
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{group_kind::GroupKind, kind::ObjectKey};
+
+    const CAP: usize = 20;
+
+    #[test]
+    fn keeps_one_request_a_target_and_owns_up_when_it_forgets() {
+        let kind = GroupKind::new("", "Pod");
+        let request =
+            |number: usize| Request::generic(&"r".into(), ObjectKey::new(&kind, "a", number.to_string()), "".into());
+        let mut history = History::<CAP>::default();
+        history.record(&(0..CAP).chain(0..10).map(request).collect::<Vec<_>>());
+        assert_eq!((history.requests().count(), history.has_gaps), (CAP, false));
+        history.record(&[request(CAP)]);
+        assert_eq!((history.requests().count(), history.has_gaps), (0, true));
+    }
+}

@@ -1,0 +1,9 @@
+//! Kinds, changes and requests: the words that every other module uses.
+
+pub(crate) mod builtin_kinds;
+pub(crate) mod change;
+pub(crate) mod group_kind;
+pub(crate) mod kind;
+pub(crate) mod pattern;
+pub(crate) mod request;
+pub(crate) mod selector;

@@ -1,0 +1,261 @@
+//! Plays one test, and compares each step's targets with what it expects.
+
+use std::{collections::BTreeSet, fmt::Write, path::Path, sync::Arc};
+
+use serde_json::Value as Json;
+
+use super::{
+    Tester,
+    file::{Objects, Test, TestStep},
+    relative_to,
+    report::{Failure, Outcome, Report},
+    server::{Server, key_of},
+};
+use crate::{
+    diagnostic::{
+        error::{Error, Result, Source},
+        text::did_you_mean,
+    },
+    engine::replayer::{Offline, Route, Routes},
+    explain::Account,
+    input::{
+        files,
+        yaml::{self, Form, Located},
+    },
+    model::{
+        change::Seen,
+        group_kind::GroupKind,
+        kind::ObjectKey,
+        pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
+    },
+    plan::PlanOptions,
+    recording::read::MAX_YAML_BYTES,
+    rules::{Rules, file::Text},
+    value::{
+        cursor::Cursor,
+        decode::{Object, TypeMeta, decode_object},
+    },
+};
+
+/// What the tests of one file share.
+pub(super) struct Stage<'a> {
+    pub source: &'a Arc<Source>,
+    pub folder: &'a Path,
+    pub rules: &'a Rules,
+    pub tester: &'a Tester,
+}
+
+impl Stage<'_> {
+    pub fn run(&self, test: &Test, report: &mut Report) -> Result<Outcome> {
+        if test.steps.is_empty() {
+            return Err(test.name.place(self.source).error("the test has no steps"));
+        }
+        let mut play = Play::new(self, test, false)?;
+        let outcome = self.first_failure(test, &mut play);
+        for (number, rule) in self.rules.iter().enumerate() {
+            report.note_rule(rule, play.engine.core.rule_stats(number));
+        }
+        outcome
+    }
+
+    fn first_failure(&self, test: &Test, play: &mut Play<'_>) -> Result<Outcome> {
+        for (index, step) in test.steps.iter().enumerate() {
+            let must_fire = step.fires.iter().map(|name| self.rule_number(name)).collect::<Result<Vec<_>>>()?;
+            let firings = |play: &Play<'_>, rule: usize| play.engine.core.rule_stats(rule).fired;
+            let before: Vec<_> = must_fire.into_iter().map(|rule| (rule, firings(play, rule))).collect();
+            let action = play.step(step)?;
+            let silent = before.into_iter().filter(|(rule, before)| firings(play, *rule) == *before);
+            let silent: Vec<_> = silent.map(|(rule, _)| format!("a firing of {}", self.rules[rule].name)).collect();
+            let woken: BTreeSet<ObjectKey> = play.engine.out.requests.drain(..).map(|request| request.target).collect();
+            let expected = step.expect.iter().flatten().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
+            let missing = expected.iter().filter(|pattern| !woken.iter().any(|key| pattern.matches(key)));
+            let unexpected = woken
+                .iter()
+                .filter(|key| step.expect.is_some() && !expected.iter().any(|pattern| pattern.matches(key)));
+            let (missing, unexpected): (Vec<_>, Vec<_>) = (
+                missing.map(ToString::to_string).chain(silent).collect(),
+                unexpected.map(ToString::to_string).collect(),
+            );
+            if !missing.is_empty() || !unexpected.is_empty() {
+                let step = format!("step {} ({action}) at {}", index + 1, step.place(self.source));
+                return Ok(Outcome::Failed(Failure {
+                    step,
+                    missing,
+                    unexpected,
+                    explanation: self.explain(test, index)?,
+                }));
+            }
+        }
+        Ok(Outcome::Passed)
+    }
+
+    /// Plays the test again with values kept. The verdict comes from the first play, which keeps what production does.
+    fn explain(&self, test: &Test, failed: usize) -> Result<String> {
+        let mut play = Play::new(self, test, true)?;
+        for step in &test.steps[..=failed] {
+            play.engine.out.traces = Some(Vec::new());
+            play.step(step)?;
+        }
+        let traces = play.engine.out.traces.take().unwrap_or_default();
+        let mut text = String::new();
+        for account in Account::from_traces(play.engine.core.plan(), traces) {
+            text += &account.draw(self.tester.palette);
+        }
+        if text.is_empty() {
+            let watched: BTreeSet<_> = self.rules.iter().map(|rule| rule.watched.named.to_string()).collect();
+            let watched = Vec::from_iter(watched).join(", ");
+            writeln!(text, "No rule saw a change: the step changed nothing that they watch ({watched}).")
+                .unwrap_or_default();
+        }
+        Ok(text)
+    }
+
+    fn rule_number(&self, name: &Text) -> Result<usize> {
+        self.rules.iter().position(|rule| rule.name == name.value).ok_or_else(|| {
+            let help = did_you_mean(name, self.rules.iter().map(|rule| &rule.name));
+            name.place(self.source).error(format!("there is no rule named `{}`", name.value)).maybe_help(help)
+        })
+    }
+
+    fn pattern(&self, text: &Text) -> Result<KeyPattern> {
+        text.parse().map_err(|error: Error| error.at(&text.place(self.source)))
+    }
+
+    fn objects(&self, entries: &[Objects]) -> Result<Vec<Json>> {
+        let mut objects = Vec::new();
+        for entry in entries {
+            let here = |error: Error| error.at(&entry.place(self.source));
+            let documents = match &entry.value {
+                Form::Long(fields) => vec![Json::Object(fields.clone())],
+                Form::Short(path) => {
+                    let source = files::read_file(&relative_to(self.folder, path), MAX_YAML_BYTES).map_err(here)?;
+                    yaml::objects(&source).map_err(here)?.into_iter().map(|document| document.value).collect()
+                }
+            };
+            for document in documents {
+                let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+                let found = document["items"].as_array().filter(|_| is_list).cloned().unwrap_or_else(|| vec![document]);
+                found.iter().try_for_each(|object| key_of(object).map(drop)).map_err(here)?;
+                objects.extend(found);
+            }
+        }
+        Ok(objects)
+    }
+}
+
+struct Play<'a> {
+    stage: &'a Stage<'a>,
+    engine: Offline,
+    routes: Arc<Routes>,
+    server: Server,
+}
+
+impl<'a> Play<'a> {
+    fn new(stage: &'a Stage<'a>, test: &Test, traced: bool) -> Result<Self> {
+        let mut engine = Offline::new(stage.rules, PlanOptions::default(), traced);
+        stage.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
+        let routes = engine.routes.clone();
+        let mut play = Self { stage, engine, routes: routes.clone(), server: Server::default() };
+        for entry in &test.given {
+            for object in stage.objects(std::slice::from_ref(entry))? {
+                let object = play.server.create(object).map_err(|error| error.at(&entry.place(stage.source)))?;
+                if let Some((route, meta, object)) = decode(&routes, &object)? {
+                    play.engine.seed(route, &meta, &object);
+                }
+            }
+        }
+        test.lagging.iter().try_for_each(|kind| play.set_lagging(kind, true))?;
+        Ok(play)
+    }
+
+    /// Does what the step says, and gives that in a few words.
+    fn step(&mut self, step: &Located<TestStep>) -> Result<String> {
+        let place = step.place(self.stage.source);
+        let at = |text: &Text| {
+            let place = text.place(self.stage.source);
+            move |error: Error| error.at(&place)
+        };
+        let TestStep { create, patch, with, delete, relist, items, caught_up, .. } = &step.value;
+        match (create, patch, with, delete, relist, items, caught_up) {
+            (Some(entry), None, None, None, None, None, None) => {
+                let mut names = Vec::new();
+                for object in self.stage.objects(std::slice::from_ref(entry))? {
+                    names.push(key_of(&object)?.to_string());
+                    let object = self.server.create(object).map_err(|error| error.at(&place))?;
+                    self.send(Seen::Added, &object).map_err(|error| error.at(&place))?;
+                }
+                Ok(format!("create {}", names.join(", ")))
+            }
+            (None, Some(name), Some(with), None, None, None, None) => {
+                let (pattern, at) = (self.stage.pattern(name)?, at(name));
+                let object = self.server.patch(&pattern, &Json::Object(with.clone())).map_err(&at)?;
+                object.iter().try_for_each(|object| self.send(Seen::Modified, object)).map_err(at)?;
+                Ok(format!("patch {pattern}"))
+            }
+            (None, None, None, Some(name), None, None, None) => {
+                let (pattern, at) = (self.stage.pattern(name)?, at(name));
+                self.server.delete(&pattern).and_then(|object| self.send(Seen::Deleted, &object)).map_err(at)?;
+                Ok(format!("delete {pattern}"))
+            }
+            (None, None, None, None, Some(kind), Some(items), None) => {
+                let at = at(kind);
+                self.relist(kind, items).map(|kind| format!("relist {kind}")).map_err(at)
+            }
+            (None, None, None, None, None, None, Some(kind)) => {
+                self.set_lagging(kind, false).map(|()| format!("caughtUp {}", KindPattern::new(kind)))
+            }
+            _ => Err(place.error(
+                "a step is one of `create`, `patch` with `with`, `delete`, `relist` with `items`, or `caughtUp`",
+            )),
+        }
+    }
+
+    fn send(&mut self, seen: Seen, object: &Json) -> Result<()> {
+        if let Some((route, meta, object)) = decode(&self.routes, object)? {
+            self.engine.apply(route, &meta, seen, &object);
+        }
+        Ok(())
+    }
+
+    fn relist(&mut self, name: &Text, items: &[Objects]) -> Result<GroupKind> {
+        let kind = self.kind(name)?;
+        let mut decoded = Vec::new();
+        for item in self.server.replace(&kind, self.stage.objects(items)?)? {
+            decoded.extend(decode(&self.routes, &item)?.map(|(_, meta, object)| (meta, object)));
+        }
+        if let Some(route) = self.routes.all().find(|route| route.kind == kind) {
+            self.engine.relist(route, &decoded);
+        }
+        Ok(kind)
+    }
+
+    fn set_lagging(&mut self, name: &Text, lagging: bool) -> Result<()> {
+        let kind = self.kind(name)?;
+        self.routes.all().filter(|route| route.kind == kind).for_each(|route| self.engine.set_lagging(route, lagging));
+        Ok(())
+    }
+
+    /// The one kind of this name among those of the rules and of the objects.
+    fn kind(&self, name: &Text) -> Result<GroupKind> {
+        let known: BTreeSet<_> = self.routes.all().map(|route| &route.kind).chain(self.server.kinds()).collect();
+        let (pattern, place) = (KindPattern::new(name), name.place(self.stage.source));
+        match known.iter().filter(|kind| pattern.matches(kind)).collect::<Vec<_>>()[..] {
+            [only] => Ok((*only).clone()),
+            [one, other, ..] => Err(place.error(format!("`{pattern}` may be {one} or {other}")).help(AMBIGUITY_HELP)),
+            [] => Err(place
+                .error(format!("neither the rules nor the objects have a kind `{pattern}`"))
+                .maybe_help(did_you_mean(name, known.iter().map(|kind| kind.kind())))),
+        }
+    }
+}
+
+/// Through JSON text and the rules' projection, as an object from a real server goes.
+fn decode<'r>(routes: &'r Routes, object: &Json) -> Result<Option<(&'r Route, TypeMeta, Object)>> {
+    let text = object.to_string();
+    let mut cursor = Cursor::new(text.as_bytes());
+    let decoded = TypeMeta::peek(&mut cursor).and_then(|meta| {
+        let Some(route) = routes.find(&meta) else { return Ok(None) };
+        decode_object(&mut cursor, &route.projection, &meta).map(|object| Some((route, meta, object)))
+    });
+    decoded.map_err(|cause| Error::new(format!("cannot read the object: {cause}")))
+}
