@@ -182,9 +182,9 @@ fn churn(state: Machines) {
             peaks.push(peak_mib());
         }
         if let [tenth, all] = peaks[..] {
-            let sweeps = rig.sweeps();
+            let resyncs = rig.resyncs();
             return println!(
-                "churn, Machines {state:?}: peak {tenth:.1} MiB after 100,000 events, {all:.1} MiB after 1,000,000; {requests} requests, {sweeps} sweeps"
+                "churn, Machines {state:?}: peak {tenth:.1} MiB after 100,000 events, {all:.1} MiB after 1,000,000; {requests} requests, {resyncs} resyncs"
             );
         }
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use crate::{
     delivery::queue::Queue,
     diagnostic::error::Error,
-    engine::{Core, Feed, Stamp, output::Output, replayer::Offline},
+    engine::{Core, Sequence, StreamId, output::Output, replayer::Replayer},
     expr::eval::Scope,
-    model::change::{Change, Seen},
+    model::change::{Change, WatchEventType},
     plan::{Plan, PlanOptions},
     recording::read::Player,
     rules::load::load_text,
@@ -52,30 +52,30 @@ impl Rig {
     }
 
     pub fn list(&mut self, watch: usize, items: impl Iterator<Item = String>) {
-        let (feed, opened) = (Feed { watch, part: 0 }, Stamp::now());
+        let (feed, opened) = (StreamId { watch, part: 0 }, Sequence::now());
         self.core.begin_list(feed);
         for item in items {
-            self.observe(watch, Seen::Listed, self.decode(watch, &item).0);
+            self.observe(watch, WatchEventType::Listed, self.decode(watch, &item).0);
         }
         self.core.finish_list(feed, opened, &mut self.out);
     }
 
     pub fn added(&mut self, watch: usize, object: &Decoded) {
-        self.observe(watch, Seen::Added, object.0.clone());
+        self.observe(watch, WatchEventType::Added, object.0.clone());
     }
 
     /// The object gets a new resource version.
     pub fn modified(&mut self, watch: usize, object: &Decoded) {
         let resource_version = smol_str::format_smolstr!("{}", self.core.watch_stats(watch).0);
-        self.observe(watch, Seen::Modified, Object { resource_version, ..object.0.clone() });
+        self.observe(watch, WatchEventType::Modified, Object { resource_version, ..object.0.clone() });
     }
 
     pub fn deleted(&mut self, watch: usize, object: &Decoded) {
-        self.observe(watch, Seen::Deleted, object.0.clone());
+        self.observe(watch, WatchEventType::Deleted, object.0.clone());
     }
 
-    fn observe(&mut self, watch: usize, seen: Seen, object: Object) {
-        self.core.observe(Feed { watch, part: 0 }, seen, object, &mut self.out);
+    fn observe(&mut self, watch: usize, seen: WatchEventType, object: Object) {
+        self.core.observe(StreamId { watch, part: 0 }, seen, object, &mut self.out);
         self.deliver();
     }
 
@@ -87,7 +87,7 @@ impl Rig {
 
     /// As when a new watch delivers a bookmark.
     pub fn bookmark(&mut self, watch: usize) {
-        self.core.mark_current(Feed { watch, part: 0 }, Stamp::now());
+        self.core.mark_current(StreamId { watch, part: 0 }, Sequence::now());
     }
 
     /// Maps what is waiting, and says how many requests have gone through the queue since the last call.
@@ -99,16 +99,16 @@ impl Rig {
         std::mem::take(&mut self.delivered)
     }
 
-    /// How many sweeps of the target kinds the engine has asked for.
-    pub fn sweeps(&self) -> usize {
-        self.out.sweeps.len()
+    /// How many resyncs of the target kinds the engine has asked for.
+    pub fn resyncs(&self) -> usize {
+        self.out.resyncs.len()
     }
 }
 
 /// What `kubewake replay -o json` does, into memory. Gives the number of events.
 pub fn replay(rules: &str, recording: &[u8]) -> u64 {
-    let engine = Offline::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
-    let mut player = Player::new(engine, |engine: &mut Offline, _| {
+    let engine = Replayer::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
+    let mut player = Player::new(engine, |engine: &mut Replayer, _| {
         engine.out.requests.drain(..).for_each(|request| drop(std::hint::black_box(serde_json::to_vec(&request))));
         Ok::<(), Error>(())
     });

@@ -36,7 +36,7 @@ pub(super) fn judge(named: &KindRef, place: &Place, catalog: &Catalog) -> Standi
     }
 }
 
-/// Files may hold only some of a group's CRDs, so without a cluster only a plain slip for a known kind is a fault.
+/// Files may hold only some of a group's CRDs, so without a cluster only a plain typo for a known kind is a fault.
 fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
     let built_in = builtin_kinds::all().map(|(kind, _)| kind).filter(|_| !catalog.is_complete);
     let known: Vec<_> = catalog.kinds.keys().cloned().chain(built_in).collect();
@@ -50,10 +50,10 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
         let suffix = |kind: &GroupKind| kind.group().rsplit('.').take(2).collect::<Vec<_>>().join(".");
         group_is_known && (suffix(kind) == suffix(other) || is_built_in(kind) && is_built_in(other))
     };
-    let slip = in_group().chain(namesakes()).find(|other| kind.is_slip_for(other));
-    let slip = slip.or_else(|| namesakes().find(is_related));
+    let typo = in_group().chain(namesakes()).find(|other| kind.is_typo_of(other));
+    let typo = typo.or_else(|| namesakes().find(is_related));
     let near = || closest(kind.kind(), in_group().map(GroupKind::kind)).map(|name| GroupKind::new(kind.group(), name));
-    if slip.is_none() && !catalog.is_complete {
+    if typo.is_none() && !catalog.is_complete {
         let nearest = near().filter(|near| strsim::osa_distance(kind.kind(), near.kind()) <= 2);
         let hint = nearest.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
         return Standing::Unchecked(format!("no schema was given{hint}"));
@@ -63,7 +63,7 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
     } else {
         format!("unknown group `{}` in `{kind}`", kind.group())
     };
-    let help = match slip.or(namesakes().next()).cloned().or_else(near) {
+    let help = match typo.or(namesakes().next()).cloned().or_else(near) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => "the cluster does not serve it: install its CRD, or give that with `--crds`".to_owned(),
     };

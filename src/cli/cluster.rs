@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::terminal;
 use crate::{
-    cluster::{error::root_cause, response::is_a_page_arriving, watcher::Fetching},
+    cluster::{error::root_cause, response::is_a_page_arriving, watcher::WatchConfig},
     diagnostic::error::{Error, Result},
     input::arguments::{a_second_or_more, name},
 };
@@ -126,8 +126,8 @@ pub(super) struct TimeoutFlags {
 }
 
 impl TimeoutFlags {
-    pub fn fetching(&self, server: &Server) -> Fetching {
-        Fetching {
+    pub fn config(&self, server: &Server) -> WatchConfig {
+        WatchConfig {
             watch_timeout: self.watch_timeout,
             list_timeout: self.list_timeout,
             compress_lists: server.may_compress,

@@ -25,7 +25,7 @@ use crate::{
         decode::decode_whole,
         projection::{Projection, SECRET_VALUE_PATHS},
     },
-    wire::decoder::Pieces,
+    wire::decoder::EventDecoder,
 };
 
 /// Print an expression's value for each {event, oldObject, object} line, or for each bare object
@@ -94,7 +94,7 @@ impl<W: Write> Printer<W> {
 impl<W: Write> Consumer for Printer<W> {
     type Error = Stop;
 
-    fn take(&mut self, pieces: &mut Pieces) -> Read<Result<bool, Stop>> {
+    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, Stop>> {
         let change = if pieces.documents.skip_filler() { pieces.documents.parse(read_change)? } else { None };
         Ok(change.map_or(Ok(false), |change| self.print(&change).map(|()| true).map_err(Stop::from)))
     }

@@ -10,7 +10,7 @@ use crate::{
         error::Error,
         text::{counted, did_you_mean},
     },
-    explain::{Account, target::Inquiry},
+    explain::{Explanation, target::Inquiry},
     model::pattern::KeyPattern,
     recording::read::Moment,
 };
@@ -56,7 +56,7 @@ impl Explain {
             }
             engine.out.requests.clear();
             let traces = engine.out.traces.replace(Vec::new()).unwrap_or_default();
-            for account in Account::from_traces(engine.core.plan(), traces) {
+            for account in Explanation::from_traces(engine.core.plan(), traces) {
                 if let Some(source) = source.as_ref().filter(|source| !source.matches(&account.cause.object)) {
                     near_miss = source.nearest(near_miss.take().into_iter().chain([account.cause.object.clone()]));
                     continue;

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::{Stop, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::replayer::Offline,
+    engine::replayer::Replayer,
     input::arguments,
     plan::PlanOptions,
     recording::read::{self, Moment, Player},
@@ -57,8 +57,8 @@ impl Playback {
         &self,
         rules: &Rules,
         traced: bool,
-        mut report: impl FnMut(&mut Offline, Moment) -> Result<(), Stop>,
-    ) -> Result<(Offline, u64), Stop> {
+        mut report: impl FnMut(&mut Replayer, Moment) -> Result<(), Stop>,
+    ) -> Result<(Replayer, u64), Stop> {
         if self.events.is_empty() && io::stdin().is_terminal() {
             return Err(Error::new("there are no events to read").help("name a file of them, or pipe them in").into());
         }
@@ -70,9 +70,9 @@ impl Playback {
         };
         let progress = progress_bar(paths);
         let can_show = io::stderr().is_terminal() && progress.length().is_some_and(|bytes| bytes > 0);
-        let mut engine = Offline::new(rules, options, traced);
+        let mut engine = Replayer::new(rules, options, traced);
         self.scopes.kinds()?.into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
-        let mut player = Player::new(engine, |engine: &mut Offline, moment| {
+        let mut player = Player::new(engine, |engine: &mut Replayer, moment| {
             if moment == Moment::AfterEvent {
                 return report(engine, moment);
             }

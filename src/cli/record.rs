@@ -59,7 +59,7 @@ impl Record {
             Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
         let recorder = Recorder {
             client: server.client.clone(),
-            fetching: self.timeouts.fetching(&server),
+            config: self.timeouts.config(&server),
             include_secret_values: self.include_secret_values,
         };
         recorder.check_access(&plan).await?;

@@ -73,8 +73,7 @@ impl Run {
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let server = persist(keep_trying, async || self.connection.server().await).await?;
-        let options =
-            DriverOptions { plan: self.plan_options(), fetching: self.timeouts.fetching(&server), keep_trying };
+        let options = DriverOptions { plan: self.plan_options(), config: self.timeouts.config(&server), keep_trying };
         let vet = async |rules: &Rules| self.vet(&server.client, rules).await;
         vet(&rules).await.map_err(|error| server.blame(error))?;
         sidecar

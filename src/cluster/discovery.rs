@@ -9,7 +9,7 @@ use std::{
 use kube::Client;
 use smol_str::SmolStr;
 
-use super::error::{Problem, within};
+use super::error::{ApiError, within};
 use crate::{
     diagnostic::error::{Error, Result},
     mapper::view::KindFacts,
@@ -62,7 +62,7 @@ impl Discovery {
     }
 
     /// Without a version, it gives the most preferred one that has the kind, as kubectl does.
-    pub async fn resolve(&mut self, named: &KindRef) -> Result<Resource, Problem> {
+    pub async fn resolve(&mut self, named: &KindRef) -> Result<Resource, ApiError> {
         let mut served = Vec::new();
         for version in self.versions(named.kind.group()).await? {
             let wanted = named.version.as_ref().is_none_or(|wanted| *wanted == version);
@@ -73,16 +73,16 @@ impl Discovery {
                 None => {}
             }
         }
-        Err(if served.is_empty() { Problem::NotInstalled } else { Problem::WrongVersion(served) })
+        Err(if served.is_empty() { ApiError::NotInstalled } else { ApiError::WrongVersion(served) })
     }
 
-    /// The served kind that `kind`, which is not served, is most likely a slip for.
-    pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, Problem> {
+    /// The served kind that `kind`, which is not served, is most likely a typo for.
+    pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, ApiError> {
         let mut groups = self.groups().await?;
         groups.retain(|group| kind.has_group_like(group));
         groups.sort_by_key(|group| group != kind.group());
         for group in groups {
-            if let Some(meant) = self.served_in(&group).await?.into_iter().find(|real| kind.is_slip_for(&real.kind)) {
+            if let Some(meant) = self.served_in(&group).await?.into_iter().find(|real| kind.is_typo_of(&real.kind)) {
                 return Ok(Some(meant.kind));
             }
         }
@@ -90,13 +90,13 @@ impl Discovery {
     }
 
     /// The names of all groups, in order.
-    pub async fn groups(&mut self) -> Result<Vec<String>, Problem> {
+    pub async fn groups(&mut self) -> Result<Vec<String>, ApiError> {
         self.versions("").await?;
         Ok(self.groups.iter().flat_map(BTreeMap::keys).cloned().collect())
     }
 
     /// Every kind of `group` in each of its versions, the preferred version first.
-    pub async fn served_in(&mut self, group: &str) -> Result<Vec<Resource>, Problem> {
+    pub async fn served_in(&mut self, group: &str) -> Result<Vec<Resource>, ApiError> {
         let mut served = Vec::new();
         for version in self.versions(group).await? {
             served.extend_from_slice(self.resources(group, &version).await?);
@@ -109,7 +109,7 @@ impl Discovery {
         !builtin_kinds::is_builtin_group(kind.group())
     }
 
-    async fn versions(&mut self, group: &str) -> Result<Vec<String>, Problem> {
+    async fn versions(&mut self, group: &str) -> Result<Vec<String>, ApiError> {
         if self.groups.is_none() {
             let listed = within(TIMEOUT, async { Ok(self.client.list_api_groups().await?) }).await?;
             let groups = listed.groups.into_iter().map(|group| {
@@ -123,7 +123,7 @@ impl Discovery {
         Ok(self.groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
     }
 
-    async fn resources(&mut self, group: &str, version: &str) -> Result<&[Resource], Problem> {
+    async fn resources(&mut self, group: &str, version: &str) -> Result<&[Resource], ApiError> {
         let api_version = GroupKind::new(group, "").api_version(version);
         if !self.resources.contains_key(&api_version) {
             let ask = async {
@@ -148,7 +148,7 @@ impl Discovery {
     }
 }
 
-/// The resource of each kind that is served. A kind that may yet be installed is left out; a likely slip is an error.
+/// The resource of each kind that is served. A kind that may yet be installed is left out; a likely typo is an error.
 pub(crate) async fn discover(
     client: &Client,
     rules: &[Arc<Rule>],
@@ -165,12 +165,12 @@ pub(crate) async fn discover(
             Err(problem) => problem,
         };
         let help = match &problem {
-            Problem::NotInstalled => match discovery.likely_meant(&named.kind).await {
+            ApiError::NotInstalled => match discovery.likely_meant(&named.kind).await {
                 Ok(Some(meant)) => format!("did you mean `{meant}`?"),
                 _ if Discovery::may_be_installed(&named.kind) => continue,
                 _ => "`kubectl api-resources` lists the kinds".to_owned(),
             },
-            Problem::WrongVersion(_) => problem.remedy().to_owned(),
+            ApiError::WrongVersion(_) => problem.remedy().to_owned(),
             _ if keep_trying => break,
             _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
         };

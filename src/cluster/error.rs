@@ -10,7 +10,7 @@ use crate::{diagnostic::text::printable, value::Value};
 const MAX_DELAY: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Problem {
+pub(crate) enum ApiError {
     /// No version of the kind is served.
     NotInstalled,
     /// The kind is served, but only in these versions.
@@ -23,7 +23,7 @@ pub(crate) enum Problem {
     Broken(String),
 }
 
-impl Problem {
+impl ApiError {
     pub fn from_status(status: &Value) -> Self {
         let code = if let Value::Int(code) = status.field("code") { u16::try_from(*code).unwrap_or(0) } else { 0 };
         Self::Refused { code, message: status.field("message").as_str().to_owned() }
@@ -50,7 +50,7 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotInstalled => f.write_str("the cluster has no such kind"),
@@ -61,7 +61,7 @@ impl fmt::Display for Problem {
     }
 }
 
-impl From<kube::Error> for Problem {
+impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
@@ -76,8 +76,8 @@ pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
 }
 
 /// `work`, unless it takes longer than `limit`.
-pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
-    let late = || Err(Problem::Broken(format!("no answer within {} s", limit.as_secs())));
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = || Err(ApiError::Broken(format!("no answer within {} s", limit.as_secs())));
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| late())
 }
 
@@ -85,7 +85,7 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result
 pub(crate) struct Retrier {
     what: String,
     delays: ExponentialBackoff,
-    last: Option<Problem>,
+    last: Option<ApiError>,
 }
 
 pub(crate) fn delays() -> ExponentialBackoff {
@@ -103,7 +103,7 @@ impl Retrier {
         Self { what, delays: delays(), last: None }
     }
 
-    pub async fn failed(&mut self, problem: Problem) {
+    pub async fn failed(&mut self, problem: ApiError) {
         if self.last.as_ref().is_none_or(|last| !last.is_like(&problem)) {
             tracing::warn!("cannot {}: {problem}. To mend it, {}; retrying meanwhile", self.what, problem.remedy());
         }

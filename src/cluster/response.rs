@@ -14,7 +14,7 @@ use http::{
 };
 use kube::Client;
 
-use super::error::{Problem, root_cause};
+use super::error::{ApiError, root_cause};
 
 /// No JSON starts with it. kube gives the body without its headers, and may or may not have inflated it.
 const FIRST_BYTE_OF_GZIP: u8 = 0x1f;
@@ -27,7 +27,7 @@ pub(crate) fn is_a_page_arriving() -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Answer {
+pub(super) enum ResponseKind {
     /// Cheapest in large pieces. It is inflated here, since an embedder's kube may lack the `gzip` feature.
     Page { compressed: bool },
     /// Nothing may hold these back: no compressor, and no wait for more.
@@ -35,13 +35,13 @@ pub(super) enum Answer {
 }
 
 pub(super) struct Body {
-    answer: Answer,
+    answer: ResponseKind,
     bytes: Pin<Box<dyn AsyncRead + Send>>,
 }
 
-impl Answer {
+impl ResponseKind {
     /// Ends once the server has accepted the request.
-    pub async fn open(self, client: &Client, mut request: http::Request<Vec<u8>>) -> Result<Body, Problem> {
+    pub async fn open(self, client: &Client, mut request: http::Request<Vec<u8>>) -> Result<Body, ApiError> {
         let may_be_compressed = self == Self::Page { compressed: true };
         let headers = request.headers_mut();
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(if may_be_compressed { "gzip" } else { "identity" }));
@@ -64,18 +64,18 @@ impl Answer {
 }
 
 impl Body {
-    fn new(answer: Answer, bytes: Pin<Box<dyn AsyncRead + Send>>) -> Self {
-        PAGES_ARRIVING.fetch_add(usize::from(answer != Answer::Events), Ordering::Relaxed);
+    fn new(answer: ResponseKind, bytes: Pin<Box<dyn AsyncRead + Send>>) -> Self {
+        PAGES_ARRIVING.fetch_add(usize::from(answer != ResponseKind::Events), Ordering::Relaxed);
         Self { answer, bytes }
     }
 
     /// Gives how much it has put into `room`, which is nothing at the end.
-    pub async fn read(&mut self, room: &mut [u8]) -> Result<usize, Problem> {
+    pub async fn read(&mut self, room: &mut [u8]) -> Result<usize, ApiError> {
         let mut filled = 0;
         loop {
             let count = self.bytes.read(&mut room[filled..]).await.map_err(broken)?;
             filled += count;
-            if self.answer == Answer::Events || count == 0 || filled == room.len() {
+            if self.answer == ResponseKind::Events || count == 0 || filled == room.len() {
                 return Ok(filled);
             }
         }
@@ -84,10 +84,10 @@ impl Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        PAGES_ARRIVING.fetch_sub(usize::from(self.answer != Answer::Events), Ordering::Relaxed);
+        PAGES_ARRIVING.fetch_sub(usize::from(self.answer != ResponseKind::Events), Ordering::Relaxed);
     }
 }
 
-fn broken(error: io::Error) -> Problem {
-    Problem::Broken(root_cause(&error))
+fn broken(error: io::Error) -> ApiError {
+    ApiError::Broken(root_cause(&error))
 }

@@ -12,19 +12,19 @@ use tokio::time::Instant;
 
 use super::{
     discovery::{Discovery, Resource},
-    error::{Problem, Retrier, within},
+    error::{ApiError, Retrier, within},
     query::Query,
-    response::Answer,
+    response::ResponseKind,
 };
 use crate::{
-    engine::Stamp,
-    model::change::Seen,
+    engine::Sequence,
+    model::change::WatchEventType,
     value::{
         cursor::Cursor,
         decode::{Object, TypeMeta, decode_object},
         digest,
     },
-    wire::decoder::{Piece, Pieces},
+    wire::decoder::{EventDecoder, Piece},
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -32,7 +32,7 @@ const PAGE_SIZE: u32 = 500;
 const MAX_WATCH_SECONDS: u64 = 290;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Fetching {
+pub(crate) struct WatchConfig {
     /// The server is asked to end each watch after this, and up to a quarter more. That finds a silent connection,
     /// and it bounds how long a firing stays open.
     pub watch_timeout: Duration,
@@ -41,7 +41,7 @@ pub(crate) struct Fetching {
     pub compress_lists: bool,
 }
 
-impl Default for Fetching {
+impl Default for WatchConfig {
     fn default() -> Self {
         Self { watch_timeout: Duration::from_secs(60), list_timeout: Duration::from_secs(60), compress_lists: true }
     }
@@ -59,21 +59,21 @@ pub(crate) enum State {
 pub(crate) trait Listener: Send {
     fn served_as(&mut self, resource: &Resource);
     fn begin_list(&mut self);
-    fn observe(&mut self, seen: Seen, object: Object);
+    fn observe(&mut self, seen: WatchEventType, object: Object);
     /// The list was opened at `opened`, and is whole.
-    fn finish_list(&mut self, opened: Stamp);
+    fn finish_list(&mut self, opened: Sequence);
     /// Every change made before `as_of` has been observed.
-    fn current(&mut self, as_of: Stamp);
+    fn current(&mut self, as_of: Sequence);
     fn state(&mut self, state: State);
 }
 
-pub(crate) struct Reflector {
+pub(crate) struct Watcher {
     pub client: Client,
     pub query: Query,
-    pub fetching: Fetching,
+    pub config: WatchConfig,
 }
 
-impl Reflector {
+impl Watcher {
     /// Lists and watches until it is dropped.
     pub async fn run(self, mut known: Option<Resource>, mut listener: impl Listener) {
         let mut retrier = Retrier::new(format!("watch {}", self.query));
@@ -86,10 +86,10 @@ impl Reflector {
                 Ok(resource) => self.follow(&resource, &mut listener, &mut retrier).await,
                 Err(problem) => problem,
             };
-            if problem == Problem::NotInstalled {
+            if problem == ApiError::NotInstalled {
                 // It has no objects, so rules need not wait for it. Their firings stay open, in case discovery lags.
                 listener.begin_list();
-                listener.finish_list(Stamp::NEVER);
+                listener.finish_list(Sequence::NEVER);
             }
             if problem.code() == Some(410) {
                 tracing::info!("the history of {} has expired; listing it again", self.query);
@@ -102,12 +102,12 @@ impl Reflector {
     }
 
     /// Lists once, then watches, and resumes for as long as that can work.
-    async fn follow(&self, resource: &Resource, listener: &mut impl Listener, retrier: &mut Retrier) -> Problem {
+    async fn follow(&self, resource: &Resource, listener: &mut impl Listener, retrier: &mut Retrier) -> ApiError {
         listener.served_as(resource);
         let is_needless = !resource.namespaced && !self.query.is_first;
-        let opened = if is_needless { Stamp::ALWAYS } else { Stamp::now() };
+        let opened = if is_needless { Sequence::ALWAYS } else { Sequence::now() };
         listener.begin_list();
-        let mut version = match self.list(resource, |object| listener.observe(Seen::Listed, object)).await {
+        let mut version = match self.list(resource, |object| listener.observe(WatchEventType::Listed, object)).await {
             Ok(version) => version,
             Err(problem) => return problem,
         };
@@ -130,7 +130,7 @@ impl Reflector {
     }
 
     /// Reads a consistent list page by page, and gives its resource version.
-    pub async fn list(&self, resource: &Resource, mut each: impl FnMut(Object)) -> Result<SmolStr, Problem> {
+    pub async fn list(&self, resource: &Resource, mut each: impl FnMut(Object)) -> Result<SmolStr, ApiError> {
         if !resource.namespaced && !self.query.is_first {
             return Ok(SmolStr::default());
         }
@@ -141,8 +141,11 @@ impl Reflector {
             let request =
                 if self.query.metadata_only() { collection.list_metadata(&params) } else { collection.list(&params) };
             let mut end = None;
-            let page =
-                self.stream(request, Answer::Page { compressed: self.fetching.compress_lists }, resource, |piece| {
+            let page = self.stream(
+                request,
+                ResponseKind::Page { compressed: self.config.compress_lists },
+                resource,
+                |piece| {
                     match piece {
                         Some(Piece::Object(_, object)) => each(object),
                         Some(Piece::ListEnd { resource_version, continue_token }) => {
@@ -151,12 +154,13 @@ impl Reflector {
                         _ => {}
                     }
                     Ok(())
-                });
-            within(self.fetching.list_timeout, page).await?;
+                },
+            );
+            within(self.config.list_timeout, page).await?;
             match end {
                 Some((version, token)) if token.is_empty() => return Ok(version),
                 Some((_, token)) => params.continue_token = Some(token.into()),
-                None => return Err(Problem::Broken("the answer is not a list".to_owned())),
+                None => return Err(ApiError::Broken("the answer is not a list".to_owned())),
             }
         }
     }
@@ -167,10 +171,10 @@ impl Reflector {
         version: &mut SmolStr,
         listener: &mut impl Listener,
         retrier: &mut Retrier,
-    ) -> Result<(), Problem> {
-        let (opened, started) = (Stamp::now(), Instant::now());
+    ) -> Result<(), ApiError> {
+        let (opened, started) = (Sequence::now(), Instant::now());
         // Spread out, so that many watches do not end together.
-        let least = self.fetching.watch_timeout.as_secs().clamp(1, MAX_WATCH_SECONDS);
+        let least = self.config.watch_timeout.as_secs().clamp(1, MAX_WATCH_SECONDS);
         let seconds = (least + digest(started) % (least / 4 + 1)).min(MAX_WATCH_SECONDS);
         let (label_selector, field_selector) = self.query.selectors();
         let params = WatchParams {
@@ -187,13 +191,13 @@ impl Reflector {
         };
 
         let mut has_delivered = false;
-        let events = self.stream(request, Answer::Events, resource, |piece| {
+        let events = self.stream(request, ResponseKind::Events, resource, |piece| {
             *version = match piece {
                 None => {
                     listener.state(State::Watching);
                     return Ok(());
                 }
-                Some(Piece::Error(status)) => return Err(Problem::from_status(&status)),
+                Some(Piece::Error(status)) => return Err(ApiError::from_status(&status)),
                 Some(Piece::Object(seen, object)) => {
                     let reached = object.resource_version.clone();
                     listener.observe(seen, object);
@@ -203,7 +207,7 @@ impl Reflector {
                     listener.current(opened);
                     resource_version
                 }
-                Some(_) => return Err(Problem::Broken("the answer is not a watch".to_owned())),
+                Some(_) => return Err(ApiError::Broken("the answer is not a watch".to_owned())),
             };
             // Not on connecting: a server that answers 200 and then an error must be backed off from too.
             if !std::mem::replace(&mut has_delivered, true) {
@@ -227,21 +231,21 @@ impl Reflector {
     async fn stream(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-        answer: Answer,
+        answer: ResponseKind,
         resource: &Resource,
-        mut each: impl FnMut(Option<Piece<Object>>) -> Result<(), Problem>,
-    ) -> Result<(), Problem> {
-        let request = request.map_err(|error| Problem::Broken(error.to_string()))?;
+        mut each: impl FnMut(Option<Piece<Object>>) -> Result<(), ApiError>,
+    ) -> Result<(), ApiError> {
+        let request = request.map_err(|error| ApiError::Broken(error.to_string()))?;
         let mut body = answer.open(&self.client, request).await?;
         each(None)?;
         let meta = resource.type_meta();
         let mut decode = |cursor: &mut Cursor<'_>, _: &TypeMeta| decode_object(cursor, &self.query.projection, &meta);
-        let mut pieces = Pieces::default();
+        let mut pieces = EventDecoder::default();
         while !pieces.documents.has_ended() {
             let count = body.read(pieces.documents.room()).await?;
             pieces.documents.filled(count);
             while let Some(piece) =
-                pieces.next(&mut decode).map_err(|error| Problem::Broken(format!("unreadable answer: {error}")))?
+                pieces.next(&mut decode).map_err(|error| ApiError::Broken(format!("unreadable answer: {error}")))?
             {
                 each(Some(piece))?;
             }

@@ -9,13 +9,13 @@ use crate::model::request::Request;
 
 /// The newest request for each rule and target, for up to `CAP` of those pairs.
 #[derive(Default)]
-pub(crate) struct History<const CAP: usize> {
+pub(crate) struct ReplayBuffer<const CAP: usize> {
     requests: Queue,
     /// Some were forgotten, so only a request for every object of the target kinds makes up for them.
     pub has_gaps: bool,
 }
 
-impl<const CAP: usize> History<CAP> {
+impl<const CAP: usize> ReplayBuffer<CAP> {
     pub fn record(&mut self, requests: &[Request]) {
         self.requests.extend(requests.iter().cloned());
         if self.requests.len() > CAP {
@@ -50,7 +50,7 @@ mod tests {
         let kind = GroupKind::new("", "Pod");
         let request =
             |number: usize| Request::generic(&"r".into(), ObjectKey::new(&kind, "a", number.to_string()), "".into());
-        let mut history = History::<CAP>::default();
+        let mut history = ReplayBuffer::<CAP>::default();
         history.record(&(0..CAP).chain(0..10).map(request).collect::<Vec<_>>());
         assert_eq!((history.requests().count(), history.has_gaps), (CAP, false));
         history.record(&[request(CAP)]);

@@ -9,7 +9,7 @@ use std::{
 use futures::{StreamExt, stream, stream::BoxStream};
 
 use crate::{
-    delivery::{queue::Queue, replay_buffer::History},
+    delivery::{queue::Queue, replay_buffer::ReplayBuffer},
     model::{group_kind::GroupKind, request::Request},
     sync::lock,
 };
@@ -21,7 +21,7 @@ pub(super) struct Hub(Mutex<State>);
 
 struct State {
     /// Dropped once it has gaps, or no stream can be added.
-    history: Option<History<HISTORY_CAP>>,
+    history: Option<ReplayBuffer<HISTORY_CAP>>,
     inboxes: Vec<Weak<Mutex<Inbox>>>,
 }
 
@@ -52,7 +52,7 @@ impl Inbox {
 
 impl Hub {
     pub fn new() -> Self {
-        Self(Mutex::new(State { history: Some(History::default()), inboxes: Vec::new() }))
+        Self(Mutex::new(State { history: Some(ReplayBuffer::default()), inboxes: Vec::new() }))
     }
 
     pub fn deliver(&self, requests: &[Request]) {
@@ -66,7 +66,7 @@ impl Hub {
     pub fn subscribe(&self, kind: Option<GroupKind>) -> (BoxStream<'static, Request>, bool) {
         let mut state = lock(&self.0);
         let mut inbox = Inbox { kind, ..Inbox::default() };
-        inbox.offer(state.history.iter().flat_map(History::requests));
+        inbox.offer(state.history.iter().flat_map(ReplayBuffer::requests));
         let inbox = Arc::new(Mutex::new(inbox));
         state.inboxes.push(Arc::downgrade(&inbox));
         let stream = stream::poll_fn(move |context| {

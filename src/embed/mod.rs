@@ -110,9 +110,9 @@ impl Engine {
         let (stream, is_complete) = self.hub.subscribe(kind.clone());
         for (number, rule) in self.rules().enumerate() {
             if !is_complete && kind.as_ref().is_none_or(|kind| rule.wakes(kind)) {
-                // Catching up finds targets that do not exist yet; only a sweep finds those of deleted sources.
+                // Catching up finds targets that do not exist yet; only a resync finds those of deleted sources.
                 self.driver.catch_up(number);
-                self.driver.sweep(number);
+                self.driver.resync(number);
             }
         }
         stream

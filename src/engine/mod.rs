@@ -20,13 +20,13 @@ use smol_str::SmolStr;
 
 use self::{
     output::{Output, RuleStats},
-    rule::{Context, Runner},
+    rule::{Context, RuleState},
 };
 use crate::{
     mapper::view::{Dependency, KindFacts, Kinds, WatchId},
     model::{
         builtin_kinds,
-        change::{Arrival, Change, Seen, Versioned, changes_between},
+        change::{Arrival, Change, Versioned, WatchEventType, changes_between},
         group_kind::GroupKind,
     },
     plan::{CHANGED_BY_ANY_WRITE, Plan},
@@ -34,18 +34,18 @@ use crate::{
     value::decode::Object,
 };
 
-/// How many more pending firings than watched objects a rule may have, before they collapse into a sweep.
+/// How many more pending firings than watched objects a rule may have, before they collapse into a resync.
 pub(crate) const PENDING_CAP: usize = 10_000;
 
 /// A moment in the engine's own time, which only orders what it is told.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Stamp(u64);
+pub(crate) struct Sequence(u64);
 
-impl Stamp {
+impl Sequence {
     pub const NEVER: Self = Self(0);
     pub const ALWAYS: Self = Self(u64::MAX);
 
-    /// Later than every stamp so far, in any engine: after a reload, two of them feed one queue.
+    /// Later than every sequence so far, in any engine: after a reload, two of them feed one queue.
     /// Take it before opening a list or a watch.
     pub fn now() -> Self {
         static CLOCK: AtomicU64 = AtomicU64::new(1);
@@ -55,7 +55,7 @@ impl Stamp {
 
 /// One stream of a watch: all of it, or one of its namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Feed {
+pub(crate) struct StreamId {
     pub watch: WatchId,
     pub part: usize,
 }
@@ -66,7 +66,7 @@ struct Progress {
     /// The first list came too late to count as start-up.
     late: bool,
     /// The store holds every change made before this moment.
-    current: Stamp,
+    current: Sequence,
 }
 
 pub(crate) struct Core {
@@ -75,7 +75,7 @@ pub(crate) struct Core {
     /// For each watch, and each of its parts.
     progress: Vec<Vec<Progress>>,
     kinds: Kinds,
-    runners: Vec<Runner>,
+    states: Vec<RuleState>,
     /// For each watch, how many objects it was told of.
     events: Vec<u64>,
     pub pending_cap: usize,
@@ -93,7 +93,7 @@ impl Core {
             stores: plan.watches.iter().map(|watch| Store::new(&watch.projection, &watch.indexes)).collect(),
             progress: plan.watches.iter().map(|watch| vec![Progress::default(); watch.parts()]).collect(),
             kinds: builtin.collect(),
-            runners: (0..plan.rules.len()).map(Runner::new).collect(),
+            states: (0..plan.rules.len()).map(RuleState::new).collect(),
             events: vec![0; plan.watches.len()],
             pending_cap: PENDING_CAP,
             plan,
@@ -112,33 +112,33 @@ impl Core {
         self.kinds.get(kind)
     }
 
-    /// Starts a list, whose items are then [`Seen::Listed`]. It is applied in place, so a relist costs no memory.
-    pub fn begin_list(&mut self, feed: Feed) {
+    /// Starts a list, whose items are then [`WatchEventType::Listed`]. It is applied in place, so a relist costs no memory.
+    pub fn begin_list(&mut self, feed: StreamId) {
         let watch = &self.plan.watches[feed.watch];
         self.stores[feed.watch].begin_list(|namespace| watch.part_covers(feed.part, namespace));
     }
 
     /// Ends a list that was opened at `opened`: what it lacked has vanished. Call [`Self::work`] next.
-    pub fn finish_list(&mut self, feed: Feed, opened: Stamp, out: &mut Output) {
+    pub fn finish_list(&mut self, feed: StreamId, opened: Sequence, out: &mut Output) {
         let watch = &self.plan.watches[feed.watch];
         for slot in self.stores[feed.watch].unlisted(|namespace| watch.part_covers(feed.part, namespace)) {
             let last = self.stores[feed.watch].get(slot);
-            self.observe(feed, Seen::Vanished, last, out);
+            self.observe(feed, WatchEventType::Vanished, last, out);
         }
         self.progress[feed.watch][feed.part].listed = true;
         self.mark_current(feed, opened);
     }
 
     /// The first list has been long in coming, so `catchUp: false` no longer excuses what it holds.
-    pub fn end_start_up(&mut self, feed: Feed) {
+    pub fn end_start_up(&mut self, feed: StreamId) {
         self.progress[feed.watch][feed.part].late = true;
     }
 
-    /// The stream has delivered every change made before `as_of`, so no older firing can have a late joiner from it.
-    pub fn mark_current(&mut self, feed: Feed, as_of: Stamp) {
+    /// The stream has delivered every change made before `as_of`, so no older firing can have a late match from it.
+    pub fn mark_current(&mut self, feed: StreamId, as_of: Sequence) {
         self.progress[feed.watch][feed.part].current = as_of;
         for &rule in &self.plan.watches[feed.watch].read_by {
-            self.runners[rule].backlog.close_before(current_for(&self.plan, &self.progress, rule));
+            self.states[rule].pending.close_before(current_for(&self.plan, &self.progress, rule));
         }
     }
 
@@ -151,56 +151,57 @@ impl Core {
         self.stores[watch].find(namespace, name).map(|slot| self.stores[watch].get(slot))
     }
 
-    pub fn observe(&mut self, feed: Feed, seen: Seen, object: Object, out: &mut Output) {
+    pub fn observe(&mut self, feed: StreamId, seen: WatchEventType, object: Object, out: &mut Output) {
         self.events[feed.watch] += 1;
         let store = &mut self.stores[feed.watch];
-        if matches!(seen, Seen::Deleted | Seen::Vanished) {
+        if matches!(seen, WatchEventType::Deleted | WatchEventType::Vanished) {
             let last = store.find(&object.namespace, &object.name).map(|slot| store.remove(slot));
-            self.wake_late_joiners(feed.watch, &object, None, out);
-            if let Some(last) = last.filter(|last| last.is_namesake_of(&object)) {
+            self.wake_late_matches(feed.watch, &object, None, out);
+            if let Some(last) = last.filter(|last| last.is_recreated(&object)) {
                 self.evaluate(feed, &Change::Vanished(last), out);
             }
-            let change = if seen == Seen::Deleted { Change::Deleted(object) } else { Change::Vanished(object) };
+            let change =
+                if seen == WatchEventType::Deleted { Change::Deleted(object) } else { Change::Vanished(object) };
             self.evaluate(feed, &change, out);
             return;
         }
-        if seen == Seen::Modified && out.traces.is_none() && store.put_if_settled(&object) {
+        if seen == WatchEventType::Modified && out.traces.is_none() && store.put_if_unchanged(&object) {
             return;
         }
 
         let (slot, last) = store.put(&object);
         let is_unchanged = last.as_ref().is_some_and(|last| last.body == object.body);
         if !is_unchanged {
-            self.wake_late_joiners(feed.watch, &object, Some(slot), out);
+            self.wake_late_matches(feed.watch, &object, Some(slot), out);
         }
         // Under a label selector the server also says "added" of an old object that has come to match.
         let arrival = match (seen, &last) {
-            (Seen::Added, None) if self.plan.watches[feed.watch].labels.selects_all() => Arrival::Watched,
-            (Seen::Modified, Some(_)) => Arrival::Watched,
+            (WatchEventType::Added, None) if self.plan.watches[feed.watch].labels.selects_all() => Arrival::Watched,
+            (WatchEventType::Modified, Some(_)) => Arrival::Watched,
             _ => Arrival::Listed,
         };
         for change in changes_between(last, object, arrival) {
             let has_fired = self.evaluate(feed, &change, out);
             // Most updates change nothing that rules read, and the next of those will be judged as this one was.
             if is_unchanged && !has_fired && matches!(change, Change::Updated { .. }) {
-                self.stores[feed.watch].settle(slot);
+                self.stores[feed.watch].skip_if_unchanged(slot);
             }
         }
     }
 
     /// Says whether any rule fired.
-    fn evaluate(&mut self, feed: Feed, change: &Change<Object>, out: &mut Output) -> bool {
+    fn evaluate(&mut self, feed: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
         if self.is_own_write(change) {
             return false;
         }
         let Progress { listed, late, .. } = self.progress[feed.watch][feed.part];
         let at_start_up = !listed && !late && matches!(change, Change::Gap { last: None, .. });
-        let (mut context, runners) = self.split(out);
+        let (mut context, states) = self.split(out);
         let plan = context.plan;
         let mut has_fired = false;
         for &rule in &plan.watches[feed.watch].fires {
             if plan.rules[rule].catch_up || !at_start_up {
-                has_fired |= runners[rule].evaluate(&mut context, change);
+                has_fired |= states[rule].evaluate(&mut context, change);
             }
         }
         has_fired
@@ -224,15 +225,15 @@ impl Core {
             && !old.body.differs_except(&new.body, &[&annotation, &version, &generation, &managers])
     }
 
-    fn wake_late_joiners(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
-        let (mut context, runners) = self.split(out);
+    fn wake_late_matches(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
+        let (mut context, states) = self.split(out);
         let (plan, store) = (context.plan, &context.stores[watch]);
         let mut answered = None;
         for &rule in &plan.watches[watch].read_by {
-            if runners[rule].backlog.has_open() {
+            if states[rule].pending.has_open() {
                 let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
                 let read_once = plan.rules[rule].reads.iter().filter(|read| **read == watch).count() == 1;
-                runners[rule].remap_dependants(
+                states[rule].remap_dependants(
                     &mut context,
                     answered,
                     slot.filter(|_| read_once).map(|slot| (watch, slot)),
@@ -243,28 +244,28 @@ impl Core {
 
     /// Maps up to `limit` of the firings that waited for a list, and says whether it should be called again.
     pub fn work(&mut self, limit: usize, out: &mut Output) -> bool {
-        let (mut context, runners) = self.split(out);
+        let (mut context, states) = self.split(out);
         let mut left = limit;
-        runners.iter_mut().for_each(|runner| runner.map_waiting(&mut context, &mut left));
+        states.iter_mut().for_each(|runner| runner.map_waiting(&mut context, &mut left));
         left == 0
     }
 
     /// Whether a Rust mapper has failed, and waits for [`Self::retry`].
     pub fn has_retries(&self) -> bool {
-        self.runners.iter().any(|runner| runner.backlog.has_failed())
+        self.states.iter().any(|runner| runner.pending.has_failed())
     }
 
     pub fn retry(&mut self, out: &mut Output) {
-        let (mut context, runners) = self.split(out);
-        runners.iter_mut().for_each(|runner| runner.retry(&mut context));
+        let (mut context, states) = self.split(out);
+        states.iter_mut().for_each(|runner| runner.retry(&mut context));
     }
 
     /// Fires `rule` as a start-up would, for a consumer that has missed its requests so far.
     pub fn catch_up(&mut self, rule: usize, out: &mut Output) {
-        let (mut context, runners) = self.split(out);
+        let (mut context, states) = self.split(out);
         let store = &context.stores[context.plan.rules[rule].source];
         for slot in store.slots() {
-            runners[rule].evaluate(&mut context, &Change::Gap { last: None, new: store.get(slot) });
+            states[rule].evaluate(&mut context, &Change::Gap { last: None, new: store.get(slot) });
         }
     }
 
@@ -281,7 +282,7 @@ impl Core {
     }
 
     pub fn rule_stats(&self, rule: usize) -> RuleStats {
-        RuleStats { pending: self.runners[rule].backlog.len(), ..self.runners[rule].stats }
+        RuleStats { pending: self.states[rule].pending.len(), ..self.states[rule].stats }
     }
 
     /// How many objects a watch has been told of, and how many it holds.
@@ -289,14 +290,14 @@ impl Core {
         (self.events[watch], self.stores[watch].len())
     }
 
-    fn split<'a>(&'a mut self, out: &'a mut Output) -> (Context<'a>, &'a mut [Runner]) {
-        let Self { plan, stores, progress, kinds, runners, pending_cap, .. } = self;
-        (Context { plan, stores, progress, kinds, pending_cap: *pending_cap, out }, runners)
+    fn split<'a>(&'a mut self, out: &'a mut Output) -> (Context<'a>, &'a mut [RuleState]) {
+        let Self { plan, stores, progress, kinds, states, pending_cap, .. } = self;
+        (Context { plan, stores, progress, kinds, pending_cap: *pending_cap, out }, states)
     }
 }
 
 /// The moment up to which every store that the mapper of `rule` reads is complete.
-fn current_for(plan: &Plan, progress: &[Vec<Progress>], rule: usize) -> Stamp {
+fn current_for(plan: &Plan, progress: &[Vec<Progress>], rule: usize) -> Sequence {
     let parts = plan.rules[rule].reads.iter().flat_map(|watch| &progress[*watch]);
-    parts.map(|part| part.current).min().unwrap_or(Stamp::ALWAYS)
+    parts.map(|part| part.current).min().unwrap_or(Sequence::ALWAYS)
 }

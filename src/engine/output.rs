@@ -17,7 +17,7 @@ use crate::{
 pub(crate) struct Output {
     pub requests: Vec<Request>,
     /// Rules whose pending firings have collapsed. The driver must list their target kinds and request every object.
-    pub sweeps: Vec<usize>,
+    pub resyncs: Vec<usize>,
     /// A Rust mapper has failed. The driver must call `retry` until none has.
     pub retry_wanted: bool,
     /// Filled only if it is `Some`.
@@ -43,7 +43,7 @@ pub(crate) enum Stage {
     Withheld {
         targets: Vec<ObjectKey>,
     },
-    /// One entry for each step, by its number. A firing is mapped again for a late joiner and for a retry.
+    /// One entry for each step, by its number. A firing is mapped again for a late match and for a retry.
     Mapped {
         steps: Vec<StepTrace>,
         targets: Vec<ObjectKey>,

@@ -1,4 +1,4 @@
-//! A rule's firings that are not done with: waiting for a list, open to late joiners, or to be tried again.
+//! A rule's firings that are not done with: waiting for a list, open to late matches, or to be tried again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,7 @@ use std::{
 
 use hashbrown::HashMap;
 
-use super::Stamp;
+use super::Sequence;
 use crate::{
     mapper::view::Dependency,
     model::{change::Change, request::Cause},
@@ -25,31 +25,31 @@ pub(super) struct Firing {
 }
 
 impl Firing {
-    pub fn stamp(&self) -> Stamp {
-        Stamp(self.cause.order)
+    pub fn sequence(&self) -> Sequence {
+        Sequence(self.cause.order)
     }
 
     /// Equal for two firings of one source that map to the same targets.
-    fn likeness(&self) -> u64 {
+    fn merge_key(&self) -> u64 {
         digest((&self.cause.object, &self.change))
     }
 }
 
 #[derive(Default)]
-pub(super) struct Backlog {
-    waiting: BTreeMap<Stamp, Firing>,
-    open: BTreeMap<Stamp, Firing>,
+pub(super) struct PendingFirings {
+    waiting: BTreeMap<Sequence, Firing>,
+    open: BTreeMap<Sequence, Firing>,
     /// The open firings that must be mapped again before they may close.
-    failed: BTreeSet<Stamp>,
-    by_likeness: HashMap<u64, Stamp>,
-    by_dependency: BTreeSet<(Dependency, Stamp)>,
-    /// Firings were dropped, and a sweep must stand in for them.
+    failed: BTreeSet<Sequence>,
+    by_merge_key: HashMap<u64, Sequence>,
+    by_dependency: BTreeSet<(Dependency, Sequence)>,
+    /// Firings were dropped, and a resync must stand in for them.
     pub collapsed: bool,
 }
 
-impl Backlog {
+impl PendingFirings {
     pub fn len(&self) -> usize {
-        self.by_likeness.len()
+        self.by_merge_key.len()
     }
 
     pub fn has_open(&self) -> bool {
@@ -60,87 +60,91 @@ impl Backlog {
         !self.failed.is_empty()
     }
 
-    pub fn failed(&self) -> Vec<Stamp> {
+    pub fn failed(&self) -> Vec<Sequence> {
         self.failed.iter().copied().collect()
     }
 
     /// Drops the earlier firing that `firing` makes needless, and keeps the urgency of one that never left.
     pub fn supersede(&mut self, firing: &mut Firing) {
-        if self.by_likeness.is_empty() {
+        if self.by_merge_key.is_empty() {
             return;
         }
-        let Some(&stamp) = self.by_likeness.get(&firing.likeness()) else { return };
-        if let Some(waiting) = self.waiting.remove(&stamp) {
-            self.by_likeness.remove(&waiting.likeness());
+        let Some(&sequence) = self.by_merge_key.get(&firing.merge_key()) else { return };
+        if let Some(waiting) = self.waiting.remove(&sequence) {
+            self.by_merge_key.remove(&waiting.merge_key());
             Arc::make_mut(&mut firing.cause).catch_up &= waiting.cause.catch_up;
         }
-        self.take_open(stamp);
+        self.take_open(sequence);
     }
 
     pub fn wait(&mut self, firing: Firing) {
-        self.by_likeness.insert(firing.likeness(), firing.stamp());
-        self.waiting.insert(firing.stamp(), firing);
+        self.by_merge_key.insert(firing.merge_key(), firing.sequence());
+        self.waiting.insert(firing.sequence(), firing);
     }
 
     pub fn take_waiting(&mut self) -> Option<Firing> {
         let (_, firing) = self.waiting.pop_first()?;
-        self.by_likeness.remove(&firing.likeness());
+        self.by_merge_key.remove(&firing.merge_key());
         Some(firing)
     }
 
     pub fn keep_open(&mut self, firing: Firing, failed: bool) {
-        let stamp = firing.stamp();
-        self.by_likeness.insert(firing.likeness(), stamp);
-        self.by_dependency.extend(firing.dependencies.iter().map(|dependency| (*dependency, stamp)));
-        self.failed.extend(failed.then_some(stamp));
-        self.open.insert(stamp, firing);
+        let sequence = firing.sequence();
+        self.by_merge_key.insert(firing.merge_key(), sequence);
+        self.by_dependency.extend(firing.dependencies.iter().map(|dependency| (*dependency, sequence)));
+        self.failed.extend(failed.then_some(sequence));
+        self.open.insert(sequence, firing);
     }
 
-    pub fn open_mut(&mut self, stamp: Stamp) -> Option<&mut Firing> {
-        self.open.get_mut(&stamp)
+    pub fn open_mut(&mut self, sequence: Sequence) -> Option<&mut Firing> {
+        self.open.get_mut(&sequence)
     }
 
     /// Adds what mapping an open firing again has found out.
-    pub fn extend_open(&mut self, stamp: Stamp, dependencies: Vec<Dependency>) {
-        let Some(firing) = self.open.get_mut(&stamp) else { return };
+    pub fn extend_open(&mut self, sequence: Sequence, dependencies: Vec<Dependency>) {
+        let Some(firing) = self.open.get_mut(&sequence) else { return };
         firing
             .dependencies
-            .extend(dependencies.into_iter().filter(|dependency| self.by_dependency.insert((*dependency, stamp))));
+            .extend(dependencies.into_iter().filter(|dependency| self.by_dependency.insert((*dependency, sequence))));
     }
 
-    pub fn set_failed(&mut self, stamp: Stamp, failed: bool) {
+    pub fn set_failed(&mut self, sequence: Sequence, failed: bool) {
         if failed {
-            self.failed.insert(stamp);
+            self.failed.insert(sequence);
         } else {
-            self.failed.remove(&stamp);
+            self.failed.remove(&sequence);
         }
     }
 
-    pub fn take_open(&mut self, stamp: Stamp) -> Option<Firing> {
-        let firing = self.open.remove(&stamp)?;
-        self.by_likeness.remove(&firing.likeness());
-        self.failed.remove(&stamp);
+    pub fn take_open(&mut self, sequence: Sequence) -> Option<Firing> {
+        let firing = self.open.remove(&sequence)?;
+        self.by_merge_key.remove(&firing.merge_key());
+        self.failed.remove(&sequence);
         for dependency in &firing.dependencies {
-            self.by_dependency.remove(&(*dependency, stamp));
+            self.by_dependency.remove(&(*dependency, sequence));
         }
         Some(firing)
     }
 
     /// The open firings that asked any of these questions, oldest first.
-    pub fn dependants(&self, answered: &[Dependency]) -> BTreeSet<Stamp> {
+    pub fn dependants(&self, answered: &[Dependency]) -> BTreeSet<Sequence> {
         let askers = |dependency: &Dependency| {
-            self.by_dependency.range((*dependency, Stamp::NEVER)..=(*dependency, Stamp::ALWAYS))
+            self.by_dependency.range((*dependency, Sequence::NEVER)..=(*dependency, Sequence::ALWAYS))
         };
-        answered.iter().flat_map(askers).map(|(_, stamp)| *stamp).collect()
+        answered.iter().flat_map(askers).map(|(_, sequence)| *sequence).collect()
     }
 
-    pub fn close_before(&mut self, current: Stamp) {
-        let done: Vec<_> =
-            self.open.range(..current).map(|(stamp, _)| *stamp).filter(|stamp| !self.failed.contains(stamp)).collect();
-        for stamp in done {
-            self.take_open(stamp);
+    pub fn close_before(&mut self, current: Sequence) {
+        let done: Vec<_> = self
+            .open
+            .range(..current)
+            .map(|(sequence, _)| *sequence)
+            .filter(|sequence| !self.failed.contains(sequence))
+            .collect();
+        for sequence in done {
+            self.take_open(sequence);
         }
-        self.by_likeness.shrink_to(2 * self.by_likeness.len());
+        self.by_merge_key.shrink_to(2 * self.by_merge_key.len());
     }
 
     pub fn collapse(&mut self) {

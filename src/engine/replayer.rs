@@ -6,14 +6,14 @@ use hashbrown::HashMap;
 use kube::core::SelectorExt;
 use smol_str::SmolStr;
 
-use super::{Core, Feed, Stamp, output::Output};
+use super::{Core, Sequence, StreamId, output::Output};
 use crate::{
     mapper::{
         selection::labels_of,
         view::{KindFacts, WatchId},
     },
     model::{
-        change::Seen,
+        change::WatchEventType,
         group_kind::{GroupKind, group_of},
     },
     plan::{Plan, PlanOptions, Watch},
@@ -44,14 +44,14 @@ impl Routes {
     }
 }
 
-pub(crate) struct Offline {
+pub(crate) struct Replayer {
     pub core: Core,
     pub routes: Arc<Routes>,
     pub out: Output,
     plan: Arc<Plan>,
 }
 
-impl Offline {
+impl Replayer {
     /// Every kind starts out listed and current. A `traced` engine keeps values and says why it did what it did.
     pub fn new(rules: &[Arc<Rule>], options: PlanOptions, traced: bool) -> Self {
         let plan = Arc::new(Plan::new(rules, PlanOptions { offline: true, keep_values: traced, ..options }));
@@ -75,10 +75,10 @@ impl Offline {
         offline
     }
 
-    fn feeds(&self, watches: impl IntoIterator<Item = WatchId>) -> Vec<Feed> {
+    fn feeds(&self, watches: impl IntoIterator<Item = WatchId>) -> Vec<StreamId> {
         watches
             .into_iter()
-            .flat_map(|watch| (0..self.plan.watches[watch].parts()).map(move |part| Feed { watch, part }))
+            .flat_map(|watch| (0..self.plan.watches[watch].parts()).map(move |part| StreamId { watch, part }))
             .collect()
     }
 
@@ -91,14 +91,14 @@ impl Offline {
 
     pub fn finish_snapshot(&mut self) {
         for part in self.core.progress.iter_mut().flatten() {
-            (part.listed, part.current) = (true, Stamp::ALWAYS);
+            (part.listed, part.current) = (true, Sequence::ALWAYS);
         }
         self.core.work(usize::MAX, &mut self.out);
     }
 
     pub fn set_lagging(&mut self, route: &Route, lagging: bool) {
         for feed in self.feeds(route.watches.iter().copied()) {
-            self.core.mark_current(feed, if lagging { Stamp::NEVER } else { Stamp::ALWAYS });
+            self.core.mark_current(feed, if lagging { Sequence::NEVER } else { Sequence::ALWAYS });
         }
     }
 
@@ -117,9 +117,9 @@ impl Offline {
         let feeds = self.feeds(route.watches.iter().copied());
         feeds.iter().for_each(|feed| self.core.begin_list(*feed));
         // A firing is mapped at once, so a rule that reads its own kind needs it open until the list is whole.
-        feeds.iter().for_each(|feed| self.core.mark_current(*feed, Stamp::NEVER));
-        items.iter().for_each(|(meta, object)| self.apply(route, meta, Seen::Listed, object));
-        feeds.iter().for_each(|feed| self.core.finish_list(*feed, Stamp::ALWAYS, &mut self.out));
+        feeds.iter().for_each(|feed| self.core.mark_current(*feed, Sequence::NEVER));
+        items.iter().for_each(|(meta, object)| self.apply(route, meta, WatchEventType::Listed, object));
+        feeds.iter().for_each(|feed| self.core.finish_list(*feed, Sequence::ALWAYS, &mut self.out));
     }
 
     /// Whether any watch holds an object of this name.
@@ -127,17 +127,21 @@ impl Offline {
         route.watches.iter().any(|watch| self.core.stores[*watch].find(&object.namespace, &object.name).is_some())
     }
 
-    pub fn apply(&mut self, route: &Route, meta: &TypeMeta, seen: Seen, object: &Object) {
+    pub fn apply(&mut self, route: &Route, meta: &TypeMeta, seen: WatchEventType, object: &Object) {
         self.learn(route, meta, object);
         for &watch in &route.watches {
             let planned = &self.plan.watches[watch];
             let Some(part) = part_for(planned, object) else { continue };
-            let feed = Feed { watch, part };
+            let feed = StreamId { watch, part };
             if selects(planned, object) {
                 self.core.observe(feed, seen, object.clone(), &mut self.out);
             } else if let Some(last) = self.core.stored(watch, &object.namespace, &object.name) {
                 // To a watch with a selector, the server reports an object that left it as deleted in its last state.
-                let seen = if matches!(seen, Seen::Modified | Seen::Deleted) { Seen::Deleted } else { Seen::Vanished };
+                let seen = if matches!(seen, WatchEventType::Modified | WatchEventType::Deleted) {
+                    WatchEventType::Deleted
+                } else {
+                    WatchEventType::Vanished
+                };
                 self.core.observe(
                     feed,
                     seen,

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::{
-    Progress, Stamp, current_for,
+    Progress, Sequence, current_for,
     output::{Output, RuleStats, Stage, Trace},
-    pending::{Backlog, Firing},
+    pending::{Firing, PendingFirings},
 };
 use crate::{
     diagnostic::text::printable,
     expr::eval::Scope,
     mapper::{
-        eval::Run,
-        view::{Dependency, Kinds, WatchId, World},
+        eval::MapperEval,
+        view::{Dependency, Kinds, StoreView, WatchId},
     },
     model::{
         change::Change,
@@ -24,7 +24,7 @@ use crate::{
     value::{Value, decode::Object, digest},
 };
 
-/// All of the engine but its runners.
+/// All of the engine but its states.
 pub(super) struct Context<'a> {
     pub plan: &'a Plan,
     pub stores: &'a [Store],
@@ -40,9 +40,9 @@ impl Context<'_> {
     }
 }
 
-pub(super) struct Runner {
+pub(super) struct RuleState {
     number: usize,
-    pub backlog: Backlog,
+    pub pending: PendingFirings,
     pub stats: RuleStats,
 }
 
@@ -52,9 +52,9 @@ struct Mapped {
     incomplete: bool,
 }
 
-impl Runner {
+impl RuleState {
     pub fn new(number: usize) -> Self {
-        Self { number, backlog: Backlog::default(), stats: RuleStats::default() }
+        Self { number, pending: PendingFirings::default(), stats: RuleStats::default() }
     }
 
     /// Says whether the rule fired.
@@ -78,7 +78,7 @@ impl Runner {
             object: ObjectKey::new(&planned.rule.watched.named.kind, object.namespace.clone(), object.name.clone()),
             resource_version: object.resource_version.clone(),
             catch_up: change.is_catch_up(),
-            order: Stamp::now().0,
+            order: Sequence::now().0,
         });
         if let Some(failure) = &failure {
             count_failure(&mut self.stats, &cause, failure);
@@ -98,27 +98,28 @@ impl Runner {
                 Firing { cause, change: mapped_part(planned, states), sent: Vec::new(), dependencies: Vec::new() },
             );
         } else if let Some(traces) = &mut context.out.traces {
-            let mut world =
-                World { stores: context.stores, kinds: context.kinds, focus: None, dependencies: Vec::new() };
-            let targets =
-                Run::new(&mut world, &planned.bindings, states, false).map(&planned.rule.chain, &cause.object).targets;
+            let mut view =
+                StoreView { stores: context.stores, kinds: context.kinds, focus: None, dependencies: Vec::new() };
+            let targets = MapperEval::new(&mut view, &planned.bindings, states, false)
+                .map(&planned.rule.chain, &cause.object)
+                .targets;
             traces.push(Trace { rule: self.number, cause, stage: Stage::Withheld { targets } });
         }
         verdict.passes()
     }
 
     fn fire(&mut self, context: &mut Context<'_>, mut firing: Firing) {
-        self.backlog.supersede(&mut firing);
+        self.pending.supersede(&mut firing);
         if context.is_ready(self.number) {
             self.map_first_time(context, firing);
-        } else if !self.backlog.collapsed {
-            self.backlog.wait(firing);
+        } else if !self.pending.collapsed {
+            self.pending.wait(firing);
         }
         let planned = &context.plan.rules[self.number];
-        if self.backlog.len() > context.pending_cap.saturating_add(context.stores[planned.source].len()) {
+        if self.pending.len() > context.pending_cap.saturating_add(context.stores[planned.source].len()) {
             tracing::warn!(rule = %planned.rule.name, "too many firings are pending, so every object of the rule's target kinds will be requested instead");
             self.stats.collapses += 1;
-            self.backlog.collapse();
+            self.pending.collapse();
             self.map_waiting(context, &mut 0);
         }
     }
@@ -128,11 +129,11 @@ impl Runner {
         if !context.is_ready(self.number) {
             return;
         }
-        if std::mem::take(&mut self.backlog.collapsed) {
-            context.out.sweeps.push(self.number);
+        if std::mem::take(&mut self.pending.collapsed) {
+            context.out.resyncs.push(self.number);
         }
         while *left > 0
-            && let Some(firing) = self.backlog.take_waiting()
+            && let Some(firing) = self.pending.take_waiting()
         {
             *left -= 1;
             self.map_first_time(context, firing);
@@ -143,13 +144,13 @@ impl Runner {
         let Mapped { mut dependencies, incomplete } = map(self.number, &mut self.stats, context, &mut firing, None);
         self.stats.empty += u64::from(firing.sent.is_empty());
         let may_be_stale =
-            !dependencies.is_empty() && current_for(context.plan, context.progress, self.number) <= firing.stamp();
+            !dependencies.is_empty() && current_for(context.plan, context.progress, self.number) <= firing.sequence();
         if may_be_stale || incomplete {
             dependencies.sort_unstable();
             dependencies.dedup();
             dependencies.shrink_to_fit();
             firing.dependencies = dependencies;
-            self.backlog.keep_open(firing, incomplete);
+            self.pending.keep_open(firing, incomplete);
         }
     }
 
@@ -160,26 +161,26 @@ impl Runner {
         answered: &[Dependency],
         focus: Option<(WatchId, Slot)>,
     ) {
-        for stamp in self.backlog.dependants(answered) {
-            if self.remap(context, stamp, focus) {
-                self.backlog.set_failed(stamp, true);
+        for sequence in self.pending.dependants(answered) {
+            if self.remap(context, sequence, focus) {
+                self.pending.set_failed(sequence, true);
             }
         }
     }
 
     pub fn retry(&mut self, context: &mut Context<'_>) {
-        for stamp in self.backlog.failed() {
-            let failed = self.remap(context, stamp, None);
-            self.backlog.set_failed(stamp, failed);
+        for sequence in self.pending.failed() {
+            let failed = self.remap(context, sequence, None);
+            self.pending.set_failed(sequence, failed);
         }
-        self.backlog.close_before(current_for(context.plan, context.progress, self.number));
+        self.pending.close_before(current_for(context.plan, context.progress, self.number));
     }
 
     /// Says whether a Rust mapper failed.
-    fn remap(&mut self, context: &mut Context<'_>, stamp: Stamp, focus: Option<(WatchId, Slot)>) -> bool {
-        let Some(firing) = self.backlog.open_mut(stamp) else { return false };
+    fn remap(&mut self, context: &mut Context<'_>, sequence: Sequence, focus: Option<(WatchId, Slot)>) -> bool {
+        let Some(firing) = self.pending.open_mut(sequence) else { return false };
         let mapped = map(self.number, &mut self.stats, context, firing, focus);
-        self.backlog.extend_open(stamp, mapped.dependencies);
+        self.pending.extend_open(sequence, mapped.dependencies);
         mapped.incomplete
     }
 }
@@ -193,8 +194,8 @@ fn map(
     focus: Option<(WatchId, Slot)>,
 ) -> Mapped {
     let planned = &context.plan.rules[rule];
-    let mut world = World { stores: context.stores, kinds: context.kinds, focus, dependencies: Vec::new() };
-    let run = Run::new(&mut world, &planned.bindings, firing.change.as_ref(), context.out.traces.is_some());
+    let mut view = StoreView { stores: context.stores, kinds: context.kinds, focus, dependencies: Vec::new() };
+    let run = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), context.out.traces.is_some());
     let mapping = run.map(&planned.rule.chain, &firing.cause.object);
     mapping.failures.iter().for_each(|failure| count_failure(stats, &firing.cause, failure));
     if let Some(traces) = &mut context.out.traces {
@@ -214,7 +215,7 @@ fn map(
     }
     // The stable sort merges the new tail into the sorted head in linear time.
     firing.sent.sort();
-    Mapped { dependencies: world.dependencies, incomplete: mapping.incomplete }
+    Mapped { dependencies: view.dependencies, incomplete: mapping.incomplete }
 }
 
 /// As little of a change as maps to the same targets, so that firings are small and most of one source's are alike.

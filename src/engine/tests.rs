@@ -2,21 +2,21 @@
 
 use serde_json::{Value as Json, json};
 
-use super::replayer::Offline;
+use super::replayer::Replayer;
 use crate::{
-    model::change::Seen,
+    model::change::WatchEventType,
     plan::PlanOptions,
     rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
 };
 
-fn engine(when: &str, options: PlanOptions) -> Offline {
+fn engine(when: &str, options: PlanOptions) -> Replayer {
     let rules = json!({"version": 1, "rules": [{"name": "r", "watch": "Pod", "when": when}]}).to_string();
-    Offline::new(&load_text("rules", &rules).unwrap(), options, false)
+    Replayer::new(&load_text("rules", &rules).unwrap(), options, false)
 }
 
 /// Says whether the rule fired.
-fn tell(engine: &mut Offline, seen: Seen, mut pod: Json) -> bool {
+fn tell(engine: &mut Replayer, seen: WatchEventType, mut pod: Json) -> bool {
     let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
     let route = routes.find(&meta).unwrap();
     pod["metadata"]["name"] = "p".into();
@@ -30,7 +30,7 @@ fn an_own_write_fires_nothing_but_an_edit_that_turns_the_annotation_back_does() 
         let mut engine = engine(when, PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() });
         let fired = [(1, "10:00"), (2, "11:00"), (3, "10:00")].map(|(write, time)| {
             let metadata = json!({"generation": write, "managedFields": [write], "annotations": {"woken": time}});
-            tell(&mut engine, Seen::Modified, json!({"metadata": metadata}))
+            tell(&mut engine, WatchEventType::Modified, json!({"metadata": metadata}))
         });
         assert_eq!(fired, [true, false, true], "{when}");
     }
@@ -38,7 +38,7 @@ fn an_own_write_fires_nothing_but_an_edit_that_turns_the_annotation_back_does() 
 
 #[test]
 fn a_state_that_is_repeated_is_judged_as_if_it_were_evaluated_each_time() {
-    use Seen::{Listed, Modified};
+    use WatchEventType::{Listed, Modified};
     let repeats = |value: i32| [(Modified, "a", value); 3];
     let history = [repeats(0), repeats(1), repeats(0), [(Listed, "a", 0), (Modified, "a", 0), (Modified, "b", 0)]];
     for (when, wanted) in [
@@ -60,7 +60,12 @@ fn a_state_that_is_repeated_is_judged_as_if_it_were_evaluated_each_time() {
 #[test]
 fn an_update_that_is_passed_over_still_moves_the_version_on() {
     let mut engine = engine("changed(object.n)", PlanOptions::default());
-    let fired = [(Seen::Added, "1"), (Seen::Modified, "2"), (Seen::Modified, "3"), (Seen::Listed, "3")]
-        .map(|(seen, version)| tell(&mut engine, seen, json!({"metadata": {"resourceVersion": version}})));
+    let fired = [
+        (WatchEventType::Added, "1"),
+        (WatchEventType::Modified, "2"),
+        (WatchEventType::Modified, "3"),
+        (WatchEventType::Listed, "3"),
+    ]
+    .map(|(seen, version)| tell(&mut engine, seen, json!({"metadata": {"resourceVersion": version}})));
     assert_eq!(fired, [true, false, false, false]);
 }

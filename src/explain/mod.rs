@@ -22,14 +22,14 @@ use crate::{
 };
 
 /// All that one rule did about one change.
-pub(crate) struct Account {
+pub(crate) struct Explanation {
     pub rule: Arc<Rule>,
     pub cause: Arc<Cause>,
     stages: Vec<Stage>,
 }
 
-impl Account {
-    /// Groups traces by the change that they are about. A late joiner's account has only a mapping.
+impl Explanation {
+    /// Groups traces by the change that they are about. A late match's account has only a mapping.
     pub fn from_traces(plan: &Plan, mut traces: Vec<Trace>) -> Vec<Self> {
         traces.sort_by_key(|trace| trace.cause.order);
         let mut accounts: Vec<Self> = Vec::new();

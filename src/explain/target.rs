@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{Account, style::Palette};
+use super::{Explanation, style::Palette};
 use crate::{
     diagnostic::text::counted,
     model::{kind::ObjectKey, pattern::KeyPattern},
@@ -15,12 +15,12 @@ const MAX_DRAWN: usize = 3;
 /// The latest few of many.
 #[derive(Default)]
 struct Latest {
-    accounts: VecDeque<Account>,
+    accounts: VecDeque<Explanation>,
     count: usize,
 }
 
 impl Latest {
-    fn add(&mut self, account: Account) {
+    fn add(&mut self, account: Explanation) {
         self.count += 1;
         self.accounts.push_back(account);
         self.accounts.drain(..self.accounts.len().saturating_sub(MAX_DRAWN));
@@ -55,7 +55,7 @@ impl Inquiry {
         rule.targets.iter().any(|named| self.target.kind.matches(&named.kind))
     }
 
-    pub fn add(&mut self, account: Account) {
+    pub fn add(&mut self, account: Explanation) {
         if !self.can_wake(&account.rule) {
             return;
         }

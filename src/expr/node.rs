@@ -255,7 +255,7 @@ impl Op {
                 }
             }
             Self::Call(function, args) => function.yields(args.first().map_or(Type::Any, |first| first.yields)),
-            // `when: condition("Ready")` is an easy slip, and would pass whatever the condition says.
+            // `when: condition("Ready")` is an easy mistake, and would pass whatever the condition says.
             Self::Named { name, .. } if name == "condition" => Type::Map,
             Self::Old(inner) | Self::Named { body: inner, .. } => inner.yields,
             Self::Has { .. }

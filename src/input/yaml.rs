@@ -188,7 +188,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     }
 }
 
-/// For an optional key that must have a value if it is there: an empty `when:` is a slip, and not "always".
+/// For an optional key that must have a value if it is there: an empty `when:` is a mistake, and not "always".
 pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::{
     selection::{labels_of, selects},
     step::{Action, Link, NativeMapper, Step, Term},
-    view::{Binding, NativeReader, WatchId, World},
+    view::{Binding, NativeReader, StoreView, WatchId},
 };
 use crate::{
     expr::{
@@ -52,18 +52,18 @@ enum Found {
     Nowhere,
 }
 
-pub(crate) struct Run<'r, 'a> {
-    world: &'r mut World<'a>,
+pub(crate) struct MapperEval<'r, 'a> {
+    view: &'r mut StoreView<'a>,
     bindings: &'r [Binding],
     change: Change<&'r Value>,
     state: &'r Value,
     mapping: Mapping,
 }
 
-impl<'r, 'a> Run<'r, 'a> {
-    pub fn new(world: &'r mut World<'a>, bindings: &'r [Binding], change: Change<&'r Value>, traced: bool) -> Self {
+impl<'r, 'a> MapperEval<'r, 'a> {
+    pub fn new(view: &'r mut StoreView<'a>, bindings: &'r [Binding], change: Change<&'r Value>, traced: bool) -> Self {
         let trace = if traced { vec![StepTrace::default(); bindings.len()] } else { Vec::new() };
-        Self { world, bindings, change, state: change.object(), mapping: Mapping { trace, ..Mapping::default() } }
+        Self { view, bindings, change, state: change.object(), mapping: Mapping { trace, ..Mapping::default() } }
     }
 
     /// Maps from the new state and from the old, so that a target that has just lost its link is woken too.
@@ -255,9 +255,9 @@ impl<'r, 'a> Run<'r, 'a> {
         }
         let body = self.body(item);
         // A closure may count or compare what it lists, so it must see all of it.
-        let focus = self.world.focus.take();
-        let result = (native.map)(&body, &mut NativeReader { world: self.world, binding: &self.bindings[step.id] });
-        self.world.focus = focus;
+        let focus = self.view.focus.take();
+        let result = (native.map)(&body, &mut NativeReader { view: self.view, binding: &self.bindings[step.id] });
+        self.view.focus = focus;
         match result {
             Ok(names) => out.extend(names.iter().map(|(namespace, name)| {
                 self.locate(step, &native.gives.kind, first_given([namespace.as_str(), &item.key.namespace]), name)
@@ -294,19 +294,19 @@ impl<'r, 'a> Run<'r, 'a> {
     fn search(&mut self, step: &Step, kind: &GroupKind, keys: &[Key], from: &Item, all_namespaces: bool) -> Vec<Item> {
         let Binding { watch: Some(watch), indexes, .. } = &self.bindings[step.id] else { return Vec::new() };
         let keys: Vec<_> = indexes.iter().copied().zip(keys.iter().copied()).collect();
-        let slots = self.world.search(kind, *watch, &keys, from.key.namespace().filter(|_| !all_namespaces));
+        let slots = self.view.search(kind, *watch, &keys, from.key.namespace().filter(|_| !all_namespaces));
         let item = |slot| {
-            let (namespace, name) = self.world.stores[*watch].name(slot);
+            let (namespace, name) = self.view.stores[*watch].name(slot);
             Item { key: ObjectKey::new(kind, namespace, name), found: Found::In(*watch, slot) }
         };
         slots.into_iter().map(item).collect()
     }
 
     fn locate(&mut self, step: &Step, kind: &GroupKind, namespace: &str, name: &str) -> Item {
-        let key = ObjectKey::new(kind, self.world.namespace_for(kind, namespace), name);
+        let key = ObjectKey::new(kind, self.view.namespace_for(kind, namespace), name);
         let Some(watch) = self.bindings[step.id].watch else { return Item { key, found: Found::Nowhere } };
         let found =
-            self.world.find(kind, watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
+            self.view.find(kind, watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
         if found == Found::Nowhere {
             self.note(step, || format!("{key} is not there, and goes on as a bare name"));
         }
@@ -321,13 +321,13 @@ impl<'r, 'a> Run<'r, 'a> {
     fn body(&self, item: &Item) -> Value {
         match item.found {
             Found::AtTheStart => self.state.clone(),
-            Found::In(watch, slot) => self.world.stores[watch].get(slot).body,
+            Found::In(watch, slot) => self.view.stores[watch].get(slot).body,
             Found::Nowhere => {
                 let ObjectKey { kind, namespace, name } = &item.key;
                 let given = |(key, text): (&'static str, &str)| {
                     (!text.is_empty()).then(|| (SmolStr::new_static(key), Value::text(text)))
                 };
-                let api_version = self.world.kinds.get(kind).map_or("", |facts| &facts.api_version);
+                let api_version = self.view.kinds.get(kind).map_or("", |facts| &facts.api_version);
                 let metadata =
                     Value::map([("name", name.as_str()), ("namespace", namespace)].into_iter().filter_map(given));
                 let type_meta = [("apiVersion", api_version), ("kind", kind.kind())].into_iter().filter_map(given);

@@ -3,8 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use crate::{
-    engine::replayer::Offline,
-    model::change::Seen,
+    engine::replayer::Replayer,
+    model::change::WatchEventType,
     plan::PlanOptions,
     rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
@@ -24,7 +24,7 @@ fn labelled(key: &str, labels: Json) -> Json {
     object(key, json!({"metadata": {"labels": labels}}))
 }
 
-struct Bench(Offline);
+struct Bench(Replayer);
 
 impl Bench {
     /// One rule that watches `A` with this `map`.
@@ -34,13 +34,13 @@ impl Bench {
 
     fn of_rules(rules: &str, given: &[Json]) -> Self {
         let rules = load_text("rules.yaml", &format!("version: 1\nrules: {rules}")).unwrap();
-        let mut bench = Self(Offline::new(&rules, PlanOptions::default(), false));
-        given.iter().for_each(|json| drop(bench.tell(Seen::Added, json)));
+        let mut bench = Self(Replayer::new(&rules, PlanOptions::default(), false));
+        given.iter().for_each(|json| drop(bench.tell(WatchEventType::Added, json)));
         bench
     }
 
     /// The targets, in order and with any repeats.
-    fn tell(&mut self, seen: Seen, json: &Json) -> String {
+    fn tell(&mut self, seen: WatchEventType, json: &Json) -> String {
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| json[key].as_str().unwrap().into());
         let (meta, routes) = (TypeMeta { api_version, kind }, self.0.routes.clone());
         let route = routes.find(&meta).unwrap();
@@ -49,12 +49,12 @@ impl Bench {
     }
 
     fn create(&mut self, patch: Json) -> String {
-        self.tell(Seen::Deleted, &object("A/n/a", json!({})));
-        self.tell(Seen::Added, &object("A/n/a", patch))
+        self.tell(WatchEventType::Deleted, &object("A/n/a", json!({})));
+        self.tell(WatchEventType::Added, &object("A/n/a", patch))
     }
 
     fn update(&mut self, patch: Json) -> String {
-        self.tell(Seen::Modified, &object("A/n/a", patch))
+        self.tell(WatchEventType::Modified, &object("A/n/a", patch))
     }
 
     fn watched(&self) -> Vec<&str> {
@@ -102,7 +102,7 @@ fn an_update_maps_from_both_states_and_gives_each_target_once() {
     let mut bench = Bench::new("[{ref: {kind: B.x.io, from: object.to}}]", &[]);
     bench.create(json!({"to": ["lost", "kept"]}));
     assert_eq!(bench.update(json!({"to": ["kept", "new"]})), "B/n/kept B/n/lost B/n/new");
-    assert_eq!(bench.tell(Seen::Listed, &object("A/n/a", json!({"to": ["z"]}))), "B/n/kept B/n/new B/n/z");
+    assert_eq!(bench.tell(WatchEventType::Listed, &object("A/n/a", json!({"to": ["z"]}))), "B/n/kept B/n/new B/n/z");
 }
 
 #[test]
@@ -110,8 +110,8 @@ fn a_ref_that_reads_the_change_is_evaluated_on_the_change() {
     let mut bench = Bench::new("[{ref: {kind: B.x.io, from: removed(object.to)}}]", &[]);
     assert_eq!(bench.create(json!({"to": ["b", "c", "d"]})), "");
     assert_eq!(bench.update(json!({"to": ["d", "c", "e"]})), "B/n/b");
-    assert_eq!(bench.tell(Seen::Listed, &object("A/n/a", json!({"to": ["c", "e"]}))), "B/n/d");
-    assert_eq!(bench.tell(Seen::Deleted, &object("A/n/a", json!({"to": ["c", "e"]}))), "B/n/c B/n/e");
+    assert_eq!(bench.tell(WatchEventType::Listed, &object("A/n/a", json!({"to": ["c", "e"]}))), "B/n/d");
+    assert_eq!(bench.tell(WatchEventType::Deleted, &object("A/n/a", json!({"to": ["c", "e"]}))), "B/n/c B/n/e");
 }
 
 #[test]
@@ -131,9 +131,9 @@ fn referenced_by_is_the_inverse_of_ref() {
     assert_eq!(everywhere.create(json!({})), "B/m/points-here B/m/told-to B/n/list B/n/name");
     let mut bench = Bench::new(&step(""), &given);
     assert_eq!(bench.create(json!({})), "B/n/list B/n/name");
-    bench.tell(Seen::Modified, &object("B/n/name", json!({"to": "z"})));
-    bench.tell(Seen::Modified, &object("B/n/other-name", json!({"to": "a"})));
-    bench.tell(Seen::Deleted, &given[1]);
+    bench.tell(WatchEventType::Modified, &object("B/n/name", json!({"to": "z"})));
+    bench.tell(WatchEventType::Modified, &object("B/n/other-name", json!({"to": "a"})));
+    bench.tell(WatchEventType::Deleted, &given[1]);
     assert_eq!(bench.create(json!({})), "B/n/other-name");
 }
 
@@ -174,7 +174,7 @@ fn lookup_leaves_the_namespace_if_either_kind_has_none() {
     let all = "[{lookup: {kind: B.x.io}}]";
     assert_eq!(Bench::new(all, &[object("B/b", json!({}))]).create(json!({})), "B/b");
     let mut bench = Bench::new(all, &[object("B/m/b", json!({})), object("B/n/b", json!({}))]);
-    assert_eq!(bench.tell(Seen::Added, &object("A/a", json!({}))), "B/m/b B/n/b");
+    assert_eq!(bench.tell(WatchEventType::Added, &object("A/a", json!({}))), "B/m/b B/n/b");
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn where_keeps_its_object_when_the_history_is_unknown() {
     bench.create(json!({"n": 1}));
     assert_eq!(bench.update(json!({"n": 1, "other": 1})), "");
     assert_eq!(bench.update(json!({"n": 2})), "B/n/b");
-    assert_eq!(bench.tell(Seen::Listed, &object("A/n/a", json!({"n": 2}))), "B/n/b");
+    assert_eq!(bench.tell(WatchEventType::Listed, &object("A/n/a", json!({"n": 2}))), "B/n/b");
 }
 
 #[test]
@@ -245,8 +245,8 @@ fn a_secrets_values_that_are_only_compared_are_held_as_digests() {
     ] {
         let mut bench =
             Bench::of_rules(&format!("[{{name: r, watch: Secret, when: \"{when}\"}}]"), &[secret("hunter1")]);
-        assert_eq!(bench.tell(Seen::Modified, &secret("hunter1")), "", "{when}");
-        assert_eq!(bench.tell(Seen::Modified, &secret("hunter2")), "Secret/n/s", "{when}");
+        assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter1")), "", "{when}");
+        assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter2")), "Secret/n/s", "{when}");
         let held = format!("{:?}", bench.0.core.stored(0, "n", "s").unwrap());
         assert!(held.contains("Digest") && !held.contains("hunter"), "{when} holds {held}");
     }

@@ -1,4 +1,4 @@
-//! The stores as a mapper sees them. Every question leaves a [`Dependency`], by which late joiners find their firings.
+//! The stores as a mapper sees them. Every question leaves a [`Dependency`], by which late matches find their firings.
 
 use hashbrown::HashMap;
 use smol_str::SmolStr;
@@ -61,7 +61,7 @@ impl Dependency {
     }
 }
 
-pub(crate) struct World<'a> {
+pub(crate) struct StoreView<'a> {
     pub stores: &'a [Store],
     pub kinds: &'a Kinds,
     /// The one object that searches of its store may find, when only what leads through it can be new.
@@ -69,7 +69,7 @@ pub(crate) struct World<'a> {
     pub dependencies: Vec<Dependency>,
 }
 
-impl World<'_> {
+impl StoreView<'_> {
     /// The namespace of an object of `kind` that is said to be in `namespace`.
     pub(super) fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
         if self.kinds.get(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
@@ -116,7 +116,7 @@ impl World<'_> {
 }
 
 pub(super) struct NativeReader<'w, 'a> {
-    pub world: &'w mut World<'a>,
+    pub view: &'w mut StoreView<'a>,
     pub binding: &'w Binding,
 }
 
@@ -132,14 +132,14 @@ impl NativeReader<'_, '_> {
 impl Reader for NativeReader<'_, '_> {
     fn get(&mut self, kind: &GroupKind, namespace: &str, name: &str) -> Result<Option<Value>, String> {
         let (watch, _) = self.watch_of(kind)?;
-        let slot = self.world.find(kind, watch, self.world.namespace_for(kind, namespace), name);
-        Ok(slot.map(|slot| self.world.stores[watch].get(slot).body))
+        let slot = self.view.find(kind, watch, self.view.namespace_for(kind, namespace), name);
+        Ok(slot.map(|slot| self.view.stores[watch].get(slot).body))
     }
 
     fn list(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<Vec<Value>, String> {
         let (watch, index) = self.watch_of(kind)?;
-        let mut slots = self.world.search(kind, watch, &[(index, Key::EVERY)], namespace);
-        let store = &self.world.stores[watch];
+        let mut slots = self.view.search(kind, watch, &[(index, Key::EVERY)], namespace);
+        let store = &self.view.stores[watch];
         slots.sort_by_key(|slot| store.name(*slot));
         Ok(slots.into_iter().map(|slot| store.get(slot).body).collect())
     }

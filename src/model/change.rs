@@ -204,7 +204,7 @@ impl<T> Change<T> {
 
 /// What a stream says of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Seen {
+pub(crate) enum WatchEventType {
     Added,
     Modified,
     Deleted,
@@ -220,7 +220,7 @@ pub(crate) trait Versioned {
     fn resource_version(&self) -> &str;
 
     /// Whether the two are different objects that merely had one name.
-    fn is_namesake_of(&self, other: &Self) -> bool {
+    fn is_recreated(&self, other: &Self) -> bool {
         !self.uid().is_empty() && !other.uid().is_empty() && self.uid() != other.uid()
     }
 }
@@ -241,7 +241,7 @@ pub(crate) fn changes_between<T: Versioned>(
     arrival: Arrival,
 ) -> impl Iterator<Item = Change<T>> {
     let changes = match (last, arrival) {
-        (Some(last), _) if last.is_namesake_of(&new) => {
+        (Some(last), _) if last.is_recreated(&new) => {
             [Some(Change::Vanished(last)), Some(Change::Gap { last: None, new })]
         }
         (Some(last), _) if !new.resource_version().is_empty() && last.resource_version() == new.resource_version() => {

@@ -20,7 +20,7 @@ impl GroupKind {
     }
 
     /// Whether this kind, if it does not exist, is most likely `real` written wrongly.
-    pub fn is_slip_for(&self, real: &Self) -> bool {
+    pub fn is_typo_of(&self, real: &Self) -> bool {
         if builtin_kinds::is_namespaced(self).is_some() {
             return false;
         }

@@ -191,7 +191,7 @@ impl Plan {
         id
     }
 
-    /// Offline, an object is decoded once for all the watches of its kind.
+    /// Replayer, an object is decoded once for all the watches of its kind.
     fn share_projections(&mut self) {
         let mut shared: HashMap<GroupKind, Projection> = HashMap::new();
         for watch in &self.watches {

@@ -10,8 +10,8 @@ use fastrand::Rng;
 
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::replayer::Offline,
-    explain::{Account, style::Palette},
+    engine::replayer::Replayer,
+    explain::{Explanation, style::Palette},
     expr::{lower::Compiler, syntax::Snippet},
     input::{
         files::{self, MAX_FILE_BYTES},
@@ -113,14 +113,14 @@ fn throw_at(samples: &'static [&str], by_default: u64, read: fn(&[u8]) -> Result
 /// Plays `input` with explanations drawn, and gives the requests and any warning.
 fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<String>)> {
     let mut player =
-        Player::new(Offline::new(rules, PlanOptions::default(), true), |_: &mut Offline, _| Ok::<_, Error>(()));
+        Player::new(Replayer::new(rules, PlanOptions::default(), true), |_: &mut Replayer, _| Ok::<_, Error>(()));
     let warning = player.play("input", input)?;
-    // A mutated kind may pass for a slip in the rules, which is no fault of the reading.
+    // A mutated kind may pass for a typo in the rules, which is no fault of the reading.
     if let Err(error) = player.finish() {
         assert!(error.message().starts_with("unknown kind"), "{error}");
     }
-    let Offline { core, out, .. } = player.engine;
-    for account in Account::from_traces(core.plan(), out.traces.unwrap()) {
+    let Replayer { core, out, .. } = player.engine;
+    for account in Explanation::from_traces(core.plan(), out.traces.unwrap()) {
         account.draw(Palette::default());
     }
     Ok((out.requests.iter().map(|request| serde_json::to_string(request).unwrap()).collect(), warning))

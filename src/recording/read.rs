@@ -11,19 +11,19 @@ use crate::{
         error::{Error, Result, Source},
         text::printable,
     },
-    engine::replayer::{Offline, Route, Routes},
+    engine::replayer::{Replayer, Route, Routes},
     input::{
         files,
         yaml::{self, Located},
     },
-    model::{change::Seen, group_kind::GroupKind},
+    model::{change::WatchEventType, group_kind::GroupKind},
     value::{
         cursor::{Cursor, Read, Unreadable},
         decode::{Object, TypeMeta, decode_object},
     },
     wire::{
-        buffer::Documents,
-        decoder::{Piece, Pieces},
+        buffer::JsonBuffer,
+        decoder::{EventDecoder, Piece},
     },
 };
 
@@ -34,7 +34,7 @@ pub(crate) const MAX_YAML_BYTES: usize = 64 << 20;
 pub(crate) trait Consumer {
     type Error: From<Error>;
 
-    fn take(&mut self, pieces: &mut Pieces) -> Read<Result<bool, Self::Error>>;
+    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, Self::Error>>;
 
     /// The next read may block, so what has been worked out so far should be shown.
     fn before_reading(&mut self) -> Result<(), Self::Error> {
@@ -69,7 +69,7 @@ pub(crate) fn read<C: Consumer>(
         return read_yaml(name, input, consumer);
     }
 
-    let mut pieces = Pieces::default();
+    let mut pieces = EventDecoder::default();
     loop {
         match consumer.take(&mut pieces) {
             Ok(took) => {
@@ -97,7 +97,7 @@ fn looks_like_json(head: &[u8]) -> Option<bool> {
     Some(*marks.next()? == b'{' && matches!(marks.next()?, b'"' | b'}'))
 }
 
-fn explain(name: &str, documents: &Documents, error: Unreadable) -> Result<Option<String>> {
+fn explain(name: &str, documents: &JsonBuffer, error: Unreadable) -> Result<Option<String>> {
     let text = documents.unparsed();
     let first_line = text.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
     // A line that was written to its end and holds half an event is broken; anything else that ends early was cut off.
@@ -133,7 +133,7 @@ fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) ->
     });
     for document in documents.map_err(Error::without_its_line)? {
         let at = |cause: String| Error::new(format!("{name}:{}: {cause}", document.place(&source).line()));
-        let mut pieces = Pieces::new(Documents::of(document.value.to_string().into_bytes()));
+        let mut pieces = EventDecoder::new(JsonBuffer::of(document.value.to_string().into_bytes()));
         while consumer.take(&mut pieces).map_err(|error| at(error.to_string()))?? {}
     }
     Ok(warning)
@@ -149,7 +149,7 @@ pub(crate) enum Moment {
 
 /// Plays recordings into an engine, one after another.
 pub(crate) struct Player<F> {
-    pub engine: Offline,
+    pub engine: Replayer,
     pub events: u64,
     report: F,
     in_snapshot: bool,
@@ -161,8 +161,8 @@ pub(crate) struct Player<F> {
 
 type Routed<'r> = Option<(&'r Route, TypeMeta, Object)>;
 
-impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> {
-    pub fn new(engine: Offline, report: F) -> Self {
+impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F> {
+    pub fn new(engine: Replayer, report: F) -> Self {
         Self { engine, events: 0, report, in_snapshot: false, has_started: false, other_kinds: BTreeSet::new() }
     }
 
@@ -175,7 +175,7 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
         result
     }
 
-    /// Ends the playing, and gives a warning for each watched kind of which there was no event. A likely slip is an error.
+    /// Ends the playing, and gives a warning for each watched kind of which there was no event. A likely typo is an error.
     pub fn finish(&mut self) -> Result<Vec<String>, E> {
         self.end_snapshot()?;
         let core = &self.engine.core;
@@ -184,7 +184,7 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
             watches.filter(|(watch, _)| core.watch_stats(*watch).0 == 0).map(|(_, watch)| &watch.kind.kind).collect();
         let mut warnings = Vec::new();
         for kind in silent {
-            if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_slip_for(other)) {
+            if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_typo_of(other)) {
                 let error = Error::new(format!("unknown kind `{kind}`: no event is of it"))
                     .help(format!("did you mean `{meant}`?"));
                 let mut written = core.plan().rules.iter().flat_map(|planned| planned.rule.written_kinds());
@@ -231,25 +231,27 @@ impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Player<F> 
         if object.name.is_empty() { Err(missing("metadata.name")) } else { Ok(Some((route, meta, object))) }
     }
 
-    fn apply(&mut self, seen: Option<Seen>, routed: Routed<'_>) -> Result<(), E> {
+    fn apply(&mut self, seen: Option<WatchEventType>, routed: Routed<'_>) -> Result<(), E> {
         self.events += 1;
-        if !matches!(seen, Some(Seen::Listed | Seen::Vanished)) {
+        if !matches!(seen, Some(WatchEventType::Listed | WatchEventType::Vanished)) {
             self.end_snapshot()?;
             self.has_started = true;
         } else if !std::mem::replace(&mut self.in_snapshot, true) {
             self.engine.begin_snapshot(!self.has_started);
         }
         let Some((route, meta, object)) = routed else { return Ok(()) };
-        let seen = seen.unwrap_or_else(|| if self.engine.knows(route, &object) { Seen::Modified } else { Seen::Added });
+        let seen = seen.unwrap_or_else(|| {
+            if self.engine.knows(route, &object) { WatchEventType::Modified } else { WatchEventType::Added }
+        });
         self.engine.apply(route, &meta, seen, &object);
         if self.in_snapshot { Ok(()) } else { (self.report)(&mut self.engine, Moment::AfterEvent) }
     }
 }
 
-impl<E: From<Error>, F: FnMut(&mut Offline, Moment) -> Result<(), E>> Consumer for Player<F> {
+impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer for Player<F> {
     type Error = E;
 
-    fn take(&mut self, pieces: &mut Pieces) -> Read<Result<bool, E>> {
+    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, E>> {
         let routes = self.engine.routes.clone();
         Ok(
             match pieces

@@ -9,11 +9,11 @@ use crate::{
     cluster::{
         discovery::{Discovery, Resource},
         query::{Query, queries},
-        watcher::{Fetching, Listener, Reflector, State},
+        watcher::{Listener, State, WatchConfig, Watcher},
     },
     diagnostic::error::{Error, Result},
-    engine::Stamp,
-    model::change::{Arrival, Change, Seen, changes_between},
+    engine::Sequence,
+    model::change::{Arrival, Change, WatchEventType, changes_between},
     plan::Plan,
     store::Store,
     value::{
@@ -25,7 +25,7 @@ use crate::{
 
 pub(crate) struct Recorder {
     pub client: Client,
-    pub fetching: Fetching,
+    pub config: WatchConfig,
     pub include_secret_values: bool,
 }
 
@@ -44,7 +44,7 @@ impl Recorder {
             let Ok(resource) = discovery.resolve(&query.kind).await else { continue };
             // No object has this name, so the answer is short.
             let probe = Query { name: query.name.clone().or(Some("kubewake-probe".into())), ..query.clone() };
-            let reflector = Reflector { client: self.client.clone(), query: probe, fetching: self.fetching };
+            let reflector = Watcher { client: self.client.clone(), query: probe, config: self.config };
             if let Err(problem) = reflector.list(&resource, drop).await
                 && matches!(problem.code(), Some(401 | 403))
             {
@@ -66,7 +66,7 @@ impl Recorder {
                 has_started: false,
                 sender: sender.clone(),
             };
-            tasks.spawn(Reflector { client: self.client.clone(), query, fetching: self.fetching }.run(None, writer));
+            tasks.spawn(Watcher { client: self.client.clone(), query, config: self.config }.run(None, writer));
         }
         // The first lists go first and together, as one snapshot.
         let (mut starting, mut held) = (tasks.len(), String::new());
@@ -155,16 +155,16 @@ impl Listener for Writer {
         self.store.begin_list(|_| true);
     }
 
-    fn observe(&mut self, seen: Seen, object: Object) {
+    fn observe(&mut self, seen: WatchEventType, object: Object) {
         let (slot, last) = self.store.put(&object);
         match seen {
-            Seen::Added => self.write("ADDED", false, &object),
-            Seen::Modified => self.write("MODIFIED", false, &object),
-            Seen::Deleted | Seen::Vanished => {
+            WatchEventType::Added => self.write("ADDED", false, &object),
+            WatchEventType::Modified => self.write("MODIFIED", false, &object),
+            WatchEventType::Deleted | WatchEventType::Vanished => {
                 self.store.remove(slot);
-                self.write("DELETED", seen == Seen::Vanished, &object);
+                self.write("DELETED", seen == WatchEventType::Vanished, &object);
             }
-            Seen::Listed => {
+            WatchEventType::Listed => {
                 for change in changes_between(last, object, Arrival::Listed) {
                     self.write(
                         if matches!(change, Change::Vanished(_)) { "DELETED" } else { "ADDED" },
@@ -176,14 +176,14 @@ impl Listener for Writer {
         }
     }
 
-    fn finish_list(&mut self, _: Stamp) {
+    fn finish_list(&mut self, _: Sequence) {
         for slot in self.store.unlisted(|_| true) {
-            self.observe(Seen::Vanished, self.store.get(slot));
+            self.observe(WatchEventType::Vanished, self.store.get(slot));
         }
         self.start();
     }
 
-    fn current(&mut self, _: Stamp) {}
+    fn current(&mut self, _: Sequence) {}
 
     fn state(&mut self, state: State) {
         if state == State::Failing {

@@ -16,14 +16,14 @@ use crate::{
         error::{Error, Result, Source},
         text::did_you_mean,
     },
-    engine::replayer::{Offline, Route, Routes},
-    explain::Account,
+    engine::replayer::{Replayer, Route, Routes},
+    explain::Explanation,
     input::{
         files,
         yaml::{self, Form, Located},
     },
     model::{
-        change::Seen,
+        change::WatchEventType,
         group_kind::GroupKind,
         kind::ObjectKey,
         pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
@@ -98,7 +98,7 @@ impl Stage<'_> {
         }
         let traces = play.engine.out.traces.take().unwrap_or_default();
         let mut text = String::new();
-        for account in Account::from_traces(play.engine.core.plan(), traces) {
+        for account in Explanation::from_traces(play.engine.core.plan(), traces) {
             text += &account.draw(self.tester.palette);
         }
         if text.is_empty() {
@@ -145,14 +145,14 @@ impl Stage<'_> {
 
 struct Play<'a> {
     stage: &'a Stage<'a>,
-    engine: Offline,
+    engine: Replayer,
     routes: Arc<Routes>,
     server: Server,
 }
 
 impl<'a> Play<'a> {
     fn new(stage: &'a Stage<'a>, test: &Test, traced: bool) -> Result<Self> {
-        let mut engine = Offline::new(stage.rules, PlanOptions::default(), traced);
+        let mut engine = Replayer::new(stage.rules, PlanOptions::default(), traced);
         stage.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
         let routes = engine.routes.clone();
         let mut play = Self { stage, engine, routes: routes.clone(), server: Server::default() };
@@ -182,19 +182,22 @@ impl<'a> Play<'a> {
                 for object in self.stage.objects(std::slice::from_ref(entry))? {
                     names.push(key_of(&object)?.to_string());
                     let object = self.server.create(object).map_err(|error| error.at(&place))?;
-                    self.send(Seen::Added, &object).map_err(|error| error.at(&place))?;
+                    self.send(WatchEventType::Added, &object).map_err(|error| error.at(&place))?;
                 }
                 Ok(format!("create {}", names.join(", ")))
             }
             (None, Some(name), Some(with), None, None, None, None) => {
                 let (pattern, at) = (self.stage.pattern(name)?, at(name));
                 let object = self.server.patch(&pattern, &Json::Object(with.clone())).map_err(&at)?;
-                object.iter().try_for_each(|object| self.send(Seen::Modified, object)).map_err(at)?;
+                object.iter().try_for_each(|object| self.send(WatchEventType::Modified, object)).map_err(at)?;
                 Ok(format!("patch {pattern}"))
             }
             (None, None, None, Some(name), None, None, None) => {
                 let (pattern, at) = (self.stage.pattern(name)?, at(name));
-                self.server.delete(&pattern).and_then(|object| self.send(Seen::Deleted, &object)).map_err(at)?;
+                self.server
+                    .delete(&pattern)
+                    .and_then(|object| self.send(WatchEventType::Deleted, &object))
+                    .map_err(at)?;
                 Ok(format!("delete {pattern}"))
             }
             (None, None, None, None, Some(kind), Some(items), None) => {
@@ -210,7 +213,7 @@ impl<'a> Play<'a> {
         }
     }
 
-    fn send(&mut self, seen: Seen, object: &Json) -> Result<()> {
+    fn send(&mut self, seen: WatchEventType, object: &Json) -> Result<()> {
         if let Some((route, meta, object)) = decode(&self.routes, object)? {
             self.engine.apply(route, &meta, seen, &object);
         }

@@ -14,8 +14,8 @@ use crate::{
         query::Query,
         watcher::{Listener, State},
     },
-    engine::{Feed, Stamp},
-    model::change::Seen,
+    engine::{Sequence, StreamId},
+    model::change::WatchEventType,
     value::decode::Object,
 };
 
@@ -26,7 +26,7 @@ impl Shared {
     /// Runs one stream, and starts it over from a list when that is asked for.
     pub(super) async fn feed(
         self: Arc<Self>,
-        feed: Feed,
+        feed: StreamId,
         query: Query,
         mut known: Option<Resource>,
         mut relists: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
@@ -45,7 +45,7 @@ impl Shared {
 
 struct Feeder {
     shared: Arc<Shared>,
-    feed: Feed,
+    feed: StreamId,
     started: Instant,
     on_listed: Option<oneshot::Sender<()>>,
 }
@@ -65,18 +65,18 @@ impl Listener for Feeder {
         });
     }
 
-    fn observe(&mut self, seen: Seen, object: Object) {
+    fn observe(&mut self, seen: WatchEventType, object: Object) {
         self.shared.drive(|core, out| core.observe(self.feed, seen, object, out));
     }
 
-    fn finish_list(&mut self, opened: Stamp) {
+    fn finish_list(&mut self, opened: Sequence) {
         self.shared.drive(|core, out| core.finish_list(self.feed, opened, out));
         self.shared.work.notify_one();
         // Whoever asked may have stopped waiting.
         self.on_listed.take().and_then(|done| done.send(()).ok());
     }
 
-    fn current(&mut self, as_of: Stamp) {
+    fn current(&mut self, as_of: Sequence) {
         self.shared.drive(|core, _| core.mark_current(self.feed, as_of));
     }
 

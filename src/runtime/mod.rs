@@ -11,16 +11,16 @@ use tokio::{
     task::JoinSet,
 };
 
-use self::resync::Sweep;
+use self::resync::Resync;
 use crate::{
     cluster::{
         discovery::{Discovery, discover},
         error::{Retrier, delays},
         query::{Query, queries, target_queries},
-        watcher::{Fetching, Reflector, State},
+        watcher::{State, WatchConfig, Watcher},
     },
     diagnostic::{error::Result, text::counted},
-    engine::{Core, Feed, output::Output},
+    engine::{Core, StreamId, output::Output},
     mapper::view::WatchId,
     model::{kind::KindRef, request::Request},
     plan::{Plan, PlanOptions},
@@ -34,7 +34,7 @@ const BATCH: usize = 100;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DriverOptions {
     pub plan: PlanOptions,
-    pub fetching: Fetching,
+    pub config: WatchConfig,
     /// Starts even if the cluster cannot be reached or a kind looks misspelt.
     pub keep_trying: bool,
 }
@@ -53,13 +53,13 @@ pub(crate) struct Driver {
 struct Shared {
     client: Client,
     plan: Arc<Plan>,
-    fetching: Fetching,
+    config: WatchConfig,
     inner: Mutex<Inner>,
     deliver: Deliver,
     work: Notify,
     retries: Notify,
     /// For each rule, and each list of its targets, so that one that is forbidden holds up no other.
-    sweeps: Vec<Vec<Sweep>>,
+    resyncs: Vec<Vec<Resync>>,
     ready: watch::Sender<bool>,
 }
 
@@ -88,13 +88,13 @@ impl Driver {
         let shared = Arc::new(Shared {
             client,
             plan: plan.clone(),
-            fetching: options.fetching,
+            config: options.config,
             inner: Mutex::new(Inner { core, out: Output::default(), states }),
             deliver,
             work: Notify::new(),
             retries: Notify::new(),
-            sweeps: (0..rules.len())
-                .map(|rule| target_queries(&plan, rule).into_iter().map(Sweep::new).collect())
+            resyncs: (0..rules.len())
+                .map(|rule| target_queries(&plan, rule).into_iter().map(Resync::new).collect())
                 .collect(),
             ready: watch::Sender::new(false),
         });
@@ -106,7 +106,7 @@ impl Driver {
                 let (ask, asked) = mpsc::unbounded_channel();
                 relists.push((watch, ask));
                 let known = resources.get(&planned.kind).cloned();
-                tasks.spawn(shared.clone().feed(Feed { watch, part }, query, known, asked));
+                tasks.spawn(shared.clone().feed(StreamId { watch, part }, query, known, asked));
             }
         }
         for named in plan.kinds() {
@@ -114,9 +114,9 @@ impl Driver {
                 tasks.spawn(shared.clone().await_installation(named));
             }
         }
-        for (rule, sweeps) in shared.sweeps.iter().enumerate() {
-            for list in 0..sweeps.len() {
-                tasks.spawn(shared.clone().sweep_on_demand(rule, list));
+        for (rule, resyncs) in shared.resyncs.iter().enumerate() {
+            for list in 0..resyncs.len() {
+                tasks.spawn(shared.clone().resync_on_demand(rule, list));
             }
         }
         tasks.spawn(shared.clone().map_waiting_firings());
@@ -144,13 +144,13 @@ impl Driver {
     }
 
     /// Soon requests every object of the rule's target kinds, from a fresh list.
-    pub fn sweep(&self, rule: usize) {
-        self.shared.sweeps[rule].iter().for_each(Sweep::ask);
+    pub fn resync(&self, rule: usize) {
+        self.shared.resyncs[rule].iter().for_each(Resync::ask);
     }
 
-    /// Whether a sweep of `rule` is asked for or under way, and would be lost if the driver were dropped.
-    pub fn owes_sweep(&self, rule: usize) -> bool {
-        self.shared.sweeps[rule].iter().any(Sweep::is_owed)
+    /// Whether a resync of `rule` is asked for or under way, and would be lost if the driver were dropped.
+    pub fn owes_resync(&self, rule: usize) -> bool {
+        self.shared.resyncs[rule].iter().any(Resync::is_owed)
     }
 
     /// Like [`Self::catch_up`], but the requests go to the caller alone. Call it only once the driver is ready.
@@ -161,10 +161,10 @@ impl Driver {
         })
     }
 
-    /// Like [`Self::sweep`], but the requests go to `take` alone.
-    pub async fn sweep_apart(&self, rule: usize, take: impl Fn(Vec<Request>)) {
-        let sweep = async |sweep| take(self.shared.request_all(rule, sweep).await);
-        futures::future::join_all(self.shared.sweeps[rule].iter().map(sweep)).await;
+    /// Like [`Self::resync`], but the requests go to `take` alone.
+    pub async fn resync_apart(&self, rule: usize, take: impl Fn(Vec<Request>)) {
+        let resync = async |resync| take(self.shared.request_all(rule, resync).await);
+        futures::future::join_all(self.shared.resyncs[rule].iter().map(resync)).await;
     }
 
     /// Lists these watches again. When it returns, every change made to them before the call has been observed.
@@ -199,15 +199,15 @@ impl Shared {
             out.requests.clear();
             out.requests.shrink_to(1024);
         }
-        out.sweeps.drain(..).for_each(|rule| self.sweeps[rule].iter().for_each(Sweep::ask));
+        out.resyncs.drain(..).for_each(|rule| self.resyncs[rule].iter().for_each(Resync::ask));
         if std::mem::take(&mut out.retry_wanted) {
             self.retries.notify_one();
         }
         result
     }
 
-    fn reflector(&self, query: Query) -> Reflector {
-        Reflector { client: self.client.clone(), query, fetching: self.fetching }
+    fn reflector(&self, query: Query) -> Watcher {
+        Watcher { client: self.client.clone(), query, config: self.config }
     }
 
     async fn map_waiting_firings(self: Arc<Self>) {

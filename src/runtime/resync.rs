@@ -11,9 +11,9 @@ use super::Shared;
 use crate::{
     cluster::{
         discovery::Discovery,
-        error::{Problem, Retrier},
+        error::{ApiError, Retrier},
         query::Query,
-        watcher::Reflector,
+        watcher::Watcher,
     },
     diagnostic::text::counted,
     model::{kind::ObjectKey, request::Request},
@@ -21,14 +21,14 @@ use crate::{
 };
 
 /// One list of a rule's targets.
-pub(super) struct Sweep {
+pub(super) struct Resync {
     query: Query,
     wanted: Notify,
     /// How often it was asked for and is not done.
     owed: AtomicUsize,
 }
 
-impl Sweep {
+impl Resync {
     pub fn new(query: Query) -> Self {
         Self { query, wanted: Notify::new(), owed: AtomicUsize::new(0) }
     }
@@ -44,22 +44,22 @@ impl Sweep {
 }
 
 impl Shared {
-    pub(super) async fn sweep_on_demand(self: Arc<Self>, rule: usize, list: usize) {
-        let sweep = &self.sweeps[rule][list];
+    pub(super) async fn resync_on_demand(self: Arc<Self>, rule: usize, list: usize) {
+        let resync = &self.resyncs[rule][list];
         loop {
-            sweep.wanted.notified().await;
-            let asked = sweep.owed.load(Ordering::Relaxed);
-            let mut requests = self.request_all(rule, sweep).await;
+            resync.wanted.notified().await;
+            let asked = resync.owed.load(Ordering::Relaxed);
+            let mut requests = self.request_all(rule, resync).await;
             self.drive(|_, out| out.requests.append(&mut requests));
-            sweep.owed.fetch_sub(asked, Ordering::Relaxed);
+            resync.owed.fetch_sub(asked, Ordering::Relaxed);
         }
     }
 
     /// Tries until the list succeeds.
-    pub(super) async fn request_all(&self, rule: usize, sweep: &Sweep) -> Vec<Request> {
+    pub(super) async fn request_all(&self, rule: usize, resync: &Resync) -> Vec<Request> {
         let mut retrier =
-            Retrier::new(format!("list {} for the rule {}", sweep.query, self.plan.rules[rule].rule.name));
-        let reflector = self.reflector(sweep.query.clone());
+            Retrier::new(format!("list {} for the rule {}", resync.query, self.plan.rules[rule].rule.name));
+        let reflector = self.reflector(resync.query.clone());
         loop {
             match self.try_request_all(&reflector, rule).await {
                 Ok(requests) => return requests,
@@ -68,9 +68,9 @@ impl Shared {
         }
     }
 
-    async fn try_request_all(&self, reflector: &Reflector, rule: usize) -> Result<Vec<Request>, Problem> {
+    async fn try_request_all(&self, reflector: &Watcher, rule: usize) -> Result<Vec<Request>, ApiError> {
         let resource = match Discovery::new(&self.client).resolve(&reflector.query.kind).await {
-            Err(Problem::NotInstalled) => return Ok(Vec::new()),
+            Err(ApiError::NotInstalled) => return Ok(Vec::new()),
             found => found?,
         };
         let name = &self.plan.rules[rule].rule.name;

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{flags::ElectionFlags, hub::Hub, process_id};
 use crate::{
-    cluster::error::{Problem, within},
+    cluster::error::{ApiError, within},
     diagnostic::text::printable,
 };
 
@@ -62,11 +62,11 @@ impl Elector {
             // A leader that cannot renew stops well before a standby may start.
             let term = asked + self.duration * 2 / 3;
             let answer = timeout_at(leads_until.unwrap_or(term), self.claim(&mut sighting)).await;
-            let news = match answer.unwrap_or_else(|_| Err(Problem::Broken("no answer in time".to_owned()))) {
+            let news = match answer.unwrap_or_else(|_| Err(ApiError::Broken("no answer in time".to_owned()))) {
                 Ok(None) => {
                     if leads_until.replace(term).is_none() {
                         tracing::info!(identity = %printable(&self.identity), "leading: this replica holds the Lease {label}");
-                        // An earlier term's catch-up runs on: it may owe a sweep that this one knows nothing of.
+                        // An earlier term's catch-up runs on: it may owe a resync that this one knows nothing of.
                         while catching_up.try_join_next().is_some() {}
                         catching_up.spawn(hub.lead(has_waited));
                     }
@@ -104,7 +104,7 @@ impl Elector {
     }
 
     /// Takes or renews the Lease, or else gives its holder.
-    async fn claim(&self, sighting: &mut Sighting) -> Result<Option<String>, Problem> {
+    async fn claim(&self, sighting: &mut Sighting) -> Result<Option<String>, ApiError> {
         let lease = match self.leases.get_opt(&self.name).await? {
             Some(lease) => lease,
             None => {
@@ -135,7 +135,7 @@ impl Elector {
     }
 
     /// Fails with a conflict if the Lease is no longer as it was read.
-    async fn amend(&self, read: &Lease, spec: Value) -> Result<(), Problem> {
+    async fn amend(&self, read: &Lease, spec: Value) -> Result<(), ApiError> {
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec}));
         self.leases.patch(&self.name, &PatchParams::default(), &patch).await?;

@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use tokio::sync::watch;
 
-use super::{lock, schedule::Tally, sink_queue::Lane};
+use super::{lock, schedule::SinkStats, sink_queue::SinkQueue};
 use crate::{
     delivery::replay_buffer,
     model::{group_kind::GroupKind, request::Request},
     runtime::Driver,
 };
 
-type History = replay_buffer::History<50_000>;
+type ReplayBuffer = replay_buffer::ReplayBuffer<50_000>;
 
 #[derive(Default)]
 pub(super) struct Hub {
@@ -25,14 +25,14 @@ pub(super) struct Hub {
 #[derive(Default)]
 struct Consumers {
     /// The sinks that only the leader sends to.
-    lanes: Vec<Arc<Lane>>,
+    queues: Vec<Arc<SinkQueue>>,
     /// What they have not been given, while this replica does not lead.
-    standby: Option<History>,
+    standby: Option<ReplayBuffer>,
     /// For subscribers yet to come, if there is a stream sink.
-    history: Option<History>,
-    subscribers: Vec<(Kinds, Arc<Lane>)>,
+    history: Option<ReplayBuffer>,
+    subscribers: Vec<(Kinds, Arc<SinkQueue>)>,
     /// The counts of the subscribers that have left.
-    departed: Tally,
+    departed: SinkStats,
 }
 
 /// Target kinds. None means all.
@@ -50,25 +50,25 @@ impl Kinds {
 }
 
 impl Hub {
-    pub fn add_lane(&self, lane: Arc<Lane>) {
-        lock(&self.consumers).lanes.push(lane);
+    pub fn add_queue(&self, queue: Arc<SinkQueue>) {
+        lock(&self.consumers).queues.push(queue);
     }
 
     pub fn keep_history(&self) {
-        lock(&self.consumers).history = Some(History::default());
+        lock(&self.consumers).history = Some(ReplayBuffer::default());
     }
 
     pub fn deliver(&self, requests: &[Request]) {
         let mut consumers = lock(&self.consumers);
         consumers.give_sinks(requests);
         consumers.history.iter_mut().for_each(|history| history.record(requests));
-        consumers.subscribers.iter().for_each(|(kinds, lane)| lane.push(kinds.filter(requests.iter().cloned())));
+        consumers.subscribers.iter().for_each(|(kinds, queue)| queue.push(kinds.filter(requests.iter().cloned())));
     }
 
     pub fn stand_by(&self) {
         let mut consumers = lock(&self.consumers);
         consumers.standby.get_or_insert_default();
-        consumers.lanes.iter().for_each(|lane| lane.set_paused(true));
+        consumers.queues.iter().for_each(|queue| queue.set_paused(true));
     }
 
     pub fn is_leading(&self) -> bool {
@@ -79,13 +79,13 @@ impl Hub {
     pub fn lead(self: &Arc<Self>, is_takeover: bool) -> impl Future<Output = ()> + use<> {
         let mut consumers = lock(&self.consumers);
         let missed = consumers.standby.take().unwrap_or_default();
-        for lane in &consumers.lanes {
+        for queue in &consumers.queues {
             if is_takeover {
-                lane.push(missed.as_catch_up());
+                queue.push(missed.as_catch_up());
             } else {
-                lane.push(missed.requests().cloned());
+                queue.push(missed.requests().cloned());
             }
-            lane.set_paused(false);
+            queue.set_paused(false);
         }
         let (hub, has_gaps) = (self.clone(), missed.has_gaps);
         async move {
@@ -96,27 +96,27 @@ impl Hub {
         }
     }
 
-    /// Gives `lane` all that was requested so far and all that will be. Says whether some of it is forgotten.
-    pub fn subscribe(&self, kinds: &Kinds, lane: &Arc<Lane>) -> bool {
+    /// Gives `queue` all that was requested so far and all that will be. Says whether some of it is forgotten.
+    pub fn subscribe(&self, kinds: &Kinds, queue: &Arc<SinkQueue>) -> bool {
         let mut consumers = lock(&self.consumers);
-        consumers.subscribers.push((kinds.clone(), lane.clone()));
+        consumers.subscribers.push((kinds.clone(), queue.clone()));
         consumers.history.as_ref().is_some_and(|history| {
-            lane.push(kinds.filter(history.as_catch_up()));
+            queue.push(kinds.filter(history.as_catch_up()));
             history.has_gaps
         })
     }
 
-    pub fn unsubscribe(&self, lane: &Arc<Lane>) {
+    pub fn unsubscribe(&self, queue: &Arc<SinkQueue>) {
         let mut consumers = lock(&self.consumers);
-        consumers.subscribers.retain(|(_, other)| !Arc::ptr_eq(other, lane));
-        let Tally { sent, slowed, .. } = lane.tally();
+        consumers.subscribers.retain(|(_, other)| !Arc::ptr_eq(other, queue));
+        let SinkStats { sent, slowed, .. } = queue.stats();
         consumers.departed.sent += sent;
         consumers.departed.slowed += slowed;
-        lane.set_paused(true);
+        queue.set_paused(true);
     }
 
     /// Fires the rules that wake `kinds` as a start-up would, for `take` alone, once the engine is ready.
-    pub async fn catch_up(&self, kinds: &Kinds, with_sweep: bool, take: impl Fn(Vec<Request>)) {
+    pub async fn catch_up(&self, kinds: &Kinds, with_resync: bool, take: impl Fn(Vec<Request>)) {
         let mut drivers = self.driver.subscribe();
         loop {
             let Some(driver) = drivers.borrow_and_update().clone() else { return };
@@ -127,8 +127,8 @@ impl Hub {
                     rules.filter(|(_, planned)| planned.rule.targets.iter().any(|named| kinds.has(&named.kind)));
                 let wanted: Vec<_> = wanted.map(|(rule, _)| rule).collect();
                 wanted.iter().for_each(|rule| take(driver.catch_up_apart(*rule)));
-                if with_sweep {
-                    futures::future::join_all(wanted.iter().map(|rule| driver.sweep_apart(*rule, &take))).await;
+                if with_resync {
+                    futures::future::join_all(wanted.iter().map(|rule| driver.resync_apart(*rule, &take))).await;
                 }
             };
             tokio::select! {
@@ -144,10 +144,10 @@ impl Hub {
         self.driver.borrow().clone()
     }
 
-    /// The lanes of the sinks and of the subscribers.
-    pub fn lanes(&self) -> Vec<Arc<Lane>> {
+    /// The queues of the sinks and of the subscribers.
+    pub fn queues(&self) -> Vec<Arc<SinkQueue>> {
         let consumers = lock(&self.consumers);
-        consumers.lanes.iter().chain(consumers.subscribers.iter().map(|(_, lane)| lane)).cloned().collect()
+        consumers.queues.iter().chain(consumers.subscribers.iter().map(|(_, queue)| queue)).cloned().collect()
     }
 
     pub fn subscribers(&self) -> usize {
@@ -155,17 +155,17 @@ impl Hub {
     }
 
     /// One for each sink. The stream's is that of all its subscribers together.
-    pub fn tallies(&self) -> Vec<(&'static str, Tally)> {
+    pub fn sink_stats(&self) -> Vec<(&'static str, SinkStats)> {
         let consumers = lock(&self.consumers);
-        let add = |sum: Tally, one: Tally| Tally {
+        let add = |sum: SinkStats, one: SinkStats| SinkStats {
             sent: sum.sent + one.sent,
             slowed: sum.slowed + one.slowed,
             depth: sum.depth + one.depth,
             age: sum.age.max(one.age),
             ..sum
         };
-        let stream = consumers.subscribers.iter().map(|(_, lane)| lane.tally()).fold(consumers.departed, add);
-        let sinks = consumers.lanes.iter().map(|lane| (lane.sink, lane.tally()));
+        let stream = consumers.subscribers.iter().map(|(_, queue)| queue.stats()).fold(consumers.departed, add);
+        let sinks = consumers.queues.iter().map(|queue| (queue.sink, queue.stats()));
         sinks.chain(consumers.history.as_ref().map(|_| (super::Sink::Stream.name(), stream))).collect()
     }
 }
@@ -174,7 +174,7 @@ impl Consumers {
     fn give_sinks(&mut self, requests: &[Request]) {
         match &mut self.standby {
             Some(missed) => missed.record(requests),
-            None => self.lanes.iter().for_each(|lane| lane.push(requests.iter().cloned())),
+            None => self.queues.iter().for_each(|queue| queue.push(requests.iter().cloned())),
         }
     }
 }

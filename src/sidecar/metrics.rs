@@ -12,7 +12,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{hub::Hub, schedule::Tally};
+use super::{hub::Hub, schedule::SinkStats};
 use crate::{
     cluster::watcher::State,
     engine::{Core, output::RuleStats},
@@ -49,13 +49,13 @@ const OF_RULE: &[Metric<RuleStats>] = &[
     ("pending_firings", Gauge, "Firings that wait for a list or are open", |stats| stats.pending as f64),
 ];
 
-const OF_SINK: &[Metric<Tally>] = &[
-    ("delivered", Counter, "Requests that a sink took, repeats included", |tally| tally.sent as f64),
-    ("targets_gone", Counter, "Requests dropped because their target does not exist", |tally| tally.gone as f64),
-    ("retries", Counter, "Tries that failed and will be made again", |tally| tally.retries as f64),
-    ("target_rate_reached", Counter, "Requests that used up their target's rate", |tally| tally.slowed as f64),
-    ("queue_depth", Gauge, "Requests owed to a sink", |tally| tally.depth as f64),
-    ("queue_age_seconds", Gauge, "How long the oldest of them has been due", |tally| tally.age.as_secs_f64()),
+const OF_SINK: &[Metric<SinkStats>] = &[
+    ("delivered", Counter, "Requests that a sink took, repeats included", |stats| stats.sent as f64),
+    ("targets_gone", Counter, "Requests dropped because their target does not exist", |stats| stats.gone as f64),
+    ("retries", Counter, "Tries that failed and will be made again", |stats| stats.retries as f64),
+    ("target_rate_reached", Counter, "Requests that used up their target's rate", |stats| stats.slowed as f64),
+    ("queue_depth", Gauge, "Requests owed to a sink", |stats| stats.depth as f64),
+    ("queue_age_seconds", Gauge, "How long the oldest of them has been due", |stats| stats.age.as_secs_f64()),
 ];
 
 #[derive(Debug, Default)]
@@ -75,8 +75,8 @@ pub(super) fn render(hub: &Hub) -> Result<String, fmt::Error> {
     if let Some(driver) = hub.current_driver() {
         driver.inspect(|core, states| snapshot.add_engine(core, states));
     }
-    let tallies = hub.tallies();
-    snapshot.add(OF_SINK, tallies.iter().map(|(sink, tally)| (vec![("sink", (*sink).to_owned())], tally)));
+    let sink_stats = hub.sink_stats();
+    snapshot.add(OF_SINK, sink_stats.iter().map(|(sink, stats)| (vec![("sink", (*sink).to_owned())], stats)));
 
     let (mut registry, mut text) = (Registry::default(), String::new());
     registry.register_collector(Box::new(snapshot));

@@ -1,6 +1,6 @@
 //! `kubewake run`: the engine between a cluster and sinks, as a process that runs for months.
 //!
-//! A driver gives its requests to the `hub`, which copies them into a `lane` for each sink and subscriber. A lane's
+//! A driver gives its requests to the `hub`, which copies them into a `queue` for each sink and subscriber. A queue's
 //! `schedule` merges, paces and retries them. `docs/sidecar.md` is the manual.
 
 mod election;
@@ -33,7 +33,7 @@ use self::{
     hub::Hub,
     reload::Reloader,
     schedule::Outcome,
-    sink_queue::Lane,
+    sink_queue::SinkQueue,
     sinks::{annotate::Annotator, webhook::Webhook},
 };
 pub(crate) use self::{files::RuleFiles, flags::Flags};
@@ -113,22 +113,23 @@ impl<'a> Sidecar<'a> {
     async fn open_sinks(&mut self, client: &Client) -> Result<Option<oneshot::Receiver<io::Error>>> {
         let Flags { sinks, pace, keep_trying, .. } = self.flags;
         let hub = self.hub.clone();
-        let open =
-            |sink| sinks.has(sink).then(|| Lane::new(pace.policy(sink))).inspect(|lane| hub.add_lane(lane.clone()));
-        if let Some(lane) = open(Sink::Annotate) {
+        let open = |sink| {
+            sinks.has(sink).then(|| SinkQueue::new(pace.policy(sink))).inspect(|queue| hub.add_queue(queue.clone()))
+        };
+        if let Some(queue) = open(Sink::Annotate) {
             let annotator = Annotator::new(client.clone(), sinks.annotation.clone(), hub.clone());
             if sinks.dry_run {
-                self.tasks.spawn(rehearse(lane, format!("set {} on", sinks.annotation)));
+                self.tasks.spawn(rehearse(queue, format!("set {} on", sinks.annotation)));
             } else {
-                self.tasks.spawn(async move { lane.pump(|request| annotator.send(request)).await });
+                self.tasks.spawn(async move { queue.pump(|request| annotator.send(request)).await });
             }
         }
-        if let Some(lane) = open(Sink::Webhook) {
+        if let Some(queue) = open(Sink::Webhook) {
             let webhook = persist(*keep_trying, async || Webhook::new(sinks)).await?;
             if sinks.dry_run {
-                self.tasks.spawn(rehearse(lane, "post a request for".to_owned()));
+                self.tasks.spawn(rehearse(queue, "post a request for".to_owned()));
             } else {
-                self.tasks.spawn(async move { lane.pump(|request| webhook.send(request)).await });
+                self.tasks.spawn(async move { queue.pump(|request| webhook.send(request)).await });
             }
         }
         open(Sink::Stdout).map(sinks::stdout::start).transpose()
@@ -148,10 +149,10 @@ impl<'a> Sidecar<'a> {
     /// Stops watching, sends what is queued until the deadline or until `hurry` ends, and gives up the Lease.
     pub async fn drain(mut self, hurry: impl Future<Output = ()>) {
         self.hub.driver.send_replace(None);
-        let lanes = self.hub.lanes();
-        let owed = || lanes.iter().map(|lane| lane.tally().depth).sum::<usize>();
+        let queues = self.hub.queues();
+        let owed = || queues.iter().map(|queue| queue.stats().depth).sum::<usize>();
         let drain = async {
-            join_all(lanes.iter().map(|lane| lane.drained())).await;
+            join_all(queues.iter().map(|queue| queue.drained())).await;
             self.closing.send_replace(true);
             OptionFuture::from(self.stream.take()).await;
         };
@@ -180,17 +181,17 @@ async fn resync(hub: Arc<Hub>, period: Duration) {
     loop {
         ticks.tick().await;
         let Some(driver) = hub.current_driver() else { return };
-        (0..driver.plan().rules.len()).for_each(|rule| driver.sweep(rule));
+        (0..driver.plan().rules.len()).for_each(|rule| driver.resync(rule));
     }
 }
 
 /// Stands in for a sink under `--dry-run`.
-async fn rehearse(lane: Arc<Lane>, action: String) {
+async fn rehearse(queue: Arc<SinkQueue>, action: String) {
     let log = |request: Request| {
         tracing::info!(rule = request.rule(), cause = %request.cause.object, "dry run: would {action} {}", request.target);
         std::future::ready(Outcome::Sent)
     };
-    lane.pump(log).await;
+    queue.pump(log).await;
 }
 
 /// Gives what `attempt` gives. With `keep_trying`, an error is logged and the attempt is made again.

@@ -43,13 +43,13 @@ impl Bucket {
 
 /// Holds a catch-up back until it has stopped growing, so that its size can be logged before it is sent.
 #[derive(Debug, Default)]
-pub(super) struct Herald {
+pub(super) struct CatchUpDebounce {
     /// When the first and the last request came that no log line has counted.
     uncounted: Option<(Instant, Instant)>,
     is_under_way: bool,
 }
 
-impl Herald {
+impl CatchUpDebounce {
     const QUIET: Duration = Duration::from_millis(500);
     const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -15,7 +15,7 @@ use super::{Flags, Sink};
 use crate::{
     cluster::{
         discovery::Discovery,
-        error::{Problem, within},
+        error::{ApiError, within},
         query::{Query, queries, target_queries},
     },
     diagnostic::{
@@ -135,7 +135,7 @@ impl Needs {
         })
     }
 
-    async fn refused(self, client: &Client) -> Result<Vec<(Permission, Purpose)>, Problem> {
+    async fn refused(self, client: &Client) -> Result<Vec<(Permission, Purpose)>, ApiError> {
         // Each review in flight takes a TLS connection of its own, which only a long list repays.
         let at_once = (self.0.len() / 16).clamp(1, 8);
         let review = |(permission, purpose): (Permission, Purpose)| {
@@ -148,7 +148,7 @@ impl Needs {
 }
 
 impl Permission {
-    async fn is_allowed(&self, client: &Client) -> Result<bool, Problem> {
+    async fn is_allowed(&self, client: &Client) -> Result<bool, ApiError> {
         let Self { namespace, group, resource, name, verb } = self;
         let attributes = ResourceAttributes {
             namespace: namespace.as_ref().map(SmolStr::to_string),
@@ -189,7 +189,7 @@ pub(crate) async fn check(client: &Client, plan: &Plan, flags: &Flags) -> Result
             Ok(found) => {
                 namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
             }
-            Err(Problem::NotInstalled | Problem::WrongVersion(_)) => {}
+            Err(ApiError::NotInstalled | ApiError::WrongVersion(_)) => {}
             Err(_) => return Ok(()),
         }
     }

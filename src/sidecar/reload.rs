@@ -119,16 +119,16 @@ impl Reloader {
             old.driver.relist(|watch| kept.iter().any(|planned| planned.source == watch)).await;
             old.driver.relist(|watch| kept.iter().any(|planned| planned.reads.contains(&watch))).await;
         };
-        if !old.driver.is_ready() || tokio::time::timeout(self.options.fetching.list_timeout, relist).await.is_err() {
+        if !old.driver.is_ready() || tokio::time::timeout(self.options.config.list_timeout, relist).await.is_err() {
             tracing::warn!("the old rules are not up to date, so every rule catches up");
             for rule in 0..new.driver.plan().rules.len() {
                 new.driver.catch_up(rule);
                 // What the old rules still owed to the targets of deleted sources, no catch-up can find.
-                new.driver.sweep(rule);
+                new.driver.resync(rule);
             }
         }
-        let owed = old_rules.iter().enumerate().filter(|(rule, _)| old.driver.owes_sweep(*rule));
-        owed.filter_map(|(_, planned)| successor(planned)).for_each(|rule| new.driver.sweep(rule));
+        let owed = old_rules.iter().enumerate().filter(|(rule, _)| old.driver.owes_resync(*rule));
+        owed.filter_map(|(_, planned)| successor(planned)).for_each(|rule| new.driver.resync(rule));
         tracing::info!(rules = new.driver.plan().rules.len(), "reloaded the rules");
         new
     }

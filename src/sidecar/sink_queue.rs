@@ -11,14 +11,14 @@ use tokio::sync::Notify;
 use super::{
     lock,
     pace::Policy,
-    schedule::{Job, Outcome, Schedule, Tally},
+    schedule::{Job, Outcome, Schedule, SinkStats},
 };
 use crate::model::request::Request;
 
 /// How many lines go into one write.
 const BATCH: usize = 256;
 
-pub(super) struct Lane {
+pub(super) struct SinkQueue {
     pub sink: &'static str,
     state: Mutex<State>,
     /// These two wake the sender, which is a task or a thread.
@@ -45,7 +45,7 @@ impl State {
     }
 }
 
-impl Lane {
+impl SinkQueue {
     pub fn new(policy: Policy) -> Arc<Self> {
         let state = State { schedule: Schedule::new(policy, Instant::now()), is_paused: false, is_draining: false };
         Arc::new(Self {
@@ -138,8 +138,8 @@ impl Lane {
         }
     }
 
-    pub fn tally(&self) -> Tally {
-        lock(&self.state).schedule.tally(Instant::now())
+    pub fn stats(&self) -> SinkStats {
+        lock(&self.state).schedule.stats(Instant::now())
     }
 }
 

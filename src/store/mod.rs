@@ -32,7 +32,7 @@ pub(crate) struct Store {
 struct Marks {
     /// Its part of the store is being listed, and it has not come up yet.
     is_unlisted: bool,
-    is_settled: bool,
+    skip_if_unchanged: bool,
 }
 
 fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
@@ -102,13 +102,14 @@ impl Store {
     }
 
     /// Marks the object's present state as one that nobody needs to hear of again.
-    pub fn settle(&mut self, slot: Slot) {
-        self.marks[slot as usize].is_settled = true;
+    pub fn skip_if_unchanged(&mut self, slot: Slot) {
+        self.marks[slot as usize].skip_if_unchanged = true;
     }
 
     /// Stores `object` if it only gives a settled state a new version, and says whether it did.
-    pub fn put_if_settled(&mut self, object: &Object) -> bool {
-        let settled = self.find(&object.namespace, &object.name).filter(|slot| self.marks[*slot as usize].is_settled);
+    pub fn put_if_unchanged(&mut self, object: &Object) -> bool {
+        let settled =
+            self.find(&object.namespace, &object.name).filter(|slot| self.marks[*slot as usize].skip_if_unchanged);
         let Some(slot) = settled.map(|slot| slot as usize) else { return false };
         let packed = self.dictionary.pack(object, &mut self.scratch);
         let is_same = self.objects[slot].as_ref().is_some_and(|stored| stored.is_same_but_for_version(&packed));

@@ -34,13 +34,13 @@ impl<K: Resource> Versioned for Arc<K> {
 }
 
 /// The last known state of every object of one watcher.
-pub(super) struct History<K> {
+pub(super) struct LastSeen<K> {
     pub known: HashMap<Name, Arc<K>>,
     /// The list in progress. A reflector's store shows none of it until it is complete, so neither may we.
     listing: Vec<Arc<K>>,
 }
 
-impl<K: Resource> History<K> {
+impl<K: Resource> LastSeen<K> {
     pub fn new() -> Self {
         Self { known: HashMap::new(), listing: Vec::new() }
     }
@@ -54,7 +54,7 @@ impl<K: Resource> History<K> {
             }
             Event::Delete(object) => {
                 let object = Arc::new(object);
-                let namesake = self.known.remove(&name_of(&*object)).filter(|last| last.is_namesake_of(&object));
+                let namesake = self.known.remove(&name_of(&*object)).filter(|last| last.is_recreated(&object));
                 namesake.map(Change::Vanished).into_iter().chain([Change::Deleted(object)]).collect()
             }
             Event::Init => {
@@ -93,7 +93,7 @@ pub(super) fn of<K: Resource + Send + Sync + 'static>(
     events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,
     share: impl Fn(Arc<K>) -> Arc<K> + Send + 'static,
 ) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>> {
-    let mut history = History::new();
+    let mut history = LastSeen::new();
     events.map_ok(move |event| stream::iter(history.apply(event, &share)).map(Ok)).try_flatten().boxed()
 }
 

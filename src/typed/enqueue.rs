@@ -21,11 +21,11 @@ use super::{
     log_watch_error,
     lookups::Lookups,
     mapper::Mapper,
-    open::{Firing, Open},
+    open::{Firing, PendingFirings},
 };
 use crate::{model::change::Change, value::digest};
 
-/// How often old firings are closed and sweeps repeated.
+/// How often old firings are closed and resyncs repeated.
 const TICK: Duration = Duration::from_secs(10);
 
 pub(super) struct Enqueue<K, T: Resource, M> {
@@ -33,7 +33,7 @@ pub(super) struct Enqueue<K, T: Resource, M> {
     ended: bool,
     mapper: M,
     lookups: Lookups,
-    open: Open<K>,
+    open: PendingFirings<K>,
     fired: u64,
     next_tick: Instant,
     /// The targets of one change at most: nothing more is mapped until they are taken.
@@ -52,7 +52,7 @@ where
             ended: false,
             mapper,
             lookups: Lookups::default(),
-            open: Open::new(cap),
+            open: PendingFirings::new(cap),
             fired: 0,
             next_tick: Instant::now() + TICK,
             ready: VecDeque::new(),
@@ -66,9 +66,9 @@ where
     async fn next(&mut self) -> Option<ObjectRef<T>> {
         while self.ready.is_empty() {
             consume_budget().await;
-            // The health comes first: all news that it speaks for has then been sent.
+            // The health comes first: all invalidations that it speaks for have then been sent.
             let health = self.lookups.health();
-            self.lookups.take_news(|news| self.open.hear(news));
+            self.lookups.take_invalidations(|invalidations| self.open.hear(invalidations));
             if Instant::now() >= self.next_tick {
                 self.next_tick = Instant::now() + TICK;
                 health.calm_since.into_iter().for_each(|since| self.open.close(since));
@@ -92,7 +92,7 @@ where
                         self.map(firing, &mut HashSet::new());
                     }
                 }
-                news = self.lookups.next_news(), if has_open => self.open.hear(news),
+                invalidations = self.lookups.next_invalidation(), if has_open => self.open.hear(invalidations),
                 () = async { sleep_until(next_tick).await }, if has_open => {}
             }
         }
@@ -106,14 +106,14 @@ where
             self.fired += 1;
             let (asked, sent) = Default::default();
             let firing =
-                Firing { number: self.fired, at: Instant::now(), state: state.clone(), asked, sent, sweeping: false };
+                Firing { number: self.fired, at: Instant::now(), state: state.clone(), asked, sent, resyncing: false };
             self.map(firing, &mut given);
         }
     }
 
     /// Requests the targets that neither this firing nor another of the same change has `given` yet.
     fn map(&mut self, mut firing: Firing<K>, given: &mut HashSet<u64>) {
-        self.lookups.sweeping = firing.sweeping;
+        self.lookups.resyncing = firing.resyncing;
         for target in self.mapper.map(&firing.state, &mut self.lookups) {
             let key = digest(&target);
             if firing.sent.insert(key) && given.insert(key) {

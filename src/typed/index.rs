@@ -20,9 +20,9 @@ use smol_str::SmolStr;
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    changes::{History, Name, name_of},
+    changes::{LastSeen, Name, name_of},
     log_watch_error,
-    lookups::{Beacon, Health, Id, Lookups, News, Question},
+    lookups::{Dependency, Health, Id, IndexHandle, Invalidation, Lookups},
     mapper::{Mapper, with_lookups},
 };
 use crate::{model::change::Change, value::digest};
@@ -52,7 +52,7 @@ pub struct Index<T> {
 }
 
 struct Shared<T> {
-    beacon: Arc<Beacon>,
+    handle: Arc<IndexHandle>,
     contents: Mutex<Contents<T>>,
 }
 
@@ -60,7 +60,7 @@ struct Shared<T> {
 type Key = Option<SmolStr>;
 
 struct Contents<T> {
-    history: History<T>,
+    history: LastSeen<T>,
     by_key: BTreeSet<(Key, Name)>,
 }
 
@@ -76,8 +76,8 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         events: impl Stream<Item = watcher::Result<Event<T>>> + Send + 'static,
         keys: impl Fn(&T) -> I + Send + 'static,
     ) -> Self {
-        let contents = Mutex::new(Contents { history: History::new(), by_key: BTreeSet::new() });
-        let shared = Arc::new(Shared { beacon: Beacon::new(), contents });
+        let contents = Mutex::new(Contents { history: LastSeen::new(), by_key: BTreeSet::new() });
+        let shared = Arc::new(Shared { handle: IndexHandle::new(), contents });
         let keys = move |object: &T| {
             let keys =
                 catch_unwind(AssertUnwindSafe(|| keys(object).into_iter().map(|key| Some(key.into())).collect()));
@@ -128,8 +128,8 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
             let (shared, mut found) = (index.shared(), Vec::new());
             for key in keys(object) {
                 for namespace in namespaces_to_try(namespace(object)) {
-                    lookups.ask(step, &shared.beacon, shared.key_question(&key, namespace));
-                    if lookups.sweeping {
+                    lookups.ask(step, &shared.handle, shared.key_question(&key, namespace));
+                    if lookups.resyncing {
                         return shared.everything();
                     }
                     let contents = shared.contents();
@@ -151,8 +151,8 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
             for reference in names.map(object, lookups) {
                 for namespace in namespaces_to_try(reference.namespace.as_deref()) {
                     let name = (namespace.unwrap_or_default().into(), reference.name.as_str().into());
-                    lookups.ask(step, &shared.beacon, shared.name_question(&name));
-                    if lookups.sweeping {
+                    lookups.ask(step, &shared.handle, shared.name_question(&name));
+                    if lookups.resyncing {
                         return shared.everything();
                     }
                     found.extend(shared.contents().history.known.get(&name).cloned());
@@ -178,12 +178,12 @@ impl<T: Resource> Shared<T> {
         self.contents().history.known.values().cloned().collect()
     }
 
-    fn key_question(&self, key: &str, namespace: Option<&str>) -> Question {
-        digest((self.beacon.id, key, namespace))
+    fn key_question(&self, key: &str, namespace: Option<&str>) -> Dependency {
+        digest((self.handle.id, key, namespace))
     }
 
-    fn name_question(&self, name: &Name) -> Question {
-        digest((name, self.beacon.id))
+    fn name_question(&self, name: &Name) -> Dependency {
+        digest((name, self.handle.id))
     }
 
     async fn follow(
@@ -196,11 +196,11 @@ impl<T: Resource> Shared<T> {
             match event {
                 Err(error) => {
                     log_watch_error::<T>(&error);
-                    let mut health = self.beacon.health();
+                    let mut health = self.handle.health();
                     health.calm_since = health.calm_since.map(|_| Instant::now());
                 }
                 Ok(event @ Event::Init) => {
-                    self.beacon.health().calm_since = None;
+                    self.handle.health().calm_since = None;
                     self.apply(event, &keys);
                 }
                 Ok(event @ Event::InitDone) => {
@@ -215,9 +215,9 @@ impl<T: Resource> Shared<T> {
 
     fn announce_complete(&self) {
         // Under the lock, so that whoever sees either of the two sees both.
-        let mut health = self.beacon.health();
+        let mut health = self.handle.health();
         *health = Health { listed: true, calm_since: Some(Instant::now()) };
-        self.beacon.news.send(News::Everything).ok();
+        self.handle.invalidations.send(Invalidation::Everything).ok();
     }
 
     fn apply(&self, event: Event<T>, keys: impl Fn(&T) -> Vec<Key>) {
@@ -239,17 +239,17 @@ impl<T: Resource> Shared<T> {
                 contents.by_key.remove(&(key.clone(), name.clone()));
             }
             contents.by_key.extend(after.iter().map(|key| (key.clone(), name.clone())));
-            self.beacon.news.send(self.news(&name, before.iter().chain(&after))).ok();
+            self.handle.invalidations.send(self.invalidations(&name, before.iter().chain(&after))).ok();
         }
     }
 
-    fn news<'k>(&self, name: &Name, keys: impl Iterator<Item = &'k Key>) -> News {
-        let mut questions = vec![self.name_question(name)];
+    fn invalidations<'k>(&self, name: &Name, keys: impl Iterator<Item = &'k Key>) -> Invalidation {
+        let mut dependencies = vec![self.name_question(name)];
         for key in keys {
-            let Some(key) = key else { return News::Everything };
-            questions.extend([None, Some(name.0.as_str())].map(|namespace| self.key_question(key, namespace)));
+            let Some(key) = key else { return Invalidation::Everything };
+            dependencies.extend([None, Some(name.0.as_str())].map(|namespace| self.key_question(key, namespace)));
         }
-        News::About(questions.into())
+        Invalidation::About(dependencies.into())
     }
 }
 

@@ -1,4 +1,4 @@
-//! What passes between indexes and the streams that read them: questions one way, news the other.
+//! What passes between indexes and the streams that read them: dependencies one way, invalidations the other.
 
 use std::{
     fmt,
@@ -15,10 +15,10 @@ use tokio::{
 };
 
 /// How far a stream may fall behind an index before it maps all of its open firings again.
-const NEWS_CAPACITY: usize = 1024;
+const INVALIDATION_CAPACITY: usize = 1024;
 
 /// The digest of a name or a key that was looked up in one index.
-pub(super) type Question = u64;
+pub(super) type Dependency = u64;
 
 /// Tells one index, or one step of a mapper, from every other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,8 +33,8 @@ impl Id {
 
 /// Which answers may have changed.
 #[derive(Clone)]
-pub(super) enum News {
-    About(Arc<[Question]>),
+pub(super) enum Invalidation {
+    About(Arc<[Dependency]>),
     Everything,
 }
 
@@ -46,15 +46,19 @@ pub(super) struct Health {
 }
 
 /// The part of an index that does not depend on its type.
-pub(super) struct Beacon {
+pub(super) struct IndexHandle {
     pub id: Id,
-    pub news: broadcast::Sender<News>,
+    pub invalidations: broadcast::Sender<Invalidation>,
     health: Mutex<Health>,
 }
 
-impl Beacon {
+impl IndexHandle {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { id: Id::new(), news: broadcast::Sender::new(NEWS_CAPACITY), health: Mutex::default() })
+        Arc::new(Self {
+            id: Id::new(),
+            invalidations: broadcast::Sender::new(INVALIDATION_CAPACITY),
+            health: Mutex::default(),
+        })
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
@@ -67,20 +71,20 @@ impl Beacon {
 /// To call a mapper in a test, pass it `&mut Lookups::default()`.
 #[derive(Default)]
 pub struct Lookups {
-    /// Each question, with the step that asked it.
-    pub(super) asked: Vec<(Id, Question)>,
+    /// Each dependency, with the step that asked it.
+    pub(super) asked: Vec<(Id, Dependency)>,
     /// Every lookup must give its whole index.
-    pub(super) sweeping: bool,
-    followed: Vec<(Arc<Beacon>, broadcast::Receiver<News>)>,
+    pub(super) resyncing: bool,
+    followed: Vec<(Arc<IndexHandle>, broadcast::Receiver<Invalidation>)>,
 }
 
 impl Lookups {
-    /// Call this before reading the index, so that no change falls between the answer and the news.
-    pub(super) fn ask(&mut self, step: Id, of: &Arc<Beacon>, question: Question) {
+    /// Call this before reading the index, so that no change falls between the answer and the invalidations.
+    pub(super) fn ask(&mut self, step: Id, of: &Arc<IndexHandle>, dependency: Dependency) {
         if !self.followed.iter().any(|(known, _)| known.id == of.id) {
-            self.followed.push((of.clone(), of.news.subscribe()));
+            self.followed.push((of.clone(), of.invalidations.subscribe()));
         }
-        self.asked.push((step, question));
+        self.asked.push((step, dependency));
     }
 
     /// The worst of the indexes that were ever asked.
@@ -89,30 +93,30 @@ impl Lookups {
             listed: a.listed && b.listed,
             calm_since: a.calm_since.zip(b.calm_since).map(|(a, b)| a.max(b)),
         };
-        let all = self.followed.iter().map(|(beacon, _)| *beacon.health());
+        let all = self.followed.iter().map(|(handle, _)| *handle.health());
         all.reduce(worse).unwrap_or(Health { listed: true, calm_since: None })
     }
 
-    /// Takes the news that has come so far.
-    pub(super) fn take_news(&mut self, mut hear: impl FnMut(News)) {
+    /// Takes the invalidations that have come so far.
+    pub(super) fn take_invalidations(&mut self, mut hear: impl FnMut(Invalidation)) {
         for (_, receiver) in &mut self.followed {
             for _ in 0..receiver.len() {
                 match receiver.try_recv() {
-                    Ok(news) => hear(news),
-                    Err(TryRecvError::Lagged(_)) => hear(News::Everything),
+                    Ok(invalidations) => hear(invalidations),
+                    Err(TryRecvError::Lagged(_)) => hear(Invalidation::Everything),
                     Err(TryRecvError::Empty | TryRecvError::Closed) => break,
                 }
             }
         }
     }
 
-    pub(super) async fn next_news(&mut self) -> News {
+    pub(super) async fn next_invalidation(&mut self) -> Invalidation {
         if self.followed.is_empty() {
             return std::future::pending().await;
         }
         let receiving: Vec<_> = self.followed.iter_mut().map(|(_, receiver)| Box::pin(receiver.recv())).collect();
         // We hold the sender too, so the only error is lag.
-        select_all(receiving).await.0.unwrap_or(News::Everything)
+        select_all(receiving).await.0.unwrap_or(Invalidation::Everything)
     }
 }
 

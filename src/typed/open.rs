@@ -11,14 +11,14 @@ use tokio::time::Instant;
 
 use super::{
     changes::name_of,
-    lookups::{Id, News, Question},
+    lookups::{Dependency, Id, Invalidation},
 };
 use crate::value::digest;
 
 /// How long an index must have been calm after a firing to count as having caught up with it.
 pub(super) const WINDOW: Duration = Duration::from_secs(600);
 
-/// The most firings that one stream keeps apart. Any more are merged into sweeps.
+/// The most firings that one stream keeps apart. Any more are merged into resyncs.
 pub(super) const CAP: usize = 100_000;
 
 pub(super) struct Firing<K> {
@@ -27,17 +27,17 @@ pub(super) struct Firing<K> {
     pub at: Instant,
     pub state: Arc<K>,
     /// In order, and each once.
-    pub asked: Vec<(Id, Question)>,
+    pub asked: Vec<(Id, Dependency)>,
     /// Digests of the targets that have had its request.
     pub sent: HashSet<u64>,
     /// It stands for all firings that reach the same steps, so each of its lookups gives the whole index.
-    pub sweeping: bool,
+    pub resyncing: bool,
 }
 
 impl<K: Resource> Firing<K> {
     /// Equal for two firings that will find the same targets from now on.
     fn likeness(&self) -> u64 {
-        if self.sweeping {
+        if self.resyncing {
             digest(self.asked.iter().map(|(step, _)| step).collect::<BTreeSet<_>>())
         } else {
             digest((name_of(&*self.state), &self.asked))
@@ -45,20 +45,20 @@ impl<K: Resource> Firing<K> {
     }
 }
 
-pub(super) struct Open<K> {
+pub(super) struct PendingFirings<K> {
     cap: usize,
     firings: BTreeMap<u64, Firing<K>>,
     by_likeness: HashMap<u64, u64>,
-    by_question: BTreeSet<(Question, u64)>,
-    sweeps: BTreeSet<u64>,
+    by_question: BTreeSet<(Dependency, u64)>,
+    resyncs: BTreeSet<u64>,
     /// Those that must be mapped again.
     stale: BTreeSet<u64>,
 }
 
-impl<K: Resource> Open<K> {
+impl<K: Resource> PendingFirings<K> {
     pub fn new(cap: usize) -> Self {
-        let (firings, by_likeness, by_question, sweeps, stale) = Default::default();
-        Self { cap, firings, by_likeness, by_question, sweeps, stale }
+        let (firings, by_likeness, by_question, resyncs, stale) = Default::default();
+        Self { cap, firings, by_likeness, by_question, resyncs, stale }
     }
 
     pub fn len(&self) -> usize {
@@ -74,14 +74,14 @@ impl<K: Resource> Open<K> {
         if firing.asked.is_empty() {
             return;
         }
-        if !firing.sweeping
-            && self.len() - self.sweeps.len() >= self.cap
+        if !firing.resyncing
+            && self.len() - self.resyncs.len() >= self.cap
             && !self.by_likeness.contains_key(&firing.likeness())
         {
-            if self.sweeps.is_empty() {
+            if self.resyncs.is_empty() {
                 tracing::warn!("too many changes are waiting for an index, so all that it leads to will be requested");
             }
-            firing.sweeping = true;
+            firing.resyncing = true;
         }
         let (number, likeness) = (firing.number, firing.likeness());
         match self.by_likeness.get(&likeness) {
@@ -90,28 +90,28 @@ impl<K: Resource> Open<K> {
             None => {}
         }
         self.by_likeness.insert(likeness, number);
-        if firing.sweeping {
-            self.sweeps.insert(number);
+        if firing.resyncing {
+            self.resyncs.insert(number);
         } else {
-            self.by_question.extend(firing.asked.iter().map(|(_, question)| (*question, number)));
+            self.by_question.extend(firing.asked.iter().map(|(_, dependency)| (*dependency, number)));
         }
         self.firings.insert(number, firing);
     }
 
-    pub fn hear(&mut self, news: News) {
-        match news {
-            News::Everything => self.stale.extend(self.firings.keys()),
-            News::About(questions) => {
+    pub fn hear(&mut self, invalidations: Invalidation) {
+        match invalidations {
+            Invalidation::Everything => self.stale.extend(self.firings.keys()),
+            Invalidation::About(dependencies) => {
                 let askers =
-                    questions.iter().flat_map(|asked| self.by_question.range((*asked, 0)..=(*asked, u64::MAX)));
+                    dependencies.iter().flat_map(|asked| self.by_question.range((*asked, 0)..=(*asked, u64::MAX)));
                 self.stale.extend(askers.map(|(_, number)| number));
             }
         }
     }
 
-    /// A sweep is too dear to repeat on every piece of news, so it is repeated when this is called.
+    /// A resync is too dear to repeat on every invalidation, so it is repeated when this is called.
     pub fn repeat_sweeps(&mut self) {
-        self.stale.extend(&self.sweeps);
+        self.stale.extend(&self.resyncs);
     }
 
     pub fn take_stale(&mut self) -> Option<Firing<K>> {
@@ -132,10 +132,10 @@ impl<K: Resource> Open<K> {
     fn take(&mut self, number: u64) -> Option<Firing<K>> {
         let firing = self.firings.remove(&number)?;
         self.by_likeness.remove(&firing.likeness());
-        for (_, question) in &firing.asked {
-            self.by_question.remove(&(*question, number));
+        for (_, dependency) in &firing.asked {
+            self.by_question.remove(&(*dependency, number));
         }
-        self.sweeps.remove(&number);
+        self.resyncs.remove(&number);
         self.stale.remove(&number);
         Some(firing)
     }

@@ -9,7 +9,7 @@ const WINDOW_BYTES: usize = 256 << 10;
 const FIRST_WINDOW_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-pub(crate) struct Documents {
+pub(crate) struct JsonBuffer {
     buffer: Vec<u8>,
     /// What is between these two has arrived and has not been parsed.
     start: usize,
@@ -21,7 +21,7 @@ pub(crate) struct Documents {
     ended: bool,
 }
 
-impl Documents {
+impl JsonBuffer {
     pub fn of(text: Vec<u8>) -> Self {
         Self { end: text.len(), buffer: text, ended: true, ..Self::default() }
     }

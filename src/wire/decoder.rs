@@ -3,9 +3,9 @@
 use jiter::Peek;
 use smol_str::SmolStr;
 
-use super::buffer::Documents;
+use super::buffer::JsonBuffer;
 use crate::{
-    model::change::Seen,
+    model::change::WatchEventType,
     value::{
         Value,
         cursor::{Cursor, Read},
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Debug)]
 pub(crate) enum Piece<T> {
     /// A watch event, or an item of a list.
-    Object(Seen, T),
+    Object(WatchEventType, T),
     /// An object that says nothing of what happened to it.
     Bare(T),
     Bookmark {
@@ -43,8 +43,8 @@ struct List {
 }
 
 #[derive(Default)]
-pub(crate) struct Pieces {
-    pub documents: Documents,
+pub(crate) struct EventDecoder {
+    pub documents: JsonBuffer,
     list: Option<List>,
 }
 
@@ -53,8 +53,8 @@ enum Start<T> {
     List(List),
 }
 
-impl Pieces {
-    pub fn new(documents: Documents) -> Self {
+impl EventDecoder {
+    pub fn new(documents: JsonBuffer) -> Self {
         Self { documents, list: None }
     }
 
@@ -136,9 +136,9 @@ fn read_event<T>(cursor: &mut Cursor<'_>, event_type: &str, decode: &mut impl De
         return Err(cursor.invalid("the event's `object` is not an object"));
     }
     let seen = match event_type {
-        "ADDED" => Seen::Added,
-        "MODIFIED" => Seen::Modified,
-        "DELETED" => Seen::Deleted,
+        "ADDED" => WatchEventType::Added,
+        "MODIFIED" => WatchEventType::Modified,
+        "DELETED" => WatchEventType::Deleted,
         "BOOKMARK" => {
             return Ok(Piece::Bookmark {
                 resource_version: decode_whole(cursor)?.at(["metadata", "resourceVersion"]).as_str().into(),
@@ -155,7 +155,7 @@ fn read_in_list<T>(cursor: &mut Cursor<'_>, list: &List, decode: &mut impl Decod
         if cursor.peek()? != Peek::Object {
             return Err(cursor.invalid("an item of the list is not an object"));
         }
-        return Ok(Piece::Object(Seen::Listed, decode(cursor, &list.items_are)?));
+        return Ok(Piece::Object(WatchEventType::Listed, decode(cursor, &list.items_are)?));
     }
     let mut metadata = list.metadata.clone();
     while let Some(key) = cursor.key(false)? {
@@ -191,8 +191,8 @@ impl<T> Piece<T> {
     /// `kubewake record` marks with `"listed":true` the events that it made up from a list.
     fn inferred_from_a_list(self, listed: bool) -> Self {
         match self {
-            Self::Object(Seen::Deleted, object) if listed => Self::Object(Seen::Vanished, object),
-            Self::Object(_, object) if listed => Self::Object(Seen::Listed, object),
+            Self::Object(WatchEventType::Deleted, object) if listed => Self::Object(WatchEventType::Vanished, object),
+            Self::Object(_, object) if listed => Self::Object(WatchEventType::Listed, object),
             other => other,
         }
     }

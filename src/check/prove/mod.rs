@@ -16,7 +16,7 @@ mod words;
 use smol_str::SmolStr;
 
 use self::{
-    formula::{Aim, Formula, Problem},
+    formula::{Aim, ApiError, Formula},
     laws::Laws,
     reading::State,
     search::{Exhausted, Search, Solution},
@@ -83,7 +83,7 @@ impl<'a> Prover<'a> {
         let slots = Slots::new(&reads, &rule.watched.named, versions);
         let prover = Self { rule, laws, slots, steps };
         let tests = || {
-            let mut problem = Problem::new(&prover.slots, Event::Update, Aim::Prove);
+            let mut problem = ApiError::new(&prover.slots, Event::Update, Aim::Prove);
             prover.missed(&mut problem, rule.waits_for.as_ref().unwrap_or(&rule.when));
             problem.leaves.len()
         };
@@ -94,7 +94,7 @@ impl<'a> Prover<'a> {
         let mut doubt = None;
         let mut smallest: Option<Counterexample> = None;
         for event in [Event::Update, Event::Create] {
-            let mut problem = Problem::new(&self.slots, event, Aim::Prove);
+            let mut problem = ApiError::new(&self.slots, event, Aim::Prove);
             let missed = self.missed(&mut problem, waits_for);
             let goal = self.lawful(&mut problem, missed, Aim::Prove);
             let possible = Search::new(&problem, self.steps, &|_| true).is_satisfiable(&goal);
@@ -111,14 +111,14 @@ impl<'a> Prover<'a> {
     /// Whether it is certain that `condition` never gives `outcome` on any of `events`.
     pub fn never_gives(&self, condition: &Expr, outcome: bool, events: &[Event]) -> bool {
         events.iter().all(|event| {
-            let mut problem = Problem::new(&self.slots, *event, Aim::Prove);
+            let mut problem = ApiError::new(&self.slots, *event, Aim::Prove);
             let holds = problem.holds(condition, State::New);
             let goal = self.lawful(&mut problem, if outcome { holds } else { !holds }, Aim::Prove);
             Search::new(&problem, self.steps, &|_| true).is_satisfiable(&goal) == Ok(false)
         })
     }
 
-    fn missed(&self, problem: &mut Problem<'_>, waits_for: &Expr) -> Formula {
+    fn missed(&self, problem: &mut ApiError<'_>, waits_for: &Expr) -> Formula {
         let mut all = vec![problem.holds(waits_for, State::New), !problem.holds(&self.rule.when, State::New)];
         if problem.event == Event::Update {
             all.push(!problem.holds(waits_for, State::Old));
@@ -127,7 +127,7 @@ impl<'a> Prover<'a> {
     }
 
     /// `goal`, for a change that can happen.
-    fn lawful(&self, problem: &mut Problem<'_>, goal: Formula, aim: Aim) -> Formula {
+    fn lawful(&self, problem: &mut ApiError<'_>, goal: Formula, aim: Aim) -> Formula {
         let of_examples = self.laws.of_examples.iter().filter(|_| aim == Aim::Find);
         let of_new = self.laws.of_states.iter().chain(&self.laws.of_changes).chain(of_examples);
         let mut all: Vec<_> = [goal].into_iter().chain(of_new.map(|law| problem.holds(law, State::New))).collect();
@@ -144,7 +144,7 @@ impl<'a> Prover<'a> {
     }
 
     fn find(&self, event: Event, waits_for: &Expr) -> Option<Counterexample> {
-        let mut problem = Problem::new(&self.slots, event, Aim::Find);
+        let mut problem = ApiError::new(&self.slots, event, Aim::Find);
         let missed = self.missed(&mut problem, waits_for);
         let goal = self.lawful(&mut problem, missed, Aim::Find);
         let confirmed = |solution: &Solution| self.is_missed(waits_for, event, solution);
@@ -177,7 +177,7 @@ impl<'a> Prover<'a> {
         awaited(new) == Verdict::Yes && self.rule.when.decide(Scope::of(change)).result == Verdict::No
     }
 
-    fn reason(&self, possible: Result<bool, Exhausted>, problem: &Problem<'_>) -> String {
+    fn reason(&self, possible: Result<bool, Exhausted>, problem: &ApiError<'_>) -> String {
         match (possible, problem.inexact.first()) {
             (Err(Exhausted), _) => format!("the search reached its bound of {} steps", self.steps),
             (_, Some(test)) => {

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::{
         discovery::{Discovery, Resource},
-        error::Problem,
+        error::ApiError,
     },
     diagnostic::error::{Error, Result},
     model::{group_kind::GroupKind, kind::KindRef},
@@ -140,7 +140,7 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
 async fn get(client: &Client, path: &str) -> Result<Vec<u8>, String> {
     let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Vec::new());
     let body = client.request_stream(request.map_err(|cause| cause.to_string())?).await;
-    let body = body.map_err(|cause| Problem::from(cause).to_string())?;
+    let body = body.map_err(|cause| ApiError::from(cause).to_string())?;
     let mut bytes = Vec::new();
     std::pin::pin!(body).take(MAX_DOCUMENT_BYTES).read_to_end(&mut bytes).await.map_err(|cause| cause.to_string())?;
     Ok(bytes)

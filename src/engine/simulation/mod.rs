@@ -25,7 +25,7 @@ use crate::{
 
 /// What the histories held, so that a run in which nothing happened cannot pass.
 #[derive(Debug, Default)]
-struct Tally {
+struct Counts {
     histories: usize,
     writes: usize,
     debts_paid: usize,
@@ -33,7 +33,7 @@ struct Tally {
     expiries: usize,
     broken_lists: usize,
     restarts: usize,
-    sweeps: usize,
+    resyncs: usize,
 }
 
 struct History<'t> {
@@ -41,7 +41,7 @@ struct History<'t> {
     outside: Outside,
     process: Process,
     restart: Box<dyn Fn() -> Process>,
-    tally: &'t mut Tally,
+    counts: &'t mut Counts,
     verbose: bool,
 }
 
@@ -56,7 +56,7 @@ impl History<'_> {
         let write = self.outside.server.write_something(&mut self.rng);
         self.say(format_args!("{write:?}"));
         self.outside.model.written(write, &self.outside.server);
-        self.tally.writes += 1;
+        self.counts.writes += 1;
     }
 
     /// Every write reaches the consumer before the next is made.
@@ -74,7 +74,7 @@ impl History<'_> {
         let consumer_is_stuck = self.rng.bool();
         for _ in 0..self.rng.usize(8..40) {
             let (stream, choice) = (self.rng.usize(..streams), self.rng.u8(..64));
-            let Self { process, outside, tally, rng, .. } = self;
+            let Self { process, outside, counts, rng, .. } = self;
             let step = match choice {
                 0..20 => {
                     self.write();
@@ -90,17 +90,17 @@ impl History<'_> {
                 }
                 48..51 => {
                     process.reconnect(stream, &outside.server);
-                    tally.reconnects += 1;
+                    counts.reconnects += 1;
                     "reconnect"
                 }
                 51..55 => {
-                    *if process.expire(stream) { &mut tally.broken_lists } else { &mut tally.expiries } += 1;
+                    *if process.expire(stream) { &mut counts.broken_lists } else { &mut counts.expiries } += 1;
                     "expire"
                 }
                 55..59 => {
                     process.work(rng.usize(1..4), &mut outside.model);
-                    tally.sweeps += process.sweep(&outside.server);
-                    "work and sweep"
+                    counts.resyncs += process.resync(&outside.server);
+                    "work and resync"
                 }
                 59..63 if !consumer_is_stuck => {
                     process.consume(rng.usize(1..6), &mut outside.model);
@@ -109,7 +109,7 @@ impl History<'_> {
                 63 => {
                     *process = (self.restart)();
                     outside.model.crashed();
-                    tally.restarts += 1;
+                    counts.restarts += 1;
                     "restart"
                 }
                 _ => continue,
@@ -126,7 +126,7 @@ impl History<'_> {
             while self.process.advance(stream, &mut self.outside) {}
             self.process.work(usize::MAX, &mut self.outside.model);
         }
-        self.tally.sweeps += self.process.sweep(&self.outside.server);
+        self.counts.resyncs += self.process.resync(&self.outside.server);
         self.process.consume(usize::MAX, &mut self.outside.model);
         self.outside.model.expect_all_paid();
     }
@@ -147,7 +147,7 @@ impl History<'_> {
 }
 
 /// The faults of each history that had any, by its seed.
-fn simulate(seeds: Range<u64>, calm: bool, without: Option<Without>) -> (Vec<(u64, Vec<Fault>)>, Tally) {
+fn simulate(seeds: Range<u64>, calm: bool, without: Option<Without>) -> (Vec<(u64, Vec<Fault>)>, Counts) {
     let rules: Vec<_> = RULES.iter().map(|rule| format!("{{name: {}, {}}}", rule.name, rule.yaml)).collect();
     let loaded: Rules = load_text("rules.yaml", &format!("version: 1\nrules: [{}]", rules.join(", "))).unwrap();
     let plan = |chosen: &[usize], by_namespace: bool| {
@@ -155,7 +155,7 @@ fn simulate(seeds: Range<u64>, calm: bool, without: Option<Without>) -> (Vec<(u6
         let rules: Vec<_> = chosen.iter().map(|rule| loaded[*rule].clone()).collect();
         Arc::new(Plan::new(&rules, PlanOptions { namespaces, ..PlanOptions::default() }))
     };
-    let (mut plans, mut failed, mut tally) = (std::collections::HashMap::new(), Vec::new(), Tally::default());
+    let (mut plans, mut failed, mut counts) = (std::collections::HashMap::new(), Vec::new(), Counts::default());
     for seed in seeds.clone() {
         let mut rng = Rng::with_seed(seed);
         let chosen = rng.choose_multiple(0..RULES.len(), 2);
@@ -168,7 +168,7 @@ fn simulate(seeds: Range<u64>, calm: bool, without: Option<Without>) -> (Vec<(u6
         (outside.model.exact, outside.model.may_collapse) = (calm, pending_cap == 0);
         let restart = Box::new(move || Process::start(&plan, pending_cap, without));
         let verbose = seeds.end - seeds.start == 1;
-        let mut history = History { rng, outside, process: restart(), restart, tally: &mut tally, verbose };
+        let mut history = History { rng, outside, process: restart(), restart, counts: &mut counts, verbose };
         (0..history.rng.usize(4..20)).for_each(|_| history.write());
         for _ in 0..2 {
             if calm {
@@ -179,46 +179,46 @@ fn simulate(seeds: Range<u64>, calm: bool, without: Option<Without>) -> (Vec<(u6
             history.settle();
         }
         let model = history.outside.model;
-        (tally.histories, tally.debts_paid) = (tally.histories + 1, tally.debts_paid + model.paid);
+        (counts.histories, counts.debts_paid) = (counts.histories + 1, counts.debts_paid + model.paid);
         failed.extend((!model.faults.is_empty()).then_some((seed, model.faults)));
     }
-    (failed, tally)
+    (failed, counts)
 }
 
 const QUICK_SET: u64 = 1_000;
 
-fn assert_faultless(calm: bool) -> Tally {
+fn assert_faultless(calm: bool) -> Counts {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let all = 0..number("KUBEWAKE_HISTORIES").unwrap_or(QUICK_SET);
-    let (failed, tally) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), calm, None);
-    println!("{tally:?}");
+    let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), calm, None);
+    println!("{counts:?}");
     for (seed, faults) in failed.iter().take(5) {
         faults.iter().for_each(|(Fault::Missing(text) | Fault::Spare(text))| println!("history {seed}: {text}"));
     }
-    assert!(failed.is_empty(), "{} of {} histories failed", failed.len(), tally.histories);
-    tally
+    assert!(failed.is_empty(), "{} of {} histories failed", failed.len(), counts.histories);
+    counts
 }
 
 #[test]
 fn under_faults_no_request_is_missing() {
-    let Tally { histories, debts_paid, reconnects, expiries, broken_lists, restarts, sweeps, .. } =
+    let Counts { histories, debts_paid, reconnects, expiries, broken_lists, restarts, resyncs, .. } =
         assert_faultless(false);
-    let rarest = [reconnects, expiries, broken_lists, restarts, sweeps].into_iter().min().unwrap();
+    let rarest = [reconnects, expiries, broken_lists, restarts, resyncs].into_iter().min().unwrap();
     assert!(histories == 1 || (rarest >= histories / 30 && debts_paid >= histories * 3), "too little happened");
 }
 
 #[test]
 fn without_faults_no_request_is_missing_or_spare() {
-    let Tally { histories, debts_paid, .. } = assert_faultless(true);
+    let Counts { histories, debts_paid, .. } = assert_faultless(true);
     assert!(histories == 1 || debts_paid >= histories * 2, "too little happened");
 }
 
 #[track_caller]
 fn assert_requests_are_lost(without: Without) {
-    let (failed, tally) = simulate(0..QUICK_SET / 2, false, Some(without));
+    let (failed, counts) = simulate(0..QUICK_SET / 2, false, Some(without));
     let lost = failed.iter().filter(|(_, faults)| faults.iter().any(|fault| matches!(fault, Fault::Missing(_))));
     let lost = lost.count();
-    println!("without {without:?}, {lost} of {} histories lose a request", tally.histories);
+    println!("without {without:?}, {lost} of {} histories lose a request", counts.histories);
     assert!(lost > 0);
 }
 
@@ -239,10 +239,10 @@ fn requests_are_lost_if_gaps_pass_for_plain_events() {
 
 #[test]
 fn requests_are_lost_if_firings_close_at_once() {
-    assert_requests_are_lost(Without::LateJoiners);
+    assert_requests_are_lost(Without::LateMatches);
 }
 
 #[test]
-fn requests_are_lost_if_a_collapse_is_not_swept() {
-    assert_requests_are_lost(Without::Sweeps);
+fn requests_are_lost_if_a_collapse_gets_no_resync() {
+    assert_requests_are_lost(Without::Resyncs);
 }

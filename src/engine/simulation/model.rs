@@ -52,7 +52,7 @@ pub(super) struct Model {
     pub rules: Vec<&'static PlainRule>,
     /// There are no faults, so every target of every request must be accounted for.
     pub exact: bool,
-    /// Firings may collapse into a sweep, which wakes only objects that exist.
+    /// Firings may collapse into a resync, which wakes only objects that exist.
     pub may_collapse: bool,
     pub faults: Vec<Fault>,
     pub paid: usize,

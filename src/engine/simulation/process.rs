@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     delivery::queue::Queue,
-    engine::{Core, Feed, Stamp, output::Output},
+    engine::{Core, Sequence, StreamId, output::Output},
     model::{
-        change::{Event, Seen},
+        change::{Event, WatchEventType},
         group_kind::GroupKind,
         kind::ObjectKey,
         request::Request,
@@ -32,9 +32,9 @@ pub(super) enum Without {
     /// A list's items pass for watched events, as they do in an informer.
     Gaps,
     /// Every kind passes for current.
-    LateJoiners,
+    LateMatches,
     /// Nobody lists the targets of firings that collapsed.
-    Sweeps,
+    Resyncs,
 }
 
 enum Phase {
@@ -44,7 +44,7 @@ enum Phase {
 }
 
 struct Stream {
-    feed: Feed,
+    feed: StreamId,
     query: Query,
     namespace: Option<usize>,
     phase: Phase,
@@ -52,7 +52,7 @@ struct Stream {
     /// How much of the server's log it has covered.
     position: usize,
     /// When its list or watch was opened: for the engine, and as the length of the server's log.
-    opened: (Stamp, usize),
+    opened: (Sequence, usize),
 }
 
 /// What is outside the process, and outlives it.
@@ -83,11 +83,11 @@ impl Process {
         for (number, watch) in plan.watches.iter().enumerate() {
             let query = Query { kind: Kind::named(watch.kind.kind.kind()), selected_only: !watch.labels.selects_all() };
             for part in 0..watch.parts() {
-                let (feed, namespace) = (Feed { watch: number, part }, (watch.parts() > 1).then_some(part));
-                let (phase, opened) = (Phase::Down, (Stamp::NEVER, 0));
+                let (feed, namespace) = (StreamId { watch: number, part }, (watch.parts() > 1).then_some(part));
+                let (phase, opened) = (Phase::Down, (Sequence::NEVER, 0));
                 streams.push(Stream { feed, query, namespace, phase, listed: false, position: 0, opened });
                 if without == Some(Without::Start) {
-                    core.finish_list(feed, Stamp::ALWAYS, &mut out);
+                    core.finish_list(feed, Sequence::ALWAYS, &mut out);
                 }
             }
         }
@@ -108,7 +108,7 @@ impl Process {
                 let mut items = server.list(query.kind, namespace);
                 items.retain(|item| query.shows(item));
                 (stream.phase, stream.position) = (Phase::Listing { items, next: 0 }, server.log.len());
-                stream.opened = (Stamp::now(), server.log.len());
+                stream.opened = (Sequence::now(), server.log.len());
                 if self.without != Some(Without::Relist) {
                     self.core.begin_list(feed);
                 }
@@ -118,16 +118,17 @@ impl Process {
                 *next += 1;
                 model.listed(query, item, !stream.listed, server);
                 let seen = match self.without {
-                    Some(Without::Gaps) if stream.listed => Seen::Modified,
-                    Some(Without::Gaps) => Seen::Added,
-                    _ => Seen::Listed,
+                    Some(Without::Gaps) if stream.listed => WatchEventType::Modified,
+                    Some(Without::Gaps) => WatchEventType::Added,
+                    _ => WatchEventType::Listed,
                 };
                 self.observe(feed, seen, item);
             }
             Phase::Listing { items, .. } => {
                 model.list_ended(query, namespace, items, server);
                 (stream.phase, stream.listed) = (Phase::Watching, true);
-                let opened = if self.without == Some(Without::LateJoiners) { Stamp::ALWAYS } else { stream.opened.0 };
+                let opened =
+                    if self.without == Some(Without::LateMatches) { Sequence::ALWAYS } else { stream.opened.0 };
                 self.core.finish_list(feed, opened, &mut self.out);
                 self.reconnect(number, server);
             }
@@ -139,11 +140,13 @@ impl Process {
                 let Some(write) = next else { return false };
                 model.watched(query, write, server);
                 match (write.before, write.after) {
-                    (None, Some(after)) => self.observe(feed, Seen::Added, after),
-                    (_, Some(after)) => self.observe(feed, Seen::Modified, after),
-                    (last, None) => {
-                        self.observe(feed, Seen::Deleted, Resource { version: write.version, ..last.unwrap() })
-                    }
+                    (None, Some(after)) => self.observe(feed, WatchEventType::Added, after),
+                    (_, Some(after)) => self.observe(feed, WatchEventType::Modified, after),
+                    (last, None) => self.observe(
+                        feed,
+                        WatchEventType::Deleted,
+                        Resource { version: write.version, ..last.unwrap() },
+                    ),
                 }
             }
         }
@@ -151,7 +154,7 @@ impl Process {
         true
     }
 
-    fn observe(&mut self, feed: Feed, seen: Seen, resource: Resource) {
+    fn observe(&mut self, feed: StreamId, seen: WatchEventType, resource: Resource) {
         let (json, projection) = (resource.json(), &self.core.plan().watches[feed.watch].projection);
         let object = decode_object(&mut Cursor::new(json.as_bytes()), projection, &TypeMeta::default()).unwrap();
         self.core.observe(feed, seen, object, &mut self.out);
@@ -170,14 +173,14 @@ impl Process {
     /// The watch is opened again where it left off.
     pub fn reconnect(&mut self, number: usize, server: &Server) {
         if let Phase::Watching = self.streams[number].phase {
-            self.streams[number].opened = (Stamp::now(), server.log.len());
+            self.streams[number].opened = (Sequence::now(), server.log.len());
         }
     }
 
     /// The server sends a bookmark, if the watch has had all that was written before it opened.
     pub fn bookmark(&mut self, number: usize) {
         let Stream { phase: Phase::Watching, feed, position, opened, .. } = self.streams[number] else { return };
-        if position >= opened.1 && self.without != Some(Without::LateJoiners) {
+        if position >= opened.1 && self.without != Some(Without::LateMatches) {
             self.core.mark_current(feed, opened.0);
         }
     }
@@ -194,9 +197,9 @@ impl Process {
     }
 
     /// Answers each collapse with a fresh list of its rule's target kinds, and says how many there were.
-    pub fn sweep(&mut self, server: &Server) -> usize {
-        let sweeps = std::mem::take(&mut self.out.sweeps);
-        for number in sweeps.iter().filter(|_| self.without != Some(Without::Sweeps)) {
+    pub fn resync(&mut self, server: &Server) -> usize {
+        let resyncs = std::mem::take(&mut self.out.resyncs);
+        for number in resyncs.iter().filter(|_| self.without != Some(Without::Resyncs)) {
             let rule = &self.core.plan().rules[*number].rule;
             for target in rule.targets.iter().flat_map(|named| server.list(Kind::named(named.kind.kind()), None)) {
                 let Id { kind, namespace, name } = target.id;
@@ -204,7 +207,7 @@ impl Process {
                 self.queue.push(Request::generic(&rule.name, key, target.version.to_string().into()));
             }
         }
-        sweeps.len()
+        resyncs.len()
     }
 
     /// The consumer takes up to `limit` requests.

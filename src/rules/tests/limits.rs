@@ -7,9 +7,9 @@ use serde_json::json;
 use super::rule;
 use crate::{
     diagnostic::error::Result,
-    engine::{output::RuleStats, replayer::Offline},
+    engine::{output::RuleStats, replayer::Replayer},
     input::files::MAX_FILE_BYTES,
-    model::change::Seen,
+    model::change::WatchEventType,
     plan::PlanOptions,
     rules::load::load_text,
     value::decode::{TypeMeta, decode_json},
@@ -20,11 +20,11 @@ fn run(text: &str, spec: &serde_json::Value) -> Result<RuleStats> {
     let work = || {
         let rules = load_text("rules.yaml", text)?;
         assert!(!rules[0].when.to_string().is_empty());
-        let mut engine = Offline::new(&rules, PlanOptions::default(), false);
+        let mut engine = Replayer::new(&rules, PlanOptions::default(), false);
         let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
         let route = routes.find(&meta).unwrap();
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
-        engine.apply(route, &meta, Seen::Added, &decode_json(&pod, &route.projection));
+        engine.apply(route, &meta, WatchEventType::Added, &decode_json(&pod, &route.projection));
         Ok(engine.core.rule_stats(0))
     };
     std::thread::scope(|scope| {

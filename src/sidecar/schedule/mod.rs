@@ -11,7 +11,7 @@ use std::{
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
-use super::pace::{Bucket, Herald, Policy};
+use super::pace::{Bucket, CatchUpDebounce, Policy};
 use crate::{
     cluster::error::delays,
     delivery::queue::{Entry, Queue},
@@ -39,7 +39,7 @@ pub(super) enum Outcome {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct SinkStats {
     pub sent: u64,
     pub gone: u64,
     pub retries: u64,
@@ -61,11 +61,11 @@ pub(super) struct Schedule {
     timers: BTreeSet<(Instant, ObjectKey)>,
     overall: Bucket,
     catching_up: Bucket,
-    herald: Herald,
+    debounce: CatchUpDebounce,
     quiet_until: Instant,
     in_flight: usize,
     retries_in_flight: usize,
-    tally: Tally,
+    stats: SinkStats,
     recent_failures: u64,
 }
 
@@ -120,11 +120,11 @@ impl Schedule {
             timers: BTreeSet::new(),
             overall: Bucket::new(policy.rate, policy.rate.unwrap_or_default(), now),
             catching_up: Bucket::new(policy.catch_up_rate, policy.catch_up_rate.unwrap_or_default() / 10.0, now),
-            herald: Herald::default(),
+            debounce: CatchUpDebounce::default(),
             quiet_until: now,
             in_flight: 0,
             retries_in_flight: 0,
-            tally: Tally::default(),
+            stats: SinkStats::default(),
             recent_failures: 0,
         }
     }
@@ -132,7 +132,7 @@ impl Schedule {
     pub fn push(&mut self, request: Request, now: Instant) {
         let job = Job { catch_up: request.cause.catch_up, request, note: now };
         if job.catch_up && self.policy.catch_up_rate.is_some() {
-            self.herald.arrived(now);
+            self.debounce.arrived(now);
         }
         let mut target = self.targets.get_mut(&job.request.target);
         if let Some(target) = &mut target {
@@ -170,14 +170,14 @@ impl Schedule {
     /// When [`Self::next`] may have something, if nothing is pushed or finished before.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         let timer = self.timers.first().map(|(due, _)| *due);
-        [timer, self.herald.due_at(), self.opens_at(false, now), self.opens_at(true, now)].into_iter().flatten().min()
+        [timer, self.debounce.due_at(), self.opens_at(false, now), self.opens_at(true, now)].into_iter().flatten().min()
     }
 
     /// When the head of a line may go. `None` if only something other than a rate is in its way.
     fn opens_at(&self, retries: bool, now: Instant) -> Option<Instant> {
         let (catch_up, _) = if retries { &self.again } else { &self.fresh }.notes().next()?;
         let is_full = self.in_flight >= IN_FLIGHT || retries && self.retries_in_flight >= IN_FLIGHT / 2;
-        if self.policy.may_fail && is_full || catch_up && self.herald.holds_back() {
+        if self.policy.may_fail && is_full || catch_up && self.debounce.holds_back() {
             return None;
         }
         let wait = self.overall.wait(now).max(if catch_up { self.catching_up.wait(now) } else { Duration::ZERO });
@@ -226,7 +226,7 @@ impl Schedule {
         self.retries_in_flight += usize::from(target.failures > 0);
         target.bucket.spend(now);
         if target.failures == 0 && !target.bucket.wait(now).is_zero() {
-            self.tally.slowed += 1;
+            self.stats.slowed += 1;
             target.slowed += 1;
             if target.slowed >= LOOP_LENGTH && target.slowed.is_power_of_two() {
                 let cause = &job.request.cause;
@@ -271,13 +271,13 @@ impl Schedule {
             self.quiet_until = self.quiet_until.max(now + *pause);
         }
         match outcome {
-            Outcome::Sent => self.tally.sent += 1,
+            Outcome::Sent => self.stats.sent += 1,
             Outcome::Gone => {
-                self.tally.gone += 1;
+                self.stats.gone += 1;
                 tracing::debug!(sink, rule = request.rule(), "{target} does not exist, so its request is dropped");
             }
             Outcome::Failed(cause) | Outcome::Busy(cause, _) => {
-                self.tally.retries += 1;
+                self.stats.retries += 1;
                 self.recent_failures += 1;
                 if self.recent_failures.is_power_of_two() {
                     let failures = self.recent_failures;
@@ -325,13 +325,13 @@ impl Schedule {
             .flat_map(|line| line.notes().rev().take_while(|(catch_up, _)| *catch_up))
             .peekable();
         if waiting.peek().is_none() {
-            self.herald.all_sent();
-        } else if self.herald.due_at().is_some_and(|due| due <= now) {
+            self.debounce.all_sent();
+        } else if self.debounce.due_at().is_some_and(|due| due <= now) {
             let count = waiting.count();
             let time = humantime::format_duration(Duration::from_secs((count as f64 / rate).ceil() as u64));
             let size = counted(count, "request");
             tracing::info!(sink = self.policy.sink, "catching up: {size} at {rate} a second, which takes {time}");
-            self.herald.announced();
+            self.debounce.announced();
         }
     }
 
@@ -340,15 +340,15 @@ impl Schedule {
         self.in_flight == 0 && self.fresh.is_empty() && self.again.is_empty() && self.targets.values().all(is_done)
     }
 
-    pub fn tally(&self, now: Instant) -> Tally {
+    pub fn stats(&self, now: Instant) -> SinkStats {
         let with_targets = || self.targets.values().flat_map(|target| target.held.iter().chain(&target.repeats));
         let in_lines = self.fresh.notes().chain(self.again.notes()).map(|(_, since)| *since);
         let in_flight = self.targets.values().filter_map(|target| target.in_flight);
         let oldest = in_lines.chain(with_targets().map(|job| job.note)).chain(in_flight).min();
-        Tally {
+        SinkStats {
             depth: self.in_flight + self.fresh.len() + self.again.len() + with_targets().count(),
             age: oldest.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)),
-            ..self.tally
+            ..self.stats
         }
     }
 }

@@ -57,7 +57,7 @@ fn keeps_to(times: &[Instant], rate: Option<f64>, burst: f64) -> bool {
     (0..times.len()).all(|first| (first..times.len()).all(|last| (last - first + 1) as f64 <= allowed(first, last)))
 }
 
-/// A sender that looks only when a lane would wake it, against a sink that fails at random.
+/// A sender that looks only when a queue would wake it, against a sink that fails at random.
 #[test]
 fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
     const TARGETS: usize = 4;
@@ -80,7 +80,7 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
                 started.push((now, job.clone()));
                 in_flight.push(job);
             }
-            assert!(schedule.tally(now).depth <= newest.len() + in_flight.len(), "seed {seed}");
+            assert!(schedule.stats(now).depth <= newest.len() + in_flight.len(), "seed {seed}");
             let wake_at = schedule.wake_at(now);
             assert!(wake_at.is_none_or(|due| due > now), "seed {seed}: the sender would spin");
             if pushes < 60 && rng.bool() {

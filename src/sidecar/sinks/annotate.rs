@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 use crate::{
     cluster::{
         discovery::{Discovery, Resource},
-        error::{Problem, within},
+        error::{ApiError, within},
     },
     model::{
         group_kind::GroupKind,
@@ -48,12 +48,12 @@ impl Annotator {
     pub async fn send(&self, request: Request) -> Outcome {
         match within(TIMEOUT, self.patch(&request.target)).await {
             Ok(outcome) => outcome,
-            Err(Problem::NotInstalled) => Outcome::Gone,
+            Err(ApiError::NotInstalled) => Outcome::Gone,
             Err(problem) => Outcome::Failed(problem.to_string()),
         }
     }
 
-    async fn patch(&self, target: &ObjectKey) -> Result<Outcome, Problem> {
+    async fn patch(&self, target: &ObjectKey) -> Result<Outcome, ApiError> {
         let resource = self.resource(&target.kind).await?;
         // A name comes from a field of some object, so it may be any text. These can name nothing.
         let has_no_place = resource.namespaced && !is_dns_name(&target.namespace);
@@ -69,7 +69,7 @@ impl Annotator {
                 .header(CONTENT_TYPE, "application/merge-patch+json")
                 .header(ACCEPT, METADATA_IF_OFFERED)
                 .body(patch.to_string().into_bytes());
-        match self.client.request_text(request.map_err(|error| Problem::Broken(error.to_string()))?).await {
+        match self.client.request_text(request.map_err(|error| ApiError::Broken(error.to_string()))?).await {
             Ok(_) => Ok(Outcome::Sent),
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) {
@@ -84,7 +84,7 @@ impl Annotator {
     }
 
     /// In the version that the rules name, if they do.
-    async fn resource(&self, kind: &GroupKind) -> Result<Resource, Problem> {
+    async fn resource(&self, kind: &GroupKind) -> Result<Resource, ApiError> {
         let mut resources = self.resources.lock().await;
         if let Some(known) = resources.get(kind) {
             return Ok(known.clone());

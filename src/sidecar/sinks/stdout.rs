@@ -11,22 +11,22 @@ use crate::{
     diagnostic::error::{Error, Result},
     sidecar::{
         schedule::Outcome,
-        sink_queue::{Lane, json_lines},
+        sink_queue::{SinkQueue, json_lines},
     },
 };
 
 /// Gives the error that ends the writing.
-pub(in crate::sidecar) fn start(lane: Arc<Lane>) -> Result<oneshot::Receiver<io::Error>> {
+pub(in crate::sidecar) fn start(queue: Arc<SinkQueue>) -> Result<oneshot::Receiver<io::Error>> {
     let (report, failure) = oneshot::channel();
     let write = move || {
         let error = loop {
-            let jobs = lane.next_batch_blocking();
+            let jobs = queue.next_batch_blocking();
             if let Err(error) = io::stdout().write_all(&json_lines(&jobs)) {
                 break error;
             }
-            lane.finish(jobs, &Outcome::Sent);
+            queue.finish(jobs, &Outcome::Sent);
         };
-        lane.set_paused(true);
+        queue.set_paused(true);
         drop(report.send(error));
     };
     let thread = std::thread::Builder::new().name("stdout".to_owned()).spawn(write);

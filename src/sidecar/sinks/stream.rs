@@ -1,4 +1,4 @@
-//! Serves requests as lines of JSON. Each subscriber has a lane of its own, which is read as fast as it reads.
+//! Serves requests as lines of JSON. Each subscriber has a queue of its own, which is read as fast as it reads.
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
@@ -35,7 +35,7 @@ use crate::{
         hub::{Hub, Kinds},
         pace::Policy,
         schedule::Outcome,
-        sink_queue::{Lane, json_lines},
+        sink_queue::{SinkQueue, json_lines},
     },
 };
 
@@ -116,7 +116,7 @@ fn wanted_kinds(query: &[(String, String)], plan: &Plan) -> Result<Kinds> {
 /// It is dropped when the connection ends.
 struct Subscriber {
     server: Arc<Server>,
-    lane: Arc<Lane>,
+    queue: Arc<SinkQueue>,
     closing: watch::Receiver<bool>,
     heartbeat_at: Instant,
     _catching_up: JoinSet<()>,
@@ -124,9 +124,9 @@ struct Subscriber {
 
 impl Subscriber {
     fn new(server: Arc<Server>, kinds: Kinds) -> Self {
-        let lane = Lane::new(server.policy);
-        let has_gaps = server.hub.subscribe(&kinds, &lane);
-        let (hub, filled) = (server.hub.clone(), lane.clone());
+        let queue = SinkQueue::new(server.policy);
+        let has_gaps = server.hub.subscribe(&kinds, &queue);
+        let (hub, filled) = (server.hub.clone(), queue.clone());
         let mut catch_up =
             async move { hub.catch_up(&kinds, has_gaps, |requests| filled.push(kinds.filter(requests))).await }.boxed();
         // As far as it gets without waiting, it runs before the first line leaves, so that it merges with the history.
@@ -136,7 +136,7 @@ impl Subscriber {
         }
         tracing::info!(subscribers = server.hub.subscribers(), "a subscriber has come");
         let (closing, heartbeat_at) = (server.closing.clone(), Instant::now() + HEARTBEAT);
-        Self { server, lane, closing, heartbeat_at, _catching_up: rest }
+        Self { server, queue, closing, heartbeat_at, _catching_up: rest }
     }
 
     async fn next_lines(&mut self) -> Option<Vec<u8>> {
@@ -146,9 +146,9 @@ impl Subscriber {
                 self.heartbeat_at = Instant::now() + HEARTBEAT;
                 Some(b"\n".to_vec())
             }
-            jobs = self.lane.next_batch() => {
+            jobs = self.queue.next_batch() => {
                 let lines = json_lines(&jobs);
-                self.lane.finish(jobs, &Outcome::Sent);
+                self.queue.finish(jobs, &Outcome::Sent);
                 Some(lines)
             }
             _ = self.closing.wait_for(|closing| *closing) => None,
@@ -158,7 +158,7 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.server.hub.unsubscribe(&self.lane);
+        self.server.hub.unsubscribe(&self.queue);
         tracing::info!(subscribers = self.server.hub.subscribers(), "a subscriber has left");
     }
 }

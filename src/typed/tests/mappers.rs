@@ -166,7 +166,7 @@ async fn alike_changes_merge_and_those_past_the_cap_become_a_sweep() {
     rig.members.list([map("n/bystander", 1, "other")]);
     (1..50).for_each(|version| rig.sources.apply(map("n/busy", version, "x")));
     rig.sources.apply(map("n/second", 50, "y"));
-    // Not on a tick: a sweep that runs in the middle of the burst is rightly repeated after it.
+    // Not on a tick: a resync that runs in the middle of the burst is rightly repeated after it.
     assert_eq!(rig.after(35).await, NONE);
     (0..50).for_each(|number| rig.sources.apply(map(&format!("n/s{number}"), 51, &number.to_string())));
     assert_eq!(rig.after(30).await, ["n/bystander"]);
