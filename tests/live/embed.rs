@@ -154,7 +154,7 @@ async fn the_engine_is_not_ready_until_it_may_list() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn controllers_share_one_watch_which_ends_with_the_engine_or_once_detached_with_the_last_stream() {
-    let env = Env::private_with(Options { flags: &[], crds: false }).await;
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
     // The server watches ConfigMaps and Secrets itself, and nothing but us watches these.
     let rules = "{version: 1, rules: [{name: r, watch: PodTemplate, map: [{ref: {kind: Secret, from: object.metadata.name}}]}]}";
     let watches_are = async |expected: usize| {
@@ -186,7 +186,7 @@ async fn controllers_share_one_watch_which_ends_with_the_engine_or_once_detached
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_real_relist_gives_gaps_and_deletes_that_the_store_already_shows() {
-    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false }).await;
+    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false, ..Options::default() }).await;
     let mut maps = Vec::new();
     for name in ["changed", "gone", "same"] {
         maps.push(env.create(config_map(name, "before")).await);

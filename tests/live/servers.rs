@@ -4,9 +4,11 @@ use std::net::TcpStream;
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Api, WatchEvent, WatchParams};
+use kube::api::{Api, ListParams, WatchEvent, WatchParams};
+use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 
+use crate::harness::proxy::Proxy;
 use crate::harness::{Env, Options, capi, request};
 
 #[tokio::test]
@@ -43,7 +45,7 @@ async fn a_user_has_only_the_rights_granted() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_private_server_restarts_forgets_its_history_and_stops() {
-    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false }).await;
+    let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false, ..Options::default() }).await;
     let (port, dir) = (env.server.port(), env.server.dir().to_owned());
     let listening = || TcpStream::connect(("127.0.0.1", port)).is_ok();
     let kept = env.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept"}})).await;
@@ -110,4 +112,117 @@ async fn the_test_runner_gives_a_generation_to_the_kinds_that_the_server_gives_o
     let tests = json!({"version": 1, "rules": rules, "tests": [{"name": "t", "steps": steps}]});
     let mut run = env.spawn(env.kubewake().arg("test").arg(env.write("a.test.yaml", &tests.to_string())));
     assert!(run.wait().await.success(), "{}", run.output());
+}
+
+fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+}
+
+/// The events of a streaming list, up to its end or its failure.
+async fn streaming_list(api: &Api<ConfigMap>) -> Vec<String> {
+    let mut watch = match api.watch(&WatchParams::streaming_lists(), "").await {
+        Err(kube::Error::Api(status)) => return vec![status.code.to_string()],
+        answer => answer.unwrap().boxed(),
+    };
+    let mut events = Vec::new();
+    loop {
+        let last = match watch.next().await {
+            Some(Ok(WatchEvent::Added(object))) => {
+                events.extend(object.metadata.name);
+                continue;
+            }
+            Some(Ok(WatchEvent::Bookmark(_))) => "end".to_owned(),
+            Some(Ok(WatchEvent::Error(status))) => status.code.to_string(),
+            _ => "cut".to_owned(),
+        };
+        events.push(last);
+        return events;
+    }
+}
+
+async fn through(proxy: &Proxy, env: &Env) -> Api<ConfigMap> {
+    let file = Kubeconfig::read_from(&proxy.kubeconfig).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+    config.proxy_url = None;
+    config.default_retry = false;
+    config.headers.push((http::header::USER_AGENT, "tester".parse().unwrap()));
+    Api::namespaced(config.try_into().unwrap(), &env.namespace)
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn on_etcd_3_4_a_streaming_list_fails() {
+    let env = Env::private_with(Options { crds: false, old_etcd: true, ..Options::default() }).await;
+    env.create(config_map("a")).await;
+    assert_eq!(streaming_list(&Api::default_namespaced(env.client.clone())).await, ["500"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_server_without_the_feature_refuses_a_streaming_list() {
+    let flags = &["--feature-gates=WatchList=false"];
+    let env = Env::private_with(Options { flags, crds: false, ..Options::default() }).await;
+    assert_eq!(streaming_list(&Api::default_namespaced(env.client.clone())).await, ["422"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn on_etcd_3_6_a_streaming_list_ends_unless_the_proxy_cuts_or_refuses_it() {
+    let env = Env::shared().await;
+    env.create(config_map("a")).await;
+    let proxy = Proxy::start(&env).await;
+    let api = through(&proxy, &env).await;
+
+    proxy.cut_streaming_lists("configmaps", 1);
+    assert_eq!(streaming_list(&api).await, ["a", "cut"]);
+    assert_eq!(streaming_list(&api).await, ["a", "end"]);
+    proxy.refuse_streaming_lists(400);
+    assert_eq!(streaming_list(&api).await, ["400"]);
+    api.list(&Default::default()).await.unwrap();
+    assert_eq!((proxy.lists("configmaps"), proxy.plain_lists("configmaps"), proxy.watches("configmaps")), (4, 1, 3));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_proxy_throttles_and_expires_continue_tokens() {
+    let env = Env::shared().await;
+    env.create_all(["a", "b"].map(config_map)).await;
+    let proxy = Proxy::start(&env).await;
+    let api = through(&proxy, &env).await;
+    let first = ListParams::default().limit(1);
+    let second = first.clone().continue_token(&api.list(&first).await.unwrap().metadata.continue_.unwrap());
+    let outcome = async |page| match api.list(page).await {
+        Ok(_) => "listed".to_owned(),
+        Err(kube::Error::Api(status)) => status.reason,
+        Err(error) => panic!("{error}"),
+    };
+
+    proxy.expire_continue_tokens("configmaps", 1);
+    assert_eq!(
+        [outcome(&first).await, outcome(&second).await, outcome(&second).await],
+        ["listed", "Expired", "listed"]
+    );
+    for scope in ["configmaps", "/api"] {
+        proxy.throttle(scope, 2, 1);
+        assert_eq!([outcome(&first).await, outcome(&first).await], ["listed", "TooManyRequests"]);
+        proxy.stop_throttling(scope);
+    }
+    let seen = proxy.seen();
+    assert_eq!(seen.iter().filter_map(|request| request.refused).collect::<Vec<_>>(), [410, 429, 429]);
+    assert_eq!(seen[0].user_agent.as_deref(), Some("tester"));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_restore_takes_objects_and_resource_versions_back() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+    let kept = env.create(config_map("kept")).await;
+    let backup = env.server.back_up();
+    let lost = env.create_all((0..100).map(|number| config_map(&format!("lost-{number}")))).await;
+
+    env.server.restore(backup).await;
+    assert_eq!(env.get(&kept).await, kept);
+    let again = env.create(config_map("lost-0")).await;
+    assert!(version(&again) < lost.iter().map(version).max().unwrap());
 }

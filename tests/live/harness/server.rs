@@ -2,16 +2,17 @@
 
 use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::process::{Process, Scratch};
-use super::{eventually, request};
+use super::{eventually, request, unique};
 
 /// The user who has every right.
 pub const ADMIN: &str = "admin";
@@ -24,21 +25,28 @@ pub struct Options {
     pub flags: &'static [&'static str],
     /// Whether to install the CRDs.
     pub crds: bool,
+    /// Whether to run on etcd 3.4, where a streaming list fails. Put `etcd_3_4` in the name of such a test, and
+    /// `etcd_3_6` in that of one which needs streaming lists: by these `scripts/test` skips what cannot run.
+    pub old_etcd: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { flags: &[], crds: true }
+        Self { flags: &[], crds: true, old_etcd: false }
     }
 }
+
+/// A copy of etcd's data.
+pub struct Backup(PathBuf);
 
 pub struct Server {
     // Dropped in this order.
     apiserver: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Mutex<Option<Process>>,
     scratch: Scratch,
     port: u16,
-    etcd_url: String,
+    etcd_program: PathBuf,
+    etcd_port: u16,
     flags: &'static [&'static str],
     secret: u128,
     users_taken: AtomicUsize,
@@ -46,14 +54,13 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: Options) -> Self {
-        let scratch = Scratch::new();
-        let (etcd, etcd_url) = start_etcd(scratch.path()).await;
         let server = Self {
             apiserver: Mutex::default(),
-            _etcd: etcd,
-            scratch,
+            etcd: Mutex::default(),
+            scratch: Scratch::new(),
             port: free_port(),
-            etcd_url,
+            etcd_program: etcd_program(options.old_etcd),
+            etcd_port: free_port(),
             flags: options.flags,
             secret: fastrand::u128(..),
             users_taken: AtomicUsize::new(0),
@@ -63,6 +70,7 @@ impl Server {
             tokens += &format!("{},{user},{user}\n", server.token(&user));
         }
         fs::write(server.dir().join("tokens.csv"), tokens).unwrap();
+        server.start_etcd().await;
         server.start_apiserver().await;
         if options.crds {
             server.install_crds().await;
@@ -86,9 +94,9 @@ impl Server {
     /// Kills kube-apiserver if it runs, starts it on the same port, and waits until it is ready.
     pub async fn start_apiserver(&self) {
         self.kill_apiserver();
-        let mut command = program("kube-apiserver", self.dir());
+        let mut command = program("kube-apiserver", &asset("kube-apiserver"), self.dir());
         command
-            .arg(format!("--etcd-servers={}", self.etcd_url))
+            .arg(format!("--etcd-servers={}", self.etcd_url()))
             .arg(format!("--secure-port={}", self.port))
             .args([
                 "--bind-address=127.0.0.1",
@@ -112,10 +120,47 @@ impl Server {
         eventually("kube-apiserver to be ready", async || get_text(&client, "/readyz").await).await;
     }
 
+    async fn start_etcd(&self) {
+        let mut command = program("etcd", &self.etcd_program, self.dir());
+        command
+            .args(["--data-dir=etcd", "--unsafe-no-fsync", "--listen-peer-urls=http://127.0.0.1:0"])
+            .arg(format!("--listen-client-urls={}", self.etcd_url()))
+            .arg(format!("--advertise-client-urls={}", self.etcd_url()));
+        let mut process = Process::spawn(&mut command);
+        wait_for_port("etcd", &mut process, self.dir(), self.etcd_port).await;
+        *self.etcd.lock().unwrap() = Some(process);
+    }
+
+    fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.etcd_port)
+    }
+
+    /// Copies etcd's data, for [`Server::restore`]. No connection is broken.
+    pub fn back_up(&self) -> Backup {
+        let backup = Backup(self.dir().join(unique("backup")));
+        let mut etcd = self.etcd.lock().unwrap();
+        let etcd = etcd.as_mut().unwrap();
+        etcd.signal(Signal::STOP);
+        let copied = Command::new("cp").arg("-Rp").arg(self.dir().join("etcd")).arg(&backup.0).status();
+        etcd.signal(Signal::CONT);
+        assert!(copied.unwrap().success());
+        backup
+    }
+
+    /// Kills both servers, puts the copy back and starts them again. Resource versions go back to what they were.
+    pub async fn restore(&self, backup: Backup) {
+        self.kill_apiserver();
+        self.etcd.lock().unwrap().take();
+        fs::remove_dir_all(self.dir().join("etcd")).unwrap();
+        fs::rename(backup.0, self.dir().join("etcd")).unwrap();
+        self.start_etcd().await;
+        self.start_apiserver().await;
+    }
+
     /// Discards etcd's history, so that a watch from any version seen so far gets 410 Gone. The watch cache
     /// keeps a history of its own: use `--watch-cache=false`, or compact while kube-apiserver is down.
     pub async fn compact(&self) {
-        let etcd = kube::Client::try_from(kube::Config::new(self.etcd_url.parse().unwrap())).unwrap();
+        let etcd = kube::Client::try_from(kube::Config::new(self.etcd_url().parse().unwrap())).unwrap();
         // A watch asks for the revision after its own, and the revision compacted at is still served.
         let marker = json!({"key": "AA=="});
         request(&etcd, "POST", "/v3/kv/put", &marker).await.unwrap();
@@ -194,24 +239,25 @@ fn user_name(number: usize) -> String {
     format!("user-{number}")
 }
 
-async fn start_etcd(dir: &Path) -> (Process, String) {
-    let port = free_port();
-    let url = format!("http://127.0.0.1:{port}");
-    let mut command = program("etcd", dir);
-    command
-        .args(["--data-dir=etcd", "--unsafe-no-fsync", "--listen-peer-urls=http://127.0.0.1:0"])
-        .arg(format!("--listen-client-urls={url}"))
-        .arg(format!("--advertise-client-urls={url}"));
-    let mut process = Process::spawn(&mut command);
-    wait_for_port("etcd", &mut process, dir, port).await;
-    (process, url)
+/// `TEST_ASSET_ETCD` comes before `KUBEBUILDER_ASSETS`, as it does for envtest.
+fn etcd_program(old: bool) -> PathBuf {
+    let named = |variable| std::env::var_os(variable).map(|path| std::path::absolute(path).unwrap());
+    if old {
+        named("KUBEWAKE_OLD_ETCD").expect("KUBEWAKE_OLD_ETCD must name etcd 3.4: run scripts/test")
+    } else {
+        named("TEST_ASSET_ETCD").unwrap_or_else(|| asset("etcd"))
+    }
 }
 
-fn program(name: &str, dir: &Path) -> Command {
+fn asset(name: &str) -> PathBuf {
     let assets = std::env::var_os("KUBEBUILDER_ASSETS")
         .expect("KUBEBUILDER_ASSETS must name a folder with etcd and kube-apiserver: run scripts/test");
+    std::path::absolute(assets).unwrap().join(name)
+}
+
+fn program(name: &str, path: &Path, dir: &Path) -> Command {
     let log = File::create(dir.join(format!("{name}.log"))).unwrap();
-    let mut command = Command::new(std::path::absolute(assets).unwrap().join(name));
+    let mut command = Command::new(path);
     command.current_dir(dir).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     command
 }
