@@ -79,10 +79,9 @@ pub use model::{
 pub use typed::{
     WakeStreamExt,
     expression::Expression,
-    index::Index,
     kind::{Kind, kind},
     lookups::Lookups,
-    mapper::Mapper,
+    mapper::{Mapper, index::Index},
     predicate::{Predicate, became, ceased, changed, flipped, holds, not},
 };
 

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use regex::{Regex, RegexBuilder};
 
-use super::node::Type;
+use super::types::Type;
 use crate::{model::selector::is_label_value, value::Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

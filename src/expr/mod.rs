@@ -12,3 +12,4 @@ pub(crate) mod reads;
 pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
+mod types;

@@ -5,6 +5,7 @@ use std::{ops::BitOr, sync::Arc};
 use regex::Regex;
 use smol_str::SmolStr;
 
+pub(crate) use super::types::Type;
 use super::{definitions::NativePredicate, functions::Function, syntax::Site};
 use crate::value::Value;
 
@@ -136,45 +137,6 @@ pub(super) fn by_name<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
 /// The name of `item` in one of the `ALL` tables.
 pub(super) fn name_of<T: PartialEq>(table: &[(&'static str, T)], item: &T) -> &'static str {
     table.iter().find(|(_, known)| known == item).map_or("", |(name, _)| name)
-}
-
-/// What is known of a value before there is an object. Any of them may also be absent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Type {
-    Any,
-    Bool,
-    Number,
-    Text,
-    List,
-    Map,
-}
-
-impl Type {
-    pub fn of(value: &Value) -> Self {
-        match value {
-            Value::Bool(_) => Self::Bool,
-            Value::Int(_) | Value::Float(_) => Self::Number,
-            Value::Text(_) => Self::Text,
-            Value::List(_) => Self::List,
-            Value::Map(_) => Self::Map,
-            Value::Absent | Value::Null | Value::Digest(_) => Self::Any,
-        }
-    }
-
-    pub fn may_be(self, other: Self) -> bool {
-        self == other || self == Self::Any || other == Self::Any
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Any => "any value",
-            Self::Bool => "a boolean",
-            Self::Number => "a number",
-            Self::Text => "a string",
-            Self::List => "a list",
-            Self::Map => "a map",
-        }
-    }
 }
 
 /// What an expression depends on.

@@ -12,7 +12,7 @@ use kube::{
 };
 use smol_str::SmolStr;
 
-use super::kind::static_type;
+use super::static_type;
 use crate::model::change::{Arrival, Change, Versioned, changes_between};
 
 /// A namespace, which is empty where there is none, and a name.

@@ -12,7 +12,7 @@ use std::{
 use kube::Resource;
 use serde::Serialize;
 
-use super::{kind::static_type, predicate::Predicate};
+use super::{predicate::Predicate, static_type};
 use crate::{
     diagnostic::{error::Error, text::printable},
     expr::{eval::Scope, lower::Compiler, node::Expr, syntax::Snippet},

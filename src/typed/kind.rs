@@ -1,9 +1,6 @@
 //! A Rust type as a kind, and the mappers that name objects of it.
 
-use std::{
-    any::{Any, TypeId},
-    fmt,
-};
+use std::{any::TypeId, fmt};
 
 use kube::{
     Resource,
@@ -27,11 +24,6 @@ pub struct Kind<T: Resource>(T::DynamicType);
 #[must_use]
 pub fn kind<T: Resource<DynamicType: Default>>() -> Kind<T> {
     Kind(T::DynamicType::default())
-}
-
-/// The dynamic type of `K`, if it needs none.
-pub(super) fn static_type<K: Resource + 'static>() -> Option<&'static K::DynamicType> {
-    (&() as &dyn Any).downcast_ref()
 }
 
 impl<T: Resource> Kind<T> {

@@ -3,7 +3,6 @@
 mod changes;
 mod enqueue;
 pub(crate) mod expression;
-pub(crate) mod index;
 pub(crate) mod kind;
 pub(crate) mod lookups;
 pub(crate) mod mapper;
@@ -12,7 +11,7 @@ pub(crate) mod predicate;
 #[cfg(test)]
 mod tests;
 
-use std::{future::ready, hash::Hash, sync::Arc};
+use std::{any::Any, future::ready, hash::Hash, sync::Arc};
 
 use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
@@ -109,6 +108,11 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
 }
 
 impl<S: Stream + Send + 'static> WakeStreamExt for S {}
+
+/// The dynamic type of `K`, if it needs none.
+fn static_type<K: Resource + 'static>() -> Option<&'static K::DynamicType> {
+    (&() as &dyn Any).downcast_ref()
+}
 
 fn log_watch_error<K>(error: &watcher::Error) {
     use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};

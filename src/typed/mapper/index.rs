@@ -19,13 +19,16 @@ use kube::{
 use smol_str::SmolStr;
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{
-    changes::{LastSeen, Name, name_of},
-    log_watch_error,
-    lookups::{Dependency, Health, Id, IndexHandle, Invalidation, Lookups},
-    mapper::{Mapper, with_lookups},
+use super::{Mapper, with_lookups};
+use crate::{
+    model::change::Change,
+    typed::{
+        changes::{LastSeen, Name, name_of},
+        log_watch_error,
+        lookups::{Dependency, Health, Id, IndexHandle, Invalidation, Lookups},
+    },
+    value::digest,
 };
-use crate::{model::change::Change, value::digest};
 
 /// The objects of a watcher, under the keys that a closure gives them. Clones share one watch.
 ///

@@ -1,10 +1,13 @@
 //! The [`Mapper`] trait and its combinators.
 
+pub(crate) mod index;
+
 use std::{marker::PhantomData, sync::Arc};
 
 use kube::{Resource, runtime::reflector::ObjectRef};
 
-use super::{index::Index, lookups::Lookups};
+use self::index::Index;
+use super::lookups::Lookups;
 
 /// Leads from an object of type `K` to others.
 ///
@@ -88,9 +91,9 @@ where
 }
 
 /// A closure that may ask indexes.
-pub(super) struct WithLookups<F, T>(F, PhantomData<fn() -> T>);
+struct WithLookups<F, T>(F, PhantomData<fn() -> T>);
 
-pub(super) fn with_lookups<K, T, F: Fn(&K, &mut Lookups) -> Vec<T>>(map: F) -> WithLookups<F, T> {
+fn with_lookups<K, T, F: Fn(&K, &mut Lookups) -> Vec<T>>(map: F) -> WithLookups<F, T> {
     WithLookups(map, PhantomData)
 }
 

@@ -1,0 +1,42 @@
+//! The types that are known when an expression is loaded.
+
+use crate::value::Value;
+
+/// What is known of a value before there is an object. Any of them may also be absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Any,
+    Bool,
+    Number,
+    Text,
+    List,
+    Map,
+}
+
+impl Type {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Bool(_) => Self::Bool,
+            Value::Int(_) | Value::Float(_) => Self::Number,
+            Value::Text(_) => Self::Text,
+            Value::List(_) => Self::List,
+            Value::Map(_) => Self::Map,
+            Value::Absent | Value::Null | Value::Digest(_) => Self::Any,
+        }
+    }
+
+    pub fn may_be(self, other: Self) -> bool {
+        self == other || self == Self::Any || other == Self::Any
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Any => "any value",
+            Self::Bool => "a boolean",
+            Self::Number => "a number",
+            Self::Text => "a string",
+            Self::List => "a list",
+            Self::Map => "a map",
+        }
+    }
+}
