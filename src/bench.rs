@@ -6,9 +6,17 @@ use std::sync::Arc;
 use crate::{
     delivery::queue::Queue,
     diagnostic::error::Error,
-    engine::{Core, Sequence, StreamId, output::Output, replayer::Replayer},
+    engine::{
+        Core,
+        event::{StreamId, WatchEvent},
+        output::Output,
+        replayer::Replayer,
+    },
     expr::eval::Scope,
-    model::change::{Change, WatchEventType},
+    model::{
+        change::{Change, WatchEventType},
+        sequence::Sequence,
+    },
     plan::{Plan, PlanOptions},
     recording::read::Player,
     rules::load::load_text,
@@ -31,7 +39,12 @@ pub struct Rig {
 impl Rig {
     pub fn new(rules: &str) -> Self {
         let plan = Plan::new(&load_text("rules", rules).unwrap(), PlanOptions::default());
-        Self { core: Core::new(Arc::new(plan)), out: Output::default(), queue: Queue::default(), delivered: 0 }
+        Self {
+            core: Core::new(Arc::new(plan), jiff::Timestamp::UNIX_EPOCH),
+            out: Output::default(),
+            queue: Queue::default(),
+            delivered: 0,
+        }
     }
 
     /// The number of the watch of `kind`.
@@ -52,12 +65,12 @@ impl Rig {
     }
 
     pub fn list(&mut self, watch: usize, items: impl Iterator<Item = String>) {
-        let (feed, opened) = (StreamId { watch, part: 0 }, Sequence::now());
-        self.core.begin_list(feed);
+        let opened = Sequence::now();
+        self.handle(watch, WatchEvent::ListStarted { restored: false });
         for item in items {
             self.observe(watch, WatchEventType::Listed, self.decode(watch, &item).0);
         }
-        self.core.finish_list(feed, opened, &mut self.out);
+        self.handle(watch, WatchEvent::ListEnded { opened, version: "1".into() });
     }
 
     pub fn added(&mut self, watch: usize, object: &Decoded) {
@@ -75,7 +88,11 @@ impl Rig {
     }
 
     fn observe(&mut self, watch: usize, seen: WatchEventType, object: Object) {
-        self.core.observe(StreamId { watch, part: 0 }, seen, object, &mut self.out);
+        self.handle(watch, WatchEvent::Object(seen, object));
+    }
+
+    fn handle(&mut self, watch: usize, event: WatchEvent) {
+        self.core.handle(StreamId { watch, part: 0 }, event, &mut self.out);
         self.deliver();
     }
 
@@ -87,12 +104,13 @@ impl Rig {
 
     /// As when a new watch delivers a bookmark.
     pub fn bookmark(&mut self, watch: usize) {
-        self.core.mark_current(StreamId { watch, part: 0 }, Sequence::now());
+        self.handle(watch, WatchEvent::Current(Sequence::now()));
     }
 
     /// Maps what is waiting, and says how many requests have gone through the queue since the last call.
     pub fn drain(&mut self) -> usize {
-        while self.core.work(100, &mut self.out) {
+        while self.core.has_work() {
+            self.core.work(100, &mut self.out);
             self.deliver();
         }
         self.deliver();

@@ -12,8 +12,6 @@ pub(crate) mod test_file;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use kube::Client;
-
 use self::{
     finding::{Code, Finding},
     kinds::Standing,
@@ -21,6 +19,7 @@ use self::{
     schema::{Catalog, cluster},
 };
 use crate::{
+    cluster::discovery::Discovery,
     diagnostic::{
         error::{Place, Result},
         text::printable,
@@ -73,27 +72,28 @@ pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> R
 
 /// Adds to `catalog` what the cluster knows of the rules' kinds, and the schemas that the rules' fields need.
 pub(crate) async fn ask_cluster(
-    client: &Client,
+    discovery: &Discovery,
     rules: &[Arc<Rule>],
     catalog: &mut Catalog,
     effort: Effort,
 ) -> Result<()> {
     let named = rules.iter().flat_map(|rule| rule.written_kinds()).map(|written| written.named.kind.clone());
-    cluster::discover(client, &named.collect(), catalog).await?;
+    cluster::discover(discovery, &named.collect(), catalog).await?;
     loop {
         let wanted_by = |rule: &Arc<Rule>| fields::check(rule, catalog, effort.other_versions).wanted;
         let wanted: BTreeSet<_> = rules.iter().flat_map(wanted_by).collect();
         if wanted.is_empty() {
             return Ok(());
         }
-        cluster::fetch_schemas(client, &wanted, catalog).await;
+        cluster::fetch_schemas(&discovery.client, &wanted, catalog).await;
     }
 }
 
 /// Checks rules that are about to run, and logs what it finds. Spawn it, so that the watches do not wait for it.
-pub(crate) async fn warn_of_faults(client: Client, rules: Rules) {
+pub(crate) async fn warn_of_faults(discovery: Discovery, rules: Rules) {
     let mut catalog = Catalog::default();
-    match tokio::time::timeout(START_UP_TIMEOUT, ask_cluster(&client, &rules, &mut catalog, Effort::START_UP)).await {
+    match tokio::time::timeout(START_UP_TIMEOUT, ask_cluster(&discovery, &rules, &mut catalog, Effort::START_UP)).await
+    {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::info!("the rules' fields are unchecked: {}", printable(error.message())),
         Err(_) => tracing::info!("the rules' fields are not all checked: the cluster's schemas took too long"),

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     check::{self, Effort, report::Report, schema::crds, test_file},
+    cluster::discovery::Discovery,
     diagnostic::{
         error::{Error, Result},
         text::printable,
@@ -65,7 +66,8 @@ impl Check {
         if self.cluster {
             cluster::block_on(async {
                 let server = self.connection.server().await?;
-                let asking = check::ask_cluster(&server.client, &rules, &mut catalog, Effort::FULL);
+                let discovery = Discovery::new(&server.client);
+                let asking = check::ask_cluster(&discovery, &rules, &mut catalog, Effort::FULL);
                 let silent = |_| Err(Error::new(format!("the cluster did not answer in {CLUSTER_TIMEOUT:?}")));
                 tokio::time::timeout(CLUSTER_TIMEOUT, asking)
                     .await

@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::terminal;
 use crate::{
-    cluster::{error::root_cause, response::is_a_page_arriving, watcher::WatchConfig},
+    cluster::{error::root_cause, stream::WatchConfig},
     diagnostic::error::{Error, Result},
     input::arguments::{a_second_or_more, name},
 };
@@ -137,18 +137,11 @@ impl TimeoutFlags {
 
 /// Runs `work` on this one thread, which is all that the engine can use.
 pub(super) fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(let_pages_gather).build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::new(format!("cannot start: {cause}")))?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
-}
-
-/// A server sends a page in dozens of pieces, and waking up for one costs about as much as reading it.
-fn let_pages_gather() {
-    if is_a_page_arriving() {
-        std::thread::sleep(Duration::from_millis(20));
-    }
 }
 
 /// Ends at SIGINT or SIGTERM. The handlers are in place once this returns.

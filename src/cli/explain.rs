@@ -56,7 +56,7 @@ impl Explain {
             }
             engine.out.requests.clear();
             let traces = engine.out.traces.replace(Vec::new()).unwrap_or_default();
-            for account in Explanation::from_traces(engine.core.plan(), traces) {
+            for account in Explanation::from_traces(traces) {
                 if let Some(source) = source.as_ref().filter(|source| !source.matches(&account.cause.object)) {
                     near_miss = source.nearest(near_miss.take().into_iter().chain([account.cause.object.clone()]));
                     continue;

@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use super::{Finish, cluster, run::Run, terminal};
 use crate::{
     check::schema::crds,
-    cluster::discovery::discover,
+    cluster::discovery::{Discovery, discover},
     diagnostic::error::{Error, Result},
     input::arguments::name,
     model::{builtin_kinds, group_kind::GroupKind},
@@ -101,7 +101,11 @@ impl Rbac {
     /// Adds the kinds that the cluster serves, and gives the context's namespace.
     async fn ask_cluster(&self, rules: &Rules, namings: &mut HashMap<GroupKind, Naming>) -> Result<SmolStr> {
         let server = self.run.connection.server().await?;
-        for found in discover(&server.client, rules, false).await.map_err(|error| server.blame(error))?.into_values() {
+        for found in discover(&Discovery::new(&server.client), rules, false)
+            .await
+            .map_err(|error| server.blame(error))?
+            .into_values()
+        {
             namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
         }
         Ok(server.client.default_namespace().into())

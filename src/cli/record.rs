@@ -10,7 +10,7 @@ use super::{
     logging::Logging,
 };
 use crate::{
-    cluster::discovery::discover,
+    cluster::discovery::{Discovery, discover},
     input::arguments::a_second_or_more,
     plan::{Plan, PlanOptions},
     recording::write::Recorder,
@@ -54,7 +54,7 @@ impl Record {
     async fn record(&self) -> Finish {
         let rules = load_paths(&[&self.rules])?;
         let server = self.connection.server().await?;
-        discover(&server.client, &rules, false).await.map_err(|error| server.blame(error))?;
+        discover(&Discovery::new(&server.client), &rules, false).await.map_err(|error| server.blame(error))?;
         let plan =
             Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
         let recorder = Recorder {

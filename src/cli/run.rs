@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, builder::BoolishValueParser};
-use kube::{Client, core::Selector};
+use kube::core::Selector;
 
 use super::{
     Finish,
@@ -11,11 +11,12 @@ use super::{
     logging::Logging,
 };
 use crate::{
+    cluster::discovery::Discovery,
     diagnostic::error::Result,
     model::selector,
     plan::{Plan, PlanOptions},
     rules::Rules,
-    runtime::DriverOptions,
+    runtime::RuntimeOptions,
     sidecar::{self, RuleFiles, Sidecar, permissions, persist},
 };
 
@@ -73,20 +74,18 @@ impl Run {
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let server = persist(keep_trying, async || self.connection.server().await).await?;
-        let options = DriverOptions { plan: self.plan_options(), config: self.timeouts.config(&server), keep_trying };
-        let vet = async |rules: &Rules| self.vet(&server.client, rules).await;
-        vet(&rules).await.map_err(|error| server.blame(error))?;
-        sidecar
-            .serve(server.client.clone(), (rules, files), options, vet)
-            .await
-            .map_err(|error| server.blame(error))??;
+        let options = RuntimeOptions { plan: self.plan_options(), config: self.timeouts.config(&server), keep_trying };
+        let vet = async |discovery: &Discovery, rules: &Rules| self.vet(discovery, rules).await;
+        let discovery = Discovery::new(&server.client);
+        vet(&discovery, &rules).await.map_err(|error| server.blame(error))?;
+        sidecar.serve(&discovery, (rules, files), options, vet).await.map_err(|error| server.blame(error))??;
         Ok(ExitCode::SUCCESS)
     }
 
     /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
-    async fn vet(&self, client: &Client, rules: &Rules) -> Result<()> {
-        permissions::check(client, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
-        tokio::spawn(crate::check::warn_of_faults(client.clone(), rules.clone()));
+    async fn vet(&self, discovery: &Discovery, rules: &Rules) -> Result<()> {
+        permissions::check(discovery, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
+        tokio::spawn(crate::check::warn_of_faults(discovery.clone(), rules.clone()));
         Ok(())
     }
 }

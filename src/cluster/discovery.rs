@@ -2,24 +2,23 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
+    sync::{Arc, Mutex},
 };
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use kube::Client;
 use smol_str::SmolStr;
 
-use super::error::{ApiError, within};
+use super::{error::ApiError, response::get};
 use crate::{
     diagnostic::error::{Error, Result},
     mapper::view::KindFacts,
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
     plan::{Plan, PlanOptions},
     rules::Rule,
+    sync::lock,
     value::decode::TypeMeta,
 };
-
-const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A kind as one server offers it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,9 +47,16 @@ impl Resource {
     }
 }
 
-/// Asks only about the groups that are needed, and remembers the answers: make a new one to ask afresh.
+/// Asks only about the groups that are needed, and remembers the answers, which its clones share. Make a new one to ask
+/// afresh.
+#[derive(Clone)]
 pub(crate) struct Discovery {
-    client: Client,
+    pub client: Client,
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Default)]
+struct Known {
     /// Each group's versions, the preferred one first.
     groups: Option<BTreeMap<String, Vec<String>>>,
     resources: HashMap<String, Vec<Resource>>,
@@ -58,11 +64,11 @@ pub(crate) struct Discovery {
 
 impl Discovery {
     pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), groups: None, resources: HashMap::new() }
+        Self { client: client.clone(), known: Arc::default() }
     }
 
     /// Without a version, it gives the most preferred one that has the kind, as kubectl does.
-    pub async fn resolve(&mut self, named: &KindRef) -> Result<Resource, ApiError> {
+    pub async fn resolve(&self, named: &KindRef) -> Result<Resource, ApiError> {
         let mut served = Vec::new();
         for version in self.versions(named.kind.group()).await? {
             let wanted = named.version.as_ref().is_none_or(|wanted| *wanted == version);
@@ -77,7 +83,7 @@ impl Discovery {
     }
 
     /// The served kind that `kind`, which is not served, is most likely a typo for.
-    pub async fn likely_meant(&mut self, kind: &GroupKind) -> Result<Option<GroupKind>, ApiError> {
+    pub async fn likely_meant(&self, kind: &GroupKind) -> Result<Option<GroupKind>, ApiError> {
         let mut groups = self.groups().await?;
         groups.retain(|group| kind.has_group_like(group));
         groups.sort_by_key(|group| group != kind.group());
@@ -90,16 +96,16 @@ impl Discovery {
     }
 
     /// The names of all groups, in order.
-    pub async fn groups(&mut self) -> Result<Vec<String>, ApiError> {
+    pub async fn groups(&self) -> Result<Vec<String>, ApiError> {
         self.versions("").await?;
-        Ok(self.groups.iter().flat_map(BTreeMap::keys).cloned().collect())
+        Ok(lock(&self.known).groups.iter().flat_map(BTreeMap::keys).cloned().collect())
     }
 
     /// Every kind of `group` in each of its versions, the preferred version first.
-    pub async fn served_in(&mut self, group: &str) -> Result<Vec<Resource>, ApiError> {
+    pub async fn served_in(&self, group: &str) -> Result<Vec<Resource>, ApiError> {
         let mut served = Vec::new();
         for version in self.versions(group).await? {
-            served.extend_from_slice(self.resources(group, &version).await?);
+            served.extend(self.resources(group, &version).await?);
         }
         Ok(served)
     }
@@ -109,52 +115,45 @@ impl Discovery {
         !builtin_kinds::is_builtin_group(kind.group())
     }
 
-    async fn versions(&mut self, group: &str) -> Result<Vec<String>, ApiError> {
-        if self.groups.is_none() {
-            let listed = within(TIMEOUT, async { Ok(self.client.list_api_groups().await?) }).await?;
+    async fn versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
+        if lock(&self.known).groups.is_none() {
+            let listed: APIGroupList = get(&self.client, "/apis").await?;
             let groups = listed.groups.into_iter().map(|group| {
                 let preferred = group.preferred_version.map(|preferred| preferred.version);
                 let mut versions: Vec<_> = group.versions.into_iter().map(|served| served.version).collect();
                 versions.sort_by_key(|version| Some(version) != preferred.as_ref());
                 (group.name, versions)
             });
-            self.groups = Some(groups.chain([(String::new(), vec!["v1".to_owned()])]).collect());
+            lock(&self.known).groups = Some(groups.chain([(String::new(), vec!["v1".to_owned()])]).collect());
         }
-        Ok(self.groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
+        Ok(lock(&self.known).groups.as_ref().and_then(|groups| groups.get(group)).cloned().unwrap_or_default())
     }
 
-    async fn resources(&mut self, group: &str, version: &str) -> Result<&[Resource], ApiError> {
-        let api_version = GroupKind::new(group, "").api_version(version);
-        if !self.resources.contains_key(&api_version) {
-            let ask = async {
-                Ok(match group {
-                    "" => self.client.list_core_api_resources(version).await?,
-                    _ => self.client.list_api_group_resources(&api_version).await?,
-                })
-            };
-            let listed = match within(TIMEOUT, ask).await {
-                Err(problem) if problem.code() == Some(404) => Vec::new(),
-                answer => answer?.resources,
-            };
-            let resources = listed.into_iter().filter(|listed| !listed.name.contains('/')).map(|listed| Resource {
-                kind: GroupKind::new(group, &listed.kind),
-                version: version.into(),
-                plural: listed.name,
-                namespaced: listed.namespaced,
-            });
-            self.resources.insert(api_version.clone(), resources.collect());
+    async fn resources(&self, group: &str, version: &str) -> Result<Vec<Resource>, ApiError> {
+        let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        if let Some(known) = lock(&self.known).resources.get(&path) {
+            return Ok(known.clone());
         }
-        Ok(&self.resources[&api_version])
+        let listed = match get::<APIResourceList>(&self.client, &path).await {
+            Err(error) if error.code() == Some(404) => Vec::new(),
+            answer => answer?.resources,
+        };
+        let resources = listed.into_iter().filter(|listed| !listed.name.contains('/')).map(|listed| Resource {
+            kind: GroupKind::new(group, &listed.kind),
+            version: version.into(),
+            plural: listed.name,
+            namespaced: listed.namespaced,
+        });
+        Ok(lock(&self.known).resources.entry(path).or_insert(resources.collect()).clone())
     }
 }
 
 /// The resource of each kind that is served. A kind that may yet be installed is left out; a likely typo is an error.
 pub(crate) async fn discover(
-    client: &Client,
+    discovery: &Discovery,
     rules: &[Arc<Rule>],
     keep_trying: bool,
 ) -> Result<HashMap<KindRef, Resource>> {
-    let mut discovery = Discovery::new(client);
     let mut resources = HashMap::new();
     for named in Plan::new(rules, PlanOptions::default()).kinds() {
         let problem = match discovery.resolve(&named).await {

@@ -8,6 +8,8 @@ use crate::{diagnostic::text::printable, value::Value};
 
 /// The longest wait between two tries is twice this, with the jitter.
 const MAX_DELAY: Duration = Duration::from_secs(15);
+/// A longer `Retry-After` is cut to this, so that one odd answer cannot stop a watch for a day.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ApiError {
@@ -18,19 +20,33 @@ pub(crate) enum ApiError {
     Refused {
         code: u16,
         message: String,
+        /// How long the server asks to be left alone.
+        retry_after: Option<Duration>,
     },
-    /// The connection failed, timed out or carried something unreadable.
+    /// The connection failed or carried something unreadable.
     Broken(String),
+    /// Nothing came for this long.
+    TimedOut(Duration),
 }
 
 impl ApiError {
     pub fn from_status(status: &Value) -> Self {
         let code = if let Value::Int(code) = status.field("code") { u16::try_from(*code).unwrap_or(0) } else { 0 };
-        Self::Refused { code, message: status.field("message").as_str().to_owned() }
+        let retry_after = match status.at(["details", "retryAfterSeconds"]) {
+            Value::Int(seconds) => u64::try_from(*seconds).ok().map(Duration::from_secs),
+            _ => None,
+        };
+        Self::Refused { code, message: status.field("message").as_str().to_owned(), retry_after }
     }
 
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// The wait that a busy server has asked for.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let Self::Refused { retry_after, .. } = self else { return None };
+        retry_after.filter(|wait| !wait.is_zero()).map(|wait| wait.min(MAX_RETRY_AFTER))
     }
 
     /// Whether the two have one cause, whatever their wording.
@@ -44,6 +60,9 @@ impl ApiError {
             (Self::WrongVersion(_), _) => "name one of those versions in the rule, or none",
             (_, Some(401)) => "renew the credentials in the kubeconfig",
             (_, Some(403)) => "grant `list` and `watch` on it; `kubewake rbac` prints the role",
+            (_, Some(429)) => {
+                "give kubewake a larger share in the server's priority and fairness settings, if this lasts"
+            }
             (_, Some(_)) => "see the API server's log if this lasts",
             (_, None) => "check the API server's address and the network",
         }
@@ -55,8 +74,9 @@ impl fmt::Display for ApiError {
         match self {
             Self::NotInstalled => f.write_str("the cluster has no such kind"),
             Self::WrongVersion(served) => write!(f, "the cluster serves it only as {}", printable(&served.join(", "))),
-            Self::Refused { code, message } => write!(f, "{} ({code})", printable(message)),
+            Self::Refused { code, message, .. } => write!(f, "{} ({code})", printable(message)),
             Self::Broken(cause) => f.write_str(&printable(cause)),
+            Self::TimedOut(limit) => write!(f, "no answer within {} s", limit.as_secs()),
         }
     }
 }
@@ -64,7 +84,7 @@ impl fmt::Display for ApiError {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message, retry_after: None },
             other => Self::Broken(root_cause(&other)),
         }
     }
@@ -77,8 +97,7 @@ pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
 
 /// `work`, unless it takes longer than `limit`.
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    let late = || Err(ApiError::Broken(format!("no answer within {} s", limit.as_secs())));
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| late())
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(ApiError::TimedOut(limit)))
 }
 
 /// Waits longer after each failure in a row, and says what is wrong only when that changes.
@@ -86,6 +105,7 @@ pub(crate) struct Retrier {
     what: String,
     delays: ExponentialBackoff,
     last: Option<ApiError>,
+    pub is_quiet: bool,
 }
 
 pub(crate) fn delays() -> ExponentialBackoff {
@@ -100,19 +120,21 @@ pub(crate) fn delays() -> ExponentialBackoff {
 impl Retrier {
     /// `what` completes "cannot ...".
     pub fn new(what: String) -> Self {
-        Self { what, delays: delays(), last: None }
+        Self { what, delays: delays(), last: None, is_quiet: false }
     }
 
-    pub async fn failed(&mut self, problem: ApiError) {
-        if self.last.as_ref().is_none_or(|last| !last.is_like(&problem)) {
-            tracing::warn!("cannot {}: {problem}. To mend it, {}; retrying meanwhile", self.what, problem.remedy());
+    /// Gives how long to wait before the next try.
+    pub fn failed(&mut self, error: ApiError) -> Duration {
+        if !self.is_quiet && self.last.as_ref().is_none_or(|last| !last.is_like(&error)) {
+            tracing::warn!("cannot {}: {error}. To mend it, {}; retrying meanwhile", self.what, error.remedy());
         }
-        self.last = Some(problem);
-        self.pause().await;
+        let wait = error.retry_after().unwrap_or_else(|| self.pause());
+        self.last = Some(error);
+        wait
     }
 
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(self.delays.next().unwrap_or(MAX_DELAY)).await;
+    pub fn pause(&mut self) -> Duration {
+        self.delays.next().unwrap_or(MAX_DELAY)
     }
 
     pub fn succeeded(&mut self) {

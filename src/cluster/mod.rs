@@ -3,5 +3,6 @@
 pub(crate) mod discovery;
 pub(crate) mod error;
 pub(crate) mod query;
-pub(crate) mod response;
+mod response;
+pub(crate) mod stream;
 pub(crate) mod watcher;

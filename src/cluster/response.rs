@@ -1,93 +1,89 @@
-//! The bytes of a list or a watch.
+//! One request to the API server, and the bytes of its answer.
 
-use std::{
-    io,
-    pin::Pin,
-    sync::atomic::{AtomicUsize, Ordering},
-};
+use std::{io, pin::Pin, time::Duration};
 
 use async_compression::futures::bufread::GzipDecoder;
-use futures::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
+use futures::{AsyncRead, AsyncReadExt, TryStreamExt};
 use http::{
     HeaderValue,
-    header::{ACCEPT, ACCEPT_ENCODING},
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, RETRY_AFTER},
 };
+use http_body_util::BodyExt;
 use kube::Client;
+use serde::de::DeserializeOwned;
 
-use super::error::{ApiError, root_cause};
+use super::error::{ApiError, root_cause, within};
+use crate::value::Value;
 
-/// No JSON starts with it. kube gives the body without its headers, and may or may not have inflated it.
-const FIRST_BYTE_OF_GZIP: u8 = 0x1f;
+/// How much of a refusal is read.
+const MAX_REFUSAL_BYTES: u64 = 16 << 10;
+/// How often client-go repeats a request that was answered with 429.
+pub(super) const MAX_RETRIES: usize = 10;
+const GET_TIMEOUT: Duration = Duration::from_secs(15);
 
-static PAGES_ARRIVING: AtomicUsize = AtomicUsize::new(0);
+pub(super) type Body = Pin<Box<dyn AsyncRead + Send>>;
 
-/// Whether a server is sending this process a page of a list.
-pub(crate) fn is_a_page_arriving() -> bool {
-    PAGES_ARRIVING.load(Ordering::Relaxed) > 0
+/// Ends once the server has accepted the request. kube's own calls would drop the `Retry-After` of a refusal.
+pub(super) async fn send(
+    client: &Client,
+    mut request: http::Request<Vec<u8>>,
+    compressed: bool,
+) -> Result<Body, ApiError> {
+    let headers = request.headers_mut();
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(if compressed { "gzip" } else { "identity" }));
+    // An aggregated API may not offer metadata alone, and whole objects do as well.
+    if let Some(only) = headers.get_mut(ACCEPT)
+        && let Ok(or_whole) = HeaderValue::from_bytes(&[only.as_bytes(), b",application/json"].concat())
+    {
+        *only = or_whole;
+    }
+
+    let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
+    let bytes =
+        Box::pin(body.into_data_stream().map_err(|error| io::Error::other(root_cause(&error)))).into_async_read();
+    // It is inflated here, since an embedder's kube may lack the `gzip` feature.
+    let body: Body = if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+        let mut inflated = GzipDecoder::new(bytes);
+        // It then reads the body to its end, so that the connection can serve the next page.
+        inflated.multiple_members(true);
+        Box::pin(inflated)
+    } else {
+        Box::pin(bytes)
+    };
+    if head.status.is_success() {
+        return Ok(body);
+    }
+
+    let mut text = Vec::new();
+    body.take(MAX_REFUSAL_BYTES).read_to_end(&mut text).await.map_err(broken)?;
+    // A proxy answers with plain text, and so does the server when it is overloaded.
+    let message = match serde_json::from_slice::<serde_json::Value>(&text) {
+        Ok(status) => Value::from(&status).field("message").as_str().to_owned(),
+        Err(_) => String::from_utf8_lossy(&text).trim().to_owned(),
+    };
+    let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Err(ApiError::Refused { code: head.status.as_u16(), message, retry_after: seconds.map(Duration::from_secs) })
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ResponseKind {
-    /// Cheapest in large pieces. It is inflated here, since an embedder's kube may lack the `gzip` feature.
-    Page { compressed: bool },
-    /// Nothing may hold these back: no compressor, and no wait for more.
-    Events,
-}
-
-pub(super) struct Body {
-    answer: ResponseKind,
-    bytes: Pin<Box<dyn AsyncRead + Send>>,
-}
-
-impl ResponseKind {
-    /// Ends once the server has accepted the request.
-    pub async fn open(self, client: &Client, mut request: http::Request<Vec<u8>>) -> Result<Body, ApiError> {
-        let may_be_compressed = self == Self::Page { compressed: true };
-        let headers = request.headers_mut();
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(if may_be_compressed { "gzip" } else { "identity" }));
-        // An aggregated API may not offer metadata alone, and whole objects do as well.
-        if let Some(only) = headers.get_mut(ACCEPT)
-            && let Ok(or_whole) = HeaderValue::from_bytes(&[only.as_bytes(), b",application/json"].concat())
-        {
-            *only = or_whole;
-        }
-
-        let mut bytes = Box::pin(client.request_stream(request).await?);
-        if may_be_compressed && bytes.fill_buf().await.map_err(broken)?.starts_with(&[FIRST_BYTE_OF_GZIP]) {
-            let mut inflated = GzipDecoder::new(bytes);
-            // It then reads the body to its end, so that the connection can serve the next page.
-            inflated.multiple_members(true);
-            return Ok(Body::new(self, Box::pin(inflated)));
-        }
-        Ok(Body::new(self, bytes))
+/// The document at `path`. A busy server is waited for.
+pub(super) async fn get<T: DeserializeOwned>(client: &Client, path: &str) -> Result<T, ApiError> {
+    let mut retries = 0..MAX_RETRIES;
+    loop {
+        let answer = within(GET_TIMEOUT, async {
+            let request = http::Request::get(path).body(Vec::new());
+            let mut body = send(client, request.map_err(|error| ApiError::Broken(error.to_string()))?, false).await?;
+            let mut text = Vec::new();
+            body.read_to_end(&mut text).await.map_err(broken)?;
+            serde_json::from_slice(&text).map_err(|error| ApiError::Broken(format!("unreadable answer: {error}")))
+        });
+        let wait = match answer.await {
+            Err(error) if error.code() == Some(429) && retries.next().is_some() => error.retry_after(),
+            answer => return answer,
+        };
+        tokio::time::sleep(wait.unwrap_or(Duration::from_secs(1))).await;
     }
 }
 
-impl Body {
-    fn new(answer: ResponseKind, bytes: Pin<Box<dyn AsyncRead + Send>>) -> Self {
-        PAGES_ARRIVING.fetch_add(usize::from(answer != ResponseKind::Events), Ordering::Relaxed);
-        Self { answer, bytes }
-    }
-
-    /// Gives how much it has put into `room`, which is nothing at the end.
-    pub async fn read(&mut self, room: &mut [u8]) -> Result<usize, ApiError> {
-        let mut filled = 0;
-        loop {
-            let count = self.bytes.read(&mut room[filled..]).await.map_err(broken)?;
-            filled += count;
-            if self.answer == ResponseKind::Events || count == 0 || filled == room.len() {
-                return Ok(filled);
-            }
-        }
-    }
-}
-
-impl Drop for Body {
-    fn drop(&mut self) {
-        PAGES_ARRIVING.fetch_sub(usize::from(self.answer != ResponseKind::Events), Ordering::Relaxed);
-    }
-}
-
-fn broken(error: io::Error) -> ApiError {
+pub(super) fn broken(error: io::Error) -> ApiError {
     ApiError::Broken(root_cause(&error))
 }

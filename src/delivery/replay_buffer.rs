@@ -7,34 +7,35 @@ use std::sync::Arc;
 use super::queue::Queue;
 use crate::model::request::Request;
 
-/// The newest request for each rule and target, for up to `CAP` of those pairs.
-#[derive(Default)]
-pub(crate) struct ReplayBuffer<const CAP: usize> {
+/// The newest request for each rule and target, for up to `cap` of those pairs.
+pub(crate) struct ReplayBuffer {
     requests: Queue,
+    cap: usize,
     /// Some were forgotten, so only a request for every object of the target kinds makes up for them.
     pub has_gaps: bool,
 }
 
-impl<const CAP: usize> ReplayBuffer<CAP> {
+impl ReplayBuffer {
+    pub fn new(cap: usize) -> Self {
+        Self { requests: Queue::default(), cap, has_gaps: false }
+    }
+
     pub fn record(&mut self, requests: &[Request]) {
         self.requests.extend(requests.iter().cloned());
-        if self.requests.len() > CAP {
-            *self = Self { has_gaps: true, ..Self::default() };
+        if self.requests.len() > self.cap {
+            *self = Self { has_gaps: true, ..Self::new(self.cap) };
         }
     }
 
-    pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.requests.iter()
-    }
-
-    /// Marked as catch-up, since most of them are old news.
-    pub fn as_catch_up(&self) -> impl Iterator<Item = Request> {
-        self.requests().cloned().map(|mut request| {
-            if !request.cause.catch_up {
+    /// Marked `as_catch_up`, they queue behind live ones, since most of them are old news.
+    pub fn requests(&self, as_catch_up: bool) -> Vec<Request> {
+        let mark = |mut request: Request| {
+            if as_catch_up && !request.cause.catch_up {
                 Arc::make_mut(&mut request.cause).catch_up = true;
             }
             request
-        })
+        };
+        self.requests.iter().cloned().map(mark).collect()
     }
 }
 
@@ -50,10 +51,10 @@ mod tests {
         let kind = GroupKind::new("", "Pod");
         let request =
             |number: usize| Request::generic(&"r".into(), ObjectKey::new(&kind, "a", number.to_string()), "".into());
-        let mut history = ReplayBuffer::<CAP>::default();
+        let mut history = ReplayBuffer::new(CAP);
         history.record(&(0..CAP).chain(0..10).map(request).collect::<Vec<_>>());
-        assert_eq!((history.requests().count(), history.has_gaps), (CAP, false));
+        assert_eq!((history.requests(false).len(), history.has_gaps), (CAP, false));
         history.record(&[request(CAP)]);
-        assert_eq!((history.requests().count(), history.has_gaps), (0, true));
+        assert_eq!((history.requests(false).len(), history.has_gaps), (0, true));
     }
 }

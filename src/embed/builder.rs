@@ -1,16 +1,21 @@
 //! What an engine is made from.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use kube::Client;
 
-use super::{Engine, hub::Hub, registry::Registry};
+use super::{Engine, inbox::REPLAY_CAP, registry::Registry};
 use crate::{
+    cluster::discovery::Discovery,
+    delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
     diagnostic::error::{Error, Result},
     model::selector::is_dns_name,
     plan::PlanOptions,
     rules::{Rules, load::Loader},
-    runtime::{Driver, DriverOptions},
+    runtime::{Runtime, RuntimeOptions},
 };
 
 /// The rules and settings of an [`Engine`]. Mistakes in them are reported by [`connect`](Self::connect).
@@ -21,6 +26,7 @@ pub struct EngineBuilder {
     paths: Vec<PathBuf>,
     registry: Registry,
     namespaces: Vec<String>,
+    keep_trying: bool,
 }
 
 impl EngineBuilder {
@@ -48,7 +54,13 @@ impl EngineBuilder {
         self
     }
 
-    /// Checks the rules, finds their kinds in the cluster, and starts to watch in tasks of the current Tokio runtime.
+    /// Starts even if the cluster cannot be reached or a kind looks misspelt, and logs and retries those instead.
+    pub fn keep_trying(mut self) -> Self {
+        self.keep_trying = true;
+        self
+    }
+
+    /// Checks the rules, finds their kinds in the cluster, and starts to watch in a task of the current Tokio runtime.
     ///
     /// It fails on a faulty rule, on a kind that looks misspelt and if the cluster cannot be reached. A kind whose CRD
     /// is not installed counts as empty until it is, and once started the engine retries whatever fails.
@@ -56,11 +68,11 @@ impl EngineBuilder {
         let rules = self.load()?;
         let plan =
             PlanOptions { namespaces: self.namespaces.into_iter().map(Into::into).collect(), ..PlanOptions::default() };
-        let hub = Arc::new(Hub::new());
-        let receiver = hub.clone();
-        let deliver = Box::new(move |requests: &mut Vec<_>| receiver.deliver(requests));
-        let driver = Driver::start(client, &rules, DriverOptions { plan, ..DriverOptions::default() }, deliver).await?;
-        Ok(Engine { driver: Arc::new(driver), hub })
+        let options = RuntimeOptions { plan, keep_trying: self.keep_trying, ..RuntimeOptions::default() };
+        let dispatcher = Arc::new(Dispatcher::default());
+        dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+        let runtime = Runtime::start(&Discovery::new(&client), &rules, options, dispatcher.clone()).await?;
+        Ok(Engine { runtime: Arc::new(runtime), dispatcher, inboxes: Mutex::default(), rules })
     }
 
     pub(super) fn load(&self) -> Result<Rules> {

@@ -1,23 +1,28 @@
 //! Rule files run inside a controller's own process.
 
 pub(crate) mod builder;
-mod hub;
+mod inbox;
 pub(crate) mod reader;
 pub(crate) mod registry;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, Weak},
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{Resource, runtime::reflector::ObjectRef};
 
-use self::{builder::EngineBuilder, hub::Hub};
+use self::{builder::EngineBuilder, inbox::Inbox};
 use crate::{
+    delivery::dispatcher::{Dispatcher, Interest, Subscription},
     diagnostic::error::Error,
-    model::{group_kind::GroupKind, request::Request},
-    rules::{Rule, woken_kinds},
-    runtime::Driver,
+    model::request::Request,
+    rules::{Rule, Rules, woken_kinds},
+    runtime::{Runtime, Status},
+    sync::lock,
     typed::kind::Kind,
 };
 
@@ -53,8 +58,10 @@ use crate::{
 /// ```
 #[must_use = "dropping the engine stops it"]
 pub struct Engine {
-    driver: Arc<Driver>,
-    hub: Arc<Hub>,
+    runtime: Arc<Runtime>,
+    dispatcher: Arc<Dispatcher>,
+    inboxes: Mutex<Vec<Weak<Inbox>>>,
+    rules: Rules,
 }
 
 impl Engine {
@@ -77,51 +84,57 @@ impl Engine {
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
         }
         let name = move |request: Request| kind.object_ref(&request.target.namespace, &request.target.name);
-        Ok(self.subscribe(Some(wanted)).map(name).boxed())
+        Ok(self.subscribe(Interest { kinds: vec![wanted], ..Interest::default() }).map(name).boxed())
     }
 
     /// The requests for every kind, each with its rule and its cause.
     #[must_use]
     pub fn all_requests(&self) -> BoxStream<'static, Request> {
-        self.subscribe(None)
+        self.subscribe(Interest::default())
     }
 
-    /// Whether every kind that the rules need has been listed, and the requests of start-up are in the streams.
+    /// Whether the requests of start-up are in the streams, and at least one rule can run.
+    ///
+    /// A rule can run once its kinds are listed, and as long as none of its watches has been failing for 10 seconds.
     #[must_use]
     pub fn is_ready(&self) -> bool {
-        self.driver.is_ready()
+        self.runtime.status().is_ready()
     }
 
     /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a missing right, is logged and retried.
     pub async fn ready(&self) {
-        self.driver.ready().await;
+        self.runtime.until(Status::is_ready).await;
     }
 
     /// Lets the engine run until the last of its streams is dropped.
     pub fn detach(self) {
-        self.hub.hand_over(&self.driver);
+        self.inboxes().iter().for_each(|inbox| inbox.keep_alive(self.runtime.clone()));
     }
 
     fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.driver.plan().rules.iter().map(|planned| &*planned.rule)
+        self.rules.iter().map(Arc::as_ref)
     }
 
-    fn subscribe(&self, kind: Option<GroupKind>) -> BoxStream<'static, Request> {
-        let (stream, is_complete) = self.hub.subscribe(kind.clone());
-        for (number, rule) in self.rules().enumerate() {
-            if !is_complete && kind.as_ref().is_none_or(|kind| rule.wakes(kind)) {
-                // Catching up finds targets that do not exist yet; only a resync finds those of deleted sources.
-                self.driver.catch_up(number);
-                self.driver.resync(number);
-            }
+    fn inboxes(&self) -> Vec<Arc<Inbox>> {
+        lock(&self.inboxes).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn subscribe(&self, interest: Interest) -> BoxStream<'static, Request> {
+        let (inbox, mut inboxes) = (Arc::new(Inbox::default()), lock(&self.inboxes));
+        inboxes.retain(|known| known.strong_count() > 0);
+        inboxes.push(Arc::downgrade(&inbox));
+        let subscription = Subscription::new(interest, &inbox);
+        if self.dispatcher.subscribe(&subscription, false) {
+            drop(self.runtime.catch_up(subscription, true));
         }
-        stream
+        inbox.into_stream()
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if self.hub.close() > 0 {
+        self.dispatcher.set_replay_buffer(None);
+        if self.inboxes().iter().filter(|inbox| inbox.close()).count() > 0 {
             tracing::warn!(
                 "the engine was dropped, so its streams end; `Engine::detach` would keep it running for them"
             );

@@ -1,6 +1,9 @@
 //! What needs no cluster: closures in rules, and the streams' queues.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret};
@@ -9,9 +12,14 @@ use kube::{
     runtime::reflector::ObjectRef,
 };
 
-use super::hub::{HISTORY_CAP, Hub};
+use super::inbox::{Inbox, REPLAY_CAP};
 use crate::{
-    Engine, Kind, ObjectKey, Registry, Request, kind,
+    Engine, Kind, ObjectKey, Registry, Request,
+    delivery::{
+        dispatcher::{Dispatcher, Interest, Subscription},
+        replay_buffer::ReplayBuffer,
+    },
+    kind,
     model::group_kind::GroupKind,
     plan::{Plan, PlanOptions},
 };
@@ -158,33 +166,41 @@ fn waiting(stream: &mut BoxStream<'static, Request>) -> Vec<String> {
     std::iter::from_fn(|| stream.next().now_or_never()?).map(|request| request.target.name.to_string()).collect()
 }
 
+/// The inbox, its stream, and whether that starts with all the requests so far.
+fn subscribe(dispatcher: &Dispatcher, kind: Option<GroupKind>) -> (Weak<Inbox>, BoxStream<'static, Request>, bool) {
+    let (inbox, interest) = (Arc::new(Inbox::default()), Interest { kinds: Vec::from_iter(kind), rules: Vec::new() });
+    let has_gaps = dispatcher.subscribe(&Subscription::new(interest, &inbox), false);
+    (Arc::downgrade(&inbox), inbox.into_stream(), !has_gaps)
+}
+
 #[test]
 fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_one() {
-    let (hub, pods) = (Hub::new(), Some(GroupKind::new("", "Pod")));
-    let (mut quick, _) = hub.subscribe(pods.clone());
-    let (mut slow, _) = hub.subscribe(None);
+    let (dispatcher, pods) = (Dispatcher::default(), Some(GroupKind::new("", "Pod")));
+    dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+    let (_, mut quick, _) = subscribe(&dispatcher, pods.clone());
+    let (_, mut slow, _) = subscribe(&dispatcher, None);
     for _ in 0..2 {
-        hub.deliver(&[request("Pod", "a"), request("Secret", "s")]);
+        dispatcher.dispatch(&[request("Pod", "a"), request("Secret", "s")]);
         assert_eq!(waiting(&mut quick), ["a"]);
     }
     assert_eq!(waiting(&mut slow), ["a", "s"]);
-    let (mut late, is_complete) = hub.subscribe(pods.clone());
+    let (_, mut late, is_complete) = subscribe(&dispatcher, pods.clone());
     assert_eq!((waiting(&mut late), is_complete), (vec!["a".to_owned()], true));
 
-    hub.deliver(&Vec::from_iter((0..HISTORY_CAP).map(|number| request("Pod", &number.to_string()))));
-    assert_eq!(waiting(&mut late).len(), HISTORY_CAP);
-    assert!(!hub.subscribe(pods).1);
+    dispatcher.dispatch(&Vec::from_iter((0..REPLAY_CAP).map(|number| request("Pod", &number.to_string()))));
+    assert_eq!(waiting(&mut late).len(), REPLAY_CAP);
+    assert!(!subscribe(&dispatcher, pods).2);
 }
 
 #[test]
 fn closing_ends_streams_after_what_they_hold_unless_they_own_the_source() {
-    let (hub, source) = (Hub::new(), Arc::new(()));
-    let (mut owner, _) = hub.subscribe(None);
-    hub.hand_over(&source);
-    let (mut other, _) = hub.subscribe(None);
-    hub.deliver(&[request("Pod", "a")]);
-    assert_eq!(hub.close(), 1);
-    hub.deliver(&[request("Pod", "b")]);
+    let (dispatcher, source) = (Dispatcher::default(), Arc::new(()));
+    let (owners, mut owner, _) = subscribe(&dispatcher, None);
+    owners.upgrade().unwrap().keep_alive(source.clone());
+    let (others, mut other, _) = subscribe(&dispatcher, None);
+    dispatcher.dispatch(&[request("Pod", "a")]);
+    assert_eq!([owners, others].iter().filter(|inbox| inbox.upgrade().unwrap().close()).count(), 1);
+    dispatcher.dispatch(&[request("Pod", "b")]);
     assert_eq!((waiting(&mut other), other.next().now_or_never()), (vec!["a".to_owned()], Some(None)));
     assert_eq!((waiting(&mut owner).len(), owner.next().now_or_never()), (2, None));
     assert_eq!(Arc::strong_count(&source), 2);

@@ -3,31 +3,40 @@
 use std::sync::Arc;
 
 use crate::{
-    mapper::eval::StepTrace,
+    mapper::{eval::StepTrace, view::WatchId},
     model::{
         change::{Change, Verdict},
         kind::ObjectKey,
         request::{Cause, Request},
     },
+    plan,
+    rules::Rule,
     value::Value,
 };
 
-/// The driver empties this after each call.
+/// The runtime empties this after each call.
 #[derive(Debug, Default)]
 pub(crate) struct Output {
     pub requests: Vec<Request>,
-    /// Rules whose pending firings have collapsed. The driver must list their target kinds and request every object.
-    pub resyncs: Vec<usize>,
-    /// A Rust mapper has failed. The driver must call `retry` until none has.
-    pub retry_wanted: bool,
+    /// Rules for which every object of the target kinds must be requested, from a fresh list.
+    pub resyncs: Vec<Arc<Rule>>,
     /// Filled only if it is `Some`.
     pub traces: Option<Vec<Trace>>,
+}
+
+/// What the engine asks to have done about a watch.
+#[derive(Debug)]
+pub(crate) enum WatchCommand {
+    Start(WatchId, Arc<plan::Watch>),
+    /// Starts over from a list, so that it is soon known to be current.
+    Relist(WatchId, Arc<plan::Watch>),
+    Stop(WatchId),
 }
 
 /// A part of the reason why a request was sent, or was not.
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
-    pub rule: usize,
+    pub rule: Arc<Rule>,
     pub cause: Arc<Cause>,
     pub stage: Stage,
 }

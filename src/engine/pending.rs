@@ -7,10 +7,9 @@ use std::{
 
 use hashbrown::HashMap;
 
-use super::Sequence;
 use crate::{
     mapper::view::Dependency,
-    model::{change::Change, request::Cause},
+    model::{change::Change, request::Cause, sequence::Sequence},
     value::{Value, digest},
 };
 
@@ -18,6 +17,8 @@ pub(super) struct Firing {
     pub cause: Arc<Cause>,
     /// Only what the mapper reads of it.
     pub change: Change<Value>,
+    /// The change was made after this moment, so its mapper sees the states that have ended since.
+    pub since: Sequence,
     /// Digests of the targets that have had its request, in order.
     pub sent: Vec<u64>,
     /// In order.
@@ -56,6 +57,15 @@ impl PendingFirings {
         !self.open.is_empty()
     }
 
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// The earliest moment from which a firing needs former states.
+    pub fn since(&self) -> Sequence {
+        self.waiting.values().chain(self.open.values()).map(|firing| firing.since).min().unwrap_or(Sequence::ALWAYS)
+    }
+
     pub fn has_failed(&self) -> bool {
         !self.failed.is_empty()
     }
@@ -73,8 +83,9 @@ impl PendingFirings {
         if let Some(waiting) = self.waiting.remove(&sequence) {
             self.by_merge_key.remove(&waiting.merge_key());
             Arc::make_mut(&mut firing.cause).catch_up &= waiting.cause.catch_up;
+            firing.since = firing.since.min(waiting.since);
         }
-        self.take_open(sequence);
+        firing.since = self.take_open(sequence).map_or(firing.since, |open| open.since.min(firing.since));
     }
 
     pub fn wait(&mut self, firing: Firing) {

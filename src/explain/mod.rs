@@ -17,7 +17,6 @@ use crate::{
         kind::ObjectKey,
         request::Cause,
     },
-    plan::Plan,
     rules::Rule,
 };
 
@@ -30,13 +29,13 @@ pub(crate) struct Explanation {
 
 impl Explanation {
     /// Groups traces by the change that they are about. A late match's account has only a mapping.
-    pub fn from_traces(plan: &Plan, mut traces: Vec<Trace>) -> Vec<Self> {
+    pub fn from_traces(mut traces: Vec<Trace>) -> Vec<Self> {
         traces.sort_by_key(|trace| trace.cause.order);
         let mut accounts: Vec<Self> = Vec::new();
         for Trace { rule, cause, stage } in traces {
             match accounts.last_mut() {
                 Some(last) if last.cause.order == cause.order => last.stages.push(stage),
-                _ => accounts.push(Self { rule: plan.rules[rule].rule.clone(), cause, stages: vec![stage] }),
+                _ => accounts.push(Self { rule, cause, stages: vec![stage] }),
             }
         }
         accounts

@@ -12,7 +12,7 @@ use crate::{
         eval::Scope,
         node::{Node, Uses},
     },
-    model::{change::Change, group_kind::GroupKind, kind::ObjectKey},
+    model::{change::Change, group_kind::GroupKind, kind::ObjectKey, sequence::Sequence},
     store::{Slot, index::Key},
     value::{Value, projection::FieldPath, reference::Reference},
 };
@@ -123,7 +123,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
                 }
                 for owner in owners {
                     if owner.may_be(&kind.named.kind) && (owner.is_controller() || !controller_only) {
-                        out.push(self.locate(step, &kind.named.kind, &item.key.namespace, owner.name));
+                        self.locate(step, &kind.named.kind, &item.key.namespace, owner.name, out);
                     } else {
                         let role =
                             if owner.is_controller() { "is controlled by" } else { "is owned, and not controlled, by" };
@@ -163,7 +163,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             for reference in self.references(step, &from) {
                 if reference.may_be(kind) {
                     let namespace = first_given([namespace.as_str(), reference.namespace, &item.key.namespace]);
-                    out.push(self.locate(step, kind, namespace, reference.name));
+                    self.locate(step, kind, namespace, reference.name, out);
                 } else {
                     self.note(step, || format!("{} refers to another kind or group", item.key));
                 }
@@ -255,13 +255,19 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         }
         let body = self.body(item);
         // A closure may count or compare what it lists, so it must see all of it.
-        let focus = self.view.focus.take();
+        let (focus, since) = (self.view.focus.take(), std::mem::replace(&mut self.view.since, Sequence::ALWAYS));
         let result = (native.map)(&body, &mut NativeReader { view: self.view, binding: &self.bindings[step.id] });
-        self.view.focus = focus;
+        (self.view.focus, self.view.since) = (focus, since);
         match result {
-            Ok(names) => out.extend(names.iter().map(|(namespace, name)| {
-                self.locate(step, &native.gives.kind, first_given([namespace.as_str(), &item.key.namespace]), name)
-            })),
+            Ok(names) => names.iter().for_each(|(namespace, name)| {
+                self.locate(
+                    step,
+                    &native.gives.kind,
+                    first_given([namespace.as_str(), &item.key.namespace]),
+                    name,
+                    out,
+                );
+            }),
             Err(cause) => {
                 self.mapping.incomplete = true;
                 self.fail(step, format!("the mapper `{}` failed on {}: {cause}", native.name, item.key));
@@ -292,25 +298,30 @@ impl<'r, 'a> MapperEval<'r, 'a> {
     }
 
     fn search(&mut self, step: &Step, kind: &GroupKind, keys: &[Key], from: &Item, all_namespaces: bool) -> Vec<Item> {
-        let Binding { watch: Some(watch), indexes, .. } = &self.bindings[step.id] else { return Vec::new() };
+        let Binding { read, indexes, .. } = &self.bindings[step.id];
+        let Some(watch) = &read.and_then(|read| self.view.stores.watch(read)) else { return Vec::new() };
         let keys: Vec<_> = indexes.iter().copied().zip(keys.iter().copied()).collect();
         let slots = self.view.search(kind, *watch, &keys, from.key.namespace().filter(|_| !all_namespaces));
         let item = |slot| {
-            let (namespace, name) = self.view.stores[*watch].name(slot);
+            let (namespace, name) = self.view.stores.store(*watch).name(slot);
             Item { key: ObjectKey::new(kind, namespace, name), found: Found::In(*watch, slot) }
         };
         slots.into_iter().map(item).collect()
     }
 
-    fn locate(&mut self, step: &Step, kind: &GroupKind, namespace: &str, name: &str) -> Item {
+    fn locate(&mut self, step: &Step, kind: &GroupKind, namespace: &str, name: &str, out: &mut Vec<Item>) {
         let key = ObjectKey::new(kind, self.view.namespace_for(kind, namespace), name);
-        let Some(watch) = self.bindings[step.id].watch else { return Item { key, found: Found::Nowhere } };
+        let Some(watch) = self.bindings[step.id].read.and_then(|read| self.view.stores.watch(read)) else {
+            return out.push(Item { key, found: Found::Nowhere });
+        };
+        let former = self.view.find_former(watch, &key.namespace, name);
+        out.extend(former.map(|slot| Item { key: key.clone(), found: Found::In(watch, slot) }));
         let found =
             self.view.find(kind, watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
         if found == Found::Nowhere {
             self.note(step, || format!("{key} is not there, and goes on as a bare name"));
         }
-        Item { key, found }
+        out.push(Item { key, found });
     }
 
     /// What `object` stands for, unless that is the watched object.
@@ -321,13 +332,13 @@ impl<'r, 'a> MapperEval<'r, 'a> {
     fn body(&self, item: &Item) -> Value {
         match item.found {
             Found::AtTheStart => self.state.clone(),
-            Found::In(watch, slot) => self.view.stores[watch].get(slot).body,
+            Found::In(watch, slot) => self.view.stores.store(watch).get(slot).body,
             Found::Nowhere => {
                 let ObjectKey { kind, namespace, name } = &item.key;
                 let given = |(key, text): (&'static str, &str)| {
                     (!text.is_empty()).then(|| (SmolStr::new_static(key), Value::text(text)))
                 };
-                let api_version = self.view.kinds.get(kind).map_or("", |facts| &facts.api_version);
+                let api_version = self.view.stores.facts(kind).map_or("", |facts| &facts.api_version);
                 let metadata =
                     Value::map([("name", name.as_str()), ("namespace", namespace)].into_iter().filter_map(given));
                 let type_meta = [("apiVersion", api_version), ("kind", kind.kind())].into_iter().filter_map(given);

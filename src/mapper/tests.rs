@@ -247,7 +247,8 @@ fn a_secrets_values_that_are_only_compared_are_held_as_digests() {
             Bench::of_rules(&format!("[{{name: r, watch: Secret, when: \"{when}\"}}]"), &[secret("hunter1")]);
         assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter1")), "", "{when}");
         assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter2")), "Secret/n/s", "{when}");
-        let held = format!("{:?}", bench.0.core.stored(0, "n", "s").unwrap());
+        let store = &bench.0.core.watches[0].store;
+        let held = format!("{:?}", store.get(store.find("n", "s").unwrap()));
         assert!(held.contains("Digest") && !held.contains("hunter"), "{when} holds {held}");
     }
 }

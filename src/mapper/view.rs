@@ -1,30 +1,34 @@
-//! The stores as a mapper sees them. Every question leaves a [`Dependency`], by which late matches find their firings.
+//! The stores as a mapper sees them. Every read leaves a [`Dependency`], by which a later change finds who must look again.
 
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
 use super::step::Reader;
 use crate::{
-    model::group_kind::GroupKind,
-    store::{Slot, Store, index::Key},
+    model::{group_kind::GroupKind, sequence::Sequence},
+    store::{
+        Slot, Store,
+        index::{IndexId, IndexSpec, Key},
+    },
     value::{Value, decode::Object, digest},
 };
 
-/// A watch's number in its plan, and so its store's.
+/// A running watch, and so its store. No id is used twice.
 pub(crate) type WatchId = usize;
 
-/// Where a step finds its objects. A step that needs only names has no watch.
+/// Where a step finds its objects. A step that needs only names reads nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Binding {
-    pub watch: Option<WatchId>,
+    /// The number of a watch in the plan.
+    pub read: Option<usize>,
     /// One for each term of a lookup, or else a single one.
-    pub indexes: Vec<usize>,
-    /// For a native step: each kind that it reads, with its watch and that watch's index of all objects.
-    pub reads: Vec<(GroupKind, WatchId, usize)>,
+    pub indexes: Vec<IndexId>,
+    /// For a native step: each kind that it reads, with the number of its watch in the plan.
+    pub native_reads: Vec<(GroupKind, usize)>,
 }
 
 /// What is known of a kind from discovery, from its CRD or from objects of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct KindFacts {
     pub namespaced: bool,
     /// Empty if it is not known.
@@ -33,28 +37,44 @@ pub(crate) struct KindFacts {
 
 pub(crate) type Kinds = HashMap<GroupKind, KindFacts>;
 
-/// A question that a mapper asked of a store.
+/// What the engine lends to one rule's mapper.
+pub(crate) trait Stores {
+    fn facts(&self, kind: &GroupKind) -> Option<&KindFacts>;
+
+    /// The running watch for one of the plan's.
+    fn watch(&mut self, read: usize) -> Option<WatchId>;
+
+    fn store(&self, watch: WatchId) -> &Store;
+}
+
+/// A name or an index key that was read from a watch's store. Two that collide cost only a second look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Dependency(u64);
+pub(crate) struct Dependency {
+    watch: u32,
+    digest: u32,
+}
 
 impl Dependency {
-    fn on_name(watch: WatchId, namespace: &str, name: &str) -> Self {
-        Self(digest((watch, namespace, name)))
+    #[expect(clippy::cast_possible_truncation, reason = "half of a digest will do")]
+    fn new(watch: WatchId, digest: u64) -> Self {
+        Self { watch: u32::try_from(watch).unwrap_or(u32::MAX), digest: digest as u32 }
     }
 
-    fn on_key(watch: WatchId, index: usize, key: Key, namespace: Option<&str>) -> Self {
-        Self(digest((watch, index, key, namespace)))
+    pub fn on_name(watch: WatchId, namespace: &str, name: &str) -> Self {
+        Self::new(watch, digest((namespace, name)))
     }
 
-    /// Every question to which `object` is part of the answer.
+    fn on_key(watch: WatchId, index: IndexId, key: Key, namespace: Option<&str>) -> Self {
+        Self::new(watch, digest((index, key, namespace)))
+    }
+
+    /// Every read to whose result `object` belongs.
     pub fn answered_by(watch: WatchId, store: &Store, object: &Object) -> Vec<Self> {
         let mut all = vec![Self::on_name(watch, &object.namespace, &object.name)];
-        for (number, index) in store.indexes.iter().enumerate() {
+        for index in &store.indexes {
             for key in index.keys(&object.body) {
-                all.extend(
-                    [None, Some(object.namespace.as_str())]
-                        .map(|namespace| Self::on_key(watch, number, key, namespace)),
-                );
+                let namespaces = [None, Some(object.namespace.as_str())];
+                all.extend(namespaces.map(|namespace| Self::on_key(watch, index.id, key, namespace)));
             }
         }
         all
@@ -62,26 +82,37 @@ impl Dependency {
 }
 
 pub(crate) struct StoreView<'a> {
-    pub stores: &'a [Store],
-    pub kinds: &'a Kinds,
+    pub stores: &'a mut dyn Stores,
     /// The one object that searches of its store may find, when only what leads through it can be new.
     pub focus: Option<(WatchId, Slot)>,
+    /// States that ended after this moment are found too.
+    pub since: Sequence,
     pub dependencies: Vec<Dependency>,
 }
 
-impl StoreView<'_> {
-    /// The namespace of an object of `kind` that is said to be in `namespace`.
-    pub(super) fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
-        if self.kinds.get(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
+impl<'a> StoreView<'a> {
+    /// A view of present states.
+    pub fn new(stores: &'a mut dyn Stores) -> Self {
+        Self { stores, focus: None, since: Sequence::ALWAYS, dependencies: Vec::new() }
     }
 
-    pub(super) fn find(&mut self, kind: &GroupKind, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
+    /// The namespace of an object of `kind` that is said to be in `namespace`.
+    pub(super) fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
+        if self.stores.facts(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
+    }
+
+    pub fn find(&mut self, kind: &GroupKind, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
         self.dependencies.push(Dependency::on_name(watch, namespace, name));
-        if !self.kinds.contains_key(kind) {
+        if self.stores.facts(kind).is_none() {
             // As in `search`, it may yet turn out to have no namespaces.
             self.dependencies.push(Dependency::on_name(watch, "", name));
         }
-        self.stores[watch].find(namespace, name)
+        self.stores.store(watch).find(namespace, name)
+    }
+
+    pub(super) fn find_former(&self, watch: WatchId, namespace: &str, name: &str) -> impl Iterator<Item = Slot> + '_ {
+        let store = self.stores.store(watch);
+        store.find_former(namespace, name).filter(|slot| store.lasted_past(*slot, self.since))
     }
 
     /// The objects that are under every one of `keys`, each in its index, and in `namespace` if they have one.
@@ -89,27 +120,26 @@ impl StoreView<'_> {
         &mut self,
         kind: &GroupKind,
         watch: WatchId,
-        keys: &[(usize, Key)],
+        keys: &[(IndexId, Key)],
         namespace: Option<&str>,
     ) -> Vec<Slot> {
-        let store = &self.stores[watch];
-        let Some(&(number, key)) = keys.iter().min_by_key(|(number, key)| store.indexes[*number].count(*key)) else {
-            return Vec::new();
-        };
+        let store = self.stores.store(watch);
+        let keys: Vec<_> = keys.iter().filter_map(|(id, key)| Some((store.index(*id)?, *key))).collect();
+        let Some(&(index, key)) = keys.iter().min_by_key(|(index, key)| index.count(*key)) else { return Vec::new() };
         let namespace = namespace.map(|namespace| self.namespace_for(kind, namespace));
-        self.dependencies.push(Dependency::on_key(watch, number, key, namespace));
-        if !self.kinds.contains_key(kind) {
+        self.dependencies.push(Dependency::on_key(watch, index.id, key, namespace));
+        if self.stores.facts(kind).is_none() {
             // No object of the kind has been seen, so it may yet turn out to have no namespaces.
-            self.dependencies.push(Dependency::on_key(watch, number, key, Some("")));
+            self.dependencies.push(Dependency::on_key(watch, index.id, key, Some("")));
         }
         let focus = self.focus.filter(|(focused, _)| *focused == watch);
-        let mut found: Vec<_> =
-            focus.map_or_else(|| store.indexes[number].find(key, namespace).collect(), |(_, slot)| vec![slot]);
+        let mut found: Vec<_> = focus.map_or_else(|| index.find(key, namespace).collect(), |(_, slot)| vec![slot]);
         found.retain(|slot| {
             let own = store.name(*slot).0;
-            let unchecked = |asked: &&(usize, Key)| focus.is_some() || **asked != (number, key);
             namespace.is_none_or(|namespace| namespace == own)
-                && keys.iter().filter(unchecked).all(|(number, key)| store.indexes[*number].contains(*key, own, *slot))
+                && store.lasted_past(*slot, self.since)
+                && (focus.is_none() && keys.len() == 1
+                    || keys.iter().all(|(index, key)| index.contains(*key, own, *slot)))
         });
         found
     }
@@ -121,25 +151,25 @@ pub(super) struct NativeReader<'w, 'a> {
 }
 
 impl NativeReader<'_, '_> {
-    fn watch_of(&self, kind: &GroupKind) -> Result<(WatchId, usize), String> {
-        let found = self.binding.reads.iter().find(|(read, ..)| read == kind);
+    fn watch_of(&mut self, kind: &GroupKind) -> Result<WatchId, String> {
+        let found = self.binding.native_reads.iter().find(|(read, _)| read == kind);
         found
-            .map(|(_, watch, index)| (*watch, *index))
+            .and_then(|(_, read)| self.view.stores.watch(*read))
             .ok_or_else(|| format!("it reads {kind}, and does not declare that"))
     }
 }
 
 impl Reader for NativeReader<'_, '_> {
     fn get(&mut self, kind: &GroupKind, namespace: &str, name: &str) -> Result<Option<Value>, String> {
-        let (watch, _) = self.watch_of(kind)?;
+        let watch = self.watch_of(kind)?;
         let slot = self.view.find(kind, watch, self.view.namespace_for(kind, namespace), name);
-        Ok(slot.map(|slot| self.view.stores[watch].get(slot).body))
+        Ok(slot.map(|slot| self.view.stores.store(watch).get(slot).body))
     }
 
     fn list(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<Vec<Value>, String> {
-        let (watch, index) = self.watch_of(kind)?;
-        let mut slots = self.view.search(kind, watch, &[(index, Key::EVERY)], namespace);
-        let store = &self.view.stores[watch];
+        let watch = self.watch_of(kind)?;
+        let mut slots = self.view.search(kind, watch, &[(IndexSpec::All.id(), Key::EVERY)], namespace);
+        let store = self.view.stores.store(watch);
         slots.sort_by_key(|slot| store.name(*slot));
         Ok(slots.into_iter().map(|slot| store.get(slot).body).collect())
     }

@@ -7,3 +7,4 @@ pub(crate) mod kind;
 pub(crate) mod pattern;
 pub(crate) mod request;
 pub(crate) mod selector;
+pub(crate) mod sequence;

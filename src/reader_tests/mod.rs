@@ -119,8 +119,8 @@ fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<Stri
     if let Err(error) = player.finish() {
         assert!(error.message().starts_with("unknown kind"), "{error}");
     }
-    let Replayer { core, out, .. } = player.engine;
-    for account in Explanation::from_traces(core.plan(), out.traces.unwrap()) {
+    let Replayer { out, .. } = player.engine;
+    for account in Explanation::from_traces(out.traces.unwrap()) {
         account.draw(Palette::default());
     }
     Ok((out.requests.iter().map(|request| serde_json::to_string(request).unwrap()).collect(), warning))

@@ -2,17 +2,19 @@
 
 use std::io::{self, Write};
 
+use futures::StreamExt;
 use kube::{Client, core::Selector};
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio_stream::StreamMap;
 
 use crate::{
     cluster::{
-        discovery::{Discovery, Resource},
+        discovery::Discovery,
         query::{Query, queries},
-        watcher::{Listener, State, WatchConfig, Watcher},
+        stream::{self, WatchConfig},
+        watcher::Mode,
     },
     diagnostic::error::{Error, Result},
-    engine::Sequence,
+    engine::event::{State, WatchEvent},
     model::change::{Arrival, Change, WatchEventType, changes_between},
     plan::Plan,
     store::Store,
@@ -29,23 +31,15 @@ pub(crate) struct Recorder {
     pub include_secret_values: bool,
 }
 
-enum Message {
-    /// A line, and whether it was inferred from a list.
-    Line(String, bool),
-    /// One stream has had its first list, or cannot have it for now.
-    Started,
-}
-
 impl Recorder {
     /// Refuses if a kind may not be listed, since the recording would silently lack it.
     pub async fn check_access(&self, plan: &Plan) -> Result<()> {
-        let mut discovery = Discovery::new(&self.client);
+        let discovery = Discovery::new(&self.client);
         for query in distinct_queries(plan) {
             let Ok(resource) = discovery.resolve(&query.kind).await else { continue };
             // No object has this name, so the answer is short.
             let probe = Query { name: query.name.clone().or(Some("kubewake-probe".into())), ..query.clone() };
-            let reflector = Watcher { client: self.client.clone(), query: probe, config: self.config };
-            if let Err(problem) = reflector.list(&resource, drop).await
+            if let Err(problem) = stream::list(&self.client, &probe, self.config, &resource, drop).await
                 && matches!(problem.code(), Some(401 | 403))
             {
                 return Err(Error::new(format!("cannot record {query}: {problem}")).help(problem.remedy()));
@@ -56,37 +50,32 @@ impl Recorder {
 
     /// Records until it is dropped, or until `out` fails.
     pub async fn run(self, plan: &Plan, mut out: impl Write) -> io::Error {
-        let (sender, mut messages) = mpsc::unbounded_channel();
-        let mut tasks = JoinSet::new();
+        let (mut streams, mut writers) = (StreamMap::new(), Vec::new());
         for query in distinct_queries(plan) {
             let hide_values = query.kind.kind.is_secret() && !self.include_secret_values;
-            let writer = Writer {
-                store: Store::new(&query.projection, &[]),
+            writers.push(Writer {
+                store: Store::new(&query.projection),
                 hide_values,
                 has_started: false,
-                sender: sender.clone(),
-            };
-            tasks.spawn(Watcher { client: self.client.clone(), query, config: self.config }.run(None, writer));
+                lines: Vec::new(),
+            });
+            streams.insert(
+                streams.len(),
+                stream::watch(self.client.clone(), query, self.config, None, Mode::ListAndWatch),
+            );
         }
         // The first lists go first and together, as one snapshot.
-        let (mut starting, mut held) = (tasks.len(), String::new());
-        while let Some(message) = messages.recv().await {
-            let text = match message {
-                Message::Line(line, false) if starting > 0 => {
-                    held += &line;
-                    continue;
-                }
-                Message::Line(line, _) => line,
-                Message::Started if starting == 1 => {
-                    starting = 0;
-                    tracing::info!("ready: recording");
-                    std::mem::take(&mut held)
-                }
-                Message::Started => {
-                    starting -= 1;
-                    continue;
-                }
-            };
+        let mut held = Some(String::new());
+        while let Some((number, events)) = streams.next().await {
+            events.into_iter().for_each(|event| writers[number].handle(event));
+            let mut text = String::new();
+            for (line, listed) in writers[number].lines.drain(..) {
+                *held.as_mut().filter(|_| !listed).unwrap_or(&mut text) += &line;
+            }
+            if let Some(held) = held.take_if(|_| writers.iter().all(|writer| writer.has_started)) {
+                tracing::info!("ready: recording");
+                text += &held;
+            }
             if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
                 return error;
             }
@@ -116,27 +105,20 @@ fn distinct_queries(plan: &Plan) -> Vec<Query> {
 struct Writer {
     store: Store,
     hide_values: bool,
+    /// It has had its first list, or cannot have it for now.
     has_started: bool,
-    sender: mpsc::UnboundedSender<Message>,
+    /// Each with whether it was inferred from a list.
+    lines: Vec<(String, bool)>,
 }
 
 impl Writer {
-    fn write(&self, event_type: &str, listed: bool, object: &Object) {
+    fn write(&mut self, event_type: &str, listed: bool, object: &Object) {
         let mut json = object.body.to_json();
         for path in SECRET_VALUE_PATHS.iter().filter(|_| self.hide_values) {
             path.iter().try_fold(&mut json, |value, key| value.get_mut(key)).into_iter().for_each(hide);
         }
         let mark = if listed { r#""listed":true,"# } else { "" };
-        // The receiver goes only when the recording has ended.
-        drop(
-            self.sender.send(Message::Line(format!("{{\"type\":\"{event_type}\",{mark}\"object\":{json}}}\n"), listed)),
-        );
-    }
-
-    fn start(&mut self) {
-        if !std::mem::replace(&mut self.has_started, true) {
-            drop(self.sender.send(Message::Started));
-        }
+        self.lines.push((format!("{{\"type\":\"{event_type}\",{mark}\"object\":{json}}}\n"), listed));
     }
 }
 
@@ -148,11 +130,20 @@ fn hide(value: &mut serde_json::Value) {
     }
 }
 
-impl Listener for Writer {
-    fn served_as(&mut self, _: &Resource) {}
-
-    fn begin_list(&mut self) {
-        self.store.begin_list(|_| true);
+impl Writer {
+    fn handle(&mut self, event: WatchEvent) {
+        match event {
+            WatchEvent::ListStarted { .. } => self.store.begin_list(|_| true),
+            WatchEvent::Object(event_type, object) => self.observe(event_type, object),
+            WatchEvent::ListEnded { .. } => {
+                for slot in self.store.unlisted(|_| true) {
+                    self.observe(WatchEventType::Vanished, self.store.get(slot));
+                }
+                self.has_started = true;
+            }
+            WatchEvent::State(State::Forbidden | State::Failing) => self.has_started = true,
+            WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::State(_) => {}
+        }
     }
 
     fn observe(&mut self, seen: WatchEventType, object: Object) {
@@ -173,21 +164,6 @@ impl Listener for Writer {
                     );
                 }
             }
-        }
-    }
-
-    fn finish_list(&mut self, _: Sequence) {
-        for slot in self.store.unlisted(|_| true) {
-            self.observe(WatchEventType::Vanished, self.store.get(slot));
-        }
-        self.start();
-    }
-
-    fn current(&mut self, _: Sequence) {}
-
-    fn state(&mut self, state: State) {
-        if state == State::Failing {
-            self.start();
         }
     }
 }

@@ -98,7 +98,7 @@ impl Stage<'_> {
         }
         let traces = play.engine.out.traces.take().unwrap_or_default();
         let mut text = String::new();
-        for account in Explanation::from_traces(play.engine.core.plan(), traces) {
+        for account in Explanation::from_traces(traces) {
             text += &account.draw(self.tester.palette);
         }
         if text.is_empty() {

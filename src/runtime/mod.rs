@@ -1,267 +1,185 @@
-//! Runs an engine against a cluster: one task for each stream, and a few for what the engine asks to have done.
+//! Runs an engine against a cluster. `pipeline.rs` is the task that does it, and [`Runtime`] the handle on that task.
 
-mod feed;
+mod pipeline;
 mod resync;
+#[cfg(test)]
+mod simulation;
+mod unwatched;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::{collections::HashMap, sync::Arc};
 
-use kube::Client;
-use tokio::{
-    sync::{Notify, mpsc, oneshot, watch},
-    task::JoinSet,
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_stream::StreamMap;
+
+use self::{
+    pipeline::{Job, Pipeline},
+    resync::Resyncs,
+    unwatched::Unwatched,
 };
-
-use self::resync::Resync;
 use crate::{
     cluster::{
-        discovery::{Discovery, discover},
-        error::{Retrier, delays},
-        query::{Query, queries, target_queries},
-        watcher::{State, WatchConfig, Watcher},
+        discovery::{Discovery, Resource, discover},
+        stream::WatchConfig,
     },
-    diagnostic::{error::Result, text::counted},
-    engine::{Core, StreamId, output::Output},
-    mapper::view::WatchId,
-    model::{kind::KindRef, request::Request},
+    delivery::dispatcher::{Dispatcher, Subscription},
+    diagnostic::error::Result,
+    engine::{Core, output::Output, reload::Reload},
+    model::kind::KindRef,
     plan::{Plan, PlanOptions},
-    rules::Rule,
-    sync::lock,
+    rules::{Rule, Rules},
 };
 
-/// How many waiting firings are mapped before live events get their turn.
-const BATCH: usize = 100;
-
 #[derive(Clone, Debug, Default)]
-pub(crate) struct DriverOptions {
+pub(crate) struct RuntimeOptions {
     pub plan: PlanOptions,
     pub config: WatchConfig,
     /// Starts even if the cluster cannot be reached or a kind looks misspelt.
     pub keep_trying: bool,
 }
 
-/// Takes the requests out of the vector. It is called under the engine's lock, so it must not wait.
-pub(crate) type Deliver = Box<dyn Fn(&mut Vec<Request>) + Send + Sync>;
-
-/// Dropping it stops its tasks.
-pub(crate) struct Driver {
-    shared: Arc<Shared>,
-    /// For each part of each watch, where to ask for a new list and hear that it is whole.
-    relists: Vec<(WatchId, mpsc::UnboundedSender<oneshot::Sender<()>>)>,
-    _tasks: JoinSet<()>,
+#[derive(Clone, Default)]
+pub(crate) struct Status {
+    /// Those in force.
+    pub rules: Rules,
+    /// Every kind has been listed or its watch is down, and the requests of start-up have been dispatched.
+    pub has_synced: bool,
+    /// At least one rule can.
+    pub can_run: bool,
+    pub reload: Reload,
 }
 
-struct Shared {
-    client: Client,
-    plan: Arc<Plan>,
-    config: WatchConfig,
-    inner: Mutex<Inner>,
-    deliver: Deliver,
-    work: Notify,
-    retries: Notify,
-    /// For each rule, and each list of its targets, so that one that is forbidden holds up no other.
-    resyncs: Vec<Vec<Resync>>,
-    ready: watch::Sender<bool>,
-}
-
-struct Inner {
-    core: Core,
-    out: Output,
-    /// For each watch, and each of its parts.
-    states: Vec<Vec<State>>,
-}
-
-impl Driver {
-    pub async fn start(
-        client: Client,
-        rules: &[Arc<Rule>],
-        mut options: DriverOptions,
-        deliver: Deliver,
-    ) -> Result<Self> {
-        let resources = discover(&client, rules, options.keep_trying).await?;
-        let preferred = resources.iter().filter(|(named, _)| named.version.is_none());
-        options.plan.preferred_versions =
-            preferred.map(|(named, resource)| (named.kind.clone(), resource.version.clone())).collect();
-        let plan = Arc::new(Plan::new(rules, options.plan));
-        let mut core = Core::new(plan.clone());
-        resources.values().for_each(|resource| core.learn_kind(&resource.kind, resource.facts()));
-        let states = plan.watches.iter().map(|watch| vec![State::default(); watch.parts()]).collect();
-        let shared = Arc::new(Shared {
-            client,
-            plan: plan.clone(),
-            config: options.config,
-            inner: Mutex::new(Inner { core, out: Output::default(), states }),
-            deliver,
-            work: Notify::new(),
-            retries: Notify::new(),
-            resyncs: (0..rules.len())
-                .map(|rule| target_queries(&plan, rule).into_iter().map(Resync::new).collect())
-                .collect(),
-            ready: watch::Sender::new(false),
-        });
-
-        let mut tasks = JoinSet::new();
-        let mut relists = Vec::new();
-        for (watch, planned) in plan.watches.iter().enumerate() {
-            for (part, query) in queries(planned).into_iter().enumerate() {
-                let (ask, asked) = mpsc::unbounded_channel();
-                relists.push((watch, ask));
-                let known = resources.get(&planned.kind).cloned();
-                tasks.spawn(shared.clone().feed(StreamId { watch, part }, query, known, asked));
-            }
-        }
-        for named in plan.kinds() {
-            if !resources.contains_key(&named) && plan.watches.iter().all(|watch| watch.kind != named) {
-                tasks.spawn(shared.clone().await_installation(named));
-            }
-        }
-        for (rule, resyncs) in shared.resyncs.iter().enumerate() {
-            for list in 0..resyncs.len() {
-                tasks.spawn(shared.clone().resync_on_demand(rule, list));
-            }
-        }
-        tasks.spawn(shared.clone().map_waiting_firings());
-        tasks.spawn(shared.clone().retry_failed_mappers());
-        Ok(Self { shared, relists, _tasks: tasks })
-    }
-
-    pub fn plan(&self) -> &Arc<Plan> {
-        &self.shared.plan
-    }
-
-    /// Whether every kind has been listed, and what waited for that has been delivered.
+impl Status {
     pub fn is_ready(&self) -> bool {
-        *self.shared.ready.borrow()
+        self.has_synced && self.can_run
+    }
+}
+
+/// The engine stops when this is dropped.
+pub(crate) struct Runtime {
+    jobs: mpsc::UnboundedSender<Job>,
+    status: watch::Receiver<Status>,
+    options: RuntimeOptions,
+}
+
+impl Runtime {
+    pub async fn start(
+        discovery: &Discovery,
+        rules: &[Arc<Rule>],
+        options: RuntimeOptions,
+        dispatcher: Arc<Dispatcher>,
+    ) -> Result<Self> {
+        let resources = discover(discovery, rules, options.keep_trying).await?;
+        let plan = Plan::new(rules, with_preferred_versions(&options.plan, &resources));
+        let (status, seen) = watch::channel(Status { rules: rules.to_vec(), ..Status::default() });
+        let mut pipeline = Pipeline {
+            core: Core::new(Arc::new(plan), Timestamp::now()),
+            out: Output::default(),
+            watches: StreamMap::new(),
+            resyncs: Resyncs::new(&discovery.client, options.config, options.plan.clone()),
+            unwatched: Unwatched::default(),
+            dispatcher,
+            status,
+            client: discovery.client.clone(),
+            config: options.config,
+            resources: HashMap::new(),
+        };
+        learn(&mut pipeline, rules, resources);
+        let (jobs, asked) = mpsc::unbounded_channel();
+        tokio::spawn(pipeline.run(asked));
+        Ok(Self { jobs, status: seen, options })
     }
 
-    pub async fn ready(&self) {
-        // The sender lives as long as `self`, so this cannot fail.
-        drop(self.shared.ready.subscribe().wait_for(|ready| *ready).await);
+    pub fn status(&self) -> Status {
+        self.status.borrow().clone()
     }
 
-    /// Fires `rule` as a start-up would, for a consumer that has missed its requests so far.
-    pub fn catch_up(&self, rule: usize) {
-        self.shared.drive(|core, out| core.catch_up(rule, out));
+    /// Waits until the status is as wanted, or for ever if the engine has stopped.
+    pub fn until<F>(&self, is_wanted: F) -> impl Future<Output = ()> + use<F>
+    where
+        F: Fn(&Status) -> bool,
+    {
+        let mut status = self.status.clone();
+        async move {
+            if status.wait_for(is_wanted).await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
     }
 
-    /// Soon requests every object of the rule's target kinds, from a fresh list.
-    pub fn resync(&self, rule: usize) {
-        self.shared.resyncs[rule].iter().for_each(Resync::ask);
+    /// Has `job` done between two events, whether or not its result is waited for.
+    fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Pipeline) -> T + Send + 'static) -> oneshot::Receiver<T> {
+        let (answer, answered) = oneshot::channel();
+        // Either end is gone only if nobody cares any more.
+        drop(self.jobs.send(Box::new(|pipeline| drop(answer.send(job(pipeline))))));
+        answered
     }
 
-    /// Whether a resync of `rule` is asked for or under way, and would be lost if the driver were dropped.
-    pub fn owes_resync(&self, rule: usize) -> bool {
-        self.shared.resyncs[rule].iter().any(Resync::is_owed)
+    /// Reads the engine.
+    pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&Core) -> T + Send + 'static) -> Option<T> {
+        self.ask(|pipeline| read(&pipeline.core)).await.ok()
     }
 
-    /// Like [`Self::catch_up`], but the requests go to the caller alone. Call it only once the driver is ready.
-    pub fn catch_up_apart(&self, rule: usize) -> Vec<Request> {
-        self.shared.drive(|core, out| {
-            core.catch_up(rule, out);
-            std::mem::take(&mut out.requests)
+    /// Soon requests every object of every rule's target kinds, from a fresh list.
+    pub fn resync(&self) {
+        drop(self.ask(|pipeline| pipeline.out.resyncs.extend(pipeline.core.rules().map(|(_, rule)| rule.clone()))));
+    }
+
+    /// Fires the rules as a start-up would, for one consumer that has missed their requests. That finds targets which
+    /// do not exist yet, and only a resync finds those of deleted sources. It happens whether or not it is waited for.
+    pub fn catch_up(&self, consumer: Subscription, with_resync: bool) -> oneshot::Receiver<()> {
+        self.ask(move |pipeline| {
+            let rules = pipeline.core.rules().filter(|(_, rule)| consumer.interest.concerns(rule));
+            for (id, rule) in Vec::from_iter(rules.map(|(id, rule)| (id, rule.clone()))) {
+                pipeline.core.catch_up(id, &mut pipeline.out);
+                consumer.offer(&std::mem::take(&mut pipeline.out.requests));
+                if with_resync {
+                    pipeline.resyncs.start(&rule, Some(&consumer));
+                }
+            }
         })
     }
 
-    /// Like [`Self::resync`], but the requests go to `take` alone.
-    pub async fn resync_apart(&self, rule: usize, take: impl Fn(Vec<Request>)) {
-        let resync = async |resync| take(self.shared.request_all(rule, resync).await);
-        futures::future::join_all(self.shared.resyncs[rule].iter().map(resync)).await;
+    /// Starts those of `rules` that do not run yet, and says how many they are. The rules that they replace, and those
+    /// that are not among them, stay in force until they have synced.
+    pub async fn reload(&self, discovery: &Discovery, rules: Rules) -> Result<usize> {
+        // A kind that looks misspelt must not replace one that works, whatever was allowed at start-up.
+        let running = self.status().rules;
+        let is_new = |rule: &&Arc<Rule>| !running.iter().any(|old| old.does_the_same_as(rule));
+        discover(discovery, &Vec::from_iter(rules.iter().filter(is_new).cloned()), false).await?;
+        let resources = discover(discovery, &rules, true).await?;
+        let options = with_preferred_versions(&self.options.plan, &resources);
+        let added = self.ask(move |pipeline| {
+            learn(pipeline, &rules, resources);
+            let added = pipeline.core.reload(&rules, options, &mut pipeline.out);
+            pipeline.publish_status();
+            added
+        });
+        Ok(added.await.unwrap_or_default())
     }
 
-    /// Lists these watches again. When it returns, every change made to them before the call has been observed.
-    pub async fn relist(&self, wanted: impl Fn(WatchId) -> bool) {
-        let ask = |(_, relist): &(WatchId, mpsc::UnboundedSender<_>)| {
-            let (done, listed) = oneshot::channel();
-            // The other end lives as long as `self`.
-            drop(relist.send(done));
-            listed
-        };
-        futures::future::join_all(self.relists.iter().filter(|(watch, _)| wanted(*watch)).map(ask)).await;
-    }
-
-    /// Reads the engine, and the state of each part of each watch.
-    pub fn inspect<T>(&self, read: impl FnOnce(&Core, &[Vec<State>]) -> T) -> T {
-        let inner = self.shared.lock();
-        read(&inner.core, &inner.states)
+    /// Waits until the rules that were replaced have seen every change up to now, or else makes up for that.
+    pub async fn hand_over(&self) {
+        let done = self.until(|status| status.reload == Reload::Done);
+        if tokio::time::timeout(self.options.config.list_timeout, done).await.is_err() {
+            tracing::warn!("the old rules are not up to date, so every rule catches up");
+            drop(self.ask(|pipeline| pipeline.core.give_up_hand_over(&mut pipeline.out)).await);
+        }
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        lock(&self.inner)
-    }
+fn with_preferred_versions(options: &PlanOptions, resources: &HashMap<KindRef, Resource>) -> PlanOptions {
+    let preferred = resources.iter().filter(|(named, _)| named.version.is_none());
+    let preferred_versions = preferred.map(|(named, found)| (named.kind.clone(), found.version.clone())).collect();
+    PlanOptions { preferred_versions, ..options.clone() }
+}
 
-    /// Calls the engine, and passes on all that it gives.
-    fn drive<T>(&self, call: impl FnOnce(&mut Core, &mut Output) -> T) -> T {
-        let Inner { core, out, .. } = &mut *self.lock();
-        let result = call(core, out);
-        if !out.requests.is_empty() {
-            (self.deliver)(&mut out.requests);
-            out.requests.clear();
-            out.requests.shrink_to(1024);
-        }
-        out.resyncs.drain(..).for_each(|rule| self.resyncs[rule].iter().for_each(Resync::ask));
-        if std::mem::take(&mut out.retry_wanted) {
-            self.retries.notify_one();
-        }
-        result
-    }
-
-    fn reflector(&self, query: Query) -> Watcher {
-        Watcher { client: self.client.clone(), query, config: self.config }
-    }
-
-    async fn map_waiting_firings(self: Arc<Self>) {
-        loop {
-            self.work.notified().await;
-            let all_listed = loop {
-                match self.drive(|core, out| (core.work(BATCH, out), core.all_listed())) {
-                    (true, _) => tokio::task::yield_now().await,
-                    (false, all_listed) => break all_listed,
-                }
-            };
-            if all_listed && !self.ready.send_replace(true) {
-                let objects: usize =
-                    self.drive(|core, _| (0..self.plan.watches.len()).map(|watch| core.watch_stats(watch).1).sum());
-                for namespace in self.plan.options.namespaces.iter().filter(|name| !self.lock().core.holds_any_in(name))
-                {
-                    tracing::info!("the namespace {namespace} holds nothing that the rules watch; is it spelt right?");
-                }
-                tracing::info!("ready: {} over {}", counted(self.plan.rules.len(), "rule"), counted(objects, "object"));
-            }
-        }
-    }
-
-    async fn retry_failed_mappers(self: Arc<Self>) {
-        loop {
-            self.retries.notified().await;
-            for delay in delays() {
-                tokio::time::sleep(delay).await;
-                let has_more = self.drive(|core, out| {
-                    core.retry(out);
-                    core.has_retries()
-                });
-                if !has_more {
-                    break;
-                }
-            }
-        }
-    }
-
-    /// A kind that is only named needs no watch, but its requests must leave out the namespace if it has none.
-    async fn await_installation(self: Arc<Self>, named: KindRef) {
-        let mut retrier = Retrier::new(format!("find {named}"));
-        let resource = loop {
-            match Discovery::new(&self.client).resolve(&named).await {
-                Ok(resource) => break resource,
-                Err(problem) => retrier.failed(problem).await,
-            }
-        };
-        self.drive(|core, _| core.learn_kind(&resource.kind, resource.facts()));
-        // The requests so far had a namespace, and so named nothing.
-        for (rule, planned) in self.plan.rules.iter().enumerate() {
-            if !resource.namespaced && planned.rule.targets.contains(&named) {
-                self.drive(|core, out| core.catch_up(rule, out));
-            }
-        }
-    }
+/// Tells the engine what discovery found of the rules' kinds, and looks for the others that no watch will.
+fn learn(pipeline: &mut Pipeline, rules: &[Arc<Rule>], resources: HashMap<KindRef, Resource>) {
+    resources.values().for_each(|resource| pipeline.core.learn_kind(&resource.kind, resource.facts()));
+    let plan = Plan::new(rules, PlanOptions::default());
+    let is_unwatched = |named: &KindRef| plan.watches.iter().all(|watch| watch.kind != *named);
+    let missing = plan.kinds().into_iter().filter(|named| !resources.contains_key(named) && is_unwatched(named));
+    pipeline.unwatched.look_for(&pipeline.client, missing);
+    pipeline.resources = resources;
 }

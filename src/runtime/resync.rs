@@ -1,89 +1,109 @@
-//! Requests for every object of a target kind, from a fresh list: a resync, or the stand-in for collapsed firings.
+//! Requests for every object of a rule's target kinds, from a fresh list: for `--resync`, or in place of firings that
+//! were too many.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::Arc;
 
-use tokio::sync::Notify;
+use futures::{StreamExt, stream::BoxStream};
+use kube::Client;
+use smol_str::SmolStr;
+use tokio_stream::StreamMap;
 
-use super::Shared;
 use crate::{
     cluster::{
-        discovery::Discovery,
-        error::{ApiError, Retrier},
-        query::Query,
-        watcher::Watcher,
+        query::{Query, target_queries},
+        stream::{self, WatchConfig},
+        watcher::Mode,
     },
+    delivery::dispatcher::Subscription,
     diagnostic::text::counted,
-    model::{kind::ObjectKey, request::Request},
-    value::decode::Object,
+    engine::event::WatchEvent,
+    model::{kind::ObjectKey, request::Request, sequence::Sequence},
+    plan::{Plan, PlanOptions},
+    rules::Rule,
 };
 
-/// One list of a rule's targets.
-pub(super) struct Resync {
+/// One list. Each has a stream of its own, so that one that is forbidden holds up no other.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    rule: SmolStr,
+    query: String,
+    /// Tells apart those that are for one consumer alone.
+    own: Option<u64>,
+}
+
+struct List {
+    key: Key,
     query: Query,
-    wanted: Notify,
-    /// How often it was asked for and is not done.
-    owed: AtomicUsize,
+    only_for: Option<Subscription>,
+    /// It was asked for again, and what has changed since it began may be missing from it.
+    again: bool,
+    count: usize,
 }
 
-impl Resync {
-    pub fn new(query: Query) -> Self {
-        Self { query, wanted: Notify::new(), owed: AtomicUsize::new(0) }
-    }
-
-    pub fn ask(&self) {
-        self.owed.fetch_add(1, Ordering::Relaxed);
-        self.wanted.notify_one();
-    }
-
-    pub fn is_owed(&self) -> bool {
-        self.owed.load(Ordering::Relaxed) > 0
-    }
+pub(super) struct Resyncs {
+    client: Client,
+    config: WatchConfig,
+    options: PlanOptions,
+    streams: StreamMap<Key, BoxStream<'static, Vec<WatchEvent>>>,
+    lists: Vec<List>,
 }
 
-impl Shared {
-    pub(super) async fn resync_on_demand(self: Arc<Self>, rule: usize, list: usize) {
-        let resync = &self.resyncs[rule][list];
-        loop {
-            resync.wanted.notified().await;
-            let asked = resync.owed.load(Ordering::Relaxed);
-            let mut requests = self.request_all(rule, resync).await;
-            self.drive(|_, out| out.requests.append(&mut requests));
-            resync.owed.fetch_sub(asked, Ordering::Relaxed);
-        }
+impl Resyncs {
+    pub fn new(client: &Client, config: WatchConfig, options: PlanOptions) -> Self {
+        Self { client: client.clone(), config, options, streams: StreamMap::new(), lists: Vec::new() }
     }
 
-    /// Tries until the list succeeds.
-    pub(super) async fn request_all(&self, rule: usize, resync: &Resync) -> Vec<Request> {
-        let mut retrier =
-            Retrier::new(format!("list {} for the rule {}", resync.query, self.plan.rules[rule].rule.name));
-        let reflector = self.reflector(resync.query.clone());
-        loop {
-            match self.try_request_all(&reflector, rule).await {
-                Ok(requests) => return requests,
-                Err(problem) => retrier.failed(problem).await,
+    pub fn start(&mut self, rule: &Arc<Rule>, only_for: Option<&Subscription>) {
+        for query in target_queries(&Plan::new(std::slice::from_ref(rule), self.options.clone()), 0) {
+            let key =
+                Key { rule: rule.name.clone(), query: query.to_string(), own: only_for.map(|_| Sequence::now().0) };
+            match self.lists.iter_mut().find(|list| list.key == key) {
+                Some(list) => list.again = true,
+                None => self.open(List { key, query, only_for: only_for.cloned(), again: false, count: 0 }),
             }
         }
     }
 
-    async fn try_request_all(&self, reflector: &Watcher, rule: usize) -> Result<Vec<Request>, ApiError> {
-        let resource = match Discovery::new(&self.client).resolve(&reflector.query.kind).await {
-            Err(ApiError::NotInstalled) => return Ok(Vec::new()),
-            found => found?,
+    fn open(&mut self, list: List) {
+        let events = stream::watch(self.client.clone(), list.query.clone(), self.config, None, Mode::ListOnce);
+        self.streams.insert(list.key.clone(), events);
+        self.lists.push(list);
+    }
+
+    /// Drops the lists of other rules, and of consumers that have gone.
+    pub fn keep_only(&mut self, rules: &[Arc<Rule>]) {
+        let is_wanted = |list: &List| {
+            rules.iter().any(|rule| rule.name == list.key.rule) && list.only_for.iter().all(|only| only.offer(&[]))
         };
-        let name = &self.plan.rules[rule].rule.name;
-        let mut requests = Vec::new();
-        let request = |object: Object| {
-            requests.push(Request::generic(
-                name,
-                ObjectKey::new(&resource.kind, object.namespace, object.name),
-                object.resource_version,
-            ));
-        };
-        reflector.list(&resource, request).await?;
-        tracing::info!(rule = %name, "requesting all of {}: {}", reflector.query, counted(requests.len(), "object"));
-        Ok(requests)
+        for list in self.lists.extract_if(.., |list| !is_wanted(list)) {
+            self.streams.remove(&list.key);
+        }
+    }
+
+    /// The next requests that are for every consumer.
+    pub async fn next(&mut self) -> Option<Vec<Request>> {
+        let (key, events) = self.streams.next().await?;
+        let at = self.lists.iter().position(|list| list.key == key)?;
+        let (list, mut requests, mut has_ended) = (&mut self.lists[at], Vec::new(), false);
+        for event in events {
+            has_ended |= matches!(event, WatchEvent::ListEnded { .. });
+            if let WatchEvent::Object(_, object) = event {
+                let target = ObjectKey::new(&list.query.kind.kind, object.namespace, object.name);
+                requests.push(Request::generic(&key.rule, target, object.resource_version));
+            }
+        }
+        list.count += requests.len();
+        if let Some(only) = &list.only_for {
+            only.offer(&std::mem::take(&mut requests));
+        }
+        if has_ended {
+            let list = self.lists.swap_remove(at);
+            tracing::info!(rule = %key.rule, "requesting all of {}: {}", list.query, counted(list.count, "object"));
+            self.streams.remove(&key);
+            if list.again {
+                self.open(List { again: false, count: 0, ..list });
+            }
+        }
+        Some(requests)
     }
 }

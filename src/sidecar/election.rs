@@ -11,12 +11,9 @@ use kube::{
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep_until, timeout_at},
-};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{flags::ElectionFlags, hub::Hub, process_id};
+use super::{flags::ElectionFlags, process_id, state::Shared};
 use crate::{
     cluster::error::{ApiError, within},
     diagnostic::text::printable,
@@ -51,12 +48,11 @@ impl Elector {
         }
     }
 
-    /// Competes for the Lease until it is dropped, and tells `hub` whether this replica leads.
-    pub async fn campaign(self, hub: Arc<Hub>) {
+    /// Competes for the Lease until it is dropped, and tells `shared` whether this replica leads.
+    pub async fn campaign(self, shared: Arc<Shared>) {
         let (label, mut sighting) = (&self.label, None);
         let (mut has_waited, mut last_news) = (false, String::new());
         let mut leads_until: Option<Instant> = None;
-        let mut catching_up = JoinSet::new();
         loop {
             let asked = Instant::now();
             // A leader that cannot renew stops well before a standby may start.
@@ -66,9 +62,7 @@ impl Elector {
                 Ok(None) => {
                     if leads_until.replace(term).is_none() {
                         tracing::info!(identity = %printable(&self.identity), "leading: this replica holds the Lease {label}");
-                        // An earlier term's catch-up runs on: it may owe a resync that this one knows nothing of.
-                        while catching_up.try_join_next().is_some() {}
-                        catching_up.spawn(hub.lead(has_waited));
+                        shared.lead(has_waited);
                     }
                     String::new()
                 }
@@ -92,9 +86,9 @@ impl Elector {
             last_news = news;
             leads_until = leads_until.filter(|until| *until > Instant::now());
             if leads_until.is_none() {
-                if hub.is_leading() {
+                if shared.is_leading() {
                     tracing::warn!("no longer leading: the Lease {label} was not renewed");
-                    hub.stand_by();
+                    shared.stand_by();
                 }
                 has_waited = true;
             }

@@ -5,26 +5,29 @@ use std::sync::Arc;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use super::{hub::Hub, metrics};
+use super::{metrics, state::Shared};
 
-pub(super) fn routes(hub: Arc<Hub>) -> Router {
+pub(super) fn routes(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
-        .with_state(hub)
+        .with_state(shared)
 }
 
 /// A standby is ready too: it serves the stream, and a rollout must be able to go on.
-async fn readiness(State(hub): State<Arc<Hub>>) -> impl IntoResponse {
-    match hub.current_driver() {
-        Some(driver) if driver.is_ready() => (StatusCode::OK, "ok\n"),
+async fn readiness(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    match shared.runtime().map(|runtime| runtime.status()) {
+        Some(status) if status.is_ready() => (StatusCode::OK, "ok\n"),
+        Some(status) if status.has_synced => {
+            (StatusCode::SERVICE_UNAVAILABLE, "every rule needs a watch that is down\n")
+        }
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "not every kind has been listed yet\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "no rules are running\n"),
     }
 }
 
-async fn scrape(State(hub): State<Arc<Hub>>) -> impl IntoResponse {
-    let text = metrics::render(&hub).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let text = metrics::render(&shared).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     text.map(|text| ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

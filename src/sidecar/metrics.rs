@@ -12,25 +12,22 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{hub::Hub, schedule::SinkStats};
-use crate::{
-    cluster::watcher::State,
-    engine::{Core, output::RuleStats},
-};
+use super::{schedule::SinkStats, state::Shared};
+use crate::engine::{Core, event::State, output::RuleStats};
 
 /// A metric's name, type and help, and how to read it from a `T`.
 type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);
 type Labels = Vec<(&'static str, String)>;
 
-const OF_PROCESS: &[Metric<Hub>] = &[
-    ("ready", Gauge, "Whether every kind has been listed", |hub| {
-        hub.current_driver().is_some_and(|driver| driver.is_ready()).into()
+const OF_PROCESS: &[Metric<Shared>] = &[
+    ("ready", Gauge, "Whether start-up is over and at least one rule can run", |shared| {
+        shared.runtime().is_some_and(|runtime| runtime.status().is_ready()).into()
     }),
-    ("leader", Gauge, "Whether this replica sends to its sinks", |hub| hub.is_leading().into()),
-    ("rules_stale", Gauge, "Whether the rule files differ from the rules that run", |hub| {
-        hub.rules_are_stale.load(Ordering::Relaxed).into()
+    ("leader", Gauge, "Whether this replica sends to its sinks", |shared| shared.is_leading().into()),
+    ("rules_stale", Gauge, "Whether the rule files differ from the rules that run", |shared| {
+        shared.rules_are_stale.load(Ordering::Relaxed).into()
     }),
-    ("stream_subscribers", Gauge, "Connected subscribers", |hub| hub.subscribers() as f64),
+    ("stream_subscribers", Gauge, "Connected subscribers", |shared| shared.subscribers() as f64),
 ];
 
 const OF_WATCH: &[Metric<(u64, usize)>] = &[
@@ -48,6 +45,11 @@ const OF_RULE: &[Metric<RuleStats>] = &[
     ("collapses", Counter, "Times that too many firings were pending", |stats| stats.collapses as f64),
     ("pending_firings", Gauge, "Firings that wait for a list or are open", |stats| stats.pending as f64),
 ];
+
+const OF_READINESS: &[Metric<bool>] =
+    &[("rule_ready", Gauge, "Whether a rule's kinds are listed, and none of its watches is down", |can_run| {
+        (*can_run).into()
+    })];
 
 const OF_SINK: &[Metric<SinkStats>] = &[
     ("delivered", Counter, "Requests that a sink took, repeats included", |stats| stats.sent as f64),
@@ -69,13 +71,13 @@ struct Family {
     series: Vec<(Labels, f64)>,
 }
 
-pub(super) fn render(hub: &Hub) -> Result<String, fmt::Error> {
+pub(super) async fn render(shared: &Shared) -> Result<String, fmt::Error> {
     let mut snapshot = Snapshot::default();
-    snapshot.add(OF_PROCESS, [(Labels::new(), hub)]);
-    if let Some(driver) = hub.current_driver() {
-        driver.inspect(|core, states| snapshot.add_engine(core, states));
+    snapshot.add(OF_PROCESS, [(Labels::new(), shared)]);
+    if let Some(runtime) = shared.runtime() {
+        snapshot.0.extend(runtime.inspect(Snapshot::of_engine).await.unwrap_or_default().0);
     }
-    let sink_stats = hub.sink_stats();
+    let sink_stats = shared.sink_stats();
     snapshot.add(OF_SINK, sink_stats.iter().map(|(sink, stats)| (vec![("sink", (*sink).to_owned())], stats)));
 
     let (mut registry, mut text) = (Registry::default(), String::new());
@@ -94,25 +96,31 @@ impl Snapshot {
         }));
     }
 
-    fn add_engine(&mut self, core: &Core, states: &[Vec<State>]) {
-        let plan = core.plan();
+    fn of_engine(core: &Core) -> Self {
+        let mut snapshot = Self::default();
         // Two watches of a kind may differ only in an object's name, which no label holds, so they are numbered.
-        let of_watch =
-            |watch: usize| vec![("kind", plan.watches[watch].kind.to_string()), ("watch", watch.to_string())];
-        self.add(OF_WATCH, (0..states.len()).map(|watch| (of_watch(watch), core.watch_stats(watch))));
-        let names = [(State::Listing, "listing"), (State::Watching, "watching"), (State::Failing, "failing")];
-        let in_each_state = states.iter().enumerate().flat_map(|(watch, parts)| {
-            names.map(|(state, name)| {
-                let labels = [of_watch(watch), vec![("state", name.to_owned())]].concat();
-                (labels, parts.iter().filter(|part| **part == state).count())
+        let watches = || {
+            core.watches
+                .iter()
+                .map(|(id, watch)| (vec![("kind", watch.spec.kind.to_string()), ("watch", id.to_string())], watch))
+        };
+        snapshot.add(OF_WATCH, watches().map(|(labels, watch)| (labels, (watch.events, watch.store.len()))));
+        let name_of = |state| match state {
+            State::Listing => "listing",
+            State::Watching => "watching",
+            State::NotInstalled | State::Forbidden | State::Failing => "failing",
+        };
+        let in_each_state = watches().flat_map(|(labels, watch)| {
+            ["listing", "watching", "failing"].map(|name| {
+                let count = watch.streams.iter().filter(|stream| name_of(stream.state) == name).count();
+                ([labels.clone(), vec![("state", name.to_owned())]].concat(), count)
             })
         });
-        self.add(OF_STATE, in_each_state);
-        let rules = plan.rules.iter().enumerate();
-        self.add(
-            OF_RULE,
-            rules.map(|(rule, planned)| (vec![("rule", planned.rule.name.to_string())], core.rule_stats(rule))),
-        );
+        snapshot.add(OF_STATE, in_each_state);
+        let rules = || core.rules().map(|(id, rule)| (vec![("rule", rule.name.to_string())], id));
+        snapshot.add(OF_RULE, rules().map(|(labels, id)| (labels, core.rule_stats(id))));
+        snapshot.add(OF_READINESS, rules().map(|(labels, id)| (labels, core.can_run(id))));
+        snapshot
     }
 }
 

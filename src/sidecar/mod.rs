@@ -1,13 +1,12 @@
 //! `kubewake run`: the engine between a cluster and sinks, as a process that runs for months.
 //!
-//! A driver gives its requests to the `hub`, which copies them into a `queue` for each sink and subscriber. A queue's
-//! `schedule` merges, paces and retries them. `docs/sidecar.md` is the manual.
+//! The dispatcher copies the engine's requests into a `sink_queue` for each sink and subscriber, whose `schedule`
+//! merges, paces and retries them. `docs/sidecar.md` is the manual.
 
 mod election;
 mod files;
 mod flags;
 mod health;
-mod hub;
 mod listen;
 mod metrics;
 mod pace;
@@ -16,13 +15,14 @@ mod reload;
 mod schedule;
 mod sink_queue;
 mod sinks;
+mod state;
 
 use std::{io, sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, OptionFuture, join_all};
 use kube::Client;
 use tokio::{
-    sync::{oneshot, watch},
+    sync::watch,
     task::{JoinHandle, JoinSet},
     time::{MissedTickBehavior, interval},
 };
@@ -30,26 +30,26 @@ use tokio::{
 use self::{
     election::Elector,
     flags::Sink,
-    hub::Hub,
     reload::Reloader,
     schedule::Outcome,
     sink_queue::SinkQueue,
     sinks::{annotate::Annotator, webhook::Webhook},
+    state::Shared,
 };
 pub(crate) use self::{files::RuleFiles, flags::Flags};
 use crate::{
-    cluster::error::delays,
+    cluster::{discovery::Discovery, error::delays},
     diagnostic::{error::Result, text::counted},
     model::request::Request,
     rules::Rules,
-    runtime::DriverOptions,
+    runtime::{Runtime, RuntimeOptions},
     sync::lock,
     value::digest,
 };
 
 pub(crate) struct Sidecar<'a> {
     flags: &'a Flags,
-    hub: Arc<Hub>,
+    shared: Arc<Shared>,
     /// They outlive [`Self::serve`], to send what is left.
     tasks: JoinSet<()>,
     stream: Option<JoinHandle<()>>,
@@ -60,18 +60,25 @@ pub(crate) struct Sidecar<'a> {
 impl<'a> Sidecar<'a> {
     pub fn new(flags: &'a Flags) -> Result<Self> {
         flags.sinks.check()?;
-        let hub = Arc::new(Hub::default());
+        let shared = Shared::new();
         if flags.election.leader_elect {
-            hub.stand_by();
+            shared.stand_by();
         }
-        Ok(Self { flags, hub, tasks: JoinSet::new(), stream: None, closing: watch::Sender::new(false), election: None })
+        Ok(Self {
+            flags,
+            shared,
+            tasks: JoinSet::new(),
+            stream: None,
+            closing: watch::Sender::new(false),
+            election: None,
+        })
     }
 
     /// Comes first, so that a process that keeps trying can be seen to live.
     pub async fn serve_health(&mut self) -> Result<()> {
         if let Some(address) = &self.flags.http_listen {
             let bind = async || {
-                address.bind("health and metrics", health::routes(self.hub.clone()), std::future::pending()).await
+                address.bind("health and metrics", health::routes(self.shared.clone()), std::future::pending()).await
             };
             let server = persist(self.flags.keep_trying, bind).await?;
             self.tasks.spawn(server);
@@ -82,42 +89,42 @@ impl<'a> Sidecar<'a> {
     /// Runs `rules`, and then whatever `files` come to hold and `vet` accepts. It ends only if standard output fails.
     pub async fn serve(
         &mut self,
-        client: Client,
+        discovery: &Discovery,
         (rules, files): (Rules, RuleFiles),
-        mut options: DriverOptions,
-        vet: impl AsyncFn(&Rules) -> Result<()>,
+        mut options: RuntimeOptions,
+        vet: impl AsyncFn(&Discovery, &Rules) -> Result<()>,
     ) -> Result<io::Result<()>> {
         let Flags { sinks, pace, election, .. } = self.flags;
-        let output_failure = self.open_sinks(&client).await?;
+        let client = &discovery.client;
+        let output = self.open_sinks(client).await?;
         let stream = self.bind_stream().await?;
 
         options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation.clone());
-        let reloader = Reloader { hub: self.hub.clone(), client: client.clone(), options: options.clone() };
-        let running = reloader.start(&rules, options).await?;
-        drop(rules);
-        self.hub.driver.send_replace(Some(running.driver.clone()));
+        let runtime = Arc::new(Runtime::start(discovery, &rules, options, self.shared.dispatcher.clone()).await?);
+        self.shared.set_runtime(Some(runtime.clone()));
+        let reloader = Reloader { shared: &self.shared, runtime: &runtime, client, vet };
         self.stream = stream.map(tokio::spawn);
         if election.leader_elect {
-            let elector = Elector::new(&client, election);
-            self.election = Some((elector.clone(), tokio::spawn(elector.campaign(self.hub.clone()))));
+            let elector = Elector::new(client, election);
+            self.election = Some((elector.clone(), tokio::spawn(elector.campaign(self.shared.clone()))));
         }
         if !pace.resync.is_zero() {
-            self.tasks.spawn(resync(self.hub.clone(), pace.resync));
+            self.tasks.spawn(resync(self.shared.clone(), pace.resync));
         }
         tokio::select! {
-            () = reloader.follow(running, files, vet) => Ok(Ok(())),
-            Some(Ok(error)) = OptionFuture::from(output_failure) => Ok(Err(error)),
+            () = reloader.follow(files) => Ok(Ok(())),
+            Some(Ok(printed)) = OptionFuture::from(output) => Ok(printed),
         }
     }
 
-    async fn open_sinks(&mut self, client: &Client) -> Result<Option<oneshot::Receiver<io::Error>>> {
+    async fn open_sinks(&mut self, client: &Client) -> Result<Option<JoinHandle<io::Result<()>>>> {
         let Flags { sinks, pace, keep_trying, .. } = self.flags;
-        let hub = self.hub.clone();
+        let shared = self.shared.clone();
         let open = |sink| {
-            sinks.has(sink).then(|| SinkQueue::new(pace.policy(sink))).inspect(|queue| hub.add_queue(queue.clone()))
+            sinks.has(sink).then(|| SinkQueue::new(pace.policy(sink))).inspect(|queue| shared.add_queue(queue.clone()))
         };
         if let Some(queue) = open(Sink::Annotate) {
-            let annotator = Annotator::new(client.clone(), sinks.annotation.clone(), hub.clone());
+            let annotator = Annotator::new(client.clone(), sinks.annotation.clone(), shared.clone());
             if sinks.dry_run {
                 self.tasks.spawn(rehearse(queue, format!("set {} on", sinks.annotation)));
             } else {
@@ -132,7 +139,7 @@ impl<'a> Sidecar<'a> {
                 self.tasks.spawn(async move { queue.pump(|request| webhook.send(request)).await });
             }
         }
-        open(Sink::Stdout).map(sinks::stdout::start).transpose()
+        Ok(open(Sink::Stdout).map(|queue| tokio::spawn(sinks::stdout::print(queue))))
     }
 
     async fn bind_stream(&self) -> Result<Option<BoxFuture<'static, ()>>> {
@@ -140,16 +147,16 @@ impl<'a> Sidecar<'a> {
         if !sinks.has(Sink::Stream) {
             return Ok(None);
         }
-        self.hub.keep_history();
+        self.shared.expect_subscribers();
         let policy = pace.policy(Sink::Stream);
-        let bind = async || sinks::stream::bind(sinks, policy, self.hub.clone(), self.closing.subscribe()).await;
+        let bind = async || sinks::stream::bind(sinks, policy, self.shared.clone(), self.closing.subscribe()).await;
         persist(*keep_trying, bind).await.map(Some)
     }
 
     /// Stops watching, sends what is queued until the deadline or until `hurry` ends, and gives up the Lease.
     pub async fn drain(mut self, hurry: impl Future<Output = ()>) {
-        self.hub.driver.send_replace(None);
-        let queues = self.hub.queues();
+        self.shared.set_runtime(None);
+        let queues = self.shared.queues();
         let owed = || queues.iter().map(|queue| queue.stats().depth).sum::<usize>();
         let drain = async {
             join_all(queues.iter().map(|queue| queue.drained())).await;
@@ -167,21 +174,21 @@ impl<'a> Sidecar<'a> {
         }
         if let Some((elector, campaign)) = self.election {
             campaign.abort();
-            if self.hub.is_leading() {
-                self.hub.stand_by();
+            if self.shared.is_leading() {
+                self.shared.stand_by();
                 elector.release().await;
             }
         }
     }
 }
 
-async fn resync(hub: Arc<Hub>, period: Duration) {
+async fn resync(shared: Arc<Shared>, period: Duration) {
     let mut ticks = interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let Some(driver) = hub.current_driver() else { return };
-        (0..driver.plan().rules.len()).for_each(|rule| driver.resync(rule));
+        let Some(runtime) = shared.runtime() else { return };
+        runtime.resync();
     }
 }
 

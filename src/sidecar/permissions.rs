@@ -181,8 +181,8 @@ impl fmt::Display for Permission {
 /// keep trying.
 ///
 /// A kind that is not served, or a cluster that does not answer, is left for the watches to report.
-pub(crate) async fn check(client: &Client, plan: &Plan, flags: &Flags) -> Result<()> {
-    let mut discovery = Discovery::new(client);
+pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> Result<()> {
+    let client = &discovery.client;
     let mut namings = HashMap::new();
     for named in plan.kinds() {
         match discovery.resolve(&named).await {

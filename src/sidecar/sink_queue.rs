@@ -1,11 +1,11 @@
 //! The queue of one sink or subscriber, between the engine and whatever sends. One that is stuck holds up no other.
 
 use std::{
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Instant,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{Stream, StreamExt, stream};
 use tokio::sync::Notify;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     pace::Policy,
     schedule::{Job, Outcome, Schedule, SinkStats},
 };
-use crate::model::request::Request;
+use crate::{delivery::dispatcher::Consumer, model::request::Request};
 
 /// How many lines go into one write.
 const BATCH: usize = 256;
@@ -21,9 +21,7 @@ const BATCH: usize = 256;
 pub(super) struct SinkQueue {
     pub sink: &'static str,
     state: Mutex<State>,
-    /// These two wake the sender, which is a task or a thread.
-    task: Notify,
-    thread: Condvar,
+    sender: Notify,
     emptied: Notify,
 }
 
@@ -45,22 +43,18 @@ impl State {
     }
 }
 
+impl Consumer for SinkQueue {
+    fn push(&self, requests: &mut dyn Iterator<Item = Request>) {
+        let (now, mut state) = (Instant::now(), lock(&self.state));
+        requests.for_each(|request| state.schedule.push(request, now));
+        self.sender.notify_one();
+    }
+}
+
 impl SinkQueue {
     pub fn new(policy: Policy) -> Arc<Self> {
         let state = State { schedule: Schedule::new(policy, Instant::now()), is_paused: false, is_draining: false };
-        Arc::new(Self {
-            sink: policy.sink,
-            state: Mutex::new(state),
-            task: Notify::new(),
-            thread: Condvar::new(),
-            emptied: Notify::new(),
-        })
-    }
-
-    pub fn push(&self, requests: impl IntoIterator<Item = Request>) {
-        let (now, mut state) = (Instant::now(), lock(&self.state));
-        requests.into_iter().for_each(|request| state.schedule.push(request, now));
-        self.wake_sender(state);
+        Arc::new(Self { sink: policy.sink, state: Mutex::new(state), sender: Notify::new(), emptied: Notify::new() })
     }
 
     /// While it is paused it keeps what it has, and sends nothing.
@@ -68,39 +62,22 @@ impl SinkQueue {
         let mut state = lock(&self.state);
         state.is_paused = is_paused;
         self.emptied.notify_one();
-        self.wake_sender(state);
+        self.sender.notify_one();
     }
 
-    fn wake_sender(&self, state: MutexGuard<'_, State>) {
-        drop(state);
-        self.task.notify_one();
-        self.thread.notify_one();
+    /// The requests as they become due. Each must then be given to [`Self::finish`].
+    pub fn batches(self: Arc<Self>) -> impl Stream<Item = Vec<Job>> {
+        stream::unfold(self, async |queue| Some((queue.next_batch().await, queue)))
     }
 
-    /// Waits for requests, which must then be given to [`Self::finish`]. It is safe to cancel.
-    pub async fn next_batch(&self) -> Vec<Job> {
+    async fn next_batch(&self) -> Vec<Job> {
         loop {
             let taken = lock(&self.state).take(BATCH);
             match taken {
                 Ok(jobs) => return jobs,
-                Err(None) => self.task.notified().await,
-                Err(Some(due)) => drop(tokio::time::timeout_at(due.into(), self.task.notified()).await),
+                Err(None) => self.sender.notified().await,
+                Err(Some(due)) => drop(tokio::time::timeout_at(due.into(), self.sender.notified()).await),
             }
-        }
-    }
-
-    /// The same for a thread of its own.
-    pub fn next_batch_blocking(&self) -> Vec<Job> {
-        let mut state = lock(&self.state);
-        loop {
-            state = match state.take(BATCH) {
-                Ok(jobs) => return jobs,
-                Err(None) => self.thread.wait(state).unwrap_or_else(PoisonError::into_inner),
-                Err(Some(due)) => {
-                    let wait = due.saturating_duration_since(Instant::now());
-                    self.thread.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0
-                }
-            };
         }
     }
 
@@ -110,20 +87,17 @@ impl SinkQueue {
         if state.is_draining && state.schedule.is_empty() {
             self.emptied.notify_one();
         }
+        // A retry or a request that waited for room may be due now.
+        self.sender.notify_one();
     }
 
     /// Gives every request to `send`, several at a time, until it is dropped.
-    pub async fn pump<F: Future<Output = Outcome>>(&self, send: impl Fn(Request) -> F) {
-        let mut in_flight = FuturesUnordered::new();
-        loop {
-            tokio::select! {
-                jobs = self.next_batch() => in_flight.extend(jobs.into_iter().map(|job| {
-                    let sending = send(job.request.clone());
-                    async move { (job, sending.await) }
-                })),
-                Some((job, outcome)) = in_flight.next() => self.finish([job], &outcome),
-            }
-        }
+    pub async fn pump<F: Future<Output = Outcome>>(self: &Arc<Self>, send: impl Fn(Request) -> F) {
+        let deliver = async |job: Job| {
+            let outcome = send(job.request.clone()).await;
+            self.finish([job], &outcome);
+        };
+        self.clone().batches().flat_map(stream::iter).for_each_concurrent(None, deliver).await;
     }
 
     /// Waits until it owes nothing. A paused one is not waited for: its consumer is gone, or another replica leads.

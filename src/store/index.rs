@@ -21,14 +21,17 @@ pub(crate) enum IndexSpec {
     Referred(Expr),
 }
 
-impl PartialEq for IndexSpec {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::All, Self::All) => true,
-            (Self::Path(a), Self::Path(b)) => a == b,
-            (Self::Referred(a), Self::Referred(b)) => Arc::ptr_eq(a, b),
-            _ => false,
-        }
+/// The same for equal specs, so that rules which were loaded apart share an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct IndexId(u64);
+
+impl IndexSpec {
+    pub fn id(&self) -> IndexId {
+        IndexId(match self {
+            Self::All => 0,
+            Self::Path(path) => digest(path),
+            Self::Referred(from) => digest(Arc::as_ptr(from)),
+        })
     }
 }
 
@@ -52,13 +55,14 @@ fn namespace_digest(namespace: &str) -> u32 {
 }
 
 pub(crate) struct Index {
+    pub id: IndexId,
     spec: IndexSpec,
     buckets: HashMap<Key, BTreeSet<Entry>>,
 }
 
 impl Index {
     pub(super) fn new(spec: IndexSpec) -> Self {
-        Self { spec, buckets: HashMap::new() }
+        Self { id: spec.id(), spec, buckets: HashMap::new() }
     }
 
     pub fn keys(&self, body: &Value) -> Vec<Key> {

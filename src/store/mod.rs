@@ -1,12 +1,16 @@
 //! The last known state of every object of one watch, packed and indexed.
 
+mod former;
 pub(crate) mod index;
 
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use self::index::{Index, IndexSpec};
+use self::{
+    former::FormerStates,
+    index::{Index, IndexId, IndexSpec},
+};
 use crate::value::{
     decode::Object,
     packed::{Dictionary, Packed},
@@ -25,6 +29,7 @@ pub(crate) struct Store {
     dictionary: Dictionary,
     scratch: Vec<u8>,
     pub indexes: Vec<Index>,
+    former: FormerStates,
 }
 
 /// Writing a slot clears these.
@@ -33,6 +38,8 @@ struct Marks {
     /// Its part of the store is being listed, and it has not come up yet.
     is_unlisted: bool,
     skip_if_unchanged: bool,
+    /// It holds a state that its object no longer has.
+    is_former: bool,
 }
 
 fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
@@ -40,7 +47,7 @@ fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
 }
 
 impl Store {
-    pub fn new(projection: &Projection, indexes: &[IndexSpec]) -> Self {
+    pub fn new(projection: &Projection) -> Self {
         let mut dictionary = Dictionary::default();
         projection.names().iter().for_each(|name| dictionary.learn(name));
         Self {
@@ -51,8 +58,31 @@ impl Store {
             hasher: DefaultHashBuilder::default(),
             dictionary,
             scratch: Vec::new(),
-            indexes: indexes.iter().cloned().map(Index::new).collect(),
+            indexes: Vec::new(),
+            former: FormerStates::default(),
         }
+    }
+
+    /// Builds those of `specs` that it lacks, and drops every other index.
+    pub fn set_indexes<'a>(&mut self, specs: impl IntoIterator<Item = &'a IndexSpec>) {
+        let mut old = std::mem::take(&mut self.indexes);
+        for spec in specs {
+            let id = spec.id();
+            if self.index(id).is_none() {
+                let kept = old.extract_if(.., |index| index.id == id).next();
+                self.indexes.push(kept.unwrap_or_else(|| self.build_index(spec)));
+            }
+        }
+    }
+
+    fn build_index(&self, spec: &IndexSpec) -> Index {
+        let mut index = Index::new(spec.clone());
+        self.filled_slots().for_each(|slot| index.insert(slot, &self.get(slot)));
+        index
+    }
+
+    pub fn index(&self, id: IndexId) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.id == id)
     }
 
     pub fn len(&self) -> usize {
@@ -72,7 +102,12 @@ impl Store {
         self.objects[slot as usize].as_ref().map(|packed| self.dictionary.unpack(packed)).unwrap_or_default()
     }
 
+    /// Those of the objects that exist.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.filled_slots().filter(|slot| !self.marks[*slot as usize].is_former)
+    }
+
+    fn filled_slots(&self) -> impl Iterator<Item = Slot> {
         (0..).zip(&self.objects).filter(|(_, object)| object.is_some()).map(|(slot, _)| slot)
     }
 
@@ -81,11 +116,7 @@ impl Store {
         let packed = self.dictionary.pack(object, &mut self.scratch);
         let known = self.find(&object.namespace, &object.name);
         let old = known.map(|slot| self.get(slot));
-        let slot = known.or_else(|| self.free.pop()).unwrap_or_else(|| {
-            self.objects.push(None);
-            self.marks.push(Marks::default());
-            Slot::try_from(self.objects.len() - 1).unwrap_or(Slot::MAX)
-        });
+        let slot = known.unwrap_or_else(|| self.empty_slot());
         self.objects[slot as usize] = Some(packed);
         self.marks[slot as usize] = Marks::default();
         if known.is_none() {
@@ -101,16 +132,29 @@ impl Store {
         (slot, old)
     }
 
+    fn empty_slot(&mut self) -> Slot {
+        self.free.pop().unwrap_or_else(|| {
+            self.objects.push(None);
+            self.marks.push(Marks::default());
+            Slot::try_from(self.objects.len() - 1).unwrap_or(Slot::MAX)
+        })
+    }
+
+    /// A rule has been added, and has judged no state yet.
+    pub fn skip_none(&mut self) {
+        self.marks.iter_mut().for_each(|marks| marks.skip_if_unchanged = false);
+    }
+
     /// Marks the object's present state as one that nobody needs to hear of again.
     pub fn skip_if_unchanged(&mut self, slot: Slot) {
         self.marks[slot as usize].skip_if_unchanged = true;
     }
 
-    /// Stores `object` if it only gives a settled state a new version, and says whether it did.
+    /// Stores `object` if it only gives such a state a new version, and says whether it did.
     pub fn put_if_unchanged(&mut self, object: &Object) -> bool {
-        let settled =
+        let marked =
             self.find(&object.namespace, &object.name).filter(|slot| self.marks[*slot as usize].skip_if_unchanged);
-        let Some(slot) = settled.map(|slot| slot as usize) else { return false };
+        let Some(slot) = marked.map(|slot| slot as usize) else { return false };
         let packed = self.dictionary.pack(object, &mut self.scratch);
         let is_same = self.objects[slot].as_ref().is_some_and(|stored| stored.is_same_but_for_version(&packed));
         if is_same {
@@ -124,11 +168,15 @@ impl Store {
         let hash = self.hasher.hash_one(self.name(slot));
         if let Ok(entry) = self.by_name.find_entry(hash, |other| *other == slot) {
             entry.remove();
-            self.objects[slot as usize] = None;
-            self.free.push(slot);
-            self.indexes.iter_mut().for_each(|index| index.remove(slot, &object));
+            self.clear(slot, &object);
         }
         object
+    }
+
+    fn clear(&mut self, slot: Slot, held: &Object) {
+        self.objects[slot as usize] = None;
+        self.free.push(slot);
+        self.indexes.iter_mut().for_each(|index| index.remove(slot, held));
     }
 
     /// Marks the objects in the namespaces for which `listed` holds, so that a list in place can tell which it lacked.

@@ -162,6 +162,13 @@ impl Projection {
         };
     }
 
+    /// Whether it already keeps all that `other` keeps.
+    pub fn covers(&self, other: &Self) -> bool {
+        let mut both = self.clone();
+        both.merge(other);
+        both == *self
+    }
+
     /// Keeps values where digests or shapes would do, for showing them to a person.
     pub fn without_digests(&mut self) {
         if self.keep == Keep::Digest || (self.is_leaf() && !self.is_empty()) {

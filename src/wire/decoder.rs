@@ -21,6 +21,8 @@ pub(crate) enum Piece<T> {
     Bare(T),
     Bookmark {
         resource_version: SmolStr,
+        /// It follows the last item of a streaming list.
+        ends_list: bool,
     },
     /// The server's `Status`, in a watch event of type `ERROR`.
     Error(Value),
@@ -140,8 +142,10 @@ fn read_event<T>(cursor: &mut Cursor<'_>, event_type: &str, decode: &mut impl De
         "MODIFIED" => WatchEventType::Modified,
         "DELETED" => WatchEventType::Deleted,
         "BOOKMARK" => {
+            let bookmark = decode_whole(cursor)?;
             return Ok(Piece::Bookmark {
-                resource_version: decode_whole(cursor)?.at(["metadata", "resourceVersion"]).as_str().into(),
+                resource_version: bookmark.at(["metadata", "resourceVersion"]).as_str().into(),
+                ends_list: bookmark.at(["metadata", "annotations", "k8s.io/initial-events-end"]).as_str() == "true",
             });
         }
         "ERROR" => return decode_whole(cursor).map(Piece::Error),

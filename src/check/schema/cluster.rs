@@ -57,28 +57,27 @@ struct Tag {
 /// Adds the groups of `named` to the catalog, where it has no CRD for a kind already. If one of them is not found,
 /// every other group is added too, to have something to suggest.
 pub(in crate::check) async fn discover(
-    client: &Client,
+    discovery: &Discovery,
     named: &BTreeSet<GroupKind>,
     catalog: &mut Catalog,
 ) -> Result<()> {
-    let mut discovery = Discovery::new(client);
     let groups = discovery.groups().await;
     let groups = groups.map_err(|problem| Error::new(format!("cannot ask the cluster for its kinds: {problem}")))?;
     let (needed, others): (Vec<_>, Vec<_>) =
         groups.into_iter().partition(|group| named.iter().any(|kind| kind.group() == group));
     for group in needed {
-        add_group(&mut discovery, group, catalog).await;
+        add_group(discovery, group, catalog).await;
     }
     if !named.iter().all(|kind| catalog.kinds.contains_key(kind)) {
         for group in others {
-            add_group(&mut discovery, group, catalog).await;
+            add_group(discovery, group, catalog).await;
         }
     }
     catalog.is_complete = true;
     Ok(())
 }
 
-async fn add_group(discovery: &mut Discovery, group: String, catalog: &mut Catalog) {
+async fn add_group(discovery: &Discovery, group: String, catalog: &mut Catalog) {
     let served = match discovery.served_in(&group).await {
         Ok(served) => served,
         Err(problem) => return drop(catalog.unanswered.insert(group, problem.to_string())),

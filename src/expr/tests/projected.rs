@@ -16,7 +16,7 @@ use crate::{
 
 /// The object as the engine gets it back from its store.
 fn stored(json: &Json, projection: &Projection) -> Value {
-    let mut store = Store::new(projection, &[]);
+    let mut store = Store::new(projection);
     let (slot, _) = store.put(&decode_json(json, projection));
     store.get(slot).body
 }

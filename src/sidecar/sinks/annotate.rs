@@ -23,7 +23,8 @@ use crate::{
         request::Request,
         selector::is_dns_name,
     },
-    sidecar::{hub::Hub, lock, schedule::Outcome},
+    plan::{Plan, PlanOptions},
+    sidecar::{lock, schedule::Outcome, state::Shared},
 };
 
 /// An admission webhook may take 30 s.
@@ -34,15 +35,15 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 pub(in crate::sidecar) struct Annotator {
     client: Client,
     key: SmolStr,
-    hub: Arc<Hub>,
+    shared: Arc<Shared>,
     /// Held while discovery is asked, so that a burst of requests asks once.
     resources: tokio::sync::Mutex<HashMap<GroupKind, Resource>>,
     last_value: Mutex<SystemTime>,
 }
 
 impl Annotator {
-    pub fn new(client: Client, key: SmolStr, hub: Arc<Hub>) -> Self {
-        Self { client, key, hub, resources: Default::default(), last_value: Mutex::new(SystemTime::UNIX_EPOCH) }
+    pub fn new(client: Client, key: SmolStr, shared: Arc<Shared>) -> Self {
+        Self { client, key, shared, resources: Default::default(), last_value: Mutex::new(SystemTime::UNIX_EPOCH) }
     }
 
     pub async fn send(&self, request: Request) -> Outcome {
@@ -89,7 +90,8 @@ impl Annotator {
         if let Some(known) = resources.get(kind) {
             return Ok(known.clone());
         }
-        let named = self.hub.current_driver().map(|driver| driver.plan().kinds()).unwrap_or_default();
+        let rules = self.shared.runtime().map(|runtime| runtime.status().rules).unwrap_or_default();
+        let named = Plan::new(&rules, PlanOptions::default()).kinds();
         let version = named.into_iter().filter(|named| named.kind == *kind).find_map(|named| named.version);
         let resource = Discovery::new(&self.client).resolve(&KindRef { kind: kind.clone(), version }).await?;
         resources.insert(kind.clone(), resource.clone());

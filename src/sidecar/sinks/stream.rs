@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::{StreamExt, future::BoxFuture, stream::BoxStream};
 use http::{
     HeaderMap, StatusCode,
     header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE},
@@ -17,32 +17,31 @@ use http::{
 use subtle::ConstantTimeEq;
 use tokio::{
     sync::watch,
-    task::JoinSet,
     time::{Instant, sleep_until},
 };
 
 use super::read_token;
 use crate::{
+    delivery::dispatcher::Interest,
     diagnostic::{
         error::{Error, Result},
         text::printable,
     },
     model::kind::KindRef,
-    plan::Plan,
-    rules::woken_kinds,
+    rules::{Rule, woken_kinds},
     sidecar::{
         flags::SinkFlags,
-        hub::{Hub, Kinds},
         pace::Policy,
-        schedule::Outcome,
+        schedule::{Job, Outcome},
         sink_queue::{SinkQueue, json_lines},
+        state::Shared,
     },
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 struct Server {
-    hub: Arc<Hub>,
+    shared: Arc<Shared>,
     policy: Policy,
     token_file: Option<PathBuf>,
     closing: watch::Receiver<bool>,
@@ -52,11 +51,11 @@ struct Server {
 pub(in crate::sidecar) async fn bind(
     flags: &SinkFlags,
     policy: Policy,
-    hub: Arc<Hub>,
+    shared: Arc<Shared>,
     mut closing: watch::Receiver<bool>,
 ) -> Result<BoxFuture<'static, ()>> {
     flags.stream_token_file.as_deref().map(read_token).transpose()?;
-    let server = Server { hub, policy, token_file: flags.stream_token_file.clone(), closing: closing.clone() };
+    let server = Server { shared, policy, token_file: flags.stream_token_file.clone(), closing: closing.clone() };
     let routes = Router::new().route("/v1/requests", get(subscribe)).with_state(Arc::new(server));
     flags
         .stream_listen
@@ -80,14 +79,14 @@ async fn subscribe(
         }
         _ => {}
     }
-    let Some(driver) = server.hub.current_driver() else {
+    let Some(rules) = server.shared.runtime().map(|runtime| runtime.status().rules) else {
         return (StatusCode::SERVICE_UNAVAILABLE, "kubewake is shutting down\n").into_response();
     };
-    let kinds = match wanted_kinds(&query, driver.plan()) {
-        Ok(kinds) => kinds,
+    let interest = match interest(&query, &rules) {
+        Ok(interest) => interest,
         Err(error) => return (StatusCode::BAD_REQUEST, format!("{}\n", printable(error.message()))).into_response(),
     };
-    let lines = futures::stream::unfold(Subscriber::new(server, kinds), async |mut subscriber| {
+    let lines = futures::stream::unfold(Subscriber::new(server, interest).await, async |mut subscriber| {
         subscriber.next_lines().await.map(|lines| (Ok::<_, Infallible>(lines), subscriber))
     });
     ([(CONTENT_TYPE, "application/x-ndjson"), (CACHE_CONTROL, "no-store")], Body::from_stream(lines)).into_response()
@@ -100,8 +99,8 @@ fn bears(headers: &HeaderMap, token: &str) -> bool {
     })
 }
 
-fn wanted_kinds(query: &[(String, String)], plan: &Plan) -> Result<Kinds> {
-    let rules = || plan.rules.iter().map(|planned| &*planned.rule);
+fn interest(query: &[(String, String)], rules: &[Arc<Rule>]) -> Result<Interest> {
+    let rules = || rules.iter().map(Arc::as_ref);
     let wanted = |(key, value): &(String, String)| {
         if key != "kind" {
             return Err(Error::new(format!("unknown parameter `{key}`; there is only `kind`")));
@@ -110,7 +109,7 @@ fn wanted_kinds(query: &[(String, String)], plan: &Plan) -> Result<Kinds> {
         kind.filter(|kind| rules().any(|rule| rule.wakes(kind)))
             .ok_or_else(|| Error::new(format!("no rule targets `{value}`; the rules target {}", woken_kinds(rules()))))
     };
-    query.iter().map(wanted).collect::<Result<_>>().map(Kinds)
+    Ok(Interest { kinds: query.iter().map(wanted).collect::<Result<_>>()?, rules: Vec::new() })
 }
 
 /// It is dropped when the connection ends.
@@ -119,24 +118,23 @@ struct Subscriber {
     queue: Arc<SinkQueue>,
     closing: watch::Receiver<bool>,
     heartbeat_at: Instant,
-    _catching_up: JoinSet<()>,
+    batches: BoxStream<'static, Vec<Job>>,
 }
 
 impl Subscriber {
-    fn new(server: Arc<Server>, kinds: Kinds) -> Self {
+    async fn new(server: Arc<Server>, interest: Interest) -> Self {
         let queue = SinkQueue::new(server.policy);
-        let has_gaps = server.hub.subscribe(&kinds, &queue);
-        let (hub, filled) = (server.hub.clone(), queue.clone());
-        let mut catch_up =
-            async move { hub.catch_up(&kinds, has_gaps, |requests| filled.push(kinds.filter(requests))).await }.boxed();
-        // As far as it gets without waiting, it runs before the first line leaves, so that it merges with the history.
-        let mut rest = JoinSet::new();
-        if (&mut catch_up).now_or_never().is_none() {
-            rest.spawn(catch_up);
-        }
-        tracing::info!(subscribers = server.hub.subscribers(), "a subscriber has come");
         let (closing, heartbeat_at) = (server.closing.clone(), Instant::now() + HEARTBEAT);
-        Self { server, queue, closing, heartbeat_at, _catching_up: rest }
+        let subscriber = Self {
+            batches: queue.clone().batches().boxed(),
+            server: server.clone(),
+            queue: queue.clone(),
+            closing,
+            heartbeat_at,
+        };
+        server.shared.subscribe(interest, &queue).await;
+        tracing::info!(subscribers = server.shared.subscribers(), "a subscriber has come");
+        subscriber
     }
 
     async fn next_lines(&mut self) -> Option<Vec<u8>> {
@@ -146,7 +144,7 @@ impl Subscriber {
                 self.heartbeat_at = Instant::now() + HEARTBEAT;
                 Some(b"\n".to_vec())
             }
-            jobs = self.queue.next_batch() => {
+            Some(jobs) = self.batches.next() => {
                 let lines = json_lines(&jobs);
                 self.queue.finish(jobs, &Outcome::Sent);
                 Some(lines)
@@ -158,7 +156,7 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.server.hub.unsubscribe(&self.queue);
-        tracing::info!(subscribers = self.server.hub.subscribers(), "a subscriber has left");
+        self.server.shared.unsubscribe(&self.queue);
+        tracing::info!(subscribers = self.server.shared.subscribers(), "a subscriber has left");
     }
 }

@@ -51,6 +51,11 @@ impl Seen {
         self.parameter("watch") == Some("true")
     }
 
+    /// The list of one item by which a watcher learns the server's resource version.
+    pub fn is_probe(&self) -> bool {
+        self.parameter("limit") == Some("1")
+    }
+
     pub fn is_streaming_list(&self) -> bool {
         self.is_watch() && self.parameter("sendInitialEvents") == Some("true")
     }
@@ -189,9 +194,9 @@ impl Proxy {
         self.shared.seen.lock().unwrap().clone()
     }
 
-    /// How many streaming lists and LIST calls were asked for.
+    /// How many streaming lists and LIST calls were asked for, not counting probes.
     pub fn lists(&self, resource: &str) -> usize {
-        self.count(resource, |request| !request.is_watch() || request.is_streaming_list())
+        self.count(resource, |request| request.is_streaming_list() || !(request.is_watch() || request.is_probe()))
     }
 
     /// How many LIST calls were made. Each page is one.

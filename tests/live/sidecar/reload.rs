@@ -107,7 +107,9 @@ async fn run_through_proxy(env: &Env, rules: &str, args: &[&str]) -> (Proxy, Run
 }
 
 async fn wait_for_watch(proxy: &Proxy, resource: &str) {
-    eventually("a watch", async || (proxy.watches(resource) > 0).then_some(()).ok_or_else(String::new)).await;
+    // A streaming list that fails is followed by pages, and only then by the watch.
+    let is_open = || proxy.seen().iter().rfind(|seen| seen.resource() == resource).is_some_and(|last| last.is_watch());
+    eventually("a watch", async || is_open().then_some(()).ok_or_else(String::new)).await;
 }
 
 const ANOTHER_RULE: &str = "  - {name: another, watch: ServiceAccount}\n";
@@ -138,14 +140,34 @@ async fn what_the_old_watches_had_not_seen_yet_is_not_lost() {
     env.create(referrer("c", "of-untouched")).await;
     let (proxy, mut run) = run_through_proxy(&env, REFER, &["--watch-timeout", "290s"]).await;
     wait_for_watch(&proxy, "configmaps").await;
-    proxy.set("configmaps", Fault::Silenced);
+    let before = (proxy.lists("configmaps"), proxy.watches("configmaps"));
+    proxy.set("configmaps", Fault::Held);
     env.patch(&changed, touch()).await;
     env.delete(&deleted).await;
 
     env.write("rules.yaml", &format!("{REFER}{ANOTHER_RULE}"));
     run.wait_for_log("reloaded the rules").await;
+    proxy.set("configmaps", Fault::None);
+    let requests = requests_before(&env, &mut run, referrer("marker", "of-marker")).await;
+    assert_eq!(names(&requests), ["of-changed", "of-deleted"]);
+    assert_eq!((proxy.lists("configmaps"), proxy.watches("configmaps")), before, "the untouched kind was asked again");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_deletion_that_only_a_replaced_rule_s_watch_can_tell_of_is_not_lost() {
+    let env = Env::shared().await;
+    let deleted = env.create(referrer("a", "of-deleted")).await;
+    let (proxy, mut run) = run_through_proxy(&env, REFER, &["--watch-timeout", "290s"]).await;
+    wait_for_watch(&proxy, "configmaps").await;
+    proxy.set("configmaps", Fault::Silenced);
+    env.delete(&deleted).await;
+
+    // It reads one more field, so it needs a watch of its own, whose list lacks the deleted object.
+    env.write("rules.yaml", &format!("{REFER}    when: '!has(object.data.unset)'\n"));
+    run.wait_for_log("reloaded the rules").await;
     run.stop().await;
-    assert_eq!(names(&run.take_requests()), ["of-changed", "of-deleted"]);
+    assert_eq!(names(&run.take_requests()), ["of-deleted"]);
 }
 
 #[tokio::test]
@@ -162,15 +184,17 @@ rules:
     env.create(member("early")).await;
     let (proxy, mut run) = run_through_proxy(&env, rules, &["--watch-timeout", "290s"]).await;
     wait_for_watch(&proxy, "secrets").await;
-    proxy.set("secrets", Fault::Silenced);
+    proxy.set("secrets", Fault::Held);
     env.create(member("late")).await;
     env.create(config_map("c")).await;
     run.expect_targets(&[env.target("Secret", "early")]).await;
 
     env.write("rules.yaml", &format!("{rules}{ANOTHER_RULE}"));
     run.wait_for_log("reloaded the rules").await;
+    proxy.set("secrets", Fault::None);
+    let late = run.next_request().await;
     run.stop().await;
-    assert_eq!(names(&run.take_requests()), ["late"]);
+    assert_eq!(names([&late].into_iter().chain(&run.take_requests())), ["late"]);
 }
 
 #[tokio::test]

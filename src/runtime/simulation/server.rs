@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+/// Versions are this far apart, so that a write after a restore never has that of one before it.
+const MOST_RESTORES: usize = 100;
 pub(super) const NAMESPACES: [&str; 2] = ["a", "b"];
 pub(super) const NAMES: [&str; 3] = ["x", "y", "z"];
 
@@ -109,13 +111,40 @@ impl Write {
 #[derive(Default)]
 pub(super) struct Server {
     objects: [[[Option<Resource>; NAMES.len()]; NAMESPACES.len()]; Kind::ALL.len()],
-    /// A write's version is the length of the log that ends with it.
+    /// In the order of their versions.
     pub log: Vec<Write>,
+    restores: usize,
+    /// It has streaming lists.
+    pub streams: bool,
+    /// It answers every third call of a stream with 429.
+    pub is_busy: bool,
+    /// How many credentials it has revoked.
+    pub revoked: usize,
 }
 
 impl Server {
     pub fn get(&self, id: Id) -> Option<Resource> {
         self.objects[id.kind as usize][id.namespace][id.name]
+    }
+
+    pub fn version(&self) -> usize {
+        self.log.last().map_or(0, |write| write.version)
+    }
+
+    /// What an object is now, and what it was before each of its writes after `version`.
+    pub fn states_since(&self, id: Id, version: usize) -> Vec<Option<Resource>> {
+        let writes = self.log.iter().rev().take_while(|write| write.version > version);
+        writes.filter(|write| write.id == id).map(|write| write.before).chain([self.get(id)]).collect()
+    }
+
+    /// Puts back a copy that lacks the last writes, and gives the objects that this changes.
+    pub fn restore(&mut self, lacking: usize) -> Vec<Id> {
+        self.restores += 1;
+        let lost = self.log.split_off(self.log.len().saturating_sub(lacking));
+        for Write { id, before, .. } in lost.iter().rev() {
+            self.objects[id.kind as usize][id.namespace][id.name] = *before;
+        }
+        lost.iter().map(|write| write.id).collect()
     }
 
     pub fn list(&self, kind: Kind, namespace: Option<usize>) -> Vec<Resource> {
@@ -130,7 +159,7 @@ impl Server {
             Some(last) if rng.u8(..4) == 0 => last.id,
             _ => Id { kind: Kind::ALL[rng.usize(..3)], namespace: usize::from(rng.u8(..5) == 0), name: some_name(rng) },
         };
-        let (before, version) = (self.get(id), self.log.len() + 1);
+        let (before, version) = (self.get(id), (self.log.len() + 1) * MOST_RESTORES + self.restores);
         let after = match before {
             None => Some(Resource { id, uid: version, version, state: some_state(rng) }),
             Some(_) if rng.u8(..5) == 0 => None,

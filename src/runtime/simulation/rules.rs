@@ -9,7 +9,7 @@ use super::server::{
 
 pub(super) struct PlainRule {
     pub name: &'static str,
-    pub yaml: &'static str,
+    yaml: &'static str,
     pub query: Query,
     /// From the old state, which a create lacks, to the new, which a delete lacks.
     pub passes: fn(Option<State>, Option<State>) -> bool,
@@ -149,19 +149,34 @@ impl PlainRule {
 
     /// Every route that there is on the server now.
     pub fn routes(&self, source: Id, starts: &[State], server: &Server) -> Vec<Route> {
+        self.routes_since(source, starts, server, usize::MAX)
+    }
+
+    /// Every route through the states that objects have had since a version.
+    pub fn routes_since(&self, source: Id, starts: &[State], server: &Server, version: usize) -> Vec<Route> {
         let mut routes = Vec::new();
         for start in starts {
-            self.chains.iter().for_each(|chain| walk(chain, &mut vec![source], *start, server, &mut routes));
+            self.chains.iter().for_each(|chain| walk(chain, &mut vec![source], *start, (server, version), &mut routes));
         }
         routes
     }
+
+    /// The rule as YAML, in one of three forms that mean the same and read different fields.
+    pub fn form(&self, form: usize) -> String {
+        let yaml = match (form, self.yaml.strip_suffix(']')) {
+            (1, _) => self.yaml.replace("when: ", "when: has(object.spec.unset) || "),
+            (2, Some(open)) => format!("{open}, {{where: '!has(object.spec.unused)'}}]"),
+            _ => self.yaml.to_owned(),
+        };
+        format!("{{name: {}, {yaml}}}", self.name)
+    }
 }
 
-fn walk(chain: &[Hop], route: &mut Route, state: State, server: &Server, routes: &mut Vec<Route>) {
+fn walk(chain: &[Hop], route: &mut Route, state: State, view: (&Server, usize), routes: &mut Vec<Route>) {
     let Some((hop, rest)) = chain.split_first() else { return routes.push(route.clone()) };
     let here = route[route.len() - 1];
     let kind = match hop {
-        Where(holds) if holds(state) => return walk(rest, route, state, server, routes),
+        Where(holds) if holds(state) => return walk(rest, route, state, view, routes),
         Where(_) => return,
         Children(kind) | Refs(kind) | Referrers(kind) => *kind,
         Siblings => here.kind,
@@ -169,19 +184,21 @@ fn walk(chain: &[Hop], route: &mut Route, state: State, server: &Server, routes:
     };
     for name in 0..NAMES.len() {
         let id = Id { kind, name, ..here };
-        let other = server.get(id).map(|resource| resource.state).unwrap_or_default();
-        let linked = match hop {
-            Children(_) => other.parent == Some(here.name),
-            Siblings => state.parent.is_some() && other.parent == state.parent,
-            Refs(_) => state.refers_to(name),
-            Referrers(_) => other.refers_to(here.name),
-            Owner => state.parent == Some(name),
-            Where(_) => false,
-        };
-        if linked {
-            route.push(id);
-            walk(rest, route, other, server, routes);
-            route.pop();
+        for other in view.0.states_since(id, view.1) {
+            let other = other.map(|resource| resource.state).unwrap_or_default();
+            let linked = match hop {
+                Children(_) => other.parent == Some(here.name),
+                Siblings => state.parent.is_some() && other.parent == state.parent,
+                Refs(_) => state.refers_to(name),
+                Referrers(_) => other.refers_to(here.name),
+                Owner => state.parent == Some(name),
+                Where(_) => false,
+            };
+            if linked {
+                route.push(id);
+                walk(rest, route, other, view, routes);
+                route.pop();
+            }
         }
     }
 }

@@ -1,0 +1,191 @@
+//! What becomes of an object's event: it is stored, and the rules that use its watch hear of the change.
+
+use smol_str::SmolStr;
+
+use super::{
+    Core,
+    event::{State, StreamId},
+    output::Output,
+    reload::Phase,
+};
+use crate::{
+    mapper::view::{Dependency, WatchId},
+    model::{
+        change::{Arrival, Change, Versioned, WatchEventType, changes_between},
+        sequence::Sequence,
+    },
+    store::Slot,
+    value::decode::Object,
+};
+
+impl Core {
+    pub(super) fn observe(&mut self, stream: StreamId, event_type: WatchEventType, object: Object, out: &mut Output) {
+        let Some(watch) = self.watches.get_mut(stream.watch) else { return };
+        watch.events += 1;
+        let progress = &mut watch.streams[stream.part];
+        if !matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished) {
+            progress.version = object.resource_version.clone();
+        } else if !progress.listed {
+            // A long first list is no failure, whatever came before it.
+            progress.failing_since = None;
+        }
+        if matches!(event_type, WatchEventType::Deleted | WatchEventType::Vanished) {
+            return self.observe_removal(stream, event_type, object, out);
+        }
+        if event_type == WatchEventType::Modified && out.traces.is_none() && watch.store.put_if_unchanged(&object) {
+            return;
+        }
+
+        let (slot, mut last) = watch.store.put(&object);
+        let is_unchanged = last.as_ref().is_some_and(|last| last.body == object.body);
+        // Under a label selector the server also says "added" of an old object that has come to match.
+        let arrival = match (event_type, &last) {
+            (WatchEventType::Added, None) if watch.spec.labels.selects_all() => Arrival::Watched,
+            (WatchEventType::Modified, Some(_)) => Arrival::Watched,
+            _ => Arrival::Listed,
+        };
+        // A store that was restored gives out the same versions again.
+        let is_version_reused = event_type == WatchEventType::Listed && (progress.restored || !is_unchanged);
+        if let Some(last) = last.as_mut().filter(|last| is_version_reused && !last.is_recreated(&object)) {
+            last.resource_version = SmolStr::default();
+        }
+        if !is_unchanged {
+            if let Some(last) = &last {
+                self.keep_former(stream.watch, last, Some(&object), arrival, out);
+            }
+            self.wake_late_matches(stream.watch, &object, Some(slot), out);
+        }
+        for change in changes_between(last, object, arrival) {
+            let has_fired = self.evaluate(stream, &change, out);
+            // Most updates change nothing that rules read, and the next of those will be judged as this one was.
+            if is_unchanged
+                && !has_fired
+                && matches!(change, Change::Updated { .. })
+                && let Some(watch) = self.watches.get_mut(stream.watch)
+            {
+                watch.store.skip_if_unchanged(slot);
+            }
+        }
+    }
+
+    fn observe_removal(&mut self, stream: StreamId, event_type: WatchEventType, object: Object, out: &mut Output) {
+        let Some(store) = self.watches.get_mut(stream.watch).map(|watch| &mut watch.store) else { return };
+        let last = store.find(&object.namespace, &object.name).map(|slot| store.remove(slot));
+        let arrival = if event_type == WatchEventType::Deleted { Arrival::Watched } else { Arrival::Listed };
+        if let Some(last) = &last {
+            self.keep_former(stream.watch, last, None, arrival, out);
+        }
+        self.wake_late_matches(stream.watch, &object, None, out);
+        if let Some(last) = last.filter(|last| last.is_recreated(&object)) {
+            self.evaluate(stream, &Change::Vanished(last), out);
+        }
+        let change = if arrival == Arrival::Watched { Change::Deleted(object) } else { Change::Vanished(object) };
+        self.evaluate(stream, &change, out);
+    }
+
+    /// Ends a list that was opened at `opened`: what it lacked has vanished.
+    pub(super) fn finish_list(&mut self, stream: StreamId, opened: Sequence, version: SmolStr, out: &mut Output) {
+        let watch = &self.watches[stream.watch];
+        for slot in watch.store.unlisted(|namespace| watch.spec.part_covers(stream.part, namespace)) {
+            self.observe(stream, WatchEventType::Vanished, self.watches[stream.watch].store.get(slot), out);
+        }
+        if let Some(watch) = self.watches.get_mut(stream.watch) {
+            let progress = &mut watch.streams[stream.part];
+            (progress.listed, progress.restored, progress.version) = (true, false, version);
+            (progress.failing_since, progress.is_down) = (None, false);
+        }
+        self.mark_current(stream, opened, out);
+    }
+
+    /// The stream has delivered every change made before `as_of`. No older firing can have a late match from it, and
+    /// it can fire no rule that needs a state which ended before then.
+    pub(super) fn mark_current(&mut self, stream: StreamId, as_of: Sequence, out: &mut Output) {
+        let Some(watch) = self.watches.get_mut(stream.watch) else { return };
+        watch.streams[stream.part].current = as_of;
+        let mut read = Vec::new();
+        for user in watch.users.clone().iter() {
+            self.with_rule(user.rule, out, |state, context| {
+                state.close(context);
+                read.extend(context.own.reads().filter(|watch| context.watches[*watch].store.former_count() > 0));
+            });
+        }
+        read.sort_unstable();
+        read.dedup();
+        // In a recording, every kind counts as current, and the replayer knows when a gap has ended.
+        for watch in read.into_iter().filter(|_| !self.plan.options.offline) {
+            let readers = self.watches[watch].users.iter().filter(|user| !user.is_source);
+            let needed_since = |rule| {
+                let running = &self.rules[&rule];
+                self.watches[running.watches.source].current().min(running.state.pending.since())
+            };
+            let since = readers.map(|user| needed_since(user.rule)).min().unwrap_or(Sequence::ALWAYS);
+            self.watches.get_mut(watch).into_iter().for_each(|watch| watch.store.forget_former(since, usize::MAX));
+        }
+    }
+
+    /// Lets mappers find `last` for as long as an older change of a rule's source may still arrive.
+    fn keep_former(&mut self, id: WatchId, last: &Object, new: Option<&Object>, arrival: Arrival, out: &mut Output) {
+        let Some(watch) = self.watches.get_mut(id).filter(|watch| !watch.former.is_empty()) else { return };
+        // In a recording, the order of the events is the true one.
+        let is_in_order = self.plan.options.offline && arrival == Arrival::Watched;
+        if is_in_order || new.is_some_and(|new| watch.former.trim(&new.body) == watch.former.trim(&last.body)) {
+            return;
+        }
+        watch.store.keep_former(last);
+        let most = self.pending_cap.saturating_add(watch.store.len());
+        if watch.store.former_count() <= most {
+            return;
+        }
+        // The oldest states matter only to a rule whose source is far behind.
+        let mut is_resynced = false;
+        for user in watch.users.clone().iter().filter(|user| !user.is_source) {
+            self.with_rule(user.rule, out, |state, context| {
+                let streams = &context.watches[context.own.source].streams;
+                if state.pending.has_waiting()
+                    || streams
+                        .iter()
+                        .any(|stream| matches!(stream.state, State::Listing | State::Forbidden | State::Failing))
+                {
+                    state.collapse(context);
+                    is_resynced = true;
+                }
+            });
+        }
+        let left = if is_resynced { most / 2 } else { most };
+        self.watches.get_mut(id).into_iter().for_each(|watch| watch.store.forget_former(Sequence::NEVER, left));
+    }
+
+    /// Says whether any rule fired.
+    fn evaluate(&mut self, stream: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
+        if self.plan.is_own_write(change) {
+            return false;
+        }
+        let watch = &self.watches[stream.watch];
+        let progress = &watch.streams[stream.part];
+        let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
+        let mut has_fired = false;
+        for user in watch.users.clone().iter().filter(|user| user.is_source) {
+            let running = &self.rules[&user.rule];
+            if running.phase != Phase::Draining && (running.watches.planned().catch_up || !at_start_up) {
+                has_fired |=
+                    self.with_rule(user.rule, out, |state, context| state.evaluate(context, stream.watch, change));
+            }
+        }
+        has_fired
+    }
+
+    fn wake_late_matches(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
+        let mut answered = None;
+        for user in self.watches[watch].users.clone().iter().filter(|user| !user.is_source) {
+            self.with_rule(user.rule, out, |state, context| {
+                if state.pending.has_open() {
+                    let store = &context.watches[watch].store;
+                    let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
+                    let reads = context.own.planned().reads.iter().filter(|read| read.watch == user.planned);
+                    let focus = slot.filter(|_| reads.count() == 1).map(|slot| (watch, slot));
+                    state.remap_dependants(context, answered, focus);
+                }
+            });
+        }
+    }
+}

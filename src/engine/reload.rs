@@ -1,0 +1,175 @@
+//! A reload adds rules and removes rules. Those that have not changed, and their watches, are left alone.
+
+use std::sync::Arc;
+
+use super::{
+    Core, RuleId, Running,
+    output::{Output, RuleStats, WatchCommand},
+    rule::RuleState,
+    watches::RuleWatches,
+};
+use crate::{
+    model::sequence::Sequence,
+    plan::{Plan, PlanOptions},
+    rules::Rule,
+};
+
+/// Where a rule stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// It runs, and comes into force once every added rule has its kinds listed.
+    Added,
+    InForce,
+    /// It stays in force until then.
+    Removed,
+    /// It has been replaced at this moment by a rule with other watches. Only its own watch can tell of a source
+    /// that was deleted before theirs were listed, so it runs until that is current.
+    HandingOver(Sequence),
+    /// It fires no more, and goes when its pending firings are done with.
+    Draining,
+}
+
+impl Phase {
+    pub fn is_in_force(self) -> bool {
+        matches!(self, Self::InForce | Self::Removed)
+    }
+}
+
+/// How far a reload has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Reload {
+    Syncing,
+    HandingOver,
+    #[default]
+    Done,
+}
+
+impl Core {
+    pub(super) fn add_rules(&mut self, plan: &Arc<Plan>, phase: Phase) -> std::ops::Range<RuleId> {
+        self.watches.learn_builtin(plan);
+        let first = self.rules_started;
+        for number in 0..plan.rules.len() {
+            let watches = RuleWatches::start(first + number, plan, number, &mut self.watches);
+            let running = Running { watches, phase, stats: RuleStats::default(), state: RuleState::default() };
+            self.rules.insert(first + number, running);
+        }
+        self.rules_started += plan.rules.len();
+        first..self.rules_started
+    }
+
+    fn remove_rule(&mut self, rule: RuleId) {
+        self.rules.remove(&rule);
+        self.watches.release(rule);
+    }
+
+    /// Makes `rules` the ones that run, and says how many of them are new or changed. Those catch up.
+    pub fn reload(&mut self, rules: &[Arc<Rule>], options: PlanOptions, out: &mut Output) -> usize {
+        let (mut added, mut abandoned) = (rules.to_vec(), Vec::new());
+        for (id, running) in &mut self.rules {
+            if !matches!(running.phase, Phase::Added | Phase::InForce | Phase::Removed) {
+                continue;
+            }
+            let is_kept = added.extract_if(.., |rule| rule.does_the_same_as(running.rule())).count() > 0;
+            match running.phase {
+                Phase::Added => abandoned.extend((!is_kept).then_some(*id)),
+                _ => running.phase = if is_kept { Phase::InForce } else { Phase::Removed },
+            }
+        }
+        let mut plan = Plan::new(&added, options);
+        plan.rules.iter_mut().for_each(|planned| planned.catch_up = true);
+        for rule in self.add_rules(&Arc::new(plan), Phase::Added) {
+            self.catch_up(rule, out);
+        }
+        abandoned.into_iter().for_each(|rule| self.remove_rule(rule));
+        self.has_work = true;
+        added.len()
+    }
+
+    /// The rules that a watch fires, but for those that may yet be abandoned.
+    #[cfg(test)]
+    pub fn rules_relying_on(&self, watch: crate::mapper::view::WatchId) -> Vec<smol_str::SmolStr> {
+        let firing = self.rules.values().filter(|running| !matches!(running.phase, Phase::Added | Phase::Draining));
+        firing.filter(|running| running.watches.source == watch).map(|running| running.rule().name.clone()).collect()
+    }
+
+    /// How many rules it holds, in any phase.
+    #[cfg(test)]
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub fn reload_state(&self) -> Reload {
+        let phases = || self.rules.values().map(|running| running.phase);
+        if phases().any(|phase| matches!(phase, Phase::Added | Phase::Removed)) {
+            Reload::Syncing
+        } else if phases().any(|phase| matches!(phase, Phase::HandingOver(_))) {
+            Reload::HandingOver
+        } else {
+            Reload::Done
+        }
+    }
+
+    pub(super) fn advance_reload(&mut self) {
+        let mut added = self.rules.values().filter(|running| running.phase == Phase::Added);
+        if added.all(|running| running.watches.all().all(|watch| self.watches[watch].is_listed())) {
+            self.put_in_force();
+        }
+        let is_behind = |running: &Running| matches!(running.phase, Phase::HandingOver(since) if self.watches[running.watches.source].current() <= since);
+        if !self.rules.values().any(is_behind) {
+            self.end_hand_over();
+        }
+        let is_done = |running: &Running| {
+            running.phase == Phase::Draining && running.state.pending.len() == 0 && !running.state.pending.collapsed
+        };
+        for rule in Vec::from_iter(self.rules.iter().filter(|(_, running)| is_done(running)).map(|(id, _)| *id)) {
+            self.remove_rule(rule);
+        }
+    }
+
+    fn put_in_force(&mut self) {
+        let removed = self.rules.iter().filter(|(_, running)| running.phase == Phase::Removed);
+        let mut relisted = Vec::new();
+        for rule in Vec::from_iter(removed.map(|(id, _)| *id)) {
+            let old = &self.rules[&rule];
+            let successor =
+                self.rules.values().find(|new| new.phase == Phase::Added && new.rule().name == old.rule().name);
+            let phase = match successor {
+                None => {
+                    self.remove_rule(rule);
+                    continue;
+                }
+                Some(new) if new.watches.all().eq(old.watches.all()) => Phase::Draining,
+                Some(_) => {
+                    relisted.push(old.watches.source);
+                    Phase::HandingOver(Sequence::now())
+                }
+            };
+            self.rules.entry(rule).and_modify(|old| old.phase = phase);
+        }
+        relisted.sort_unstable();
+        relisted.dedup();
+        for watch in relisted {
+            self.watches.commands.push(WatchCommand::Relist(watch, self.watches[watch].spec.clone()));
+        }
+        for running in self.rules.values_mut().filter(|running| running.phase == Phase::Added) {
+            running.phase = Phase::InForce;
+        }
+    }
+
+    fn end_hand_over(&mut self) {
+        for running in self.rules.values_mut().filter(|running| matches!(running.phase, Phase::HandingOver(_))) {
+            running.phase = Phase::Draining;
+        }
+    }
+
+    /// Stops waiting for the old rules' watches, and makes up for what they might have told.
+    pub fn give_up_hand_over(&mut self, out: &mut Output) {
+        self.end_hand_over();
+        for (id, rule) in Vec::from_iter(self.rules().map(|(id, rule)| (id, rule.clone()))) {
+            self.catch_up(id, out);
+            // What the old rules still owed to the targets of deleted sources, no catch-up can find.
+            out.resyncs.push(rule);
+        }
+        self.has_work = true;
+    }
+}

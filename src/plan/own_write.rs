@@ -1,0 +1,69 @@
+//! Telling the update that kubewake's own annotation causes from every other. Firing on it would be a loop.
+
+use smol_str::SmolStr;
+
+use super::Plan;
+use crate::{
+    expr::node::{Node, Op},
+    model::change::Change,
+    value::{
+        decode::Object,
+        projection::{FieldPath, Keep, Projection},
+    },
+};
+
+/// The fields of `metadata` that the server may change when an annotation is written.
+const CHANGED_BY_ANY_WRITE: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
+
+fn paths(key: &SmolStr) -> (Vec<SmolStr>, [[SmolStr; 2]; 3]) {
+    let metadata = SmolStr::new_static("metadata");
+    let annotation = vec![metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
+    (annotation, CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]))
+}
+
+/// Whether `when` is surely false for an update in which no field that it names has changed, but for those above.
+fn ignores_other_fields(when: &Node) -> bool {
+    match &when.unfolded().op {
+        Op::Transition(..) | Op::Changed(_) => {
+            let reads = when.reads().object;
+            CHANGED_BY_ANY_WRITE.iter().all(|field| reads.child("metadata").child(field).is_empty())
+        }
+        Op::And(all) => all.iter().any(|part| ignores_other_fields(part)),
+        Op::Or(all) => all.iter().all(|part| ignores_other_fields(part)),
+        _ => false,
+    }
+}
+
+impl Plan {
+    /// Keeps enough of each watched kind to tell whether an update changed anything but the annotation.
+    pub(super) fn keep_own_writes_apart(&mut self) {
+        let Some(key) = &self.options.own_annotation else { return };
+        let (annotation, [version, generation, managers]) = paths(key);
+        for planned in &self.rules {
+            let projection = &mut self.watches[planned.source].projection;
+            // Asking for nothing still keeps a field out of its parent's digest, so that its change can be set aside.
+            for field in CHANGED_BY_ANY_WRITE {
+                projection.add(&FieldPath::of(["metadata", field]), Keep::Nothing);
+            }
+            projection.add(&FieldPath::of(generation.clone()), Keep::Whole);
+            projection.add(&FieldPath::of(annotation.clone()), Keep::Whole);
+            // One write may set the annotation and change a field that such a rule reacts to without reading it.
+            if !ignores_other_fields(&planned.rule.when) {
+                projection.merge(&Projection::all_but(&[&annotation, &version, &generation, &managers]));
+            }
+        }
+    }
+
+    /// Whether `change` sets kubewake's own annotation and nothing else that is kept.
+    pub fn is_own_write(&self, change: &Change<Object>) -> bool {
+        let (Some(key), Change::Updated { old, new }) = (&self.options.own_annotation, change) else { return false };
+        let [before, written] = [old, new].map(|state| state.body.at(["metadata", "annotations", key]));
+        if written.is_absent() || written == before {
+            return false;
+        }
+        let (annotation, [version, generation, managers]) = paths(key);
+        // kubewake's values are rising times. Applying an edited, older copy of the object turns that back.
+        let is_stale_edit = written.as_str() < before.as_str() && old.body.at(&generation) != new.body.at(&generation);
+        !is_stale_edit && !old.body.differs_except(&new.body, &[&annotation, &version, &generation, &managers])
+    }
+}

@@ -1,0 +1,146 @@
+//! The task that owns the engine: watch streams in, requests out.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::Client;
+use tokio::{
+    sync::{mpsc, watch},
+    task::yield_now,
+    time::{Instant, sleep},
+};
+use tokio_stream::StreamMap;
+
+use super::{Status, resync::Resyncs, unwatched::Unwatched};
+use crate::{
+    cluster::{
+        discovery::Resource,
+        query::queries,
+        stream::{self, Events, WatchConfig},
+        watcher::Mode,
+    },
+    delivery::dispatcher::Dispatcher,
+    diagnostic::text::counted,
+    engine::{
+        Core,
+        event::StreamId,
+        output::{Output, WatchCommand},
+    },
+    model::kind::KindRef,
+};
+
+/// How much of what waited for a list is done before live events get their turn.
+const BATCH: usize = 100;
+/// Deadlines are times of day, and that clock can be set. So no sleep towards one is longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+/// Something that a [`Runtime`](super::Runtime) wants done between two events.
+pub(super) type Job = Box<dyn FnOnce(&mut Pipeline) + Send>;
+
+pub(super) struct Pipeline {
+    pub core: Core,
+    pub out: Output,
+    pub watches: StreamMap<StreamId, Events>,
+    pub resyncs: Resyncs,
+    pub unwatched: Unwatched,
+    pub dispatcher: Arc<Dispatcher>,
+    pub status: watch::Sender<Status>,
+    pub client: Client,
+    pub config: WatchConfig,
+    /// What discovery has just found, which spares the next watches a call.
+    pub resources: HashMap<KindRef, Resource>,
+}
+
+impl Pipeline {
+    /// The whole of it: the watches are merged, the engine turns their events into requests, and those are fanned out.
+    pub async fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
+        let mut timer = std::pin::pin!(sleep(Duration::ZERO));
+        loop {
+            self.start_and_stop_watches();
+            self.dispatch();
+            let has_deadline = self.until_deadline().map(|wait| timer.as_mut().reset(Instant::now() + wait)).is_some();
+            tokio::select! {
+                Some((stream, events)) = self.watches.next() => {
+                    self.core.advance(Timestamp::now(), &mut self.out);
+                    events.into_iter().for_each(|event| self.core.handle(stream, event, &mut self.out));
+                }
+                () = yield_now(), if self.core.has_work() => {
+                    self.core.work(BATCH, &mut self.out);
+                    self.publish_status();
+                }
+                () = &mut timer, if has_deadline => self.core.advance(Timestamp::now(), &mut self.out),
+                Some(requests) = self.resyncs.next() => self.out.requests.extend(requests),
+                Some((kind, facts)) = self.unwatched.next() => self.core.learn_target_kind(&kind, facts, &mut self.out),
+                job = jobs.recv() => {
+                    let Some(job) = job else { return };
+                    self.core.advance(Timestamp::now(), &mut self.out);
+                    job(&mut self);
+                }
+            }
+        }
+    }
+
+    fn start_and_stop_watches(&mut self) {
+        for command in self.core.take_commands() {
+            match command {
+                WatchCommand::Start(watch, spec) | WatchCommand::Relist(watch, spec) => {
+                    for (part, query) in queries(&spec).into_iter().enumerate() {
+                        let known = self.resources.get(&spec.kind).cloned();
+                        let events = stream::watch(self.client.clone(), query, self.config, known, Mode::ListAndWatch);
+                        self.watches.insert(StreamId { watch, part }, events);
+                    }
+                }
+                WatchCommand::Stop(watch) => {
+                    let streams: Vec<_> = self.watches.keys().filter(|stream| stream.watch == watch).copied().collect();
+                    streams.iter().for_each(|stream| drop(self.watches.remove(stream)));
+                }
+            }
+        }
+        self.resources.clear();
+    }
+
+    pub fn dispatch(&mut self) {
+        self.out.resyncs.drain(..).for_each(|rule| self.resyncs.start(&rule, None));
+        if !self.out.requests.is_empty() {
+            self.dispatcher.dispatch(&self.out.requests);
+            self.out.requests.clear();
+            self.out.requests.shrink_to(1024);
+        }
+    }
+
+    fn until_deadline(&mut self) -> Option<Duration> {
+        let wait = self.core.next_deadline()?.duration_since(Timestamp::now());
+        Some(Duration::try_from(wait).unwrap_or_default().min(LONGEST_SLEEP))
+    }
+
+    pub fn publish_status(&mut self) {
+        // Whoever sees the status must find the requests that came before it.
+        self.dispatch();
+        let last = self.status.borrow().clone();
+        let status = Status {
+            rules: self.core.rules().map(|(_, rule)| rule.clone()).collect(),
+            has_synced: last.has_synced || self.core.has_synced(),
+            can_run: self.core.rules().any(|(rule, _)| self.core.can_run(rule)),
+            reload: self.core.reload_state(),
+        };
+        if status.is_ready() && !last.is_ready() {
+            self.log_readiness(status.rules.len());
+        } else if last.is_ready() && !status.is_ready() {
+            tracing::error!("no rule can run, since each needs a watch that is down");
+        }
+        self.resyncs.keep_only(&status.rules);
+        self.status.send_replace(status);
+    }
+
+    fn log_readiness(&self, rules: usize) {
+        let stores = || self.core.watches.iter().map(|(_, watch)| &watch.store);
+        for namespace in &self.core.plan().options.namespaces {
+            if !stores().any(|store| store.slots().any(|slot| store.name(slot).0 == namespace)) {
+                tracing::info!("the namespace {namespace} holds nothing that the rules watch; is it spelt right?");
+            }
+        }
+        let objects: usize = stores().map(|store| store.len()).sum();
+        tracing::info!("ready: {} over {}", counted(rules, "rule"), counted(objects, "object"));
+    }
+}

@@ -1,0 +1,40 @@
+//! Kinds that rules only name, and that are not installed yet. They need no watch, but a request must leave out the
+//! namespace if its kind turns out to have none.
+
+use futures::{StreamExt, stream::BoxStream};
+use kube::Client;
+use tokio_stream::StreamMap;
+
+use crate::{
+    cluster::{discovery::Discovery, error::Retrier},
+    mapper::view::KindFacts,
+    model::{group_kind::GroupKind, kind::KindRef},
+};
+
+#[derive(Default)]
+pub(super) struct Unwatched(StreamMap<GroupKind, BoxStream<'static, KindFacts>>);
+
+impl Unwatched {
+    /// Looks for these kinds from now on, and for no others.
+    pub fn look_for(&mut self, client: &Client, kinds: impl IntoIterator<Item = KindRef>) {
+        self.0.clear();
+        for named in kinds {
+            let found = futures::stream::once(await_installation(client.clone(), named.clone()));
+            self.0.insert(named.kind, found.boxed());
+        }
+    }
+
+    pub async fn next(&mut self) -> Option<(GroupKind, KindFacts)> {
+        self.0.next().await
+    }
+}
+
+async fn await_installation(client: Client, named: KindRef) -> KindFacts {
+    let mut retrier = Retrier::new(format!("find {named}"));
+    loop {
+        match Discovery::new(&client).resolve(&named).await {
+            Ok(resource) => return resource.facts(),
+            Err(error) => tokio::time::sleep(retrier.failed(error)).await,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! What the parts of the sidecar share: the engine, the queues of the sinks, and who may send.
+
+use std::sync::{Arc, Mutex, atomic::AtomicBool};
+
+use super::{schedule::SinkStats, sink_queue::SinkQueue};
+use crate::{
+    delivery::{
+        dispatcher::{Consumer, Dispatcher, Interest, Subscription},
+        replay_buffer::ReplayBuffer,
+    },
+    model::request::Request,
+    runtime::Runtime,
+    sync::lock,
+};
+
+/// The most requests that are remembered for a subscriber yet to come, or for the day that a standby leads.
+const REPLAY_CAP: usize = 50_000;
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub dispatcher: Arc<Dispatcher>,
+    /// There is none before the start and after the end.
+    runtime: Mutex<Option<Arc<Runtime>>>,
+    sinks: Mutex<Sinks>,
+    /// There are none without the stream sink.
+    subscribers: Mutex<Option<Subscribers>>,
+    /// The rule files have changed, and what they hold does not run yet.
+    pub rules_are_stale: AtomicBool,
+}
+
+/// The sinks that only the leader sends to.
+#[derive(Default)]
+struct Sinks {
+    queues: Vec<Arc<SinkQueue>>,
+    /// What they have not been given, while this replica does not lead.
+    standby: Option<ReplayBuffer>,
+}
+
+#[derive(Default)]
+struct Subscribers {
+    queues: Vec<Arc<SinkQueue>>,
+    /// The counts of those that have left.
+    departed: SinkStats,
+}
+
+/// To the dispatcher, the leader's sinks are one consumer.
+impl Consumer for Shared {
+    fn push(&self, requests: &mut dyn Iterator<Item = Request>) {
+        let Sinks { queues, standby } = &mut *lock(&self.sinks);
+        match (standby, &queues[..]) {
+            (Some(missed), _) => missed.record(&Vec::from_iter(requests)),
+            (None, []) => {}
+            (None, [only]) => only.push(requests),
+            (None, queues) => {
+                let requests = Vec::from_iter(requests);
+                queues.iter().for_each(|queue| queue.push(&mut requests.iter().cloned()));
+            }
+        }
+    }
+}
+
+impl Shared {
+    pub fn new() -> Arc<Self> {
+        let shared = Arc::new(Self::default());
+        shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), false);
+        shared
+    }
+
+    pub fn runtime(&self) -> Option<Arc<Runtime>> {
+        lock(&self.runtime).clone()
+    }
+
+    pub fn set_runtime(&self, runtime: Option<Arc<Runtime>>) {
+        *lock(&self.runtime) = runtime;
+    }
+
+    pub fn add_queue(&self, queue: Arc<SinkQueue>) {
+        lock(&self.sinks).queues.push(queue);
+    }
+
+    pub fn expect_subscribers(&self) {
+        *lock(&self.subscribers) = Some(Subscribers::default());
+        self.dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+    }
+
+    pub fn stand_by(&self) {
+        let mut sinks = lock(&self.sinks);
+        sinks.standby.get_or_insert_with(|| ReplayBuffer::new(REPLAY_CAP));
+        sinks.queues.iter().for_each(|queue| queue.set_paused(true));
+    }
+
+    pub fn is_leading(&self) -> bool {
+        lock(&self.sinks).standby.is_none()
+    }
+
+    /// Starts sending at once. After a takeover, it also covers what the last leader left undone.
+    pub fn lead(self: &Arc<Self>, is_takeover: bool) {
+        let mut sinks = lock(&self.sinks);
+        let missed = sinks.standby.take().unwrap_or_else(|| ReplayBuffer::new(0));
+        for queue in &sinks.queues {
+            queue.push(&mut missed.requests(is_takeover).into_iter());
+            queue.set_paused(false);
+        }
+        if let Some(runtime) = self.runtime().filter(|_| is_takeover || missed.has_gaps) {
+            drop(runtime.catch_up(Subscription::new(Interest::default(), self), missed.has_gaps));
+        }
+    }
+
+    /// Gives `queue` what a start-up would, all that was requested so far, and all that will be.
+    pub async fn subscribe(&self, interest: Interest, queue: &Arc<SinkQueue>) {
+        lock(&self.subscribers).iter_mut().for_each(|subscribers| subscribers.queues.push(queue.clone()));
+        let subscription = Subscription::new(interest, queue);
+        let has_gaps = self.dispatcher.subscribe(&subscription, true);
+        if let Some(done) = self.runtime().map(|runtime| runtime.catch_up(subscription, has_gaps)) {
+            // Before the first line leaves, so that the two merge.
+            done.await.unwrap_or_default();
+        }
+    }
+
+    pub fn unsubscribe(&self, queue: &Arc<SinkQueue>) {
+        if let Some(subscribers) = &mut *lock(&self.subscribers) {
+            subscribers.queues.retain(|other| !Arc::ptr_eq(other, queue));
+            let SinkStats { sent, slowed, .. } = queue.stats();
+            subscribers.departed.sent += sent;
+            subscribers.departed.slowed += slowed;
+        }
+        queue.set_paused(true);
+    }
+
+    /// The queues of the sinks and of the subscribers.
+    pub fn queues(&self) -> Vec<Arc<SinkQueue>> {
+        let mut queues = lock(&self.sinks).queues.clone();
+        queues.extend(lock(&self.subscribers).iter().flat_map(|subscribers| subscribers.queues.clone()));
+        queues
+    }
+
+    pub fn subscribers(&self) -> usize {
+        lock(&self.subscribers).as_ref().map_or(0, |subscribers| subscribers.queues.len())
+    }
+
+    /// One for each sink. The stream's is that of all its subscribers together.
+    pub fn sink_stats(&self) -> Vec<(&'static str, SinkStats)> {
+        let add = |sum: SinkStats, one: SinkStats| SinkStats {
+            sent: sum.sent + one.sent,
+            slowed: sum.slowed + one.slowed,
+            depth: sum.depth + one.depth,
+            age: sum.age.max(one.age),
+            ..sum
+        };
+        let mut all: Vec<_> = lock(&self.sinks).queues.iter().map(|queue| (queue.sink, queue.stats())).collect();
+        if let Some(Subscribers { queues, departed }) = &*lock(&self.subscribers) {
+            all.push((super::Sink::Stream.name(), queues.iter().map(|queue| queue.stats()).fold(*departed, add)));
+        }
+        all
+    }
+}
