@@ -213,3 +213,19 @@ async fn a_real_relist_gives_gaps_and_deletes_that_the_store_already_shows() {
     env.create(config_map("new", "")).await;
     assert!(matches!(next(&mut changes).await, Change::Created(new) if new.name_any() == "new"));
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn an_engine_that_keeps_trying_is_ready_only_while_a_rule_can_run() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let rules = format!("{TO_SECRET}  - {{name: misspelt, watch: Deploymnt.apps}}");
+    let builder = Engine::builder().rules(rules).namespace(&env.namespace);
+    assert!(builder.clone().connect(env.client.clone()).await.is_err());
+    let engine = builder.keep_trying().connect(env.client.clone()).await.unwrap();
+    timeout(PATIENCE, engine.ready()).await.unwrap();
+
+    env.server.kill_apiserver();
+    eventually("it not to be ready", async || (!engine.is_ready()).then_some(()).ok_or_else(String::new)).await;
+    env.server.start_apiserver().await;
+    timeout(PATIENCE, engine.ready()).await.unwrap();
+}

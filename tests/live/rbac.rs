@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::harness::manifests::{documents, rights, stdout_of};
-use crate::harness::{Env, Run, capi, eventually, repository, request};
+use crate::harness::{Env, Options, Run, capi, eventually, repository, request};
 
 const DUTIES: &[&str] = &["--sink", "annotate", "--leader-elect"];
 
@@ -29,7 +29,11 @@ impl Account {
     }
 
     async fn for_the_move() -> Self {
-        Self::new(Env::shared().await, &repository("examples/move.rules.yaml"), DUTIES).await
+        Self::for_the_move_in(Env::shared().await).await
+    }
+
+    async fn for_the_move_in(env: Env) -> Self {
+        Self::new(env, &repository("examples/move.rules.yaml"), DUTIES).await
     }
 
     async fn grant(&self) {
@@ -101,8 +105,10 @@ async fn the_printed_role_suffices_to_annotate_lead_and_resync() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn each_verb_is_named_when_missing_and_is_really_used() {
-    let account = Account::for_the_move().await;
+async fn on_etcd_3_4_each_verb_is_named_when_missing_and_is_really_used() {
+    // Where lists are streamed, `list` is used only after a fault.
+    let env = Env::private_with(Options { old_etcd: true, ..Options::default() }).await;
+    let account = Account::for_the_move_in(env).await;
     account.grant().await;
     account.env.create(capi::vsphere_machine("vm", "c")).await;
     let rights = rights(&documents(&account.roles)[0]);

@@ -138,8 +138,8 @@ async fn the_cluster_is_found_as_kubectl_finds_it() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn a_long_list_is_read_in_pages_and_rules_share_one_watch_a_kind() {
-    let env = Env::private().await;
+async fn on_etcd_3_4_a_long_list_is_read_in_pages_and_rules_share_one_watch_a_kind() {
+    let env = Env::private_with(crate::harness::Options { old_etcd: true, ..Default::default() }).await;
     let names: Vec<_> = (0..620).map(|number| format!("m{number}")).collect();
     env.create_all(names.iter().map(|name| capi::machine(name, "c", name))).await;
     let cluster = env.create(capi::cluster("c", true)).await;

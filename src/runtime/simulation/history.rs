@@ -261,6 +261,8 @@ impl<'a> History<'a> {
                 (0..MOST_STEPS).all(|_| self.advance(stream) && !self.drive(stream, |connection| connection.is_open()));
             }
         }
+        // Enough writes take the server past the versions that the watchers had reached.
+        (0..if is_noticed { self.rng.usize(..16) } else { 0 }).for_each(|_| self.write());
     }
 
     fn revoke(&mut self) {

@@ -1,5 +1,7 @@
 //! No wake-up is lost when the server, the network or kubewake itself fails.
 
+mod lists;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::proxy::{Fault, Proxy};
 use crate::harness::{ADMIN, Env, Options, Run, capi, eventually, target_of};
 
-const MOVE: &str = include_str!("../../examples/move.rules.yaml");
+const MOVE: &str = include_str!("../../../examples/move.rules.yaml");
 const CONFIG_RULE: &str = "  - {name: config, watch: ConfigMap}\n";
 const CAPI: &str = "cluster.x-k8s.io";
 
@@ -325,4 +327,59 @@ async fn a_target_kind_that_cannot_be_listed_holds_up_the_resync_of_no_other() {
     run.expect_targets(&[env.target("ServiceAccount", "a")]).await;
     proxy.set("secrets", Fault::None);
     run.expect_targets(&[env.target("Secret", "a")]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn changes_after_a_restore_of_etcd_are_not_lost() {
+    let env = Env::private().await;
+    let cluster = paused_cluster(&env).await;
+    env.create(capi::machine("m2", "gone", "orphan")).await;
+    let gone = env.create(capi::cluster("gone", true)).await;
+    let mut run = env.run(&format!("{MOVE}{CONFIG_RULE}").replace("when: ", "when: event == 'delete' || "), &[]).await;
+    let backup = env.server.back_up();
+    for number in 0..300 {
+        env.patch(&cluster, json!({"metadata": {"labels": {"write": number.to_string()}}})).await;
+    }
+    env.create(config_map("seen")).await;
+    run.expect_targets(&[env.target("ConfigMap", "seen")]).await;
+
+    // Stopped, so that it never finds the server away.
+    run.signal(Signal::STOP);
+    env.server.restore(backup).await;
+    env.patch(&cluster, capi::paused(false)).await;
+    env.delete(&gone).await;
+    run.signal(Signal::CONT);
+    let woken = [("VSphereMachine", "vm"), ("VSphereMachine", "orphan"), ("ConfigMap", "seen")];
+    run.expect_targets(&woken.map(|(kind, name)| env.target(kind, name))).await;
+    run.wait_for_log("Cluster.* has gone back from version").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_parent_and_its_child_that_go_in_one_gap_wake_the_target_whichever_kind_is_listed_first() {
+    let env = Env::private_with(Options { flags: &["--watch-cache=false"], ..Options::default() }).await;
+    let rules = MOVE.replace("when: ", "when: event == 'delete' || ");
+    for order in [["machines", "clusters"], ["clusters", "machines"]] {
+        let env = env.sibling().await;
+        let objects = env.create_all([capi::machine("m", "c", "vm"), capi::cluster("c", true)]).await;
+        let proxy = Proxy::start(&env).await;
+        let mut run = start(&env, &rules, &proxy.kubeconfig, &[]);
+        run.ready().await;
+
+        order.iter().for_each(|resource| proxy.set(resource, Fault::Cut));
+        run.wait_for_log("cannot watch Cluster").await;
+        run.wait_for_log("cannot watch Machine").await;
+        for object in &objects {
+            env.delete(object).await;
+        }
+        env.server.compact().await;
+        for resource in order {
+            let before = proxy.lists(resource);
+            proxy.set(resource, Fault::None);
+            until("a relist", || proxy.lists(resource) > before).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        assert_eq!(expect_vm(&env, &mut run, "vm").await["cause"]["event"], "delete", "{order:?}");
+    }
 }

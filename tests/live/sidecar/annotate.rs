@@ -192,3 +192,18 @@ async fn a_loop_through_another_writer_is_slowed_and_logged() {
     .await;
     run.wait_for_log(&format!("WARN.*{}.*rule=refer", env.target("Secret", "s"))).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_write_that_sets_the_annotation_and_changes_the_spec_is_not_taken_for_our_own() {
+    let rules = "{version: 1, rules: [{name: r, watch: Cluster.cluster.x-k8s.io, when: generationChanged(),
+        map: [{ref: {kind: Secret, from: object.metadata.name}}]}]}";
+    let env = Env::shared().await;
+    let cluster = env.create(crate::harness::capi::cluster("c", true)).await;
+    let mut run = env.run(rules, &["--sink", "annotate", "--sink", "stdout", "--no-catch-up"]).await;
+    let annotation = |time: &str| json!({"annotations": {ANNOTATION: time}});
+    env.patch(&cluster, json!({"metadata": annotation("2030-01-01T00:00:00Z")})).await;
+    let both = json!({"metadata": annotation("2030-01-01T00:00:01Z"), "spec": {"paused": false}});
+    let version = env.patch(&cluster, both).await["metadata"]["resourceVersion"].take();
+    assert_eq!(run.next_request().await["cause"]["resourceVersion"], version);
+}

@@ -145,3 +145,26 @@ async fn keep_trying_outlasts_a_missing_token_file_and_a_port_in_use() {
     drop(occupant);
     run.ready().await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_rule_that_cannot_run_stops_no_other_and_readiness_follows_whether_any_can() {
+    let rules = "{version: 1, rules: [{name: every, watch: ConfigMap}, {name: forbidden, watch: Secret}]}";
+    let env = Env::shared().await;
+    let grant = env.grant("", &["configmaps"], &["watch", "list"]).await;
+    let kubeconfig = env.kubeconfig_for(&env.user, env.server.port());
+    let args = [&WITH_METRICS[..], &["--keep-trying", "--watch-timeout", "2s", "--kubeconfig", text(&kubeconfig)]];
+    let mut run = env.spawn(&mut command(&env, &env.rules(rules), &args.concat()));
+    run.ready().await;
+    let health = Health::of(&mut run).await;
+    let can_run = async |rule| health.metric(&format!(r#"rule_ready{{rule="{rule}"}}"#)).await;
+    assert_eq!((can_run("every").await, can_run("forbidden").await, health.get("/readyz").await.0), (1.0, 0.0, 200));
+    requests_before(&env, &mut run, config_map("first")).await;
+
+    env.withdraw(grant).await;
+    health.wait_for("ready", |ready| ready == 0.0).await;
+    assert_eq!((can_run("every").await, health.get("/readyz").await.0), (0.0, 503));
+    env.grant("", &["secrets"], &["watch", "list"]).await;
+    health.wait_for("ready", |ready| ready == 1.0).await;
+    assert_eq!((can_run("forbidden").await, health.get("/readyz").await.0), (1.0, 200));
+}
