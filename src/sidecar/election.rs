@@ -5,7 +5,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
 use kube::{
     Api, Client,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
@@ -32,8 +36,8 @@ pub(super) struct Elector {
     duration: Duration,
 }
 
-/// The Lease's version when it was last seen to change, and when that was.
-type Sighting = Option<(Option<String>, Instant)>;
+/// The Lease's `spec`, and when that was last seen to change. Anyone may write its metadata, which shows no holder alive.
+type Sighting = Option<(LeaseSpec, Instant)>;
 
 impl Elector {
     pub fn new(client: &Client, flags: &ElectionFlags) -> Self {
@@ -106,10 +110,9 @@ impl Elector {
                 self.leases.create(&PostParams::default(), &Lease { metadata, spec: None }).await?
             }
         };
-        let version = &lease.metadata.resource_version;
-        sighting.take_if(|(seen, _)| seen != version);
-        let (_, unchanged_since) = sighting.get_or_insert_with(|| (version.clone(), Instant::now()));
         let held = lease.spec.clone().unwrap_or_default();
+        sighting.take_if(|(seen, _)| *seen != held);
+        let (_, unchanged_since) = sighting.get_or_insert_with(|| (held.clone(), Instant::now()));
         let holder = held.holder_identity.unwrap_or_default();
         let promised = held.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
         let is_free = holder.is_empty() || unchanged_since.elapsed() >= promised.unwrap_or(self.duration);

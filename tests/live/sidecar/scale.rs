@@ -107,3 +107,24 @@ async fn a_shard_has_its_namespaces_and_no_other() {
     }
     run.expect_targets(&[env.target("ConfigMap", "c"), second.target("ConfigMap", "c")]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_dead_holders_lease_is_taken_although_its_metadata_keeps_changing() {
+    let env = Env::shared().await;
+    let mut held = lease();
+    held["spec"] = json!({"holderIdentity": "dead", "leaseDurationSeconds": 3});
+    env.create(held).await;
+    let mut standby = replica(&env, &["--lease-duration", "5s"], "standing by: dead").await;
+    let mut holder = Value::Null;
+    for round in 0..100 {
+        let annotated = json!({"metadata": {"annotations": {"round": round.to_string()}}});
+        holder = env.patch(&lease(), annotated).await["spec"]["holderIdentity"].take();
+        if holder != "dead" {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(700)).await;
+    }
+    assert_ne!(holder, "dead");
+    standby.wait_for_log("INFO leading").await;
+}
