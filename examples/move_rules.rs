@@ -17,7 +17,7 @@ use vsphere::VSphereMachine;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    Ok(run(Client::try_default().await?).await?)
+    Ok(run(kubewake::client().await?).await?)
 }
 
 pub(crate) async fn run(client: Client) -> Result<(), kubewake::Error> {

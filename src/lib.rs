@@ -69,6 +69,7 @@ mod typed;
 mod value;
 mod wire;
 
+pub use cluster::client::client;
 pub use diagnostic::error::Error;
 pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
 pub use model::{

@@ -3,15 +3,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Client;
 use smol_str::SmolStr;
 
 use super::terminal;
 use crate::{
-    cluster::{error::root_cause, stream::WatchConfig},
+    cluster::{client::program_client, kubeconfig::ConfigFlags, stream::WatchConfig},
     diagnostic::error::{Error, Result},
     input::arguments::{a_second_or_more, name},
 };
@@ -33,40 +30,10 @@ impl Connection {
         // Only the first call can install it, and a second has nothing to do.
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube uses by default")]
         drop(rustls::crypto::ring::default_provider().install_default());
-        let mut config = self.config().await?;
-        // kubewake does its own backing off, and says what is wrong meanwhile.
-        config.default_retry = false;
+        let flags = ConfigFlags { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        let (client, config) = program_client(&flags).await?;
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let may_compress = !config.disable_compression;
-        let client = Client::try_from(config)
-            .map_err(|error| Error::new(format!("cannot make a client for {address}: {}", root_cause(&error))))?;
-        Ok(Server { client, address, may_compress })
-    }
-
-    async fn config(&self) -> Result<Config> {
-        let named = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-        let at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        if self.kubeconfig.is_none() && self.context.is_none() && named.is_none() && !at_home {
-            let lost = |_| {
-                Error::new("there is no kubeconfig, and this is not a pod")
-                    .help("give `--kubeconfig FILE`, or set KUBECONFIG")
-            };
-            return Config::incluster().map_err(lost);
-        }
-        let read = match (&self.kubeconfig, named) {
-            (Some(path), _) => Kubeconfig::read_from(path),
-            // kubectl passes over the files in KUBECONFIG that are not there.
-            (None, Some(paths)) if std::env::split_paths(&paths).any(|path| path.exists()) => {
-                std::env::split_paths(&paths)
-                    .filter(|path| path.exists())
-                    .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
-            }
-            _ => Kubeconfig::read(),
-        };
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let kubeconfig = read.map_err(|error| unusable(error, &[]))?;
-        let contexts: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(error, &contexts))
+        Ok(Server { client, address, may_compress: !config.disable_compression })
     }
 
     /// For a command that asks the cluster only with `--cluster`, and was not given that.
@@ -74,23 +41,6 @@ impl Connection {
         if self.kubeconfig.is_some() || self.context.is_some() {
             terminal::warn("`--kubeconfig` and `--context` do nothing without `--cluster`");
         }
-    }
-}
-
-fn unusable(error: KubeconfigError, contexts: &[String]) -> Error {
-    let choices = (!contexts.is_empty()).then(|| format!("choose one with `--context`: {}", contexts.join(", ")));
-    match error {
-        KubeconfigError::ReadConfig(cause, path) => {
-            Error::new(format!("cannot read the kubeconfig {}: {cause}", path.display()))
-        }
-        KubeconfigError::LoadContext(name) => {
-            Error::new(format!("the kubeconfig has no context `{name}`")).maybe_help(choices)
-        }
-        KubeconfigError::CurrentContextNotSet => {
-            Error::new("the kubeconfig has no current context").maybe_help(choices)
-        }
-        // The first line only: a YAML error goes on to quote the file, credentials and all.
-        _ => Error::new(format!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())),
     }
 }
 

@@ -1,7 +1,10 @@
 //! Talking to an API server.
 
+pub(crate) mod client;
+mod credentials;
 pub(crate) mod discovery;
 pub(crate) mod error;
+pub(crate) mod kubeconfig;
 pub(crate) mod query;
 mod response;
 pub(crate) mod stream;

@@ -1,6 +1,7 @@
 //! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
 
 mod check;
+mod client;
 mod deploy;
 mod embed;
 mod faults;

@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use super::process::{Process, Scratch};
 use super::{eventually, request, unique};
@@ -185,6 +188,16 @@ impl Server {
     pub async fn open_watches(&self, resource: &str) -> usize {
         let labels = [("resource", resource), ("verb", "WATCH")];
         self.metric("apiserver_longrunning_requests", &labels).await as usize
+    }
+
+    /// Lends another server the certificate that this one made for loopback. `certs/apiserver.crt` holds its CA.
+    pub fn tls_acceptor(&self) -> TlsAcceptor {
+        let [chain, key] = ["crt", "key"].map(|ending| self.dir().join(format!("certs/apiserver.{ending}")));
+        let certificates = CertificateDer::pem_file_iter(chain).unwrap().map(Result::unwrap).collect();
+        let key = PrivateKeyDer::from_pem_file(key).unwrap();
+        #[expect(deprecated, reason = "ring is the only provider that is built")]
+        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(certificates, key).unwrap();
+        Arc::new(config).into()
     }
 
     pub fn token(&self, user: &str) -> String {

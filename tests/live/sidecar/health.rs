@@ -28,6 +28,57 @@ async fn it_is_ready_after_the_first_sync_and_shows_each_watch_s_state() {
     health.wait_for(&state("failing"), |streams| streams == 1.0).await;
 }
 
+/// Waits until the metric and the probe both say so.
+async fn expect_readiness(health: &Health, is_ready: bool) {
+    health.wait_for("ready", |ready| ready == f64::from(is_ready)).await;
+    assert_eq!(health.get("/readyz").await.0, if is_ready { 200 } else { 503 });
+}
+
+/// A server checks a watch only as it starts, so the watches are short.
+async fn ready_run(env: &Env, kubeconfig: &Path) -> (Run, Health) {
+    let args = [&WITH_METRICS[..], &["--kubeconfig", text(kubeconfig), "--watch-timeout=2s"]].concat();
+    let mut run = env.spawn(&mut command(env, &env.rules(EVERY), &args));
+    let health = Health::of(&mut run).await;
+    expect_readiness(&health, true).await;
+    (run, health)
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn it_is_not_ready_while_every_watch_gets_401() {
+    let mut env = Env::shared().await;
+    let namespace = env.namespace.clone();
+    let kubeconfig = env.act_as(&namespace, "watcher").await;
+    env.grant("", &["configmaps"], &["watch", "list"]).await;
+    let (mut run, health) = ready_run(&env, &kubeconfig).await;
+    env.delete(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "watcher"}})).await;
+    expect_readiness(&health, false).await;
+    assert!(run.log().contains("(401)"), "{}", run.log());
+
+    env.create(config_map("meanwhile")).await;
+    // This makes the account again, and writes its new token into the same kubeconfig.
+    env.act_as(&namespace, "watcher").await;
+    expect_readiness(&health, true).await;
+    run.expect_targets(&[env.target("ConfigMap", "meanwhile")]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn it_is_not_ready_while_every_watch_gets_403() {
+    let env = Env::shared().await;
+    let grant = async || env.grant("", &["configmaps"], &["watch", "list"]).await;
+    let granted = grant().await;
+    let (mut run, health) = ready_run(&env, &env.kubeconfig_for(&env.user, env.server.port())).await;
+    env.withdraw(granted).await;
+    expect_readiness(&health, false).await;
+    assert!(run.log().contains("(403)"), "{}", run.log());
+
+    env.create(config_map("meanwhile")).await;
+    grant().await;
+    expect_readiness(&health, true).await;
+    run.expect_targets(&[env.target("ConfigMap", "meanwhile")]).await;
+}
+
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn metrics_count_what_happened_and_name_no_object() {

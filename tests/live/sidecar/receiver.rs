@@ -15,14 +15,7 @@ use tokio::{
     sync::{OwnedRwLockWriteGuard, RwLock},
     task::JoinHandle,
 };
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        ServerConfig,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
-    server::TlsStream,
-};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::name_of;
 use crate::harness::{Env, Run, eventually};
@@ -75,12 +68,8 @@ impl Receiver {
 
     /// Borrows the certificate that the API server made for loopback. The file that it gives holds the CA.
     pub async fn start_tls(env: &Env) -> (Self, PathBuf) {
-        let [chain, key] = ["crt", "key"].map(|ending| env.server.dir().join(format!("certs/apiserver.{ending}")));
-        let certificates = CertificateDer::pem_file_iter(&chain).unwrap().map(Result::unwrap).collect();
-        let key = PrivateKeyDer::from_pem_file(key).unwrap();
-        #[expect(deprecated, reason = "ring is the only provider that is built")]
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(certificates, key).unwrap();
-        (Self::on("https", Tls(TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(config).into())), chain)
+        let listener = Tls(TcpListener::bind("127.0.0.1:0").await.unwrap(), env.server.tls_acceptor());
+        (Self::on("https", listener), env.server.dir().join("certs/apiserver.crt"))
     }
 
     fn on(scheme: &str, listener: impl Listener<Addr = SocketAddr>) -> Self {
