@@ -6,6 +6,8 @@ use anstream::{AutoStream, ColorChoice};
 use clap::{Args, ValueEnum};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use super::log_queue;
+
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
 pub(super) struct Logging {
@@ -28,26 +30,26 @@ fn own(level: tracing::Level) -> Targets {
     Targets::new().with_target("kubewake", level)
 }
 
-fn lines<S>() -> fmt::Layer<S, fmt::format::DefaultFields, fmt::format::Format, fn() -> io::Stderr> {
+fn lines<S>() -> fmt::Layer<S> {
     let coloured = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
-    fmt::layer()
-        .with_target(false)
-        .with_ansi(coloured)
-        .log_internal_errors(false)
-        .with_writer(io::stderr as fn() -> io::Stderr)
+    fmt::layer().with_target(false).with_ansi(coloured).log_internal_errors(false)
 }
 
 impl Logging {
     pub fn start(&self) {
         let registry = tracing_subscriber::registry().with(own(self.log_level));
+        let lines = lines().with_writer(log_queue::start());
         match self.log_format {
-            Format::Text => registry.with(lines()).init(),
-            Format::Json => registry.with(lines().json().flatten_event(true)).init(),
+            Format::Text => registry.with(lines).init(),
+            Format::Json => registry.with(lines.json().flatten_event(true)).init(),
         }
     }
 }
 
 /// For the commands that end by themselves.
 pub(super) fn warnings_only() {
-    tracing_subscriber::registry().with(own(tracing::Level::WARN)).with(lines().without_time()).init();
+    tracing_subscriber::registry()
+        .with(own(tracing::Level::WARN))
+        .with(lines().with_writer(io::stderr).without_time())
+        .init();
 }

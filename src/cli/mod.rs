@@ -6,6 +6,7 @@ mod eval;
 mod explain;
 mod graph;
 mod library;
+mod log_queue;
 mod logging;
 mod playback;
 mod rbac;
@@ -85,6 +86,7 @@ pub fn main() -> ExitCode {
     if !matches!(command, Command::Run(_) | Command::Record(_)) {
         logging::warnings_only();
     }
+    let flush = log_queue::FlushOnDrop;
     let finish = match command {
         Command::Replay(command) => command.run(),
         Command::Run(command) => command.run(),
@@ -103,6 +105,7 @@ pub fn main() -> ExitCode {
             terminal::print(&String::from_utf8_lossy(&script))
         }
     };
+    drop(flush);
     finish.unwrap_or_else(|stop| {
         match stop {
             // The reader, such as `head`, has had enough.

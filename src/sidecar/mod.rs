@@ -170,7 +170,10 @@ impl<'a> Sidecar<'a> {
             () = hurry => false,
         };
         if !has_drained && owed() > 0 {
-            tracing::warn!("stopping with {} unsent; the next start or leader catches up", counted(owed(), "request"));
+            let unsent = counted(owed(), "request");
+            tracing::warn!(
+                "stopping with {unsent} unsent; nothing is stored, so a later start may miss their targets unless it has --resync"
+            );
         }
         if let Some((elector, campaign)) = self.election {
             campaign.abort();

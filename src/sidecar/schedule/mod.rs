@@ -77,8 +77,8 @@ struct Target {
     held: Vec<Job>,
     /// Each with the time at which it is due.
     repeats: Vec<Job>,
-    /// The rules whose waiting request is a repeat already.
-    repeating: Vec<SmolStr>,
+    /// The rules whose waiting request is a repeat already, and whether that is part of a catch-up.
+    repeating: Vec<(SmolStr, bool)>,
     failures: usize,
     retry_at: Instant,
     bucket: Bucket,
@@ -105,7 +105,14 @@ impl Target {
     /// Says whether the waiting request of `rule` was a repeat.
     fn stop_repeating(&mut self, rule: &str) -> bool {
         self.repeats.retain(|repeat| repeat.request.rule() != rule);
-        self.repeating.extract_if(.., |repeating| repeating == rule).count() > 0
+        self.repeating.extract_if(.., |(repeating, _)| repeating == rule).count() > 0
+    }
+
+    /// How many of its repeats of a catch-up are in a line.
+    fn catch_up_repeats_in_line(&self) -> usize {
+        let is_held = |rule: &str| self.held.iter().any(|held| held.request.rule() == rule);
+        let unheld = self.repeating.iter().filter(|(rule, catch_up)| *catch_up && !is_held(rule)).count();
+        unheld.saturating_sub(self.in_flight.iter().count())
     }
 }
 
@@ -297,7 +304,7 @@ impl Schedule {
             return;
         }
         for repeat in target.repeats.extract_if(.., |repeat| repeat.note <= now).collect::<Vec<_>>() {
-            target.repeating.push(repeat.request.cause.rule.clone());
+            target.repeating.push((repeat.request.cause.rule.clone(), repeat.catch_up));
             target.hold(repeat);
         }
         let free_at = target.free_at(now);
@@ -327,12 +334,26 @@ impl Schedule {
         if waiting.peek().is_none() {
             self.debounce.all_sent();
         } else if self.debounce.due_at().is_some_and(|due| due <= now) {
-            let count = waiting.count();
-            let time = humantime::format_duration(Duration::from_secs((count as f64 / rate).ceil() as u64));
-            let size = counted(count, "request");
-            tracing::info!(sink = self.policy.sink, "catching up: {size} at {rate} a second, which takes {time}");
+            let news = self.describe_catch_up(waiting.count(), rate);
+            tracing::info!(sink = self.policy.sink, "catching up: {news}");
             self.debounce.announced();
         }
+    }
+
+    /// What is still to be sent, if `waiting` requests of a catch-up are in the lines.
+    fn describe_catch_up(&self, waiting: usize, rate: f64) -> String {
+        let rate = self.policy.rate.map_or(rate, |overall| overall.min(rate));
+        let time = |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
+        let Some(delay) = self.policy.repeat_after else {
+            let size = counted(waiting, "request");
+            return format!("{size} at {rate} a second, which takes {}", time(waiting as f64 / rate));
+        };
+        let targets = || self.targets.values();
+        let new = waiting.saturating_sub(targets().map(Target::catch_up_repeats_in_line).sum());
+        let not_yet_due = targets().flat_map(|target| &target.repeats).filter(|repeat| repeat.catch_up).count();
+        let all = waiting + new + not_yet_due;
+        let time = time((all as f64 / rate).max(new as f64 / rate + delay.as_secs_f64()));
+        format!("{} at {rate} a second, {all} with the repeats, which takes {time}", counted(new, "request"))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -127,3 +127,25 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
         }
     }
 }
+
+#[test]
+fn a_catch_up_that_grows_counts_the_repeats_that_are_left_once() {
+    let mut now = Instant::now();
+    let policy = Policy { repeat_after: Some(Duration::from_secs(5)), ..CALLING_OUT };
+    let mut schedule = Schedule::new(policy, now);
+    let send = |schedule: &mut Schedule, targets: std::ops::Range<usize>, now| {
+        targets.for_each(|target| schedule.push(request("r", target, 1, true), now));
+        all_due(schedule, now).into_iter().for_each(|job| schedule.finish(job, Outcome::Sent, now));
+    };
+    send(&mut schedule, 0..4, now);
+    send(&mut schedule, 4..6, now + Duration::from_secs(3));
+    now += Duration::from_secs(5);
+    // Of the six repeats, one is now sent, three are in line and two are not yet due.
+    let repeat = schedule.next(now).unwrap();
+    schedule.finish(repeat, Outcome::Sent, now);
+    (6..16).for_each(|target| schedule.push(request("r", target, 1, true), now));
+    assert_eq!(
+        schedule.describe_catch_up(schedule.fresh.len(), 1.0),
+        "10 requests at 1 a second, 25 with the repeats, which takes 25s"
+    );
+}

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod health;
+mod log;
 mod queue;
 mod receiver;
 mod reload;
