@@ -21,6 +21,7 @@ namespaces: []
 selector: ""
 # More flags for `kubewake run`, such as --resync=1h.
 extraArgs: []
+# The chart passes --keep-trying, unless this sets KUBEWAKE_KEEP_TRYING.
 extraEnv: []
 
 webhook:

@@ -145,3 +145,42 @@ async fn a_webhooks_authority_is_mounted_where_the_program_reads_it() {
     // The test's API server stands in for the webhook. To be refused by it, the post must have trusted it.
     container.start(&env, Some(&env.kubeconfig())).wait_for_log("403 Forbidden").await;
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_rule_without_its_permissions_does_not_stop_the_others() {
+    let mut env = Env::shared().await;
+    let namespace = env.namespace.clone();
+    let rules = fs::read_to_string(repository("examples/move.rules.yaml")).unwrap();
+    let rules = env.rules(&format!("{rules}  - {{name: added, watch: ConfigMap}}\n"));
+    let values = [format!("--set=namespaces={{{namespace}}}"), format!("--set-file=rules={}", rules.display())];
+    let yaml = stdout_of(helm(&env, "template", &["-n", &namespace]).args(values));
+    env.apply(&yaml, &[]);
+    let objects = documents(&yaml);
+    let container = Container::of(&env, &objects);
+    let kubeconfig = env.act_as(&namespace, text(&container.pod["serviceAccountName"])).await;
+    env.wait_for_roles(&objects).await;
+    container.mount(&objects);
+    let vm = waiting_machine(&env).await;
+
+    let mut run = container.start(&env, Some(&kubeconfig));
+    run.wait_for_log("missing permission: watch configmaps").await;
+    run.wait_for_log("leading").await;
+    env.wait_for_annotation(&vm).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn values_that_set_keep_trying_themselves_keep_their_meaning() {
+    let env = Env::shared().await;
+    for (values, times) in [
+        ("--set=extraArgs={--resync=1h}", 1),
+        ("--set=extraArgs={--keep-trying}", 1),
+        ("--set=extraArgs=null,extraEnv=null", 1),
+        ("--set-string=extraEnv[0].name=KUBEWAKE_KEEP_TRYING,extraEnv[0].value=false", 0),
+    ] {
+        let container = Container::of(&env, &documents(&stdout_of(helm(&env, "template", &[]).arg(values))));
+        let given = items(&container.spec["args"]).iter().filter(|argument| *argument == "--keep-trying");
+        assert_eq!(given.count(), times, "{values}");
+    }
+}

@@ -9,6 +9,9 @@
 {{- with .Values.webhook.tokenSecret }}{{ $_ := set $files "webhook-token-file" (dict "secret" . "key" "token") }}{{ end }}
 {{- with .Values.webhook.caSecret }}{{ $_ := set $files "webhook-ca" (dict "secret" . "key" "ca.crt") }}{{ end }}
 {{- end }}
+{{- /* One rule that cannot run must not stop the others. The flag cannot be given twice, and would override the variable. */}}
+{{- $keepTrying := not (has "--keep-trying" .Values.extraArgs) }}
+{{- range .Values.extraEnv }}{{ if eq .name "KUBEWAKE_KEEP_TRYING" }}{{ $keepTrying = false }}{{ end }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "kubewake.metadata" . | nindent 2 }}
@@ -37,6 +40,9 @@ spec:
             - /etc/kubewake/rules
             - {{ print "--http-listen=" .Values.listenAddress ":" .Values.httpPort | quote }}
             - --log-format={{ .Values.logFormat }}
+            {{- if $keepTrying }}
+            - --keep-trying
+            {{- end }}
             {{- range .Values.sinks }}
             - --sink={{ . }}
             {{- end }}
