@@ -1,6 +1,6 @@
 //! What has been released keeps working. `UPDATE_SNAPSHOTS=1` rewrites the snapshots: only additions are acceptable.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use regex::Regex;
 
@@ -54,8 +54,36 @@ fn completions_know_the_commands_and_their_flags() {
 #[test]
 fn files_of_format_version_1_load_and_mean_the_same() {
     let tested = kubewake(&["test", "fixtures/format-1"]);
-    assert!(tested.ends_with("\n5 passed, 0 failed\n") && !tested.contains("no test fired"), "{tested}");
+    assert!(tested.ends_with("\n6 passed, 0 failed\n") && !tested.contains("no test fired"), "{tested}");
     let requests =
         kubewake(&["replay", "fixtures/format-1/all.rules.yaml", "fixtures/format-1/recording.jsonl", "-o", "json"]);
     assert_eq!(requests, fs::read_to_string(repository("fixtures/format-1/requests.jsonl")).unwrap());
+}
+
+/// `record` writes a digest in place of each of a Secret's values.
+#[test]
+fn a_secret_in_a_recording_of_format_version_1_changes_with_its_digest() {
+    let [rules, recording] = ["fixtures/format-1/all.rules.yaml", "fixtures/format-1/secret-recording.jsonl"];
+    let version = |line: &str| line.parse::<serde_json::Value>().unwrap()["cause"]["resourceVersion"].take();
+    let versions: Vec<_> = kubewake(&["replay", rules, recording, "-o", "json"]).lines().map(version).collect();
+    assert_eq!(versions, ["2", "4"]);
+}
+
+/// Each line of a snapshot of the API, after the item that it belongs to.
+fn declarations(snapshot: &str) -> BTreeSet<String> {
+    let qualify = |item: &mut String, line: &str| {
+        if !line.starts_with(' ') {
+            line.clone_into(item);
+        }
+        Some(format!("{item}: {}", line.trim()))
+    };
+    fs::read_to_string(repository(snapshot)).unwrap().lines().scan(String::new(), qualify).collect()
+}
+
+/// `.ci/run` holds `api.txt` to the code. `api-released.txt` changes only with a release.
+#[test]
+fn the_api_has_every_declaration_that_was_released() {
+    let [released, current] = ["tests/snapshots/api-released.txt", "tests/snapshots/api.txt"].map(declarations);
+    let missing: Vec<_> = released.difference(&current).collect();
+    assert!(missing.is_empty(), "these were released, and are gone or have changed: {missing:#?}");
 }
