@@ -18,7 +18,7 @@ use crate::{
         sequence::Sequence,
     },
     plan::{Plan, PlanOptions},
-    recording::read::Player,
+    recording::player::Player,
     rules::load::load_text,
     value::{
         cursor::Cursor,

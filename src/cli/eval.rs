@@ -8,8 +8,9 @@ use std::{
 
 use clap::Args;
 
-use super::{Finish, Stop, playback, terminal};
+use super::{Finish, Stop, terminal};
 use crate::{
+    diagnostic::error::Error,
     expr::{
         eval::Scope,
         lower::Compiler,
@@ -17,24 +18,26 @@ use crate::{
         syntax::Snippet,
     },
     model::{change::Change, group_kind::GroupKind},
-    recording::read::{self, Consumer},
+    recording::read::{Consumer, Position, Reader},
     rules::{load::Loader, registry::Registry},
     value::{
         Value,
-        cursor::{Cursor, Read, Unreadable},
-        decode::decode_whole,
+        cursor::{Cursor, Read},
+        decode::{TypeMeta, decode_whole},
         projection::{Projection, SECRET_VALUE_PATHS},
     },
-    wire::decoder::EventDecoder,
+    wire::decoder::Piece,
 };
 
-/// Print an expression's value for each {event, oldObject, object} line, or for each bare object
+const LIST_OF_SECRETS: &str = "a list of Secrets would show their values: ask for other fields of them";
+
+/// Print an expression's value for each {event, oldObject, object} line, and for each bare object or item of a list
 #[derive(Args)]
 pub(super) struct Eval {
     /// The expression
     #[arg(allow_hyphen_values = true)]
     expr: String,
-    /// The changes, as JSON or YAML
+    /// The changes, as JSON or YAML; or a folder or archive of them
     #[arg(default_value = "-")]
     file: PathBuf,
     /// A rule file, or a folder of them, whose predicates the expression may call
@@ -48,12 +51,18 @@ impl Eval {
         self.rules.iter().try_for_each(|path| loader.add_path(path))?;
         let mut compiler = Compiler::new(&loader.registry.predicates);
         let expr = compiler.compile_on_watched(&Snippet::standalone("the expression", &self.expr))?;
-        let (name, input) = playback::open(&self.file)?;
-        let mut printer =
-            Printer { reads: expr.reads().object, expr, out: io::BufWriter::new(io::stdout().lock()), count: 0 };
-        let warning = read::read(&name, input, &mut printer);
+        let mut printer = Printer {
+            reads: expr.reads().object,
+            expr,
+            out: io::BufWriter::new(io::stdout().lock()),
+            count: 0,
+            is_among_others: false,
+        };
+        let mut reader = Reader::new(&mut printer);
+        let (read, warnings) = (reader.read_path(&self.file), reader.warnings());
         printer.out.flush()?;
-        warning?.inspect(|warning| terminal::warn(warning));
+        warnings.iter().for_each(|warning| terminal::warn(warning));
+        read?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -63,6 +72,7 @@ struct Printer<W> {
     reads: Projection,
     out: W,
     count: usize,
+    is_among_others: bool,
 }
 
 impl<W: Write> Printer<W> {
@@ -73,30 +83,61 @@ impl<W: Write> Printer<W> {
         change.old().into_iter().chain([change.object()]).any(of_state)
     }
 
-    fn print(&mut self, change: &Change<Value>) -> io::Result<()> {
+    /// `None` in place of a Secret's value.
+    fn evaluate(&mut self, change: &Change<Value>) -> Option<Value> {
         self.count += 1;
         let evaluated = self.expr.evaluate(Scope::of(change.as_ref()));
+        if let Some(failure) = evaluated.failure {
+            terminal::warn(&format!("change {}: {failure}", self.count));
+        }
         let value = match evaluated.result {
             Ok(value @ (Value::Bool(_) | Value::Absent)) => value,
-            Ok(_) if self.may_show_a_secret(change) => Value::text("(a Secret's value)"),
+            Ok(_) if self.may_show_a_secret(change) => return None,
             Ok(value) => value,
             // As in a rule, a predicate that fails passes.
             Err(_) if self.expr.yields == Type::Bool => Value::Bool(true),
             Err(_) => Value::Absent,
         };
-        if let Some(failure) = evaluated.failure {
-            terminal::warn(&format!("change {}: {failure}", self.count));
-        }
-        writeln!(self.out, "{}", value.to_json())
+        Some(value)
     }
 }
 
 impl<W: Write> Consumer for Printer<W> {
+    type Object = Value;
     type Error = Stop;
 
-    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, Stop>> {
-        let change = if pieces.documents.skip_filler() { pieces.documents.parse(read_change)? } else { None };
-        Ok(change.map_or(Ok(false), |change| self.print(&change).map(|()| true).map_err(Stop::from)))
+    const READS_EVENTS: bool = false;
+    const NEEDS_TYPE: bool = false;
+
+    fn decode(&mut self, cursor: &mut Cursor<'_>, meta: &TypeMeta) -> Read<Value> {
+        let value = decode_whole(cursor)?;
+        if meta.kind.is_empty() || !value.field("kind").is_absent() {
+            return Ok(value);
+        }
+        let implied = [("apiVersion", &meta.api_version), ("kind", &meta.kind)];
+        let implied = implied.map(|(key, text)| (key.into(), Value::Text(text.clone())));
+        Ok(Value::map(implied.into_iter().chain(value.entries().iter().cloned())))
+    }
+
+    fn take(&mut self, piece: Piece<Value>, at: &Position<'_>) -> Result<(), Stop> {
+        let refuse = |cause: &str| Error::new(format!("{}:{}: {cause}", at.file, at.line()));
+        let (change, is_item) = match piece {
+            Piece::Object(_, item) => (Change::Created(item), true),
+            Piece::Bare(line) => match change_in(line) {
+                Err(_) if self.is_among_others => return Ok(()),
+                change => (change.map_err(refuse)?, false),
+            },
+            _ => return Ok(()),
+        };
+        let value = match self.evaluate(&change) {
+            None if is_item && !self.is_among_others => return Err(refuse(LIST_OF_SECRETS).into()),
+            value => value.unwrap_or(Value::text("(a Secret's value)")),
+        };
+        Ok(writeln!(self.out, "{}", value.to_json())?)
+    }
+
+    fn begin_file(&mut self, is_among_others: bool) {
+        self.is_among_others = is_among_others;
     }
 
     fn before_reading(&mut self) -> Result<(), Stop> {
@@ -117,29 +158,20 @@ fn is_secret(object: &Value) -> bool {
     GroupKind::of(object.field("apiVersion").as_str(), object.field("kind").as_str()).is_secret()
 }
 
-fn read_change(cursor: &mut Cursor<'_>) -> Read<Change<Value>> {
-    let line = decode_whole(cursor)?;
-    let invalid = |cause: &str| Err(Unreadable::Invalid { cause: cause.to_owned(), offset: 0 });
+fn change_in(line: Value) -> Result<Change<Value>, &'static str> {
     let (old, object) = (line.field("oldObject").clone(), line.field("object").clone());
-    if [&line, &object]
-        .iter()
-        .any(|value| value.field("items").items().iter().any(is_secret) || value.field("kind").as_str() == "SecretList")
-    {
-        return invalid("a list of Secrets would show their values: give them one by one, as `jq '.items[]'` does");
+    if [&old, &object].iter().any(|value| value.field("kind").as_str() == "SecretList") {
+        return Err(LIST_OF_SECRETS);
     }
     if !matches!(object, Value::Map(_)) {
-        return if line.field("kind").is_absent() {
-            invalid("there is no `object`")
-        } else {
-            Ok(Change::Created(line))
-        };
+        return if line.field("kind").is_absent() { Err("there is no `object`") } else { Ok(Change::Created(line)) };
     }
     match (line.field("event").as_str(), old) {
         ("update" | "", old @ Value::Map(_)) => Ok(Change::Updated { old, new: object }),
-        ("update", _) => invalid("an update needs an `oldObject`"),
+        ("update", _) => Err("an update needs an `oldObject`"),
         ("create" | "", _) => Ok(Change::Created(object)),
         ("delete", _) => Ok(Change::Deleted(object)),
         ("generic", _) => Ok(Change::Generic(object)),
-        _ => invalid("`event` must be create, update, delete or generic"),
+        _ => Err("`event` must be create, update, delete or generic"),
     }
 }

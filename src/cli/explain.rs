@@ -12,7 +12,7 @@ use crate::{
     },
     explain::{Explanation, target::Inquiry},
     model::pattern::KeyPattern,
-    recording::read::Moment,
+    recording::player::Moment,
 };
 
 /// Show why a rule fired or did not, and whom its mapper found

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -15,7 +15,10 @@ use crate::{
     engine::replayer::Replayer,
     input::arguments,
     plan::PlanOptions,
-    recording::read::{self, Moment, Player},
+    recording::{
+        player::{Moment, Player},
+        read,
+    },
     rules::{Rules, load::load_paths},
 };
 
@@ -27,7 +30,7 @@ const SHORT_BYTES: u64 = 16 << 20;
 pub(super) struct Playback {
     /// A rule file, or a folder of them
     rules: PathBuf,
-    /// Files of watch events, objects or lists, as JSON or YAML [default: standard input]
+    /// Files of watch events, objects or lists, as JSON or YAML; or folders and archives of them [default: standard input]
     events: Vec<PathBuf>,
     /// Watch only this namespace; repeat it for several [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = arguments::name)]
@@ -37,14 +40,6 @@ pub(super) struct Playback {
     no_catch_up: bool,
     #[command(flatten)]
     scopes: Scopes,
-}
-
-/// Opens a file, or standard input for `-`, and gives its name.
-pub(super) fn open(path: &Path) -> Result<(String, Box<dyn io::Read>)> {
-    if path == Path::new("-") {
-        return Ok(("standard input".to_owned(), Box::new(io::stdin().lock())));
-    }
-    Ok((path.display().to_string(), Box::new(read::open(path)?)))
 }
 
 impl Playback {
@@ -90,10 +85,7 @@ impl Playback {
             }
         });
         let mut warnings = Vec::new();
-        let played = paths.iter().try_for_each(|path| {
-            let (name, input) = open(path)?;
-            player.play(&name, progress.wrap_read(input)).map(|warning| warnings.extend(warning))
-        });
+        let played = player.play_paths(paths, &|bytes| progress.inc(bytes), &mut warnings);
         progress.finish_and_clear();
         let played = played.and_then(|()| player.finish()).map(|more| warnings.extend(more));
         let (mut engine, events) = (player.engine, player.events);
@@ -103,9 +95,8 @@ impl Playback {
     }
 }
 
-fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
-    let bytes =
-        paths.iter().map(|path| path.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len())).sum();
+pub(super) fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
+    let bytes = paths.iter().map(|path| read::size_of(path)).sum();
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::with_draw_target(bytes, ProgressDrawTarget::hidden()).with_style(style)

@@ -12,7 +12,7 @@ use crate::{
     diagnostic::text::{counted, printable},
     engine::output::RuleStats,
     model::request::Request,
-    recording::read::Moment,
+    recording::player::Moment,
 };
 
 /// Run rules over recorded events, and list each event's requests

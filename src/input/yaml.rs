@@ -11,7 +11,10 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor, value},
 };
-use serde_saphyr::{Location, Spanned, granit_parser::Parser};
+use serde_saphyr::{
+    Location, Spanned,
+    granit_parser::{Event, Parser},
+};
 
 use super::stack::on_large_stack;
 use crate::diagnostic::{
@@ -21,7 +24,7 @@ use crate::diagnostic::{
 
 /// The most that the aliases of one text may stand for, all told.
 const MAX_ALIASED_NODES: usize = 250_000;
-const MAX_ALIASED_BYTES: usize = 64 << 20;
+pub(crate) const MAX_ALIASED_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
 const MISSING: &str = "the value is missing";
@@ -52,9 +55,10 @@ fn parse_on_this_stack<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<
     serde_saphyr::from_str_multiple_with_options(&source.text, options).map_err(|error| explain(source, &error))
 }
 
-/// The documents of a file of objects. Its errors show no line of it, since that may hold a Secret's value.
-pub(crate) fn objects(source: &Arc<Source>) -> Result<Vec<Located<serde_json::Value>>> {
-    parse(source).map_err(Error::without_its_line)
+/// Whether `text` gives a node a name, by which text that follows may refer to it.
+pub(crate) fn has_anchor(text: &str) -> bool {
+    let anchor = |(event, _): (Event<'_>, _)| event.anchor_id().is_some();
+    text.contains('&') && Parser::new_from_str(text).map_while(Result::ok).any(anchor)
 }
 
 /// To YAML, `when: !a && b` is the text `b` with a tag and an anchor. Nothing here has a use for tags.

@@ -19,7 +19,7 @@ use crate::{
         yaml::{self, Form},
     },
     plan::PlanOptions,
-    recording::read::Player,
+    recording::player::Player,
     rules::{Rules, load::load_text, registry::Registry},
     ruletest::{
         Tester,

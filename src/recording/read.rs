@@ -1,40 +1,62 @@
-//! Files of events and objects, in the forms that kubectl and the API server write, played into an offline engine.
+//! Reads events and objects in the forms that kubectl, the API server and tools that gather them write.
 
 use std::{
-    collections::BTreeSet,
+    fs::File,
     io::{self, Read as _},
     path::Path,
 };
 
+use jiter::Peek;
+
+use super::{
+    bundle,
+    yaml_stream::{self, Part, cut_off},
+};
 use crate::{
     diagnostic::{
-        error::{Error, Result, Source},
-        text::printable,
+        error::{Error, Result},
+        text::{counted, printable},
     },
-    engine::replayer::{Replayer, Route, Routes},
     input::{
+        archive::{self, Member, unreadable},
         files,
-        yaml::{self, Located},
     },
-    model::{change::WatchEventType, group_kind::GroupKind},
     value::{
         cursor::{Cursor, Read, Unreadable},
-        decode::{Object, TypeMeta, decode_object},
+        decode::{TypeMeta, decode_whole},
     },
     wire::{
-        buffer::JsonBuffer,
+        buffer::{JsonBuffer, KUBECTL_WARNING},
         decoder::{EventDecoder, Piece},
     },
 };
 
-/// YAML is read whole, so unlike JSON it has a greatest size.
-pub(crate) const MAX_YAML_BYTES: usize = 64 << 20;
+/// A file in a folder is passed over unless this much of its start has a word that every object has.
+const SAMPLE_BYTES: u64 = 64 << 10;
+const MAX_WARNINGS: usize = 20;
 
-/// Takes what it can from the text that has arrived, and says whether it took anything.
+/// What a command does with the objects that are read.
 pub(crate) trait Consumer {
+    type Object;
     type Error: From<Error>;
 
-    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, Self::Error>>;
+    /// If not, whatever is no list comes as a bare object, of whatever shape.
+    const READS_EVENTS: bool = true;
+    /// Whether an object without `kind` or `apiVersion` is an error.
+    const NEEDS_TYPE: bool = true;
+
+    /// Reads the object at the cursor. It may be asked again for the same object, once more text has arrived.
+    fn decode(&mut self, cursor: &mut Cursor<'_>, meta: &TypeMeta) -> Read<Self::Object>;
+
+    fn take(&mut self, piece: Piece<Self::Object>, at: &Position<'_>) -> Result<(), Self::Error>;
+
+    /// `is_among_others` if the file was found in a folder or an archive.
+    fn begin_file(&mut self, _is_among_others: bool) {}
+
+    /// Whether it is worth a warning that this text, of a file among others, cannot be read.
+    fn misses(&self, _text: &[u8]) -> bool {
+        true
+    }
 
     /// The next read may block, so what has been worked out so far should be shown.
     fn before_reading(&mut self) -> Result<(), Self::Error> {
@@ -42,62 +64,279 @@ pub(crate) trait Consumer {
     }
 }
 
-pub(crate) fn open(path: &Path) -> Result<std::fs::File> {
-    std::fs::File::open(path).map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))
+/// Where a piece was found.
+pub(crate) struct Position<'a> {
+    pub file: &'a str,
+    /// It tells the piece's envelope, and the type of the list that it is in or ends.
+    pub decoder: &'a EventDecoder,
+    yaml_line: Option<usize>,
 }
 
-/// Hands `input`, which is JSON or YAML, to `consumer` as JSON. Gives a warning if the input was cut off.
-pub(crate) fn read<C: Consumer>(
-    name: &str,
-    input: impl io::Read,
-    consumer: &mut C,
-) -> Result<Option<String>, C::Error> {
-    let mut input = files::decoded(input);
-    let unreadable = |cause: io::Error| Error::new(format!("cannot read {name}: {cause}"));
-    let mut head = Vec::new();
-    let is_json = loop {
-        let mut chunk = [0; 4096];
-        let count = input.read(&mut chunk).map_err(unreadable)?;
-        head.extend_from_slice(&chunk[..count]);
-        match looks_like_json(&head) {
-            None if count > 0 && head.len() < 1 << 18 => {}
-            answer => break answer.unwrap_or(true),
-        }
-    };
-    let mut input = head.as_slice().chain(input);
-    if !is_json {
-        return read_yaml(name, input, consumer);
+impl Position<'_> {
+    /// The line on which the piece starts in YAML, or ends in JSON.
+    pub fn line(&self) -> usize {
+        self.yaml_line.unwrap_or_else(|| self.decoder.documents.line(0))
+    }
+}
+
+enum Failure<E> {
+    Input(Error),
+    Consumer(E),
+}
+
+impl<E> From<Error> for Failure<E> {
+    fn from(error: Error) -> Self {
+        Self::Input(error)
+    }
+}
+
+pub(crate) struct Reader<'a, C> {
+    pub consumer: &'a mut C,
+    /// Is told of each count of bytes that is read from a file.
+    pub progress: &'a dyn Fn(u64),
+    /// Takes every file for YAML, which is more lenient than JSON.
+    pub only_yaml: bool,
+    losses: Vec<String>,
+    more_losses: usize,
+}
+
+struct Counted<'a, R>(R, &'a dyn Fn(u64));
+
+impl<R: io::Read> io::Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| (self.1)(*count as u64))
+    }
+}
+
+/// How many bytes [`Reader::read_path`] will read, unless it is a pipe.
+pub(crate) fn size_of(path: &Path) -> Option<u64> {
+    let files = files::files_under(path, archive::is_dump_name).ok()?;
+    files.iter().map(|file| file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len())).sum()
+}
+
+impl<'a, C: Consumer> Reader<'a, C> {
+    pub fn new(consumer: &'a mut C) -> Self {
+        Self { consumer, progress: &|_| {}, only_yaml: false, losses: Vec::new(), more_losses: 0 }
     }
 
-    let mut pieces = EventDecoder::default();
-    loop {
-        match consumer.take(&mut pieces) {
-            Ok(took) => {
-                if took? {
-                    continue;
+    /// Ends the reading, and says what was left out because it is cut off or, among other files, broken.
+    pub fn warnings(mut self) -> Vec<String> {
+        if self.more_losses > 0 {
+            self.losses.push(format!("and {} could not be read", counted(self.more_losses, "more part")));
+        }
+        self.losses
+    }
+
+    fn lose(&mut self, warning: String) {
+        if self.losses.len() < MAX_WARNINGS { self.losses.push(warning) } else { self.more_losses += 1 }
+    }
+
+    fn skip(&mut self, error: &Error) {
+        self.lose(format!("skipped: {}", error.on_one_line()));
+    }
+
+    /// Reads a file, an archive, a folder of those, or standard input for `-`.
+    pub fn read_path(&mut self, path: &Path) -> Result<(), C::Error> {
+        if path == Path::new("-") {
+            return self.read("standard input", io::stdin().lock());
+        }
+        let is_folder = path.is_dir();
+        let files = files::files_under(path, archive::is_dump_name)?;
+        if files.is_empty() {
+            let error = Error::new(format!("there is no file of objects in {}", path.display()));
+            return Err(error
+                .help("in a folder, files that end in .json, .jsonl, .yaml, .yml or .tar are read, also with .gz")
+                .into());
+        }
+        for file in files {
+            let name = file.display().to_string();
+            let opened = File::open(&file).map_err(|cause| Failure::Input(unreadable(&name, &cause)));
+            match opened.and_then(|file| self.unpack(&name, file, is_folder)) {
+                Err(Failure::Input(error)) if is_folder => self.skip(&error),
+                read => read.map_err(Failure::into_error)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads JSON or YAML, or an archive of them. What came before an error has been taken.
+    pub fn read(&mut self, name: &str, input: impl io::Read) -> Result<(), C::Error> {
+        self.unpack(name, input, false).map_err(Failure::into_error)
+    }
+
+    fn unpack(&mut self, name: &str, input: impl io::Read, is_in_folder: bool) -> Result<(), Failure<C::Error>> {
+        let mut has_members = false;
+        let unpacked = archive::unpack(name, &mut Counted(input, self.progress), &mut |member: Member<'_>| {
+            has_members |= member.is_in_archive;
+            let is_among_others = is_in_folder || member.is_in_archive;
+            match self.read_file(member.name, member.bytes, is_among_others) {
+                Err(Failure::Input(error)) if is_among_others => {
+                    self.skip(&error);
+                    Ok(())
+                }
+                read => read,
+            }
+        });
+        match unpacked {
+            Err(error) if has_members => {
+                self.lose(format!("the rest of the archive is skipped: {}", error.on_one_line()));
+                Ok(())
+            }
+            unpacked => unpacked?,
+        }
+    }
+
+    fn read_file(&mut self, name: &str, input: impl io::Read, is_among_others: bool) -> Result<(), Failure<C::Error>> {
+        let mut input = files::decoded(input);
+        let failed = |cause| unreadable(name, &cause);
+        let mut head = Vec::new();
+        if is_among_others {
+            input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head).map_err(failed)?;
+            if ["apiVersion", "metadata"].iter().all(|word| memchr::memmem::find(&head, word.as_bytes()).is_none()) {
+                return Ok(());
+            }
+        }
+        let is_json = loop {
+            let answer = looks_like_json(&head);
+            let mut chunk = [0; 4096];
+            // What is no JSON is told from a table by its first line.
+            let needs_more = answer.is_none_or(|is_json| !is_json && !head.contains(&b'\n')) && head.len() < 1 << 18;
+            let count = if needs_more { input.read(&mut chunk).map_err(failed)? } else { 0 };
+            if count == 0 {
+                break answer.unwrap_or(true);
+            }
+            head.extend_from_slice(&chunk[..count]);
+        };
+        if C::READS_EVENTS && is_table(&head) {
+            let error = Error::new(format!("{name}:1: this is text that kubectl prints for people"));
+            return Err(error.help("save the objects with `kubectl get -o yaml` or `-o json`").into());
+        }
+        self.consumer.begin_file(is_among_others);
+        let mut decoder = EventDecoder::default();
+        decoder.without_events = !C::READS_EVENTS;
+        let mut file = OpenFile { name, is_among_others, by_path: bundle::type_by_path(name), decoder };
+        let input = head.as_slice().chain(input);
+        if is_json && !self.only_yaml { self.read_json(&mut file, input) } else { self.read_yaml(&mut file, input) }
+    }
+
+    fn read_json(&mut self, file: &mut OpenFile<'_>, mut input: impl io::Read) -> Result<(), Failure<C::Error>> {
+        loop {
+            match file.drain(self.consumer, None) {
+                Ok(taken) => taken.map_err(Failure::Consumer)?,
+                Err(error) => {
+                    let warning = explain(file.name, &file.decoder.documents, error)?;
+                    self.lose(warning);
+                    return Ok(());
                 }
             }
-            Err(error) => return explain(name, &pieces.documents, error).map_err(Into::into),
+            let documents = &mut file.decoder.documents;
+            if documents.has_ended() {
+                return Ok(());
+            }
+            self.consumer.before_reading().map_err(Failure::Consumer)?;
+            let count = input.read(documents.room_counting_lines()).map_err(|cause| unreadable(file.name, &cause))?;
+            documents.filled(count);
         }
-        if pieces.documents.has_ended() {
-            return Ok(None);
+    }
+
+    fn read_yaml(&mut self, file: &mut OpenFile<'_>, input: impl io::Read) -> Result<(), Failure<C::Error>> {
+        let name = file.name;
+        yaml_stream::split(name, input, |part| {
+            match part {
+                Part::Json(json, line) => {
+                    file.decoder.documents.push_line(json);
+                    let taken = file.drain(self.consumer, Some(line));
+                    taken.map_err(|error| Error::new(format!("{name}:{line}: {error}")))?.map_err(Failure::Consumer)?;
+                }
+                Part::Broken(error, _) if !file.is_among_others => return Err(error.into()),
+                Part::Broken(error, text) if self.consumer.misses(text) => self.skip(&error),
+                Part::Broken(..) => {}
+                Part::CutOff(warning) => self.lose(warning),
+                Part::Pause => self.consumer.before_reading().map_err(Failure::Consumer)?,
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<E: From<Error>> Failure<E> {
+    fn into_error(self) -> E {
+        match self {
+            Self::Input(error) => error.into(),
+            Self::Consumer(error) => error,
         }
-        consumer.before_reading()?;
-        let count = input.read(pieces.documents.room_counting_lines()).map_err(unreadable)?;
-        pieces.documents.filled(count);
+    }
+}
+
+struct OpenFile<'a> {
+    name: &'a str,
+    is_among_others: bool,
+    by_path: Option<TypeMeta>,
+    decoder: EventDecoder,
+}
+
+impl OpenFile<'_> {
+    /// Hands `consumer` all the pieces that have arrived.
+    fn drain<C: Consumer>(&mut self, consumer: &mut C, yaml_line: Option<usize>) -> Read<Result<(), C::Error>> {
+        loop {
+            let mut decode = |cursor: &mut Cursor<'_>, implied: &TypeMeta| {
+                let mut meta = implied.clone();
+                if meta.kind.is_empty() && cursor.peek()? == Peek::Object {
+                    meta = Some(TypeMeta::peek(cursor)?)
+                        .filter(|meta| !meta.kind.is_empty())
+                        .or(self.by_path.clone())
+                        .unwrap_or_default();
+                }
+                if meta.kind.is_empty() || meta.api_version.is_empty() {
+                    let offset = cursor.offset();
+                    if C::NEEDS_TYPE {
+                        // A bundle also holds its own reports, and answers of the server that are no objects.
+                        if self.is_among_others && decode_whole(cursor)?.at(["metadata", "name"]).is_absent() {
+                            return Ok(None);
+                        }
+                        let field = if meta.kind.is_empty() { "kind" } else { "apiVersion" };
+                        return Err(Unreadable::Invalid { cause: format!("the object has no `{field}`"), offset });
+                    }
+                }
+                consumer.decode(cursor, &meta).map(Some)
+            };
+            let piece = match self.decoder.next(&mut decode)? {
+                None => return Ok(Ok(())),
+                Some(Piece::Object(seen, Some(object))) => Piece::Object(seen, object),
+                Some(Piece::Bare(Some(object))) => Piece::Bare(object),
+                Some(Piece::ListEnd { resource_version, continue_token }) => {
+                    Piece::ListEnd { resource_version, continue_token }
+                }
+                Some(_) => continue,
+            };
+            let taken = consumer.take(piece, &Position { file: self.name, decoder: &self.decoder, yaml_line });
+            if taken.is_err() {
+                return Ok(taken);
+            }
+        }
     }
 }
 
 /// `None` if it is too early to tell. YAML's flow style also opens with a brace, but does not quote its first key.
 fn looks_like_json(head: &[u8]) -> Option<bool> {
-    let is_filler = |line: &&[u8]| line.starts_with(b"#") || line.starts_with(b"//") || b"--".starts_with(line);
+    let is_filler = |line: &&[u8]| {
+        [b"#", &b"//"[..], KUBECTL_WARNING].iter().any(|start| line.starts_with(start))
+            || b"--".starts_with(line)
+            || KUBECTL_WARNING.starts_with(line)
+    };
     let lines = head.split(|byte| *byte == b'\n').map(|line| line.strip_prefix(b"---").unwrap_or(line).trim_ascii());
     let marks = lines.filter(|line| !is_filler(line)).flatten();
     let mut marks = marks.filter(|byte| !b"[] \t".contains(byte));
     Some(*marks.next()? == b'{' && matches!(marks.next()?, b'"' | b'}'))
 }
 
-fn explain(name: &str, documents: &JsonBuffer, error: Unreadable) -> Result<Option<String>> {
+/// Whether it starts as the output of `kubectl get` without `-o`, or of `kubectl describe`.
+fn is_table(head: &[u8]) -> bool {
+    ["NAME  ", "NAMESPACE  ", "Name:  "].iter().any(|start| head.starts_with(start.as_bytes()))
+}
+
+/// The error for JSON that is broken, or the warning for JSON that is cut off.
+fn explain(name: &str, documents: &JsonBuffer, error: Unreadable) -> Result<String> {
     let text = documents.unparsed();
     let first_line = text.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
     // A line that was written to its end and holds half an event is broken; anything else that ends early was cut off.
@@ -105,167 +344,12 @@ fn explain(name: &str, documents: &JsonBuffer, error: Unreadable) -> Result<Opti
         first_line.ends_with(b"\n") && first_line.starts_with(b"{") && first_line.trim_ascii().len() > 1;
     let (line, cause) = match error {
         Unreadable::Incomplete if !is_broken_line => {
-            let line = documents.line(text.len() - text.trim_ascii_start().len());
-            return Ok(Some(cut_off(name, line)));
+            return Ok(cut_off(name, documents.line(text.len() - text.trim_ascii_start().len())));
         }
         Unreadable::Invalid { cause, offset } if !is_broken_line || offset + 1 < first_line.len() => {
             (documents.line(offset), cause)
         }
         _ => (documents.line(0), "the line ends in the middle of a value".to_owned()),
     };
-    Err(Error::new(format!("{name}:{line}: {cause}")))
-}
-
-fn cut_off(name: &str, line: usize) -> String {
-    format!("{}:{line}: the file is cut off here, so its last value is left out", printable(name))
-}
-
-fn read_yaml<C: Consumer>(name: &str, input: impl io::Read, consumer: &mut C) -> Result<Option<String>, C::Error> {
-    let source = files::read_text(name, input, MAX_YAML_BYTES)?;
-    let mut warning = None;
-    let documents = yaml::parse::<Located<serde_json::Value>>(&source).or_else(|error| {
-        // An error in a last line that was never ended: the documents before that one are whole.
-        let last_line = source.text.split('\n').count();
-        let is_cut_off = !source.text.ends_with('\n') && error.place().is_some_and(|place| place.line() == last_line);
-        let Some((whole, _)) = source.text.rsplit_once("\n---").filter(|_| is_cut_off) else { return Err(error) };
-        warning = Some(cut_off(name, whole.split('\n').count() + 1));
-        yaml::parse(&Source::new(name, whole))
-    });
-    for document in documents.map_err(Error::without_its_line)? {
-        let at = |cause: String| Error::new(format!("{name}:{}: {cause}", document.place(&source).line()));
-        let mut pieces = EventDecoder::new(JsonBuffer::of(document.value.to_string().into_bytes()));
-        while consumer.take(&mut pieces).map_err(|error| at(error.to_string()))?? {}
-    }
-    Ok(warning)
-}
-
-/// What a [`Player`] tells its caller.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Moment {
-    /// The engine's output is that of one whole event or list.
-    AfterEvent,
-    BeforeReading,
-}
-
-/// Plays recordings into an engine, one after another.
-pub(crate) struct Player<F> {
-    pub engine: Replayer,
-    pub events: u64,
-    report: F,
-    in_snapshot: bool,
-    /// Whether any event has been played that was not part of a list.
-    has_started: bool,
-    /// The kinds that no rule names, as far as they are needed for a suggestion.
-    other_kinds: BTreeSet<GroupKind>,
-}
-
-type Routed<'r> = Option<(&'r Route, TypeMeta, Object)>;
-
-impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F> {
-    pub fn new(engine: Replayer, report: F) -> Self {
-        Self { engine, events: 0, report, in_snapshot: false, has_started: false, other_kinds: BTreeSet::new() }
-    }
-
-    /// Gives a warning if the input was cut off. What came before an error has been played.
-    pub fn play(&mut self, name: &str, input: impl io::Read) -> Result<Option<String>, E> {
-        let result = read(name, input, self);
-        if result.is_err() {
-            self.end_snapshot()?;
-        }
-        result
-    }
-
-    /// Ends the playing, and gives a warning for each watched kind of which there was no event. A likely typo is an error.
-    pub fn finish(&mut self) -> Result<Vec<String>, E> {
-        self.end_snapshot()?;
-        let core = &self.engine.core;
-        let watches = core.plan().watches.iter().enumerate();
-        let silent: BTreeSet<_> =
-            watches.filter(|(watch, _)| core.watch_stats(*watch).0 == 0).map(|(_, watch)| &watch.kind.kind).collect();
-        let mut warnings = Vec::new();
-        for kind in silent {
-            if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_typo_of(other)) {
-                let error = Error::new(format!("unknown kind `{kind}`: no event is of it"))
-                    .help(format!("did you mean `{meant}`?"));
-                let mut written = core.plan().rules.iter().flat_map(|planned| planned.rule.written_kinds());
-                return Err(written
-                    .find(|written| written.named.kind == *kind)
-                    .map_or(error.clone(), |written| error.at(&written.place))
-                    .into());
-            }
-            warnings.push(format!("the rules watch {kind}, and no event is of it"));
-        }
-        for other in &self.other_kinds {
-            let is_odd = !other.kind().chars().all(|c| c.is_ascii_alphanumeric());
-            let is_meant = |kind: &GroupKind| is_odd || kind.kind().eq_ignore_ascii_case(other.kind());
-            if self.engine.routes.all().any(|route| route.kind.group() == other.group() && is_meant(&route.kind)) {
-                warnings
-                    .push(format!("objects of the kind `{other}` were passed over: it is not spelt as in the rules"));
-            }
-        }
-        Ok(warnings)
-    }
-
-    fn end_snapshot(&mut self) -> Result<(), E> {
-        if std::mem::take(&mut self.in_snapshot) {
-            self.engine.finish_snapshot();
-            (self.report)(&mut self.engine, Moment::AfterEvent)?;
-        }
-        Ok(())
-    }
-
-    fn decode<'r>(&mut self, routes: &'r Routes, cursor: &mut Cursor<'_>, implied: &TypeMeta) -> Read<Routed<'r>> {
-        let start = cursor.offset();
-        let missing = |what: &str| Unreadable::Invalid { cause: format!("the object has no `{what}`"), offset: start };
-        let meta = if implied.kind.is_empty() { TypeMeta::peek(cursor)? } else { implied.clone() };
-        if meta.kind.is_empty() || meta.api_version.is_empty() {
-            return Err(missing(if meta.kind.is_empty() { "kind" } else { "apiVersion" }));
-        }
-        let Some(route) = routes.find(&meta) else {
-            if self.other_kinds.len() < 100 {
-                self.other_kinds.insert(GroupKind::of(&meta.api_version, &meta.kind));
-            }
-            return cursor.skip().map(|_| None);
-        };
-        let object = decode_object(cursor, &route.projection, &meta)?;
-        if object.name.is_empty() { Err(missing("metadata.name")) } else { Ok(Some((route, meta, object))) }
-    }
-
-    fn apply(&mut self, seen: Option<WatchEventType>, routed: Routed<'_>) -> Result<(), E> {
-        self.events += 1;
-        if !matches!(seen, Some(WatchEventType::Listed | WatchEventType::Vanished)) {
-            self.end_snapshot()?;
-            self.has_started = true;
-        } else if !std::mem::replace(&mut self.in_snapshot, true) {
-            self.engine.begin_snapshot(!self.has_started);
-        }
-        let Some((route, meta, object)) = routed else { return Ok(()) };
-        let seen = seen.unwrap_or_else(|| {
-            if self.engine.knows(route, &object) { WatchEventType::Modified } else { WatchEventType::Added }
-        });
-        self.engine.apply(route, &meta, seen, &object);
-        if self.in_snapshot { Ok(()) } else { (self.report)(&mut self.engine, Moment::AfterEvent) }
-    }
-}
-
-impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer for Player<F> {
-    type Error = E;
-
-    fn take(&mut self, pieces: &mut EventDecoder) -> Read<Result<bool, E>> {
-        let routes = self.engine.routes.clone();
-        Ok(
-            match pieces
-                .next(&mut |cursor: &mut Cursor<'_>, implied: &TypeMeta| self.decode(&routes, cursor, implied))?
-            {
-                None => Ok(false),
-                Some(Piece::Object(seen, routed)) => self.apply(Some(seen), routed).map(|()| true),
-                Some(Piece::Bare(routed)) => self.apply(None, routed).map(|()| true),
-                Some(Piece::Bookmark { .. } | Piece::Error(_) | Piece::ListEnd { .. }) => Ok(true),
-            },
-        )
-    }
-
-    fn before_reading(&mut self) -> Result<(), E> {
-        (self.report)(&mut self.engine, Moment::BeforeReading)
-    }
+    Err(Error::new(format!("{}:{line}: {cause}", printable(name))))
 }

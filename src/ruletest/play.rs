@@ -18,10 +18,7 @@ use crate::{
     },
     engine::replayer::{Replayer, Route, Routes},
     explain::Explanation,
-    input::{
-        files,
-        yaml::{self, Form, Located},
-    },
+    input::yaml::{Form, Located},
     model::{
         change::WatchEventType,
         group_kind::GroupKind,
@@ -29,7 +26,7 @@ use crate::{
         pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
     },
     plan::PlanOptions,
-    recording::read::MAX_YAML_BYTES,
+    recording::objects::read_objects,
     rules::{Rules, file::Text},
     value::{
         cursor::Cursor,
@@ -128,8 +125,13 @@ impl Stage<'_> {
             let documents = match &entry.value {
                 Form::Long(fields) => vec![Json::Object(fields.clone())],
                 Form::Short(path) => {
-                    let source = files::read_file(&relative_to(self.folder, path), MAX_YAML_BYTES).map_err(here)?;
-                    yaml::objects(&source).map_err(here)?.into_iter().map(|document| document.value).collect()
+                    let mut found = read_objects(&relative_to(self.folder, path), |_| true).map_err(here)?;
+                    // A bundle holds other things than objects, and some objects twice.
+                    let mut keys = BTreeSet::new();
+                    found.retain(|found| {
+                        !found.is_among_others || key_of(&found.json).is_ok_and(|key| keys.insert(key))
+                    });
+                    found.into_iter().map(|found| found.json).collect()
                 }
             };
             for document in documents {

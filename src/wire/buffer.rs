@@ -8,6 +8,12 @@ pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
 const WINDOW_BYTES: usize = 256 << 10;
 const FIRST_WINDOW_BYTES: usize = 32 << 10;
 
+/// What `kubectl cluster-info dump` writes around a container's log. A log need not end its last line.
+pub(crate) const LOG_START: &[u8] = b"==== START logs for container ";
+pub(crate) const LOG_END: &[u8] = b"==== END logs for container ";
+/// How kubectl starts the lines that reach a file through `2>&1`, and are no reason to refuse it.
+pub(crate) const KUBECTL_WARNING: &[u8] = b"Warning: ";
+
 #[derive(Default)]
 pub(crate) struct JsonBuffer {
     buffer: Vec<u8>,
@@ -18,12 +24,18 @@ pub(crate) struct JsonBuffer {
     tried: usize,
     /// The line breaks that have left the buffer.
     lines_dropped: usize,
+    in_log: bool,
     ended: bool,
 }
 
 impl JsonBuffer {
-    pub fn of(text: Vec<u8>) -> Self {
-        Self { end: text.len(), buffer: text, ended: true, ..Self::default() }
+    /// Adds a line of text that was made in memory, and not read.
+    pub fn push_line(&mut self, text: &[u8]) {
+        self.buffer.truncate(self.end);
+        self.buffer.drain(..self.start);
+        self.buffer.extend_from_slice(text);
+        self.buffer.push(b'\n');
+        (self.start, self.end, self.tried) = (0, self.buffer.len(), 0);
     }
 
     /// Room to read into. Call [`Self::filled`] next.
@@ -66,19 +78,38 @@ impl JsonBuffer {
     /// Passes over what people and tools put between values, and says whether a value starts there.
     pub fn skip_filler(&mut self) -> bool {
         loop {
-            let text = self.unparsed();
+            if self.in_log && !self.skip_log() {
+                return false;
+            }
+            let text = &self.buffer[self.start..self.end];
             self.start += match text {
                 [] => return false,
                 [b' ' | b'\t' | b'\r' | b'\n' | b'[' | b']' | b',', ..] => 1,
-                [b'#', ..] | [b'/', b'/', ..] => match memchr::memchr(b'\n', text) {
-                    Some(length) => length,
-                    None if self.ended => text.len(),
-                    None => return text.len() > MAX_OBJECT_BYTES,
-                },
+                [b'#' | b'=' | b'W', ..] | [b'/', b'/', ..] => {
+                    let length = match memchr::memchr(b'\n', text) {
+                        Some(length) => length,
+                        None if self.ended => text.len(),
+                        None => return text.len() > MAX_OBJECT_BYTES,
+                    };
+                    let starts = [b"#", &b"//"[..], LOG_START, LOG_END, KUBECTL_WARNING];
+                    if !starts.iter().any(|start| text.starts_with(start)) {
+                        return true;
+                    }
+                    self.in_log = text.starts_with(LOG_START);
+                    length
+                }
                 [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] | [0xef, 0xbb, 0xbf, ..] => 3,
                 _ => return self.ended || text.len() >= 3 || text[0] == b'{',
             };
         }
+    }
+
+    /// Says whether the log's end has arrived.
+    fn skip_log(&mut self) -> bool {
+        let end = memchr::memmem::find(self.unparsed(), LOG_END);
+        self.start += end.unwrap_or(self.unparsed().len().saturating_sub(LOG_END.len()));
+        self.in_log = end.is_none();
+        end.is_some()
     }
 
     /// Consumes what `parse` reads, or gives `None` if more must arrive first.

@@ -1,5 +1,8 @@
 //! Tells watch events, bare objects and lists apart, and takes a list of any length one item at a time.
 
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
 use jiter::Peek;
 use smol_str::SmolStr;
 
@@ -8,7 +11,7 @@ use crate::{
     model::change::WatchEventType,
     value::{
         Value,
-        cursor::{Cursor, Read},
+        cursor::{Cursor, Read, Unreadable},
         decode::{TypeMeta, decode_whole, optional_text},
     },
 };
@@ -37,16 +40,34 @@ pub(crate) trait Decode<T>: FnMut(&mut Cursor<'_>, &TypeMeta) -> Read<T> {}
 
 impl<T, F: FnMut(&mut Cursor<'_>, &TypeMeta) -> Read<T>> Decode<T> for F {}
 
-#[derive(Clone, Default)]
+/// What `kubewake record` writes beside an event's `type`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Envelope {
+    pub time: Option<Timestamp>,
+    /// The `namespace/name` of the workload cluster that the event is from.
+    pub cluster: Option<SmolStr>,
+}
+
+#[derive(Default)]
 struct List {
-    items_are: TypeMeta,
     metadata: Value,
     has_begun: bool,
+    /// Whether the list has said its `kind`. With its keys sorted, it does so only after the items.
+    has_kind: bool,
+    /// The text of the items that say no kind of their own, until the list has said it.
+    held: VecDeque<Vec<u8>>,
+    has_ended: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct EventDecoder {
     pub documents: JsonBuffer,
+    /// Takes whatever is not a list for a bare object, even if it looks like an event.
+    pub without_events: bool,
+    /// That of the last piece.
+    pub envelope: Envelope,
+    /// The type of the items of the last list. The kind is empty for kubectl's `List`.
+    pub items_are: TypeMeta,
     list: Option<List>,
 }
 
@@ -56,43 +77,69 @@ enum Start<T> {
 }
 
 impl EventDecoder {
-    pub fn new(documents: JsonBuffer) -> Self {
-        Self { documents, list: None }
-    }
-
     /// The next piece, or `None` if the documents need more text or have ended.
     pub fn next<T>(&mut self, decode: &mut impl Decode<T>) -> Read<Option<Piece<T>>> {
+        let Self { documents, without_events, envelope, items_are, .. } = self;
         if self.list.is_none() {
-            if !self.documents.skip_filler() {
+            if !documents.skip_filler() {
                 return Ok(None);
             }
-            match self.documents.parse(|cursor| read_start(cursor, decode))? {
+            match documents.parse(|cursor| read_start(cursor, *without_events, envelope, items_are, decode))? {
                 None => return Ok(None),
                 Some(Start::Whole(piece)) => return Ok(Some(piece)),
                 Some(Start::List(list)) => self.list = Some(list),
             }
         }
         let Some(list) = &mut self.list else { return Ok(None) };
-        let piece = self.documents.parse(|cursor| read_in_list(cursor, list, decode))?;
-        match piece {
-            Some(Piece::ListEnd { .. }) => self.list = None,
-            Some(_) => list.has_begun = true,
-            None => {}
+        while !list.has_ended {
+            match documents.parse(|cursor| read_in_list(cursor, list, items_are, decode))? {
+                None => return Ok(None),
+                Some(InList::Item(item)) => {
+                    list.has_begun = true;
+                    return Ok(Some(Piece::Object(WatchEventType::Listed, item)));
+                }
+                Some(InList::WithoutKind(text)) => {
+                    list.has_begun = true;
+                    list.held.push_back(text);
+                }
+                Some(InList::End) => list.has_ended = true,
+            }
         }
-        Ok(piece)
+        if let Some(text) = list.held.pop_front() {
+            // An offset into the held text would point at some other line of the documents.
+            let item = decode(&mut Cursor::new(&text), items_are).map_err(|error| Unreadable::Invalid {
+                cause: format!("in the list that ends here, {error}"),
+                offset: 0,
+            })?;
+            return Ok(Some(Piece::Object(WatchEventType::Listed, item)));
+        }
+        Ok(self.list.take().map(|list| list_end(&list.metadata)))
     }
 }
 
-fn read_start<T>(cursor: &mut Cursor<'_>, decode: &mut impl Decode<T>) -> Read<Start<T>> {
-    if cursor.peek()? != Peek::Object {
-        return Err(cursor.invalid("expected a watch event, an object or a list"));
+fn read_start<T>(
+    cursor: &mut Cursor<'_>,
+    without_events: bool,
+    envelope: &mut Envelope,
+    items_are: &mut TypeMeta,
+    decode: &mut impl Decode<T>,
+) -> Read<Start<T>> {
+    *envelope = Envelope::default();
+    match cursor.peek()? {
+        Peek::Object => {}
+        _ if without_events => return Ok(Start::Whole(Piece::Bare(decode(cursor, &TypeMeta::default())?))),
+        _ => return Err(cursor.invalid("expected a watch event, an object or a list")),
     }
+    let mut beside_type = Envelope::default();
     let (mut event_type, mut listed) = (SmolStr::default(), false);
     let (mut meta, mut metadata_at) = (TypeMeta::default(), None);
     let (mut piece, mut object_at) = (None, None);
     let mut first = true;
     while let Some(key) = cursor.key(std::mem::take(&mut first))? {
         match key {
+            "type" | "object" if without_events => drop(cursor.skip()?),
+            "time" => beside_type.time = optional_text(cursor)?.parse().ok(),
+            "cluster" => beside_type.cluster = Some(optional_text(cursor)?).filter(|name| name.contains('/')),
             "type" => event_type = optional_text(cursor)?,
             "listed" => listed = cursor.skip()? == b"true",
             "apiVersion" => meta.api_version = optional_text(cursor)?,
@@ -106,13 +153,17 @@ fn read_start<T>(cursor: &mut Cursor<'_>, decode: &mut impl Decode<T>) -> Read<S
                 if cursor.peek()? == Peek::Array {
                     let metadata =
                         metadata_at.map(|at| revisit(cursor, at, decode_whole)).transpose()?.unwrap_or_default();
-                    meta.kind = meta.kind.strip_suffix("List").unwrap_or_default().into();
-                    return Ok(Start::List(List { items_are: meta, metadata, has_begun: false }));
+                    let has_kind = !meta.kind.is_empty();
+                    *items_are = of_items(meta);
+                    return Ok(Start::List(List { metadata, has_kind, ..List::default() }));
                 }
                 cursor.skip()?;
             }
             _ => drop(cursor.skip()?),
         }
+    }
+    if meta.kind.is_empty() || meta.kind == "WatchEvent" {
+        *envelope = beside_type;
     }
     Ok(Start::Whole(match (piece, object_at) {
         (Some(piece), _) => piece.inferred_from_a_list(listed),
@@ -122,6 +173,7 @@ fn read_start<T>(cursor: &mut Cursor<'_>, decode: &mut impl Decode<T>) -> Read<S
         _ if !event_type.is_empty() && meta.kind.is_empty() => return Err(cursor.invalid("the event has no `object`")),
         // Go writes a list of nothing as `null`.
         _ if meta.kind.ends_with("List") && !names_an_object(cursor, metadata_at)? => {
+            *items_are = of_items(meta);
             list_end(&metadata_at.map(|at| revisit(cursor, at, decode_whole)).transpose()?.unwrap_or_default())
         }
         _ => Piece::Bare(revisit(cursor, 0, |cursor| decode(cursor, &TypeMeta::default()))?),
@@ -154,22 +206,40 @@ fn read_event<T>(cursor: &mut Cursor<'_>, event_type: &str, decode: &mut impl De
     Ok(Piece::Object(seen, decode(cursor, &TypeMeta::default())?))
 }
 
-fn read_in_list<T>(cursor: &mut Cursor<'_>, list: &List, decode: &mut impl Decode<T>) -> Read<Piece<T>> {
+fn of_items(list: TypeMeta) -> TypeMeta {
+    TypeMeta { kind: list.kind.strip_suffix("List").unwrap_or_default().into(), ..list }
+}
+
+enum InList<T> {
+    Item(T),
+    WithoutKind(Vec<u8>),
+    End,
+}
+
+fn read_in_list<T>(
+    cursor: &mut Cursor<'_>,
+    list: &mut List,
+    items_are: &mut TypeMeta,
+    decode: &mut impl Decode<T>,
+) -> Read<InList<T>> {
     if cursor.element(!list.has_begun)? {
         if cursor.peek()? != Peek::Object {
             return Err(cursor.invalid("an item of the list is not an object"));
         }
-        return Ok(Piece::Object(WatchEventType::Listed, decode(cursor, &list.items_are)?));
+        if !list.has_kind && TypeMeta::peek(cursor)?.kind.is_empty() {
+            return Ok(InList::WithoutKind(cursor.skip()?.to_vec()));
+        }
+        return decode(cursor, items_are).map(InList::Item);
     }
-    let mut metadata = list.metadata.clone();
     while let Some(key) = cursor.key(false)? {
-        if key == "metadata" {
-            metadata = decode_whole(cursor)?;
-        } else {
-            cursor.skip()?;
+        match key {
+            "metadata" => list.metadata = decode_whole(cursor)?,
+            "apiVersion" => items_are.api_version = optional_text(cursor)?,
+            "kind" => *items_are = of_items(TypeMeta { kind: optional_text(cursor)?, ..items_are.clone() }),
+            _ => drop(cursor.skip()?),
         }
     }
-    Ok(list_end(&metadata))
+    Ok(InList::End)
 }
 
 fn list_end<T>(metadata: &Value) -> Piece<T> {

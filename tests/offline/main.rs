@@ -3,6 +3,7 @@
 mod check;
 mod commands;
 mod docs;
+mod forms;
 mod inputs;
 mod library;
 mod program;

@@ -12,15 +12,9 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    input::{
-        files::{files_under, is_yaml_name, read_file},
-        yaml,
-    },
     model::group_kind::GroupKind,
+    recording::objects::{Found, read_objects},
 };
-
-/// A provider's release is one file, and `kubectl get crds -o yaml` on a large cluster is tens of megabytes.
-const MAX_FILE_BYTES: usize = 256 << 20;
 
 #[derive(Deserialize)]
 struct Spec {
@@ -60,15 +54,11 @@ pub(crate) fn load(paths: &[impl AsRef<Path>]) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     for path in paths.iter().map(AsRef::as_ref) {
         let mut found = 0;
-        for file in files_under(path, is_yaml_name)? {
-            let source = read_file(&file, MAX_FILE_BYTES)?;
-            // A folder may hold anything else, such as templates that are not yet YAML.
-            if !source.text.contains("CustomResourceDefinition") {
-                continue;
-            }
-            for document in yaml::objects(&source)? {
-                found += add(&mut catalog, &document, false)
-                    .map_err(|error| error.at(&document.place(&source)).without_its_line())?;
+        for Found { json, file, line, .. } in read_objects(path, may_be_a_crd)? {
+            if is_a_crd(&json) {
+                add(&mut catalog, &json)
+                    .map_err(|error| Error::new(format!("{file}:{line}:1: {}", error.message())))?;
+                found += 1;
             }
         }
         if found == 0 {
@@ -79,16 +69,20 @@ pub(crate) fn load(paths: &[impl AsRef<Path>]) -> Result<Catalog> {
     Ok(catalog)
 }
 
-/// Gives how many CRDs `document` holds. The items of a typed list do not say their own kind.
-fn add(catalog: &mut Catalog, document: &Json, in_list_of_crds: bool) -> Result<usize> {
-    let kind = document["kind"].as_str().unwrap_or_default();
-    if let Some(items) = document["items"].as_array().filter(|_| kind.ends_with("List")).or(document.as_array()) {
-        return items.iter().map(|item| add(catalog, item, kind == "CustomResourceDefinitionList")).sum();
-    }
-    // Without names it is a patch, such as kustomize applies.
-    if !(in_list_of_crds || kind == "CustomResourceDefinition") || document["spec"]["names"].is_null() {
-        return Ok(0);
-    }
+/// A folder may hold anything else, such as templates that are not yet YAML.
+fn may_be_a_crd(text: &[u8]) -> bool {
+    ["CustomResourceDefinition", "plural"].iter().any(|word| memchr::memmem::find(text, word.as_bytes()).is_some())
+}
+
+/// Some tools save CRDs without their `kind`. One without names is a patch, such as kustomize applies.
+fn is_a_crd(document: &Json) -> bool {
+    let spec = &document["spec"];
+    let has_their_shape = || spec["group"].is_string() && spec["versions"].is_array();
+    !spec["names"].is_null()
+        && document["kind"].as_str().map_or_else(has_their_shape, |kind| kind == "CustomResourceDefinition")
+}
+
+fn add(catalog: &mut Catalog, document: &Json) -> Result<()> {
     let spec = Spec::deserialize(&document["spec"]).map_err(|cause| {
         let name = document["metadata"]["name"].as_str().unwrap_or_default();
         Error::new(format!("cannot read the CustomResourceDefinition `{name}`: {cause}"))
@@ -106,5 +100,5 @@ fn add(catalog: &mut Catalog, document: &Json, in_list_of_crds: bool) -> Result<
         known.versions.extend(version.served.unwrap_or(true).then_some((version.name, schema)));
     }
     known.versions.sort_by_cached_key(|(name, _)| Reverse(kube::core::Version::parse(name).priority()));
-    Ok(1)
+    Ok(())
 }
