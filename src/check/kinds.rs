@@ -16,7 +16,7 @@ pub(super) enum Standing {
     Faulty(Finding),
 }
 
-pub(super) fn judge(named: &KindRef, place: &Place, catalog: &Catalog) -> Standing {
+pub(super) fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
     let kind = &named.kind;
     let versions = catalog.versions(kind);
     match (catalog.schema(&catalog.resolve(named)), catalog.unanswered.get(kind.group())) {
@@ -32,6 +32,10 @@ pub(super) fn judge(named: &KindRef, place: &Place, catalog: &Catalog) -> Standi
         (None, None) if !catalog.is_complete && builtin_kinds::is_namespaced(kind).is_some() => {
             Standing::Unchecked("it is built in, and only `--cluster` has its schema".to_owned())
         }
+        (None, None) if may_be_absent && catalog.is_complete => {
+            Standing::Unchecked("it is not installed, and may be absent".to_owned())
+        }
+        (None, None) if may_be_absent => Standing::Unchecked("no schema was given".to_owned()),
         (None, None) => unknown(kind, place, catalog),
     }
 }

@@ -51,7 +51,7 @@ pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> R
     for rule in rules {
         let mut all = Vec::new();
         for (written, place) in kinds_with_places(rule) {
-            match kinds::judge(&written.named, place, catalog) {
+            match kinds::judge(&written.named, place, catalog, rule.may_be_absent(&written.named.kind)) {
                 Standing::Known => {}
                 Standing::Unchecked(reason) => drop(report.unchecked.insert(written.named.kind.clone(), reason)),
                 Standing::Faulty(finding) => all.push(finding),

@@ -13,6 +13,7 @@ use clap::{Args, ValueEnum};
 use super::{
     FAULT, Finish,
     cluster::{self, Connection},
+    rule_args::RuleArgs,
     terminal,
 };
 use crate::{
@@ -22,7 +23,6 @@ use crate::{
         error::{Error, Result},
         text::printable,
     },
-    rules::load::load_paths,
 };
 
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,6 +33,8 @@ pub(super) struct Check {
     /// Rule files, or folders of them, which share their names
     #[arg(required = true)]
     rules: Vec<PathBuf>,
+    #[command(flatten)]
+    rule_args: RuleArgs,
     /// Check kinds and fields against the CRDs in this file or folder; repeat it for several
     #[arg(long, value_name = "PATH")]
     crds: Vec<PathBuf>,
@@ -61,7 +63,7 @@ impl Check {
             let error = Error::new("a test file names one file or folder of rules, and `--write-test` has several");
             return Err(error.help("give the folder that holds them").into());
         }
-        let rules = load_paths(&self.rules)?;
+        let rules = self.rule_args.load(&self.rules)?;
         let mut catalog = crds::load(&self.crds)?;
         if self.cluster {
             cluster::block_on(async {

@@ -8,18 +8,16 @@ use std::{
 
 use clap::Args;
 
-use super::{Finish, Stop, terminal};
+use super::{Finish, Stop, rule_args::RuleArgs, terminal};
 use crate::{
     diagnostic::error::Error,
     expr::{
         eval::Scope,
-        lower::Compiler,
         node::{Expr, Type},
         syntax::Snippet,
     },
     model::{change::Change, group_kind::GroupKind},
     recording::read::{Consumer, Position, Reader},
-    rules::{load::Loader, registry::Registry},
     value::{
         Value,
         cursor::{Cursor, Read},
@@ -43,13 +41,14 @@ pub(super) struct Eval {
     /// A rule file, or a folder of them, whose predicates the expression may call
     #[arg(long, value_name = "RULES")]
     rules: Option<PathBuf>,
+    #[command(flatten)]
+    rule_args: RuleArgs,
 }
 
 impl Eval {
     pub fn run(self) -> Finish {
-        let mut loader = Loader::new(Registry::standard()?);
-        self.rules.iter().try_for_each(|path| loader.add_path(path))?;
-        let mut compiler = Compiler::new(&loader.registry.predicates);
+        let loader = self.rule_args.loader(self.rules.as_slice())?;
+        let mut compiler = loader.registry.compiler();
         let expr = compiler.compile_on_watched(&Snippet::standalone("the expression", &self.expr))?;
         let mut printer = Printer {
             reads: expr.reads().object,

@@ -4,18 +4,20 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Finish, terminal};
-use crate::{check::graph::mermaid, rules::load::load_paths};
+use super::{Finish, rule_args::RuleArgs, terminal};
+use crate::check::graph::mermaid;
 
 /// Draw the rules' kinds and mapper hops as a Mermaid flowchart
 #[derive(Args)]
 pub(super) struct Graph {
     /// A rule file, or a folder of them
     rules: PathBuf,
+    #[command(flatten)]
+    rule_args: RuleArgs,
 }
 
 impl Graph {
     pub fn run(self) -> Finish {
-        terminal::print(&mermaid(&load_paths(&[self.rules])?))
+        terminal::print(&mermaid(&self.rule_args.load(&[self.rules])?))
     }
 }

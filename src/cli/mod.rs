@@ -12,6 +12,7 @@ mod playback;
 mod rbac;
 mod record;
 mod replay;
+mod rule_args;
 mod run;
 mod schema;
 mod scopes;

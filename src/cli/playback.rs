@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Stop, scopes::Scopes, terminal};
+use super::{Stop, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
     engine::replayer::Replayer,
@@ -19,7 +19,7 @@ use crate::{
         player::{Moment, Player},
         read,
     },
-    rules::{Rules, load::load_paths},
+    rules::Rules,
 };
 
 /// A replay that is over sooner than this shows no progress.
@@ -40,11 +40,13 @@ pub(super) struct Playback {
     no_catch_up: bool,
     #[command(flatten)]
     scopes: Scopes,
+    #[command(flatten)]
+    rule_args: RuleArgs,
 }
 
 impl Playback {
     pub fn rules(&self) -> Result<Rules> {
-        load_paths(&[&self.rules])
+        self.rule_args.load(&[&self.rules])
     }
 
     /// Plays every input, and gives the engine and the number of events.

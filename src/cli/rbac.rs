@@ -18,7 +18,7 @@ use crate::{
     input::arguments::name,
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
-    rules::{Rules, load::load_paths},
+    rules::Rules,
     sidecar::permissions::{Duties, Naming, Needs, Permission},
 };
 
@@ -70,7 +70,7 @@ fn service_account(text: &str) -> Result<Reference, String> {
 
 impl Rbac {
     pub fn run(self) -> Finish {
-        let rules = load_paths(&[&self.run.rules])?;
+        let rules = self.run.rule_args.load(&[&self.run.rules])?;
         let plan = Plan::new(&rules, self.run.plan_options());
 
         let mut namings = HashMap::new();

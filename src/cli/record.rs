@@ -8,13 +8,13 @@ use super::{
     Finish,
     cluster::{self, Connection, Namespaces, TimeoutFlags},
     logging::Logging,
+    rule_args::RuleArgs,
 };
 use crate::{
     cluster::discovery::{Discovery, discover},
     input::arguments::a_second_or_more,
     plan::{Plan, PlanOptions},
     recording::write::Recorder,
-    rules::load::load_paths,
 };
 
 /// Write the events of what the rules watch to standard output, for `replay` and `explain`
@@ -22,6 +22,8 @@ use crate::{
 pub(super) struct Record {
     /// A rule file, or a folder of them
     rules: PathBuf,
+    #[command(flatten)]
+    rule_args: RuleArgs,
     #[command(flatten)]
     namespaces: Namespaces,
     /// Stop after this long [default: at SIGINT or SIGTERM]
@@ -52,7 +54,7 @@ impl Record {
     }
 
     async fn record(&self) -> Finish {
-        let rules = load_paths(&[&self.rules])?;
+        let rules = self.rule_args.load(&[&self.rules])?;
         let server = self.connection.server().await?;
         discover(&Discovery::new(&server.client), &rules, false).await.map_err(|error| server.blame(error))?;
         let plan =

@@ -9,6 +9,7 @@ use super::{
     Finish,
     cluster::{self, Connection, Namespaces, TimeoutFlags},
     logging::Logging,
+    rule_args::RuleArgs,
 };
 use crate::{
     cluster::discovery::Discovery,
@@ -26,6 +27,8 @@ pub(super) struct Run {
     /// A rule file, or a folder of them; reloaded when it changes and on SIGHUP
     #[arg(env = "KUBEWAKE_RULES")]
     pub rules: PathBuf,
+    #[command(flatten)]
+    pub rule_args: RuleArgs,
     #[command(flatten)]
     namespaces: Namespaces,
     /// Fire rules only for objects with these labels; what mappers read is not narrowed
@@ -70,7 +73,8 @@ impl Run {
 
     async fn serve(&self, sidecar: &mut Sidecar<'_>) -> Finish {
         let keep_trying = self.sidecar.keep_trying;
-        let mut files = RuleFiles::new(&self.rules)?;
+        let rule_args = self.rule_args.clone();
+        let mut files = RuleFiles::new(&self.rules, move |path| rule_args.load(&[path]))?;
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let server = persist(keep_trying, async || self.connection.server().await).await?;

@@ -8,7 +8,7 @@ use std::{
 use clap::Args;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{FAULT, Finish, UNUSABLE, scopes::Scopes, terminal};
+use super::{FAULT, Finish, UNUSABLE, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
     explain::style::Palette,
@@ -33,13 +33,16 @@ pub(super) struct Test {
     junit: Option<PathBuf>,
     #[command(flatten)]
     scopes: Scopes,
+    #[command(flatten)]
+    rule_args: RuleArgs,
 }
 
 impl Test {
     pub fn run(self) -> Finish {
         let palette = terminal::palette();
         let (filter, kinds) = (self.filter.unwrap_or_default(), self.scopes.kinds()?);
-        let tester = Tester { filter, kinds, palette, ..Tester::new(Registry::standard()?) };
+        let params = self.rule_args.params().cloned().collect();
+        let tester = Tester { filter, kinds, params, palette, ..Tester::new(Registry::standard()?) };
         let report = tester.run(&self.paths)?;
         self.junit.iter().try_for_each(|path| write_junit(&report, path))?;
         terminal::print_verdict(&report.draw(palette))?;

@@ -155,7 +155,7 @@ pub(crate) async fn discover(
     keep_trying: bool,
 ) -> Result<HashMap<KindRef, Resource>> {
     let mut resources = HashMap::new();
-    for named in Plan::new(rules, PlanOptions::default()).kinds() {
+    for named in Plan::new(rules, PlanOptions::default()).kinds().into_iter().filter(|named| !named.kind.is_pattern()) {
         let problem = match discovery.resolve(&named).await {
             Ok(resource) => {
                 resources.insert(named, resource);
@@ -164,6 +164,7 @@ pub(crate) async fn discover(
             Err(problem) => problem,
         };
         let help = match &problem {
+            ApiError::NotInstalled if rules.iter().any(|rule| rule.may_be_absent(&named.kind)) => continue,
             ApiError::NotInstalled => match discovery.likely_meant(&named.kind).await {
                 Ok(Some(meant)) => format!("did you mean `{meant}`?"),
                 _ if Discovery::may_be_installed(&named.kind) => continue,
@@ -174,6 +175,9 @@ pub(crate) async fn discover(
             _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
         };
         let mut error = Error::new(format!("unknown kind `{named}`: {problem}")).help(help);
+        if matches!(problem, ApiError::NotInstalled) {
+            error = error.help(named.kind.if_it_may_be_absent());
+        }
         if let Some(written) = rules.iter().flat_map(|rule| rule.written_kinds()).find(|written| written.named == named)
         {
             error = error.at(&written.place);

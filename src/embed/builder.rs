@@ -27,6 +27,7 @@ pub struct EngineBuilder {
     registry: Registry,
     namespaces: Vec<String>,
     keep_trying: bool,
+    params: Vec<(String, serde_json::Value)>,
 }
 
 impl EngineBuilder {
@@ -48,6 +49,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Sets one of the rules' `params`. A string is read as the type of the parameter's default, as `--set` reads it.
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.params.push((name.into(), value.into()));
+        self
+    }
+
     /// Adds a namespace to watch. With none, all are watched. A rule that names its own namespace watches that one.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespaces.push(namespace.into());
@@ -62,8 +69,9 @@ impl EngineBuilder {
 
     /// Checks the rules, finds their kinds in the cluster, and starts to watch in a task of the current Tokio runtime.
     ///
-    /// It fails on a faulty rule, on a kind that looks misspelt and if the cluster cannot be reached. A kind whose CRD
-    /// is not installed counts as empty until it is, and once started the engine retries whatever fails.
+    /// It fails on a faulty rule, on a kind that looks misspelt and is not under `mayBeAbsent`, and if the cluster cannot
+    /// be reached. A kind whose CRD is not installed counts as empty until it is, and once started the engine retries
+    /// whatever fails.
     pub async fn connect(self, client: Client) -> Result<Engine, Error> {
         let rules = self.load()?;
         let plan =
@@ -85,6 +93,10 @@ impl EngineBuilder {
             loader.add_text(&format!("<rules{number}>"), text)?;
         }
         self.paths.iter().try_for_each(|path| loader.add_path(path))?;
+        self.params.iter().try_for_each(|(name, value)| match value.as_str() {
+            Some(text) => loader.set_param(name, text),
+            None => loader.set_param_value(name, value),
+        })?;
         loader.finish()
     }
 }

@@ -5,6 +5,7 @@ use regex::Regex;
 use smol_str::SmolStr;
 
 use super::{
+    clock::Clock,
     functions::{self, Function},
     node::{Expr, LoopKind, Node, Op, Transition, Type, Uses, Variable},
     syntax::Site,
@@ -42,15 +43,17 @@ impl std::fmt::Display for Failure {
 pub(crate) struct Scope<'a> {
     /// What happened to the watched object.
     pub change: Change<&'a Value>,
-    /// The state of the watched object that is being looked at: `source`.
+    /// The state of the watched object that is being looked at: `source`, or `waiter`.
     pub state: &'a Value,
     /// `object`, once a mapper has moved on from the watched one.
     pub subject: Option<&'a Value>,
+    /// What `passed` asks. Without one it fails.
+    pub clock: Option<&'a Clock>,
 }
 
 impl<'a> Scope<'a> {
     pub fn of(change: Change<&'a Value>) -> Self {
-        Self { change, state: change.object(), subject: None }
+        Self { change, state: change.object(), subject: None, clock: None }
     }
 
     /// For an expression that reads `object` and nothing else.
@@ -212,7 +215,7 @@ impl<'a> Evaluator<'a> {
         match &node.op {
             Op::Literal(value) => Ok(value.clone()),
             Op::Variable(Variable::Object) => Ok(self.scope.subject.unwrap_or(state).clone()),
-            Op::Variable(Variable::Source) => Ok(state.clone()),
+            Op::Variable(Variable::Source | Variable::Waiter) => Ok(state.clone()),
             Op::Variable(Variable::OldObject) => Ok(self.old_state()?.cloned().unwrap_or_default()),
             Op::Variable(Variable::Event) => match change {
                 Change::Gap { .. } if self.gap_is_update => Ok(Value::text("update")),
@@ -340,9 +343,29 @@ impl<'a> Evaluator<'a> {
                 self.spend(node, first.matches(second).count().saturating_mul(third.len()) / BYTES_PER_UNIT)?
             }
             Function::Split => self.spend(node, first.matches(second).count())?,
+            // Each part of a duration, which may be as short as two bytes, is parsed by itself.
+            Function::Duration => self.spend(node, first.len() / 2)?,
+            Function::Passed => return self.passed(node, &values[0]),
+            // Two absent values do not show that they stand for times.
+            Function::Subtract | Function::Negate
+                if node.yields.is_time() && values.iter().all(|value| matches!(value, Value::Absent)) =>
+            {
+                return Ok(Value::Absent);
+            }
             _ => {}
         }
         function.apply(&values[..args.len()]).map_err(|cause| self.fail(node, cause))
+    }
+
+    fn passed(&mut self, node: &Node, instant: &Value) -> Outcome {
+        match (instant, self.scope.clock) {
+            (Value::Absent | Value::Null, _) => Ok(Value::Bool(false)),
+            (Value::Timestamp(instant), Some(clock)) => Ok(Value::Bool(clock.has_passed(*instant))),
+            (Value::Timestamp(_), None) => Err(self.fail(node, "the time is not known here".to_owned())),
+            (other, _) => {
+                Err(self.fail(node, format!("`passed` takes a timestamp, and this is {}", other.type_name())))
+            }
+        }
     }
 
     fn compile(&mut self, pattern: &Node, state: &Value) -> Result<Regex, Unknown> {

@@ -5,10 +5,17 @@
 use std::cmp::Ordering;
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
+use jiff::SignedDuration;
 use regex::{Regex, RegexBuilder};
 
 use super::types::Type;
-use crate::{model::selector::is_label_value, value::Value};
+use crate::{
+    model::selector::is_label_value,
+    value::{
+        Value,
+        time::{Timestamp, duration_text, parse_duration},
+    },
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Function {
@@ -35,6 +42,12 @@ pub(crate) enum Function {
     Replace,
     Flatten,
     LabelValue,
+    String,
+    Int,
+    Timestamp,
+    Duration,
+    /// The evaluator answers this one, from its clock.
+    Passed,
 }
 
 /// How a function is written.
@@ -72,6 +85,11 @@ pub(super) const FUNCTIONS: &[(Function, &str, Spelling, usize)] = &[
     (Function::Replace, "replace", Spelling::Method, 3),
     (Function::Flatten, "flatten", Spelling::Method, 1),
     (Function::LabelValue, "labelValue", Spelling::Global, 1),
+    (Function::String, "string", Spelling::Global, 1),
+    (Function::Int, "int", Spelling::Global, 1),
+    (Function::Timestamp, "timestamp", Spelling::Global, 1),
+    (Function::Duration, "duration", Spelling::Global, 1),
+    (Function::Passed, "passed", Spelling::Global, 1),
 ];
 
 impl Function {
@@ -87,13 +105,28 @@ impl Function {
         )
     }
 
-    pub(super) fn yields(self, first: Type) -> Type {
+    /// Its type, from those of its first two arguments.
+    pub fn yields(self, first: Type, second: Type) -> Type {
         match self {
+            Self::Add | Self::Subtract if first.is_time() || second.is_time() => match (self, first, second) {
+                (Self::Add, Type::Timestamp, _) | (Self::Add, _, Type::Timestamp) => Type::Timestamp,
+                (Self::Subtract, Type::Timestamp, Type::Duration) => Type::Timestamp,
+                (Self::Subtract, Type::Duration, _) | (Self::Subtract, _, Type::Timestamp) => Type::Duration,
+                (_, Type::Duration, Type::Duration) => Type::Duration,
+                _ => Type::Any,
+            },
+            Self::Negate if first == Type::Duration => first,
             Self::Add => first,
-            Self::Subtract | Self::Multiply | Self::Divide | Self::Remainder | Self::Negate | Self::Size => {
-                Type::Number
-            }
-            Self::LowerAscii | Self::Trim | Self::Replace | Self::LabelValue => Type::Text,
+            Self::Subtract
+            | Self::Multiply
+            | Self::Divide
+            | Self::Remainder
+            | Self::Negate
+            | Self::Size
+            | Self::Int => Type::Number,
+            Self::LowerAscii | Self::Trim | Self::Replace | Self::LabelValue | Self::String => Type::Text,
+            Self::Timestamp => Type::Timestamp,
+            Self::Duration => Type::Duration,
             Self::Split | Self::Flatten => Type::List,
             _ => Type::Bool,
         }
@@ -102,9 +135,23 @@ impl Function {
     pub fn apply(self, args: &[Value]) -> Result<Value, String> {
         self.compute(args).ok_or_else(|| {
             let name = self.spelling().0;
-            match args {
-                [Value::Int(_) | Value::Absent, Value::Int(_) | Value::Absent]
-                    if self.yields(Type::Number) == Type::Number =>
+            match (self, args) {
+                (Self::Timestamp, [Value::Text(_)]) => {
+                    "`timestamp` takes a time such as 2030-01-31T12:00:00Z".to_owned()
+                }
+                (Self::Duration, [Value::Text(_)]) => {
+                    "`duration` takes a length such as 90s or 1h30m, in h, m, s, ms, us or ns, of at most 292 years"
+                        .to_owned()
+                }
+                (Self::Int, [Value::Text(_) | Value::Float(_)]) => "`int` takes a whole number of 64 bits".to_owned(),
+                (Self::Timestamp, [Value::Int(_)])
+                | (Self::Add | Self::Subtract, [Value::Timestamp(_) | Value::Duration(_), Value::Duration(_)])
+                | (Self::Add, [Value::Duration(_), Value::Timestamp(_)])
+                | (Self::Subtract, [Value::Timestamp(_), Value::Timestamp(_)]) => {
+                    format!("`{name}` gives a time that is out of range")
+                }
+                (_, [Value::Int(_) | Value::Absent, Value::Int(_) | Value::Absent])
+                    if self.yields(Type::Number, Type::Number) == Type::Number =>
                 {
                     format!("`{name}` overflows or divides by zero")
                 }
@@ -130,6 +177,7 @@ impl Function {
                 self.arithmetic(a, b)?
             }
             (Self::Negate, [Value::Float(number)]) => Value::Float(-number),
+            (Self::Negate, [Value::Duration(nanos)]) => Value::Duration(nanos.checked_neg()?),
             (Self::Negate, [number]) => Self::Subtract.arithmetic(&Value::Int(0), number)?,
             (Self::Size, [Value::Text(text)]) => Value::Int(text.chars().count().try_into().ok()?),
             (Self::Size, [Value::Map(map)]) => Value::Int(map.entries().len().try_into().ok()?),
@@ -153,11 +201,67 @@ impl Function {
             })),
             (Self::LabelValue, [Value::Absent]) => Value::Absent,
             (Self::LabelValue, [a]) => Value::text(label_value(text(a)?)),
+            (Self::String | Self::Int | Self::Timestamp | Self::Duration, [a]) => self.convert(a)?,
             _ => return None,
         })
     }
 
+    fn convert(self, value: &Value) -> Option<Value> {
+        let is_unset = value.is_absent() || matches!(value, Value::Text(text) if text.is_empty());
+        Some(match (self, value) {
+            (Self::String, Value::Absent | Value::Text(_))
+            | (Self::Int, Value::Int(_))
+            | (Self::Timestamp, Value::Timestamp(_))
+            | (Self::Duration, Value::Duration(_)) => value.clone(),
+            (Self::String, Value::Bool(truth)) => Value::text(truth.to_string()),
+            (Self::String, Value::Int(number)) => Value::text(number.to_string()),
+            (Self::String, Value::Float(number)) => Value::text(number.to_string()),
+            (Self::String, Value::Timestamp(instant)) => Value::text(instant.to_string()),
+            (Self::String, Value::Duration(nanos)) => Value::text(duration_text(*nanos)),
+            (Self::Int, Value::Absent) => Value::Int(0),
+            #[expect(clippy::cast_possible_truncation, reason = "CEL cuts the fraction off")]
+            (Self::Int, Value::Float(number)) if number.abs() < 2_f64.powi(63) => Value::Int(*number as i64),
+            (Self::Int, Value::Text(text)) => Value::Int(text.parse().ok()?),
+            (Self::Int, Value::Timestamp(instant)) => Value::Int(instant.unix_seconds()),
+            (Self::Timestamp, _) if is_unset => Value::Absent,
+            (Self::Timestamp, Value::Text(text)) => Value::Timestamp(Timestamp::parse(text)?),
+            (Self::Timestamp, Value::Int(seconds)) => {
+                Value::Timestamp(Timestamp::after_epoch(SignedDuration::from_secs(*seconds))?)
+            }
+            // A delay that is left out is none. Were it absent, the time that it is added to would never pass.
+            (Self::Duration, _) if is_unset => Value::Duration(0),
+            (Self::Duration, Value::Text(text)) => Value::Duration(parse_duration(text)?),
+            _ => return None,
+        })
+    }
+
+    fn time_arithmetic(self, a: &Value, b: &Value) -> Option<Value> {
+        let shifted =
+            |instant: &Timestamp, by| Timestamp::after_epoch(instant.since_epoch() + by).map(Value::Timestamp);
+        match (self, a, b) {
+            (Self::Add | Self::Subtract, Value::Absent, _) | (Self::Add | Self::Subtract, _, Value::Absent) => {
+                Some(Value::Absent)
+            }
+            (Self::Add, Value::Timestamp(instant), Value::Duration(nanos))
+            | (Self::Add, Value::Duration(nanos), Value::Timestamp(instant)) => {
+                shifted(instant, SignedDuration::from_nanos(*nanos))
+            }
+            (Self::Subtract, Value::Timestamp(instant), Value::Duration(nanos)) => {
+                shifted(instant, -SignedDuration::from_nanos(*nanos))
+            }
+            (Self::Subtract, Value::Timestamp(a), Value::Timestamp(b)) => {
+                (a.since_epoch() - b.since_epoch()).as_nanos().try_into().ok().map(Value::Duration)
+            }
+            (Self::Add, Value::Duration(a), Value::Duration(b)) => a.checked_add(*b).map(Value::Duration),
+            (Self::Subtract, Value::Duration(a), Value::Duration(b)) => a.checked_sub(*b).map(Value::Duration),
+            _ => None,
+        }
+    }
+
     fn arithmetic(self, a: &Value, b: &Value) -> Option<Value> {
+        if Type::of(a).is_time() || Type::of(b).is_time() {
+            return self.time_arithmetic(a, b);
+        }
         Some(match (self, &or_zero(a, b), &or_zero(b, a)) {
             // Nothing says which zero is meant, and absent acts as any of them.
             (Self::Add, _, _) if a.is_absent() && b.is_absent() => Value::Absent,
@@ -191,6 +295,8 @@ fn order(a: &Value, b: &Value) -> Option<Option<Ordering>> {
     match (&or_zero(a, b), &or_zero(b, a)) {
         (Value::Text(a), Value::Text(b)) => Some(Some(a.cmp(b))),
         (Value::Bool(a), Value::Bool(b)) => Some(Some(a.cmp(b))),
+        (Value::Timestamp(a), Value::Timestamp(b)) => Some(Some(a.cmp(b))),
+        (Value::Duration(a), Value::Duration(b)) => Some(Some(a.cmp(b))),
         (a, b) => double(a).and(double(b)).map(|_| a.compare_numbers(b)),
     }
 }
@@ -202,6 +308,8 @@ fn or_zero(value: &Value, like: &Value) -> Value {
         Value::Bool(_) => Value::Bool(false),
         Value::Text(_) => Value::text(""),
         Value::List(_) => Value::list([]),
+        Value::Timestamp(_) => Value::Timestamp(Timestamp::ZERO),
+        Value::Duration(_) => Value::Duration(0),
         _ => Value::Int(0),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Text becomes [`syntax`], which [`lower`] turns into [`node`]s with every named predicate unfolded.
 
+pub(crate) mod clock;
 pub(crate) mod definitions;
 pub(crate) mod eval;
 pub(crate) mod functions;

@@ -91,12 +91,24 @@ pub(crate) enum Variable {
     Object,
     OldObject,
     Source,
+    /// A wait's name for what a rule calls `source`.
+    Waiter,
     Event,
 }
 
 impl Variable {
-    pub const ALL: [(&str, Self); 4] =
-        [("object", Self::Object), ("oldObject", Self::OldObject), ("source", Self::Source), ("event", Self::Event)];
+    pub const ALL: [(&str, Self); 5] = [
+        ("object", Self::Object),
+        ("oldObject", Self::OldObject),
+        ("source", Self::Source),
+        ("waiter", Self::Waiter),
+        ("event", Self::Event),
+    ];
+
+    /// Whether no file may use `name` for something of its own. Variables added since the first release give way.
+    pub fn is_reserved(name: &str) -> bool {
+        ["object", "oldObject", "source", "event"].contains(&name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,10 +153,11 @@ pub(super) fn name_of<T: PartialEq>(table: &[(&'static str, T)], item: &T) -> &'
 
 /// What an expression depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Uses(u8);
+pub(crate) struct Uses(u16);
 
 impl Uses {
     pub const OBJECT: Self = Self(1);
+    /// The object that a chain starts from, by either of its names.
     pub const SOURCE: Self = Self(2);
     pub const EVENT: Self = Self(4);
     pub const OLD_OBJECT: Self = Self(8);
@@ -153,6 +166,10 @@ impl Uses {
     /// The old state of `object`, which only the watched object has.
     pub const HISTORY_OF_OBJECT: Self = Self(32);
     pub const LOCAL: Self = Self(64);
+    /// `passed`.
+    pub const CLOCK: Self = Self(128);
+    pub const NAME_SOURCE: Self = Self(256);
+    pub const NAME_WAITER: Self = Self(512);
     pub const CHANGE: Self = Self(Self::EVENT.0 | Self::OLD_OBJECT.0 | Self::TWO_STATES.0);
 
     pub fn any_of(self, other: Self) -> bool {
@@ -216,7 +233,10 @@ impl Op {
                     Type::Any
                 }
             }
-            Self::Call(function, args) => function.yields(args.first().map_or(Type::Any, |first| first.yields)),
+            Self::Call(function, args) => {
+                let [first, second] = [0, 1].map(|index| args.get(index).map_or(Type::Any, |arg| arg.yields));
+                function.yields(first, second)
+            }
             // `when: condition("Ready")` is an easy mistake, and would pass whatever the condition says.
             Self::Named { name, .. } if name == "condition" => Type::Map,
             Self::Old(inner) | Self::Named { body: inner, .. } => inner.yields,
@@ -260,7 +280,9 @@ impl Node {
             | match &op {
                 Op::Variable(Variable::Object) | Op::Native(_) | Op::ChangedExcept(..) => Uses::OBJECT,
                 Op::Variable(Variable::OldObject) => Uses::OLD_OBJECT | Uses::HISTORY_OF_OBJECT,
-                Op::Variable(Variable::Source) => Uses::SOURCE,
+                Op::Variable(Variable::Source) => Uses::SOURCE | Uses::NAME_SOURCE,
+                Op::Variable(Variable::Waiter) => Uses::SOURCE | Uses::NAME_WAITER,
+                Op::Call(Function::Passed, _) => Uses::CLOCK,
                 Op::Variable(Variable::Event) => Uses::EVENT,
                 Op::Local(..) => Uses::LOCAL,
                 _ => Uses::default(),

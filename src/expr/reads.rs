@@ -14,7 +14,7 @@ use crate::value::{
 /// Past this many possible origins of one value, they are all kept whole and no longer followed.
 const MAX_ORIGINS: usize = 64;
 
-/// What is read of `object` or `oldObject`, and of `source`.
+/// What is read of `object` or `oldObject`, and of `source` or `waiter`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reads {
     pub object: Projection,
@@ -119,7 +119,7 @@ impl Analysis {
         let root = |of_source| vec![Origin { of_source, path: FieldPath::default(), nesting: 0 }];
         match &node.op {
             Op::Variable(Variable::Object | Variable::OldObject) => return root(false),
-            Op::Variable(Variable::Source) => return root(true),
+            Op::Variable(Variable::Source | Variable::Waiter) => return root(true),
             Op::Local(number, _) => {
                 return self
                     .locals

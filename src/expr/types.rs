@@ -11,6 +11,8 @@ pub(crate) enum Type {
     Text,
     List,
     Map,
+    Timestamp,
+    Duration,
 }
 
 impl Type {
@@ -21,12 +23,18 @@ impl Type {
             Value::Text(_) => Self::Text,
             Value::List(_) => Self::List,
             Value::Map(_) => Self::Map,
+            Value::Timestamp(_) => Self::Timestamp,
+            Value::Duration(_) => Self::Duration,
             Value::Absent | Value::Null | Value::Digest(_) => Self::Any,
         }
     }
 
     pub fn may_be(self, other: Self) -> bool {
         self == other || self == Self::Any || other == Self::Any
+    }
+
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Timestamp | Self::Duration)
     }
 
     pub fn name(self) -> &'static str {
@@ -37,6 +45,8 @@ impl Type {
             Self::Text => "a string",
             Self::List => "a list",
             Self::Map => "a map",
+            Self::Timestamp => "a timestamp",
+            Self::Duration => "a duration",
         }
     }
 }

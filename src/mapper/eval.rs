@@ -144,11 +144,19 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             }
             Action::Where(test) => {
                 let subject = self.subject(item);
-                let decided = test.decide(Scope { change: self.change, state: self.state, subject: subject.as_ref() });
+                let decided = test.decide(Scope {
+                    change: self.change,
+                    state: self.state,
+                    subject: subject.as_ref(),
+                    clock: None,
+                });
                 decided.failure.inspect(|failure| self.fail(step, failure.to_string()));
                 out.extend(decided.result.passes().then(|| item.clone()));
             }
             Action::Native(native) => self.native(step, native, item, out),
+            Action::Children { .. } | Action::Selects { .. } | Action::Enter(_) => {
+                self.fail(step, format!("{}: the engine does not run this step yet", step.place));
+            }
             Action::Union(_) | Action::Use { .. } => {}
         }
     }
@@ -158,7 +166,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         let compares_states = link.from.uses.any_of(Uses::OLD_OBJECT | Uses::TWO_STATES);
         let state = if compares_states { *self.change.object() } else { self.state };
         for change in self.readings(&step.action) {
-            let scope = Scope { change, state, subject: subject.as_ref() };
+            let scope = Scope { change, state, subject: subject.as_ref(), clock: None };
             let Some((from, namespace)) = self.link(step, link, scope) else { continue };
             for reference in self.references(step, &from) {
                 if reference.may_be(kind) {
@@ -214,7 +222,8 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         let (subject, state) = (self.subject(item), self.state);
         let readings = self.readings(&step.action);
         let mut key = |term: &Term, change| {
-            let value = self.value(step, &term.value, Scope { change, state, subject: subject.as_ref() })?;
+            let value =
+                self.value(step, &term.value, Scope { change, state, subject: subject.as_ref(), clock: None })?;
             if term.is_label && !value.is_absent() && !matches!(value, Value::Text(_)) {
                 self.fail(
                     step,

@@ -15,7 +15,7 @@ pub(crate) type Chain = Vec<Step>;
 
 #[derive(Debug)]
 pub(crate) struct Step {
-    /// Its number among all the steps of its rule, nested ones included.
+    /// Its number among all the steps of its rule or wait, nested ones included.
     pub id: usize,
     pub place: Place,
     pub action: Action,
@@ -48,6 +48,19 @@ pub(crate) enum Action {
         selector: WrittenPath,
         all_namespaces: bool,
     },
+    /// The objects that the one that comes in owns, by its UID.
+    Children {
+        kind: WrittenKind,
+        controller_only: bool,
+    },
+    /// `selector` is in the object that comes in.
+    Selects {
+        kind: WrittenKind,
+        selector: WrittenPath,
+        all_namespaces: bool,
+    },
+    /// The steps after it find their objects in the cluster that the object that comes in stands for.
+    Enter(Arc<ClusterDefinition>),
     Where(Expr),
     Union(Vec<Chain>),
     /// A named mapper, unfolded.
@@ -69,6 +82,18 @@ pub(crate) struct WrittenKind {
 pub(crate) struct WrittenPath {
     pub path: FieldPath,
     pub place: Place,
+}
+
+/// One other cluster for each object of a kind. In its expressions, that object is `object`.
+#[derive(Debug)]
+pub(crate) struct ClusterDefinition {
+    pub name: SmolStr,
+    pub of: WrittenKind,
+    /// Whether to connect.
+    pub when: Expr,
+    /// The name of the Secret, in that object's namespace, and the key in it that holds the kubeconfig.
+    pub secret: Expr,
+    pub key: SmolStr,
 }
 
 /// How one object names others.
@@ -133,8 +158,10 @@ impl Action {
             | Self::ReferencedBy { kind, .. }
             | Self::Owner { kind, .. }
             | Self::Lookup { kind, .. }
-            | Self::SelectedBy { kind, .. } => Some(kind),
-            Self::Where(_) | Self::Union(_) | Self::Use { .. } | Self::Native(_) => None,
+            | Self::SelectedBy { kind, .. }
+            | Self::Children { kind, .. }
+            | Self::Selects { kind, .. } => Some(kind),
+            Self::Enter(_) | Self::Where(_) | Self::Union(_) | Self::Use { .. } | Self::Native(_) => None,
         }
     }
 
@@ -143,6 +170,7 @@ impl Action {
         match self {
             Self::Ref { link, .. } => link.expressions().collect(),
             Self::Lookup { terms, .. } => terms.iter().map(|term| &term.value).collect(),
+            Self::Enter(cluster) => vec![&cluster.when, &cluster.secret],
             Self::Where(test) => vec![test],
             _ => Vec::new(),
         }
@@ -187,6 +215,11 @@ impl fmt::Display for Action {
                 })
             }
             Self::SelectedBy { kind, selector, .. } => write!(f, "selectedBy {} at {}", kind.named, selector.path),
+            Self::Children { kind, controller_only } => {
+                write!(f, "{}children {}", if *controller_only { "controlled " } else { "" }, kind.named)
+            }
+            Self::Selects { kind, selector, .. } => write!(f, "selects {} by {}", kind.named, selector.path),
+            Self::Enter(cluster) => write!(f, "enter {}", printable(&cluster.name)),
             Self::Where(test) => write!(f, "where {test}"),
             Self::Union(_) => f.write_str("union"),
             Self::Use { name, .. } => write!(f, "use {}", printable(name)),

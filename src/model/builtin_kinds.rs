@@ -50,6 +50,12 @@ pub(crate) fn is_namespaced(kind: &GroupKind) -> Option<bool> {
     all().find(|(builtin, _)| builtin == kind).map(|(_, namespaced)| namespaced)
 }
 
+/// Whether the core group has a kind of this name.
+pub(crate) fn is_core(kind: &str) -> bool {
+    let (_, namespaced, cluster_scoped) = GROUPS[0];
+    namespaced.split(' ').chain(cluster_scoped.split(' ')).any(|name| name == kind)
+}
+
 /// Whether `group` is part of Kubernetes itself, so that no CRD can add to it.
 pub(crate) fn is_builtin_group(group: &str) -> bool {
     GROUPS.iter().any(|(builtin, ..)| *builtin == group)

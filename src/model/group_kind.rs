@@ -28,6 +28,31 @@ impl GroupKind {
         &self.0.1
     }
 
+    /// Whether it has a `*`, which stands for any run of characters.
+    pub fn is_pattern(&self) -> bool {
+        self.kind().contains('*') || self.group().contains('*')
+    }
+
+    /// Whether `concrete` is this kind, or one that this pattern stands for.
+    pub fn matches(&self, concrete: &Self) -> bool {
+        self.matches_kind(concrete.kind()) && self.matches_group(concrete.group())
+    }
+
+    pub fn matches_kind(&self, kind: &str) -> bool {
+        fits(self.kind(), kind)
+    }
+
+    pub fn matches_group(&self, group: &str) -> bool {
+        fits(self.group(), group)
+    }
+
+    /// Whether a server could have such a kind, once any `*` is filled in.
+    pub fn is_well_formed(&self) -> bool {
+        self.kind().starts_with(|c: char| c.is_ascii_alphabetic() || c == '*')
+            && self.kind().chars().all(|c| c.is_ascii_alphanumeric() || "-*".contains(c))
+            && self.group().chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.' | '*'))
+    }
+
     pub fn is_secret(&self) -> bool {
         self.kind() == "Secret" && self.group().is_empty()
     }
@@ -42,6 +67,13 @@ impl fmt::Display for GroupKind {
         let dot = if self.group().is_empty() { "" } else { "." };
         write!(f, "{}{dot}{}", printable(self.kind()), printable(self.group()))
     }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
 
 /// The group in an `apiVersion`; empty for the core group.

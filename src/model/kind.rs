@@ -11,6 +11,11 @@ use crate::diagnostic::{
 };
 
 impl GroupKind {
+    /// The advice for a kind that is taken for a typo, and is none.
+    pub fn if_it_may_be_absent(&self) -> String {
+        format!("if it is right and need not be installed, add `mayBeAbsent: [{self}]` to the rule file")
+    }
+
     /// Whether `group` is this kind's group but for a typo, or a prefix too many or too few.
     pub fn has_group_like(&self, group: &str) -> bool {
         let own = self.group();
@@ -32,7 +37,7 @@ impl GroupKind {
     }
 }
 
-/// A kind as a rule names it: `Pod`, `Deployment.apps` or `Cluster.v1beta1.cluster.x-k8s.io`.
+/// A kind as a rule names it: `Pod`, `Deployment.apps`, `Cluster.v1beta1.cluster.x-k8s.io`, or a pattern with `*`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct KindRef {
     pub kind: GroupKind,
@@ -51,20 +56,22 @@ impl FromStr for KindRef {
         });
         // A custom group has a dot, so `v2ray.com` is all group.
         let is_version =
-            looks_like_version && (after_first.contains('.') || builtin_kinds::is_builtin_group(after_first));
+            looks_like_version && (after_first.contains(['.', '*']) || builtin_kinds::is_builtin_group(after_first));
         let (version, group) = if is_version { (Some(first.into()), after_first) } else { (None, rest) };
 
         let suggestion = || did_you_mean(text, builtin_kinds::all().map(|(kind, _)| kind.to_string()));
-        let good_kind =
-            kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if !good_kind || !group.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.')) {
+        let kind = GroupKind::new(group, kind);
+        if !kind.is_well_formed() || kind.kind().starts_with(|c: char| c.is_ascii_lowercase()) {
             return Err(Error::new(format!("`{text}` is not a kind")).maybe_help(suggestion()).help(
                 "write it singular and capitalised, as in `Pod`, `Deployment.apps` or `Cluster.v1beta1.cluster.x-k8s.io`",
             ));
         }
-        let kind = GroupKind::new(group, kind);
+        if kind.is_pattern() && version.is_some() {
+            return Err(Error::new("a pattern takes no version, since the kinds that it matches each have their own")
+                .help(format!("write `{kind}`")));
+        }
         // Nobody can add to the core group, so this can never match, and a forgotten group is the usual reason.
-        if group.is_empty() && builtin_kinds::is_namespaced(&kind).is_none() {
+        if group.is_empty() && !builtin_kinds::all().any(|(builtin, _)| kind.matches(&builtin)) {
             let namesake = builtin_kinds::all().find(|(builtin, _)| builtin.kind() == kind.kind());
             let help = namesake.map(|(builtin, _)| format!("did you mean `{builtin}`?")).or_else(suggestion);
             return Err(Error::new(format!("the core API group has no kind `{kind}`"))
@@ -152,6 +159,30 @@ mod tests {
             let parsed: KindRef = text.parse().unwrap();
             assert_eq!((parsed.kind.group(), parsed.version.as_deref()), (group, version));
             assert_eq!(parsed.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_pattern_matches_the_kind_and_the_group_apart() {
+        for (pattern, kind, group, matches) in [
+            ("*.*", "Pod", "", true),
+            ("*.*", "A", "b.io", true),
+            ("*", "A", "b.io", false),
+            ("*Machine.infra.io", "Machine", "infra.io", true),
+            ("*Machine.infra.io", "AWSMachine", "infra.io", true),
+            ("*Machine.infra.io", "AWSMachinePool", "infra.io", false),
+            ("*Machine.infra.io", "AWSMachine", "x.infra.io", false),
+            ("*.infra.io", "A", "x.infra.io", false),
+            ("A.*.io", "A", "x.infra.io", true),
+            ("A*B*A.b.io", "ABA", "b.io", true),
+            ("A*B*A.b.io", "AXA", "b.io", false),
+            ("AB*BA.b.io", "ABA", "b.io", false),
+            ("A.b.io", "A", "b.io", true),
+            ("A.b.io", "AB", "b.io", false),
+        ] {
+            let parsed: KindRef = pattern.parse().unwrap();
+            assert_eq!(parsed.kind.matches(&GroupKind::new(group, kind)), matches, "{pattern} and {kind}.{group}");
+            assert_eq!(parsed.kind.is_pattern(), pattern.contains('*'));
         }
     }
 

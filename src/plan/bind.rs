@@ -61,6 +61,7 @@ impl Binder<'_> {
                 self.bind(step, &kind.named, &later, vec![IndexSpec::All]);
                 needed.add(&FieldPath::of(["metadata", "labels"]), Keep::Whole);
             }
+            Action::Children { .. } | Action::Selects { .. } | Action::Enter(_) => {}
             Action::Where(test) => {
                 needed = later;
                 self.add(&test.reads(), &mut needed);

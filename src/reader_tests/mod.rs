@@ -157,7 +157,7 @@ fn the_test_reader_survives() {
     throw_at(TEST_FILES, 300, |bytes| {
         let source = files::read_text("input", files::decoded(bytes), MAX_FILE_BYTES)?;
         // A mutated path could name any folder of this machine.
-        if yaml::parse::<TestFile>(&source)?.iter().any(|file| matches!(file.rules.value, Form::Short(_))) {
+        if yaml::parse::<TestFile>(&source)?.iter().any(|file| matches!(file.rules.as_deref(), Some(Form::Short(_)))) {
             return Ok(());
         }
         let (folder, mut suite, mut report) = (tempfile::tempdir().unwrap(), Suite::default(), Report::default());

@@ -122,7 +122,8 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
             watches.filter(|(watch, _)| core.watch_stats(*watch).0 == 0).map(|(_, watch)| &watch.kind.kind).collect();
         let mut warnings = std::mem::take(&mut self.warnings);
         for kind in silent {
-            if let Some(meant) = self.other_kinds.iter().find(|other| kind.is_typo_of(other)) {
+            let may_be_absent = core.plan().rules.iter().any(|planned| planned.rule.may_be_absent(kind));
+            if let Some(meant) = self.other_kinds.iter().find(|other| !may_be_absent && kind.is_typo_of(other)) {
                 let error = Error::new(format!("unknown kind `{kind}`: no event is of it"))
                     .help(format!("did you mean `{meant}`?"));
                 let mut written = core.plan().rules.iter().flat_map(|planned| planned.rule.written_kinds());

@@ -1,150 +1,117 @@
 //! Written steps to runnable ones, with named mappers unfolded.
 
-use std::sync::{Arc, LazyLock};
-
-use regex::Regex;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
+    clusters::compile_cluster,
+    context::Context,
     file::{Expression, LookupEntry, StepEntry, Text},
+    position::{Position, Usage, any_kind, check_native_kinds, check_takes},
     registry::{MapperDefinition, NamedMapper, Registry},
 };
 use crate::{
     diagnostic::{
-        error::{Error, Place, Result, Source},
+        error::{Place, Result, Source},
         text::did_you_mean,
     },
     expr::{
-        definitions::is_private,
+        definitions::is_built_in,
         lower::{Compiler, expect},
-        node::{Expr, Op, Type, Uses},
-        syntax::Snippet,
+        node::{Expr, Type, Uses},
     },
     input::yaml::Located,
-    mapper::step::{Action, Chain, Link, Step, Term, WrittenKind, WrittenPath},
-    model::{group_kind::GroupKind, kind::KindRef, selector::is_label_key},
-    value::{
-        Value,
-        projection::{FieldPath, Segment},
-    },
+    mapper::step::{Action, Chain, ClusterDefinition, Link, Step, Term, WrittenPath},
+    model::{kind::KindRef, selector::is_label_key},
+    value::{Value, projection::FieldPath},
 };
 
 /// The most steps in one rule, their deepest nesting, and the most in all rules, with named mappers unfolded.
 const MAX_STEPS: usize = 1_000;
 const MAX_NESTING: usize = 32;
 const MAX_TOTAL_STEPS: usize = 200_000;
+/// The most needs in one wait.
+const MAX_NEEDS: usize = 1_000;
 
-const STEP_KEYS: &str = "ref, referencedBy, owner, lookup, selectedBy, where, union or use";
+const STEP_KEYS: &str = "ref, referencedBy, owner, children, lookup, selects, selectedBy, enter, where, union or use";
 
-/// What is known of the objects at one point of a chain.
-#[derive(Clone)]
-struct Position {
-    kinds: Vec<KindRef>,
-    /// They are the watched object itself, and so have an old state.
-    at_start: bool,
-}
-
-/// The file that some steps are written in, and the values of their mapper's parameters.
-struct Context<'c> {
-    source: &'c Arc<Source>,
-    /// A value is absent while a definition is validated by itself.
-    params: Vec<(String, Value)>,
-    places: Vec<Place>,
-}
-
-impl Context<'_> {
-    /// The value and place of `text`, or of the parameter that it names as `$name`.
-    fn resolve(&self, value: Value, place: Place) -> Result<(Value, Place)> {
-        let Some(name) = value.as_str().strip_prefix('$') else { return Ok((value, place)) };
-        match self.params.iter().position(|(param, _)| param == name) {
-            Some(index) => Ok((self.params[index].1.clone(), self.places[index].clone())),
-            None => Err(place.error(format!("unknown parameter `{name}`")).help(
-                did_you_mean(name, self.params.iter().map(|(param, _)| param)).unwrap_or_else(|| {
-                    format!("a mapper declares its parameters in its name, as in `children({name})`")
-                }),
-            )),
-        }
-    }
-
-    fn kind(&self, text: &Text) -> Result<WrittenKind> {
-        let (value, place) = self.resolve(Value::text(&text.value), text.place(self.source))?;
-        let named = match &value {
-            Value::Absent => any_kind(),
-            Value::Text(text) => text.parse().map_err(|error: Error| error.at(&place))?,
-            other => return Err(place.error(format!("expected a kind, and this is {}", other.type_name()))),
-        };
-        Ok(WrittenKind { named, place })
-    }
-
-    fn path(&self, text: &Text) -> Result<WrittenPath> {
-        let (value, place) = self.resolve(Value::text(&text.value), text.place(self.source))?;
-        let path = if value.is_absent() { Some(FieldPath::default()) } else { parse_path(value.as_str()) };
-        let help = "write it as `spec.clusterName`, `spec.resources[*].name` or `metadata.annotations[\"a.io/b\"]`";
-        Ok(WrittenPath {
-            path: path.ok_or_else(|| place.error(format!("`{}` is not a field path", value.as_str())).help(help))?,
-            place,
-        })
-    }
-}
-
-/// Stands for a kind that is not known while a definition is validated by itself.
-fn any_kind() -> KindRef {
-    KindRef { kind: GroupKind::new("", ""), version: None }
-}
-
-pub(crate) struct ChainCompiler<'a> {
-    registry: &'a Registry,
+pub(super) struct ChainCompiler<'a> {
+    pub registry: &'a Registry,
     pub expressions: Compiler<'a>,
-    /// The named mappers being unfolded, outermost first.
-    unfolding: Vec<String>,
+    /// Those that have been compiled, by their name and whether they are built in.
+    clusters: BTreeMap<(String, bool), Arc<ClusterDefinition>>,
+    usage: Usage,
+    /// The named mappers being unfolded, outermost first, and whether each is built in.
+    unfolding: Vec<(String, bool)>,
     nesting: usize,
+    needs: usize,
     steps: usize,
     total_steps: usize,
 }
 
 impl<'a> ChainCompiler<'a> {
     pub fn new(registry: &'a Registry) -> Self {
-        Self {
-            registry,
-            expressions: Compiler::new(&registry.predicates),
-            unfolding: Vec::new(),
-            nesting: 0,
-            steps: 0,
-            total_steps: 0,
-        }
+        let (clusters, unfolding, nesting, needs, steps, total_steps) = Default::default();
+        let (expressions, usage) = (registry.compiler(), Usage::Rule);
+        Self { registry, expressions, clusters, usage, unfolding, nesting, needs, steps, total_steps }
+    }
+
+    /// Starts on a rule, a wait or a definition, whose steps are numbered from 0.
+    pub fn start(&mut self, usage: Usage) {
+        (self.usage, self.steps, self.needs) = (usage, 0, 0);
     }
 
     /// A rule's chain, and the kinds that it gives.
-    pub(super) fn compile(
+    pub fn compile(
         &mut self,
         source: &Arc<Source>,
         steps: &[Located<StepEntry>],
         watched: &KindRef,
     ) -> Result<(Chain, Vec<KindRef>)> {
-        self.start(&Context { source, params: Vec::new(), places: Vec::new() }, steps, watched)
+        self.start(Usage::Rule);
+        let mut position = Position::start(watched);
+        Ok((self.chain(&Context::of_file(source), steps, &mut position)?, position.kinds))
     }
 
-    pub(super) fn validate(&mut self, name: &str, definition: &MapperDefinition) -> Result<()> {
-        let params = definition.params.iter().map(|param| (param.clone(), Value::Absent)).collect();
-        let places = vec![definition.place.clone(); definition.params.len()];
-        self.unfolding.push(name.to_owned());
-        let result =
-            self.start(&Context { source: &definition.place.source, params, places }, &definition.steps, &any_kind());
+    pub fn validate(&mut self, name: &str, definition: &MapperDefinition) -> Result<()> {
+        self.start(Usage::Mapper);
+        let context = Context::unbound(&definition.params, &definition.place);
+        self.unfolding.push((name.to_owned(), false));
+        let result = self.chain(&context, &definition.steps, &mut Position::start(&any_kind()));
         self.unfolding.pop();
         result.map(drop)
     }
 
-    fn start(
+    pub fn count_need(&mut self, place: &Place) -> Result<()> {
+        self.needs += 1;
+        if self.needs > MAX_NEEDS {
+            return Err(place.error(format!("the wait has more than the limit of {MAX_NEEDS} needs")));
+        }
+        Ok(())
+    }
+
+    /// The cluster that `name` stands for at `place`.
+    pub fn cluster(&mut self, name: &str, place: &Place) -> Result<Arc<ClusterDefinition>> {
+        let clusters = &self.registry.clusters;
+        let Some(written) = clusters.get(name, is_built_in(place)) else {
+            let help = did_you_mean(name, clusters.names())
+                .unwrap_or_else(|| "clusters are defined under `clusters`, at the top of a file".to_owned());
+            return Err(place.error(format!("unknown cluster `{name}`")).help(help));
+        };
+        let key = (name.to_owned(), is_built_in(&written.name.place(&written.source)));
+        if let Some(known) = self.clusters.get(&key) {
+            return Ok(known.clone());
+        }
+        let cluster = Arc::new(compile_cluster(&mut self.expressions, &written.source, &written.name, &written.entry)?);
+        self.clusters.insert(key, cluster.clone());
+        Ok(cluster)
+    }
+
+    pub fn chain(
         &mut self,
         context: &Context<'_>,
         steps: &[Located<StepEntry>],
-        watched: &KindRef,
-    ) -> Result<(Chain, Vec<KindRef>)> {
-        self.steps = 0;
-        let mut position = Position { kinds: vec![watched.clone()], at_start: true };
-        Ok((self.chain(context, steps, &mut position)?, position.kinds))
-    }
-
-    fn chain(&mut self, context: &Context<'_>, steps: &[Located<StepEntry>], position: &mut Position) -> Result<Chain> {
+        position: &mut Position,
+    ) -> Result<Chain> {
         self.nesting += 1;
         let chain = steps.iter().map(|entry| self.step(context, entry, position)).collect();
         self.nesting -= 1;
@@ -163,9 +130,7 @@ impl<'a> ChainCompiler<'a> {
         }
         check_shape(entry, &place)?;
         let action = self.action(context, entry, position, &place)?;
-        if let Some(kind) = action.gives() {
-            *position = Position { kinds: vec![kind.clone()], at_start: false };
-        }
+        position.take(&action, &place)?;
         Ok(Step { id, place, action })
     }
 
@@ -183,12 +148,10 @@ impl<'a> ChainCompiler<'a> {
             }
         } else if let Some(step) = &entry.referenced_by {
             let kind = context.kind(&step.kind)?;
-            let referrer = Position { kinds: vec![kind.named.clone()], at_start: true };
-            let link = self.link(context, &step.from, step.namespace.as_ref(), &referrer)?;
-            let outside = Uses::CHANGE | Uses::SOURCE;
-            if let Some(expr) = link.expressions().find(|expr| expr.uses.any_of(outside)) {
-                let message = "`referencedBy` is indexed, so it can read only `object`, which is the one that refers";
-                return Err(expr.blame(outside).site.error(message).help("filter its results with a `where` step"));
+            let link = self.link(context, &step.from, step.namespace.as_ref(), &Position::start(&kind.named))?;
+            let message = "`referencedBy` is indexed, so it can read only `object`, which is the one that refers";
+            for expr in link.expressions() {
+                expr.refuse(Uses::CHANGE | Uses::SOURCE, message, "filter its results with a `where` step")?;
             }
             Action::ReferencedBy { kind, link, all_namespaces: step.all_namespaces }
         } else if let Some(step) = &entry.owner {
@@ -205,8 +168,23 @@ impl<'a> ChainCompiler<'a> {
                 selector: context.path(&step.selector)?,
                 all_namespaces: step.all_namespaces,
             }
+        } else if let Some(step) = &entry.children {
+            Action::Children { kind: context.kind(&step.kind)?, controller_only: step.controller }
+        } else if let Some(step) = &entry.selects {
+            Action::Selects {
+                kind: context.kind(&step.kind)?,
+                selector: context.path(&step.selector)?,
+                all_namespaces: step.all_namespaces,
+            }
+        } else if let Some(name) = &entry.enter {
+            if self.usage == Usage::Rule {
+                let message =
+                    "`enter` exists only in a wait: what a rule watches and wakes is always in the home cluster";
+                return Err(place.error(message).help("write a wait, with a need whose `of` enters the other cluster"));
+            }
+            Action::Enter(self.cluster(name, &name.place(context.source))?)
         } else if let Some(test) = &entry.r#where {
-            Action::Where(self.expression(context, test, position, Type::Bool)?)
+            Action::Where(expect(self.expression(context, test, position)?, Type::Bool)?)
         } else if let Some(name) = &entry.r#use {
             self.named(context, name, entry, position)?
         } else {
@@ -226,16 +204,12 @@ impl<'a> ChainCompiler<'a> {
                 .error("a `union` of no chains wakes nobody")
                 .help("for the object itself, write `union: [[]]`"));
         }
-        let start = std::mem::replace(position, Position { kinds: Vec::new(), at_start: true });
-        let mut chains = Vec::new();
-        for steps in written {
-            let mut end = start.clone();
-            chains.push(self.chain(context, steps, &mut end)?);
-            position.kinds.append(&mut end.kinds);
-            position.at_start &= end.at_start;
+        let mut ends = vec![position.clone(); written.len()];
+        let chains = written.iter().zip(&mut ends).map(|(steps, end)| self.chain(context, steps, end));
+        let chains = chains.collect::<Result<_>>()?;
+        if let Some(end) = ends.into_iter().reduce(Position::or) {
+            *position = end;
         }
-        position.kinds.sort();
-        position.kinds.dedup();
         Ok(Action::Union(chains))
     }
 
@@ -247,52 +221,32 @@ impl<'a> ChainCompiler<'a> {
         position: &mut Position,
     ) -> Result<Action> {
         let place = name.place(context.source);
-        let Some(mapper) = self.registry.mappers.get(name.as_str()) else {
-            let offered = self.registry.mappers.keys().filter(|name| !is_private(name));
-            let help = did_you_mean(name, offered)
+        let Some(mapper) = self.registry.mappers.get(name, is_built_in(&place)) else {
+            let help = did_you_mean(name, self.registry.mappers.names())
                 .unwrap_or_else(|| "`kubewake library` lists the library's mappers".to_owned());
             return Err(place.error(format!("unknown mapper `{}`", name.value)).help(help));
         };
-        let declared = if let NamedMapper::Written(definition) = mapper { &definition.params[..] } else { &[] };
-        let given = entry.with.as_ref().map_or(&[][..], |with| &with.0);
-        if let Some((key, _)) = given.iter().find(|(key, _)| !declared.contains(key)) {
-            let help = did_you_mean(key, declared)
-                .unwrap_or_else(|| format!("it is `{}({})`", name.value, declared.join(", ")));
-            return Err(key
-                .place(context.source)
-                .error(format!("`{}` has no parameter `{}`", name.value, key.value))
-                .help(help));
-        }
         let definition = match mapper {
             NamedMapper::Written(definition) => definition,
             NamedMapper::Native(native) => {
+                context.bind(name, entry.with.as_ref(), &[], context.source)?;
                 return check_takes(&native.name, &native.takes, &position.kinds, &place)
                     .map(|()| Action::Native(native.clone()));
             }
         };
-        if let Some(start) = self.unfolding.iter().position(|outer| *outer == name.value) {
-            return Err(place.error(format!(
-                "mappers use each other in a cycle: {} -> {}",
-                self.unfolding[start..].join(" -> "),
-                name.value
-            )));
+        let unfolded = (name.value.clone(), is_built_in(&definition.place));
+        if let Some(start) = self.unfolding.iter().position(|outer| *outer == unfolded) {
+            let cycle = Vec::from_iter(self.unfolding[start..].iter().map(|(name, _)| name.as_str())).join(" -> ");
+            return Err(place.error(format!("mappers use each other in a cycle: {cycle} -> {}", name.value)));
         }
-        let mut inner = Context { source: &definition.place.source, params: Vec::new(), places: Vec::new() };
-        for param in declared {
-            let Some((_, value)) = given.iter().find(|(key, value)| key.value == *param && !value.is_null()) else {
-                return Err(place
-                    .error(format!("`{}` needs its parameter `{param}`", name.value))
-                    .help(format!("add `with: {{{param}: ...}}` beside `use`")));
-            };
-            let (value, place) = context.resolve(Value::from(&value.value), value.place(context.source))?;
-            inner.params.push((param.clone(), value));
-            inner.places.push(place);
-        }
-        self.unfolding.push(name.value.clone());
+        let inner = context.bind(name, entry.with.as_ref(), &definition.params, &definition.place.source)?;
+        self.unfolding.push(unfolded);
         let chain = self.chain(&inner, &definition.steps, position);
         self.unfolding.pop();
+        // The mapper has been validated by itself, so a fault that shows in a rule or a wait comes from this use.
+        let is_outermost_use = self.usage != Usage::Mapper && self.unfolding.is_empty();
         let chain = chain.map_err(|error| match error.place() {
-            Some(at) if !Arc::ptr_eq(&at.source, context.source) => {
+            Some(at) if !Arc::ptr_eq(&at.source, context.source) || is_outermost_use && at.line() != place.line() => {
                 error.help(format!("`{}` is used at {place}", name.value))
             }
             _ => error,
@@ -307,7 +261,7 @@ impl<'a> ChainCompiler<'a> {
         namespace: Option<&Expression>,
         position: &Position,
     ) -> Result<Link> {
-        let from = self.expression(context, from, position, Type::Any)?;
+        let from = self.asked(context, from, position)?;
         if matches!(from.yields, Type::Bool | Type::Number) {
             return Err(from.site.error(format!(
                 "`from` must give a name, a reference or a list of those, and this is {}",
@@ -316,7 +270,7 @@ impl<'a> ChainCompiler<'a> {
         }
         Ok(Link {
             from,
-            namespace: namespace.map(|text| self.expression(context, text, position, Type::Text)).transpose()?,
+            namespace: namespace.map(|text| expect(self.asked(context, text, position)?, Type::Text)).transpose()?,
         })
     }
 
@@ -328,27 +282,35 @@ impl<'a> ChainCompiler<'a> {
                 return Err(place.error(format!("`{}` is not a valid label key", key.as_str())));
             }
             let field = WrittenPath { path: FieldPath::of(["metadata", "labels", key.as_str()]), place };
-            terms.push(Term { field, is_label: true, value: self.expression(context, value, position, Type::Text)? });
+            let value = self.asked(context, value, position)?;
+            let value = if value.yields == Type::List { value } else { expect(value, Type::Text)? };
+            terms.push(Term { field, is_label: true, value });
         }
         for (path, value) in &lookup.fields.0 {
             terms.push(Term {
                 field: context.path(path)?,
                 is_label: false,
-                value: self.expression(context, value, position, Type::Any)?,
+                value: self.asked(context, value, position)?,
             });
         }
         Ok(terms)
     }
 
-    fn expression(
-        &mut self,
-        context: &Context<'_>,
-        text: &Expression,
-        position: &Position,
-        wanted: Type,
-    ) -> Result<Expr> {
-        let expr =
-            self.expressions.compile(&Snippet::new(&text.0.value, text.0.place(context.source)), &context.params)?;
+    /// A name or a key that a step asks for.
+    fn asked(&mut self, context: &Context<'_>, text: &Expression, position: &Position) -> Result<Expr> {
+        let expr = self.expression(context, text, position)?;
+        expr.check_timeless("what a step asks for")?;
+        // An object holds a time as text, so a time itself would match nothing.
+        if expr.yields.is_time() { expect(expr, Type::Text) } else { Ok(expr) }
+    }
+
+    pub fn expression(&mut self, context: &Context<'_>, text: &Expression, position: &Position) -> Result<Expr> {
+        let expr = self.expressions.compile(&context.snippet(text), &context.params)?;
+        match self.usage {
+            Usage::Rule => expr.check_for_rule()?,
+            Usage::Wait => expr.check_for_wait()?,
+            Usage::Mapper => {}
+        }
         if !position.at_start && expr.uses.any_of(Uses::HISTORY_OF_OBJECT) {
             return Err(expr
                 .blame(Uses::HISTORY_OF_OBJECT)
@@ -356,55 +318,32 @@ impl<'a> ChainCompiler<'a> {
                 .error("only the watched object has an old state, and the chain has moved on from it")
                 .help("read the watched object as `source`, as in `changed(source.spec)`"));
         }
-        check_native_kinds(&expr, &position.kinds)?;
-        expect(expr, wanted)
+        check_native_kinds(&expr, &position.kinds).map(|()| expr)
     }
 }
 
 fn check_shape(entry: &StepEntry, place: &Place) -> Result<()> {
-    let StepEntry { r#ref, referenced_by, owner, lookup, selected_by, r#where, union, r#use, with } = entry;
-    let given = [r#ref.is_some(), referenced_by.is_some(), owner.is_some(), lookup.is_some(), selected_by.is_some()];
-    match given.into_iter().chain([r#where.is_some(), union.is_some(), r#use.is_some()]).filter(|given| *given).count()
-    {
+    let StepEntry {
+        r#ref,
+        referenced_by,
+        owner,
+        children,
+        lookup,
+        selects,
+        selected_by,
+        enter,
+        r#where,
+        union,
+        r#use,
+        with,
+    } = entry;
+    let by_name = [r#ref.is_some(), referenced_by.is_some(), owner.is_some(), children.is_some()];
+    let by_search = [lookup.is_some(), selects.is_some(), selected_by.is_some()];
+    let others = [enter.is_some(), r#where.is_some(), union.is_some(), r#use.is_some()];
+    match by_name.into_iter().chain(by_search).chain(others).filter(|given| *given).count() {
         0 => Err(place.error(format!("a step needs one of {STEP_KEYS}"))),
         1 if with.is_some() && r#use.is_none() => Err(place.error("`with` belongs beside `use`")),
         1 => Ok(()),
         _ => Err(place.error(format!("a step takes only one of {STEP_KEYS}")).help("start each step with its own `-`")),
     }
-}
-
-/// Refuses a Rust predicate that would be handed objects of another kind than it takes.
-pub(super) fn check_native_kinds(expr: &Expr, kinds: &[KindRef]) -> Result<()> {
-    let mismatch = expr.find(&|node| match &node.op {
-        Op::Native(native) => check_takes(&native.name, &native.takes, kinds, &node.site.place()).err(),
-        _ => None,
-    });
-    mismatch.map_or(Ok(()), Err)
-}
-
-fn check_takes(name: &str, takes: &KindRef, kinds: &[KindRef], place: &Place) -> Result<()> {
-    let other_version = |kind: &KindRef| kind.version.as_ref().zip(takes.version.as_ref()).is_some_and(|(a, b)| a != b);
-    match kinds.iter().find(|kind| **kind != any_kind() && (kind.kind != takes.kind || other_version(kind))) {
-        Some(other) => Err(place.error(format!("`{name}` takes {takes}, and here it would get {other}"))),
-        None => Ok(()),
-    }
-}
-
-/// Reads `spec.resources[*].name` or `metadata.annotations["a.io/b"]`, with or without a leading `object.`.
-fn parse_path(text: &str) -> Option<FieldPath> {
-    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
-    static SEGMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^(?:\.([0-9A-Za-z_-]+)|\["([^"]+)"\]|\['([^']+)'\]|\[\*\])"#).expect("a valid pattern")
-    });
-    let text = format!(".{}", text.trim_start_matches('.'));
-    let mut rest = text.strip_prefix(".object").filter(|rest| rest.starts_with('.')).unwrap_or(&text);
-    let mut segments = Vec::new();
-    while !rest.is_empty() && segments.len() < 64 {
-        let found = SEGMENT.captures(rest)?;
-        segments.push(
-            found.iter().skip(1).flatten().next().map_or(Segment::Each, |key| Segment::Field(key.as_str().into())),
-        );
-        rest = &rest[found.get(0)?.end()..];
-    }
-    rest.is_empty().then_some(FieldPath(segments))
 }

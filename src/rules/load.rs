@@ -1,44 +1,53 @@
 //! Files to checked rules. All the files of one load share their names.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
-
-use kube::core::Selector;
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    sync::Arc,
+};
 
 use super::{
-    Filter, Rule, Rules,
-    chain::{ChainCompiler, check_native_kinds},
-    file::{Expression, RuleEntry, RuleFile, Text, WatchEntry, parse_versioned},
-    registry::{NamedMapper, Registry, duplicate, is_built_in},
+    Rule, Rules,
+    chain::ChainCompiler,
+    context::Context,
+    file::{Expression, RuleEntry, RuleFile, Text, WaitEntry, parse_versioned},
+    position::check_native_kinds,
+    registry::{NamedMapper, Registry, duplicate},
     versions::pin_to_closures,
+    wait::WaitCompiler,
 };
 use crate::{
-    diagnostic::error::{Error, Place, Result, Source},
+    diagnostic::error::{Error, Result, Source},
     expr::{
         definitions::NamedPredicate,
-        lower::Compiler,
         node::{Expr, Uses},
-        syntax::Snippet,
     },
-    input::{
-        files::{self, MAX_FILE_BYTES},
-        yaml::Form,
-    },
-    mapper::step::WrittenKind,
-    model::selector,
+    input::files::{self, MAX_FILE_BYTES},
+    model::group_kind::GroupKind,
 };
 
 #[derive(Clone, Debug)]
 pub(crate) struct Loader {
     pub registry: Registry,
-    entries: Vec<(Arc<Source>, RuleEntry)>,
+    entries: Vec<(Arc<Source>, Entry)>,
+    optional_kinds: Vec<GroupKind>,
     origins: Vec<String>,
 }
 
-/// The rules in files or folders, with the standard library.
-pub(crate) fn load_paths(paths: &[impl AsRef<Path>]) -> Result<Rules> {
-    let mut loader = Loader::new(Registry::standard()?);
-    paths.iter().try_for_each(|path| loader.add_path(path.as_ref()))?;
-    loader.finish()
+#[derive(Clone, Debug)]
+enum Entry {
+    Rule(RuleEntry),
+    Wait(WaitEntry),
+}
+
+impl Entry {
+    /// What it is, and its name.
+    fn named(&self) -> (&'static str, &Text) {
+        match self {
+            Self::Rule(rule) => ("rule", &rule.name),
+            Self::Wait(wait) => ("wait", &wait.name),
+        }
+    }
 }
 
 /// The rules in `text`, with the standard library.
@@ -51,7 +60,7 @@ pub(crate) fn load_text(name: &str, text: &str) -> Result<Rules> {
 
 impl Loader {
     pub fn new(registry: Registry) -> Self {
-        Self { registry, entries: Vec::new(), origins: Vec::new() }
+        Self { registry, entries: Vec::new(), optional_kinds: Vec::new(), origins: Vec::new() }
     }
 
     /// Adds a rule file, or those in a folder, where test files are passed over.
@@ -76,43 +85,67 @@ impl Loader {
 
     pub fn add_file(&mut self, source: &Arc<Source>, file: RuleFile) -> Result<()> {
         self.registry.add_file(source, &file)?;
-        self.entries.extend(file.rules.into_iter().map(|entry| (source.clone(), entry)));
+        for kind in &file.may_be_absent {
+            self.optional_kinds.push(Context::of_file(source).kind(kind)?.named.kind);
+        }
+        let entries = file.rules.into_iter().map(Entry::Rule).chain(file.waits.into_iter().map(Entry::Wait));
+        self.entries.extend(entries.map(|entry| (source.clone(), entry)));
         Ok(())
     }
 
+    /// Sets a parameter of a file that has been added. `text` is read as the type of its default.
+    pub fn set_param(&mut self, name: &str, text: &str) -> Result<()> {
+        self.registry.params.set_text(name, text)
+    }
+
+    /// Sets a parameter of a file that has been added, to a value of the type of its default.
+    pub fn set_param_value(&mut self, name: &str, value: &serde_json::Value) -> Result<()> {
+        self.registry.params.set(name, value)
+    }
+
     /// Finds the mistakes in the users' definitions, used or not.
-    fn validate_definitions<'a>(&'a self, compiler: &mut ChainCompiler<'a>) -> Result<()> {
-        for (name, predicate) in &self.registry.predicates {
-            if let NamedPredicate::Written(definition) = predicate
-                && !is_built_in(&definition.body.place)
-            {
-                compiler.expressions.validate(name, definition)?;
+    fn validate_definitions(&self, compiler: &mut WaitCompiler<'_, '_>) -> Result<()> {
+        for (name, predicate) in self.registry.predicates.own() {
+            if let NamedPredicate::Written(definition) = predicate {
+                compiler.chains.expressions.validate(name, definition)?;
             }
         }
-        self.registry.mappers.iter().try_for_each(|(name, mapper)| match mapper {
-            NamedMapper::Written(definition) if !is_built_in(&definition.place) => compiler.validate(name, definition),
-            _ => Ok(()),
-        })
+        for (name, cluster) in self.registry.clusters.own() {
+            compiler.chains.cluster(name, &cluster.name.place(&cluster.source))?;
+        }
+        for (name, mapper) in self.registry.mappers.own() {
+            if let NamedMapper::Written(definition) = mapper {
+                compiler.chains.validate(name, definition)?;
+            }
+        }
+        self.registry.needs.own().try_for_each(|(name, definition)| compiler.validate(name, definition))
     }
 
     pub fn finish(&self) -> Result<Rules> {
-        let mut compiler = ChainCompiler::new(&self.registry);
+        let waits = self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Wait(_)));
+        let waits: BTreeSet<_> = waits.map(|(_, entry)| entry.named().1.as_str()).collect();
+        let mut compiler = WaitCompiler { chains: &mut ChainCompiler::new(&self.registry), waits: &waits };
         self.validate_definitions(&mut compiler)?;
         if self.entries.is_empty() {
             let origins =
                 if self.origins.is_empty() { String::new() } else { format!(" in {}", self.origins.join(", ")) };
             return Err(Error::new(format!("there are no rules{origins}"))
-                .help("a rule file has `version: 1` and a list of `rules`"));
+                .help("a rule file has `version: 1` and a list of `rules` or of `waits`"));
         }
-        let mut places: HashMap<&str, Place> = HashMap::new();
+        let optional_kinds = Arc::from(&self.optional_kinds[..]);
+        let mut names = HashMap::new();
         let mut rules = Vec::new();
         for (source, entry) in &self.entries {
-            let place = entry.name.place(source);
-            if let Some(first) = places.insert(&entry.name, place.clone()) {
-                return Err(duplicate("rule", &entry.name, Some(&first)).at(&place));
+            let (what, name) = entry.named();
+            if let Some((what, first)) = names.insert(name.as_str(), (what, name.place(source))) {
+                return Err(duplicate(what, name, Some(&first)).at(&name.place(source)));
             }
-            let mut rule = compile_rule(&mut compiler, source, entry)?;
+            let mut rule = match entry {
+                Entry::Rule(rule) => compile_rule(compiler.chains, source, rule)?,
+                Entry::Wait(wait) => compiler.compile(source, wait)?,
+            };
             pin_to_closures(&mut rule)?;
+            rule.optional_kinds = Arc::clone(&optional_kinds);
             rules.push(Arc::new(rule));
         }
         Ok(rules)
@@ -120,27 +153,15 @@ impl Loader {
 }
 
 fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &RuleEntry) -> Result<Rule> {
-    let place = entry.name.place(source);
-    if entry.name.trim().is_empty() || entry.name.contains(char::is_control) {
-        return Err(place.error("a rule's name must be one line of text"));
-    }
-    let (kind, kind_place, filter) = match &entry.watch.value {
-        Form::Short(kind) => (kind, entry.watch.place(source), Filter::default()),
-        Form::Long(watch) => (&watch.kind.value, watch.kind.place(source), filter(source, watch)?),
-    };
-    let watched = WrittenKind { named: kind.parse().map_err(|error: Error| error.at(&kind_place))?, place: kind_place };
-
-    let condition = |expressions: &mut Compiler<'_>, written: Option<&Expression>| -> Result<Expr> {
-        let snippet = written.map_or_else(
-            || Snippet::new("true", place.clone()),
-            |text| Snippet::new(&text.0.value, text.0.place(source)),
-        );
-        let expr = expressions.compile_condition(&snippet)?;
+    let context = Context::of_file(source);
+    let (name, place) = (context.name(&entry.name, "rule")?, entry.name.place(source));
+    let (watched, filter) = context.watch(&entry.watch)?;
+    let mut condition = |text: &Expression| -> Result<Expr> {
+        let expr = compiler.expressions.compile_condition(&context.snippet(text))?;
         check_native_kinds(&expr, std::slice::from_ref(&watched.named)).map(|()| expr)
     };
-    let when = condition(&mut compiler.expressions, entry.when.as_ref())?;
-    let waits_for =
-        entry.waits_for.as_ref().map(|text| condition(&mut compiler.expressions, Some(text))).transpose()?;
+    let when = condition(entry.when.as_ref().unwrap_or(&Expression::always(&entry.name)))?;
+    let waits_for = entry.waits_for.as_ref().map(condition).transpose()?;
     if let Some(waits_for) = waits_for.as_ref().filter(|waits_for| waits_for.uses.any_of(Uses::CHANGE)) {
         return Err(waits_for
             .blame(Uses::CHANGE)
@@ -149,29 +170,18 @@ fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &
     }
     let (chain, targets) = compiler.compile(source, entry.map.as_deref().unwrap_or_default(), &watched.named)?;
     let catch_up = entry.catch_up.unwrap_or(true);
-    Ok(Rule { name: entry.name.as_str().into(), place, watched, filter, when, waits_for, chain, targets, catch_up })
-}
-
-fn filter(source: &Arc<Source>, watch: &WatchEntry) -> Result<Filter> {
-    // These go into a URL's path and into a field selector.
-    let checked = |text: &Option<Text>, what: &str, valid: fn(&str) -> bool| match text {
-        Some(text) if !valid(text) => Err(text.place(source).error(format!("`{}` is not a valid {what}", text.value))),
-        _ => Ok(text.as_ref().map(|text| text.as_str().into())),
-    };
-    let is_name = |name: &str| {
-        !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c.is_control() || "/%,=\\*".contains(c))
-    };
-    let labels = match &watch.labels {
-        None => Selector::default(),
-        Some(labels) => match &labels.value {
-            Form::Short(text) => selector::parse(text),
-            Form::Long(entries) => entries.0.iter().map(|(key, value)| selector::equals(key, value)).collect(),
-        }
-        .map_err(|error| error.at(&labels.place(source)))?,
-    };
-    Ok(Filter {
-        namespace: checked(&watch.namespace, "namespace", selector::is_dns_name)?,
-        name: checked(&watch.name, "name", is_name)?,
-        labels,
+    Ok(Rule {
+        name,
+        place,
+        watched,
+        filter,
+        when,
+        waits_for,
+        chain,
+        targets,
+        catch_up,
+        needs: Vec::new(),
+        report: true,
+        optional_kinds: Arc::default(),
     })
 }

@@ -1,27 +1,35 @@
 //! Rule files, from their text to checked rules.
 
 mod chain;
+mod clusters;
+mod context;
 pub(crate) mod file;
 pub(crate) mod load;
+pub(crate) mod params;
+mod position;
 pub(crate) mod registry;
+mod released;
 mod same;
 #[cfg(test)]
 mod tests;
 mod versions;
+mod wait;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use kube::core::Selector;
 use smol_str::SmolStr;
 
 use crate::{
     diagnostic::error::Place,
-    expr::node::Expr,
-    mapper::step::{Chain, WrittenKind, all_steps},
+    expr::{definitions::is_built_in, node::Expr},
+    mapper::step::{Action, Chain, Step, WrittenKind, all_steps},
     model::{group_kind::GroupKind, kind::KindRef},
 };
 
-/// A rule, checked and with every name in it unfolded.
+/// A rule or a wait, checked and with every name in it unfolded.
+///
+/// Of a wait, `watched` and `filter` are the waiter, `when` is its `while`, and `chain` is empty.
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub name: SmolStr,
@@ -35,6 +43,56 @@ pub(crate) struct Rule {
     /// The kinds of the objects that it wakes.
     pub targets: Vec<KindRef>,
     pub catch_up: bool,
+    /// A wait has at least one, and a rule has none. The numbers of their steps run on from one to the next.
+    pub needs: Vec<Need>,
+    /// Whether a waiter that is blocked is worth reporting.
+    #[cfg_attr(not(test), expect(dead_code, reason = "for the engine of waits"))]
+    pub report: bool,
+    /// The `mayBeAbsent` of all the files that it was loaded with.
+    optional_kinds: Arc<[GroupKind]>,
+}
+
+/// One thing that a waiter waits for.
+#[derive(Debug)]
+pub(crate) struct Need {
+    pub name: SmolStr,
+    /// Where the wait names it.
+    pub place: Place,
+    /// From the waiter to the objects that are tested.
+    pub chain: Chain,
+    pub test: Test,
+    /// Whether the waiter's own status says that it waits for this.
+    pub says: Option<Expr>,
+    /// The waits of a blocker that can explain it; by default, all.
+    pub via: Option<Vec<SmolStr>>,
+    pub hint: Option<String>,
+    pub grace: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Test {
+    pub quantifier: Quantifier,
+    pub expr: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Quantifier {
+    Any,
+    All,
+    None,
+    Reads,
+}
+
+/// Its key in a file.
+impl fmt::Display for Quantifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Any => "any",
+            Self::All => "all",
+            Self::None => "none",
+            Self::Reads => "reads",
+        })
+    }
 }
 
 /// The part of a kind that a rule watches. The server applies it.
@@ -46,15 +104,32 @@ pub(crate) struct Filter {
 }
 
 impl Rule {
-    pub fn wakes(&self, kind: &GroupKind) -> bool {
-        self.targets.iter().any(|target| target.kind == *kind)
+    pub fn is_wait(&self) -> bool {
+        !self.needs.is_empty()
     }
 
-    /// The kinds that it names, with their places.
+    pub fn wakes(&self, kind: &GroupKind) -> bool {
+        self.targets.iter().any(|target| target.kind.matches(kind))
+    }
+
+    /// Whether `kind` need not be installed: a file says so, or this is built in and names it.
+    pub fn may_be_absent(&self, kind: &GroupKind) -> bool {
+        self.optional_kinds.iter().any(|optional| optional.matches(kind))
+            || is_built_in(&self.place) && self.written_kinds().any(|written| written.named.kind == *kind)
+    }
+
+    /// Every step of its chain or of its needs, nested ones included, in the order of their numbers.
+    pub fn steps(&self) -> Vec<&Step> {
+        let chains = [&self.chain].into_iter().chain(self.needs.iter().map(|need| &need.chain));
+        chains.flat_map(|chain| all_steps(chain)).collect()
+    }
+
+    /// The kinds that it names, with their places. Patterns and the kinds of other clusters are among them.
     pub fn written_kinds(&self) -> impl Iterator<Item = &WrittenKind> {
-        [&self.watched]
-            .into_iter()
-            .chain(all_steps(&self.chain).into_iter().filter_map(|step| step.action.written_kind()))
+        [&self.watched].into_iter().chain(self.steps().into_iter().filter_map(|step| match &step.action {
+            Action::Enter(cluster) => Some(&cluster.of),
+            other => other.written_kind(),
+        }))
     }
 }
 

@@ -1,21 +1,24 @@
-//! The named predicates and mappers that rules may use: the library's, the files' and Rust closures.
+//! The named things that rules may use: the library's, the files' and Rust closures.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock},
+use std::sync::{Arc, LazyLock};
+
+use super::{
+    file::{ClusterEntry, NeedEntry, RuleFile, Steps, Text, parse_versioned},
+    params::Params,
+    released,
 };
-
-use super::file::{RuleFile, Steps, Text, parse_versioned};
+pub(crate) use crate::expr::definitions::is_built_in;
 use crate::{
     diagnostic::error::{Error, Place, Result, Source},
     expr::{
-        definitions::{self, Definition, NamedPredicate, NativePredicate, Predicates},
-        lower::builtin_names,
+        definitions::{self, Definition, NamedPredicate, Names, NativePredicate, Predicates},
+        lower::Compiler,
         node::Variable,
         syntax::Snippet,
     },
     input::yaml::Form,
     mapper::step::NativeMapper,
+    model::kind::KindRef,
     value::projection::is_identifier,
 };
 
@@ -26,12 +29,6 @@ const LIBRARY: [(&str, &str); 4] = [
     ("<library>/metal3.yaml", include_str!("../../predicates/metal3.yaml")),
     ("<library>/capz.yaml", include_str!("../../predicates/capz.yaml")),
 ];
-
-/// Whether `place` is in the library or in a shorthand, where a user cannot mend anything.
-pub(crate) fn is_built_in(place: &Place) -> bool {
-    let name = &place.source.name;
-    name.starts_with("<library>") || definitions::is_shorthand(name.trim_matches(['<', '>'])) && name.starts_with('<')
-}
 
 #[derive(Debug)]
 pub(crate) struct MapperDefinition {
@@ -48,17 +45,35 @@ pub(crate) enum NamedMapper {
     Native(Arc<NativeMapper>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
+pub(crate) struct NeedDefinition {
+    pub params: Vec<String>,
+    pub entry: NeedEntry,
+    /// Where its name is written.
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub(crate) struct WrittenCluster {
+    pub source: Arc<Source>,
+    pub name: Text,
+    pub entry: ClusterEntry,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Registry {
     pub predicates: Predicates,
-    pub mappers: BTreeMap<String, NamedMapper>,
+    pub mappers: Names<NamedMapper>,
+    pub needs: Names<Arc<NeedDefinition>>,
+    pub clusters: Names<Arc<WrittenCluster>>,
+    pub params: Params,
 }
 
 impl Registry {
     /// The shorthands and the standard library.
     pub fn standard() -> Result<Self> {
         static STANDARD: LazyLock<Result<Registry>> = LazyLock::new(|| {
-            let mut registry = Registry { predicates: definitions::shorthands(), mappers: BTreeMap::new() };
+            let mut registry = Registry { predicates: definitions::shorthands(), ..Registry::default() };
             for (name, text) in LIBRARY {
                 let source = Source::new(name, text);
                 for file in parse_versioned(&source, |file: &RuleFile| file.version.as_ref())? {
@@ -68,6 +83,11 @@ impl Registry {
             Ok(registry)
         });
         STANDARD.clone()
+    }
+
+    /// For expressions that may use these predicates and parameters.
+    pub fn compiler(&self) -> Compiler<'_> {
+        Compiler::with_params(&self.predicates, &self.params.values)
     }
 
     pub fn add_file(&mut self, source: &Arc<Source>, file: &RuleFile) -> Result<()> {
@@ -93,42 +113,63 @@ impl Registry {
                 NamedMapper::Written(Arc::new(MapperDefinition { params, description, steps, place: place.clone() }));
             self.add_mapper(name, mapper).map_err(|error| error.at(&place))?;
         }
-        Ok(())
+        for (signature, entry) in &file.needs.0 {
+            let ((name, params), place) = (parse_signature(signature, source, true)?, signature.place(source));
+            let need = Arc::new(NeedDefinition { params, entry: entry.clone(), place: place.clone() });
+            let added = self.needs.add(&name, need, is_built_in(&place));
+            added.map_err(|first| duplicate("need", &name, Some(&first.place)).at(&place))?;
+        }
+        for (name, entry) in &file.clusters.0 {
+            let place = name.place(source);
+            let cluster = Arc::new(WrittenCluster { source: source.clone(), name: name.clone(), entry: entry.clone() });
+            let added = self.clusters.add(name, cluster, is_built_in(&place));
+            added.map_err(|first| duplicate("cluster", name, Some(&first.name.place(&first.source))).at(&place))?;
+        }
+        self.params.declare(source, &file.params)
     }
 
     pub fn add_native_predicate(&mut self, native: NativePredicate) -> Result<()> {
         check_name(&native.name, false)?;
+        check_no_pattern(&native.name, [&native.takes])?;
         self.add_predicate(native.name.clone(), NamedPredicate::Native(Arc::new(native)))
     }
 
     pub fn add_native_mapper(&mut self, native: NativeMapper) -> Result<()> {
         check_name(&native.name, true)?;
+        check_no_pattern(&native.name, [&native.takes, &native.gives].into_iter().chain(&native.reads))?;
         self.add_mapper(native.name.clone(), NamedMapper::Native(Arc::new(native)))
     }
 
     fn add_predicate(&mut self, name: String, predicate: NamedPredicate) -> Result<()> {
-        if builtin_names().any(|builtin| builtin == name) || definitions::is_shorthand(&name) {
+        if released::is_function(&name) {
             return Err(Error::new(format!("`{name}` is a function of the language")).help("choose another name"));
         }
-        match self.predicates.get(&name) {
-            Some(NamedPredicate::Written(first)) => Err(duplicate("predicate", &name, Some(&first.body.place))),
-            Some(NamedPredicate::Native(_)) => Err(duplicate("predicate", &name, None)),
-            None => {
-                self.predicates.insert(name, predicate);
-                Ok(())
-            }
-        }
+        let place_of = |predicate: &NamedPredicate| match predicate {
+            NamedPredicate::Written(definition) => Some(definition.body.place.clone()),
+            NamedPredicate::Native(_) => None,
+        };
+        // A released name goes on the library's side, where it is taken.
+        let built_in = place_of(&predicate).as_ref().is_some_and(is_built_in) || released::is_predicate(&name);
+        let added = self.predicates.add(&name, predicate, built_in);
+        added.map_err(|first| duplicate("predicate", &name, place_of(first).as_ref()))
     }
 
     fn add_mapper(&mut self, name: String, mapper: NamedMapper) -> Result<()> {
-        match self.mappers.get(&name) {
-            Some(NamedMapper::Written(first)) => Err(duplicate("mapper", &name, Some(&first.place))),
-            Some(NamedMapper::Native(_)) => Err(duplicate("mapper", &name, None)),
-            None => {
-                self.mappers.insert(name, mapper);
-                Ok(())
-            }
+        let place_of = |mapper: &NamedMapper| match mapper {
+            NamedMapper::Written(definition) => Some(definition.place.clone()),
+            NamedMapper::Native(_) => None,
+        };
+        let built_in = place_of(&mapper).as_ref().is_some_and(is_built_in) || released::is_mapper(&name);
+        self.mappers.add(&name, mapper, built_in).map_err(|first| duplicate("mapper", &name, place_of(first).as_ref()))
+    }
+}
+
+fn check_no_pattern<'k>(name: &str, kinds: impl IntoIterator<Item = &'k KindRef>) -> Result<()> {
+    match kinds.into_iter().find(|named| named.kind.is_pattern()) {
+        Some(named) => {
+            Err(Error::new(format!("`{name}` is written in Rust, and cannot take the pattern `{}`", named.kind)))
         }
+        None => Ok(()),
     }
 }
 
@@ -158,7 +199,7 @@ fn parse_signature(signature: &Text, source: &Arc<Source>, hyphens: bool) -> Res
     check_name(name.trim(), hyphens).map_err(|error| error.at(&place))?;
     let mut params: Vec<String> = Vec::new();
     for param in list.split(',').map(str::trim).filter(|_| !list.trim().is_empty()) {
-        if !is_identifier(param) || Variable::ALL.iter().any(|(variable, _)| *variable == param) {
+        if !is_identifier(param) || Variable::is_reserved(param) {
             return Err(place.error(format!("`{param}` cannot be the name of a parameter")));
         }
         if params.iter().any(|earlier| earlier == param) {

@@ -1,6 +1,6 @@
 //! Whether two rules do the same, wherever they are written and however their files are laid out.
 
-use super::Rule;
+use super::{Need, Rule};
 use crate::{
     expr::node::{Node, Op},
     mapper::step::{Action, Step},
@@ -13,10 +13,17 @@ impl Rule {
             let mut lines = vec![rule.name.to_string(), rule.watched.named.to_string()];
             describe_expression(&rule.when, &mut lines);
             describe_chain(&rule.chain, &mut lines);
+            rule.needs.iter().for_each(|need| describe_need(need, &mut lines));
             lines
         };
         self.name == other.name && self.filter == other.filter && unfolded(self) == unfolded(other)
     }
+}
+
+fn describe_need(need: &Need, lines: &mut Vec<String>) {
+    lines.push(format!("need {}: {}, grace: {:?}", need.name, need.test.quantifier, need.grace));
+    describe_chain(&need.chain, lines);
+    [&need.test.expr].into_iter().chain(&need.says).for_each(|expression| describe_expression(expression, lines));
 }
 
 fn describe_expression(node: &Node, lines: &mut Vec<String>) {
@@ -38,7 +45,11 @@ fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
             Action::ReferencedBy { all_namespaces: true, .. }
                 | Action::Lookup { all_namespaces: true, .. }
                 | Action::SelectedBy { all_namespaces: true, .. }
+                | Action::Selects { all_namespaces: true, .. }
         );
+        if let Action::Enter(cluster) = action {
+            lines.push(format!("of {}, key {}", cluster.of.named, cluster.key));
+        }
         lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
         action.all_expressions().into_iter().for_each(|expression| describe_expression(expression, lines));
         action.chains().iter().for_each(|inner| describe_chain(inner, lines));

@@ -5,26 +5,40 @@ use std::{cell::RefCell, collections::BTreeSet};
 use super::Rule;
 use crate::{
     diagnostic::error::Result,
-    expr::node::Op,
-    mapper::step::{Action, Step, WrittenKind, all_steps},
+    expr::node::{Expr, Op},
+    mapper::step::{Action, Step, WrittenKind},
     model::kind::KindRef,
 };
 
 pub(super) fn pin_to_closures(rule: &mut Rule) -> Result<()> {
     let taken = taken_by_closures(rule);
     pin(&mut rule.watched, &taken)?;
+    if rule.is_wait() {
+        rule.targets = vec![rule.watched.named.clone()];
+    }
+    rule.needs.iter_mut().try_for_each(|need| pin_chain(&mut need.chain, &taken))?;
     pin_chain(&mut rule.chain, &taken)
 }
 
+pub(super) fn pin_to_closures_of(written: &mut WrittenKind, expressions: Vec<&Expr>) -> Result<()> {
+    pin(written, &taken_by_predicates(expressions))
+}
+
 fn taken_by_closures(rule: &Rule) -> BTreeSet<KindRef> {
-    let taken = RefCell::new(BTreeSet::new());
+    let mut by_mappers = Vec::new();
     let mut expressions: Vec<_> = [&rule.when].into_iter().chain(&rule.waits_for).collect();
-    for step in all_steps(&rule.chain) {
+    expressions.extend(rule.needs.iter().flat_map(|need| [&need.test.expr].into_iter().chain(&need.says)));
+    for step in rule.steps() {
         match &step.action {
-            Action::Native(native) => drop(taken.borrow_mut().insert(native.takes.clone())),
+            Action::Native(native) => by_mappers.push(native.takes.clone()),
             other => expressions.extend(other.all_expressions()),
         }
     }
+    taken_by_predicates(expressions).into_iter().chain(by_mappers).collect()
+}
+
+fn taken_by_predicates(expressions: Vec<&Expr>) -> BTreeSet<KindRef> {
+    let taken = RefCell::new(BTreeSet::new());
     for expr in expressions {
         expr.find::<()>(&|node| {
             if let Op::Native(native) = &node.op {
@@ -42,10 +56,12 @@ fn pin_chain(chain: &mut [Step], taken: &BTreeSet<KindRef>) -> Result<()> {
         | Action::ReferencedBy { kind, .. }
         | Action::Owner { kind, .. }
         | Action::Lookup { kind, .. }
-        | Action::SelectedBy { kind, .. } => pin(kind, taken),
+        | Action::SelectedBy { kind, .. }
+        | Action::Children { kind, .. }
+        | Action::Selects { kind, .. } => pin(kind, taken),
         Action::Union(chains) => chains.iter_mut().try_for_each(|chain| pin_chain(chain, taken)),
         Action::Use { chain, .. } => pin_chain(chain, taken),
-        Action::Where(_) | Action::Native(_) => Ok(()),
+        Action::Enter(_) | Action::Where(_) | Action::Native(_) => Ok(()),
     })
 }
 

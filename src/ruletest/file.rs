@@ -1,10 +1,12 @@
 //! A test file as it is written. The doc comments here are the descriptions in its JSON Schema.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use crate::{
-    input::yaml::{Form, Located, present},
-    rules::file::{MapperEntries, PredicateEntries, RuleEntry, Text},
+    input::yaml::{Entries, Form, Located, present},
+    rules::file::{
+        ClusterEntries, Delay, MapperEntries, NeedEntries, ParamEntries, PredicateEntries, RuleEntry, Text, WaitEntry,
+    },
 };
 
 pub(crate) type RulesEntry = Form<String, Vec<RuleEntry>>;
@@ -21,13 +23,26 @@ pub(crate) struct TestFile {
     #[cfg_attr(feature = "cli", schemars(required, extend("const" = 1)))]
     pub version: Option<Located<u32>>,
     /// The path of a rule file or folder, from this file; or the list of rules itself.
-    pub rules: Located<RulesEntry>,
+    #[serde(default, deserialize_with = "present")]
+    pub rules: Option<Located<RulesEntry>>,
+    /// Waits, as in a rule file.
+    #[serde(default)]
+    pub waits: Vec<WaitEntry>,
     /// Named expressions, as in a rule file.
     #[serde(default)]
     pub predicates: PredicateEntries,
     /// Named chains of steps, as in a rule file.
     #[serde(default)]
     pub mappers: MapperEntries,
+    /// Named needs, as in a rule file.
+    #[serde(default)]
+    pub needs: NeedEntries,
+    /// Parameters and their defaults, as in a rule file.
+    #[serde(default)]
+    pub params: ParamEntries,
+    /// Other clusters, as in a rule file.
+    #[serde(default)]
+    pub clusters: ClusterEntries,
     /// The tests. Each starts from an empty cluster.
     pub tests: Vec<Test>,
 }
@@ -39,6 +54,13 @@ pub(crate) struct TestFile {
 pub(crate) struct Test {
     /// What it shows.
     pub name: Text,
+    /// The time at which it starts. By default, 2000-01-01T00:00:00Z.
+    #[serde(default)]
+    #[expect(dead_code, reason = "for the engine of waits")]
+    pub now: Time,
+    /// Values for the rules' parameters, in this test alone.
+    #[serde(default)]
+    pub params: ParamEntries,
     /// Objects, or files of them, that are already there. They cause no request.
     #[serde(default)]
     pub given: Vec<Objects>,
@@ -49,7 +71,26 @@ pub(crate) struct Test {
     pub steps: Vec<Located<TestStep>>,
 }
 
-/// One thing that happens: `create`, `patch`, `delete`, `relist` or `caughtUp`.
+/// An instant, such as `2030-01-31T12:00:00Z`.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+#[expect(dead_code, reason = "for the engine of waits")]
+pub(crate) struct Time(#[cfg_attr(feature = "cli", schemars(with = "String"))] pub jiff::Timestamp);
+
+impl Default for Time {
+    fn default() -> Self {
+        Self(jiff::Timestamp::constant(946_684_800, 0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let unusable = |_| de::Error::custom("expected a time such as `2030-01-31T12:00:00Z`");
+        String::deserialize(deserializer)?.parse().map(Self).map_err(unusable)
+    }
+}
+
+/// One thing that happens: `create`, `patch`, `delete`, `relist`, `caughtUp` or `advance`.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -68,10 +109,19 @@ pub(crate) struct TestStep {
     pub items: Option<Vec<Objects>>,
     /// The lagging kind that is now current.
     pub caught_up: Option<Text>,
+    /// Lets this much time pass.
+    #[serde(default, deserialize_with = "present")]
+    pub advance: Option<Delay>,
+    /// The object that stands for the cluster in which this step acts: `Kind/namespace/name`. By default, at home.
+    #[serde(default, deserialize_with = "present")]
+    pub r#in: Option<Text>,
+    /// Waiters, each with exactly its needs that are unmet after this step.
+    #[serde(default)]
+    pub blocked: Entries<Vec<Text>>,
     /// Exactly the objects that this step wakes. `[]` asserts silence; left out, nothing is checked.
     #[serde(default, deserialize_with = "present")]
     pub expect: Option<Vec<Text>>,
-    /// Rules whose `when` must pass on this step, whomever they wake.
+    /// Rules whose `when` must pass on this step, whomever they wake, and waits that must request a waiter.
     #[serde(default)]
     pub fires: Vec<Text>,
 }

@@ -6,17 +6,18 @@ pub(crate) mod report;
 mod server;
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use self::{
-    file::{RulesEntry, TestFile},
+    file::{Test, TestFile},
     report::{Outcome, Report, Suite, TestResult},
 };
 use crate::{
     diagnostic::{
-        error::{Error, Result, Source},
+        error::{Error, Place, Result, Source},
         text::printable,
     },
     explain::style::Palette,
@@ -29,6 +30,7 @@ use crate::{
         Rules,
         file::{RuleFile, parse_versioned},
         load::Loader,
+        params::unknown_param,
         registry::Registry,
     },
 };
@@ -39,12 +41,14 @@ pub(crate) struct Tester {
     pub filter: String,
     /// What is known of kinds beforehand, as from their CRDs.
     pub kinds: Kinds,
+    /// Values for parameters, in every file that has them. A test's own come first.
+    pub params: Vec<(String, String)>,
     pub palette: Palette,
 }
 
 impl Tester {
     pub fn new(registry: Registry) -> Self {
-        Self { registry, filter: String::new(), kinds: Kinds::new(), palette: Palette::default() }
+        Self { registry, filter: String::new(), kinds: Kinds::new(), params: Vec::new(), palette: Palette::default() }
     }
 
     /// Runs test files, and those in folders. A file that cannot be used is reported, and the others still run.
@@ -53,11 +57,12 @@ impl Tester {
         for path in paths {
             files.extend(files_under(path.as_ref(), is_test_name)?);
         }
-        let mut report = Report::default();
+        let (mut report, mut declared) = (Report::default(), BTreeSet::new());
         for file in &files {
             let mut suite = Suite { name: printable(&file.display().to_string()).into_owned(), tests: Vec::new() };
             let ran = read_file(file, MAX_FILE_BYTES)
-                .and_then(|source| self.run_source(&source, folder_of(file), &mut suite, &mut report));
+                .and_then(|source| self.run_source(&source, folder_of(file), &mut suite, &mut report))
+                .map(|names| declared.extend(names));
             if let Err(error) = ran {
                 suite.tests.push(TestResult { name: "the file itself".to_owned(), outcome: Outcome::Error(error) });
             }
@@ -72,41 +77,80 @@ impl Tester {
             };
             return Err(Error::new(format!("no tests found in {}", paths.join(", "))).help(help));
         }
-        Ok(report)
+        match self.params.iter().find(|(name, _)| !declared.contains(name)) {
+            Some((name, _)) if report.totals().errors == 0 => Err(unknown_param(name, &declared)),
+            _ => Ok(report),
+        }
     }
 
-    /// Runs the tests in `source`, whose paths are relative to `folder`.
+    /// Runs the tests in `source`, whose paths are relative to `folder`. Gives the names of its parameters.
     pub fn run_source(
         &self,
         source: &Arc<Source>,
         folder: &Path,
         suite: &mut Suite,
         report: &mut Report,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
+        let mut declared = Vec::new();
         for file in parse_versioned(source, |file: &TestFile| file.version.as_ref())? {
-            let rules = self.rules(source, folder, &file)?;
+            let start = Place::new(source, 0..0);
+            let place = file.rules.as_ref().map_or(start, |rules| rules.place(source));
+            let loader = self.loader(source, folder, &file, &place)?;
+            declared.extend(loader.registry.params.values.keys().cloned());
+            let rules = loader.finish().map_err(|error| error.at(&place))?;
             for test in file.tests.iter().filter(|test| test.name.contains(&self.filter)) {
-                let stage = play::Stage { source, folder, rules: &rules, tester: self };
-                let outcome = stage.run(test, report).unwrap_or_else(Outcome::Error);
+                let outcome = rules_for(test, source, &loader).and_then(|own| {
+                    play::Stage { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self }
+                        .run(test, report)
+                });
+                let outcome = outcome.unwrap_or_else(Outcome::Error);
                 suite.tests.push(TestResult { name: printable(&test.name).into_owned(), outcome });
             }
         }
-        Ok(())
+        Ok(declared)
     }
 
-    fn rules(&self, source: &Arc<Source>, folder: &Path, file: &TestFile) -> Result<Rules> {
+    fn loader(&self, source: &Arc<Source>, folder: &Path, file: &TestFile, place: &Place) -> Result<Loader> {
         let mut loader = Loader::new(self.registry.clone());
-        let mut inline =
-            RuleFile { predicates: file.predicates.clone(), mappers: file.mappers.clone(), ..RuleFile::default() };
-        let place = file.rules.place(source);
-        let rules: &RulesEntry = &file.rules;
-        match rules {
-            Form::Short(path) => loader.add_path(&relative_to(folder, path)).map_err(|error| error.at(&place))?,
-            Form::Long(entries) => inline.rules.clone_from(entries),
+        let mut inline = RuleFile {
+            predicates: file.predicates.clone(),
+            mappers: file.mappers.clone(),
+            needs: file.needs.clone(),
+            params: file.params.clone(),
+            clusters: file.clusters.clone(),
+            waits: file.waits.clone(),
+            ..RuleFile::default()
+        };
+        match file.rules.as_deref() {
+            Some(Form::Short(path)) => loader.add_path(&relative_to(folder, path)).map_err(|error| error.at(place))?,
+            Some(Form::Long(entries)) => inline.rules.clone_from(entries),
+            None if file.waits.is_empty() => {
+                let help = "give `rules` the path of a rule file, or write `rules` or `waits` here";
+                return Err(place.error("the test file has nothing to test").help(help));
+            }
+            None => {}
         }
         loader.add_file(source, inline)?;
-        loader.finish().map_err(|error| error.at(&place))
+        for (name, text) in &self.params {
+            if loader.registry.params.values.contains_key(name) {
+                loader.set_param(name, text)?;
+            }
+        }
+        Ok(loader)
     }
+}
+
+/// The rules with the test's own parameters, if it has any.
+fn rules_for(test: &Test, source: &Arc<Source>, loader: &Loader) -> Result<Option<Rules>> {
+    if test.params.0.is_empty() {
+        return Ok(None);
+    }
+    let mut loader = loader.clone();
+    for (name, value) in &test.params.0 {
+        loader.set_param_value(name, value).map_err(|error| error.at(&name.place(source)))?;
+    }
+    let whose = format!("that is with the `params` of the test at {}", test.name.place(source));
+    loader.finish().map(Some).map_err(|error| error.help(whose))
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -177,6 +177,9 @@ impl<'a> Play<'a> {
             let place = text.place(self.stage.source);
             move |error: Error| error.at(&place)
         };
+        if step.advance.is_some() || step.r#in.is_some() || !step.blocked.0.is_empty() {
+            return Err(place.error("`advance`, `in` and `blocked` cannot be played yet"));
+        }
         let TestStep { create, patch, with, delete, relist, items, caught_up, .. } = &step.value;
         match (create, patch, with, delete, relist, items, caught_up) {
             (Some(entry), None, None, None, None, None, None) => {

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     diagnostic::error::Result,
     input::files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
-    rules::{Rules, load::load_paths},
+    rules::Rules,
     value::digest,
 };
 
@@ -20,8 +20,11 @@ const POLL: Duration = Duration::from_secs(1);
 /// A file that is being written may be valid without being whole, so a change must last this long.
 const SETTLE: Duration = Duration::from_millis(200);
 
+type Load = dyn Fn(&Path) -> Result<Rules> + Send + Sync;
+
 pub(crate) struct RuleFiles {
     path: PathBuf,
+    load: Box<Load>,
     /// Of the contents that were last loaded.
     loaded: u64,
     #[cfg(unix)]
@@ -30,9 +33,10 @@ pub(crate) struct RuleFiles {
 
 impl RuleFiles {
     /// From now on SIGHUP no longer ends the process.
-    pub fn new(path: &Path) -> Result<Self> {
+    pub fn new(path: &Path, load: impl Fn(&Path) -> Result<Rules> + Send + Sync + 'static) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
+            load: Box::new(load),
             loaded: 0,
             #[cfg(unix)]
             hangups: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())
@@ -43,7 +47,7 @@ impl RuleFiles {
     pub fn load(&mut self) -> Result<Rules> {
         // Before the load, so that an edit during it is noticed.
         self.loaded = contents(&self.path);
-        load_paths(&[&self.path])
+        (self.load)(&self.path)
     }
 
     /// Waits for SIGHUP, or for contents other than those last loaded.

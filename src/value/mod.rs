@@ -6,6 +6,7 @@ pub(crate) mod decode;
 pub(crate) mod packed;
 pub(crate) mod projection;
 pub(crate) mod reference;
+pub(crate) mod time;
 
 use std::{
     cmp::Ordering,
@@ -15,6 +16,8 @@ use std::{
 
 use serde::{Serialize, Serializer};
 use smol_str::SmolStr;
+
+use self::time::{Timestamp, duration_text};
 
 /// A JSON value that is cheap to clone. `==` is strict: absent differs from every zero value.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +35,10 @@ pub(crate) enum Value {
     Map(Map),
     /// In place of a value that rules only compare with its other states.
     Digest(u64),
+    /// Only an expression makes this or a duration: in an object, both are text.
+    Timestamp(Timestamp),
+    /// In nanoseconds, as in Go.
+    Duration(i64),
 }
 
 /// A keyed hash. The key is new in every process, so nobody can aim for a collision or guess a Secret from it.
@@ -60,12 +67,13 @@ impl Value {
     /// Whether this is what an absent value stands for.
     pub fn is_zero(&self) -> bool {
         match self {
-            Self::Absent | Self::Null | Self::Bool(false) | Self::Int(0) => true,
+            Self::Absent | Self::Null | Self::Bool(false) | Self::Int(0) | Self::Duration(0) => true,
+            Self::Timestamp(instant) => *instant == Timestamp::ZERO,
             Self::Float(number) => *number == 0.0,
             Self::Text(text) => text.is_empty(),
             Self::List(items) => items.is_empty(),
             Self::Map(map) => map.entries().is_empty(),
-            Self::Bool(true) | Self::Int(_) | Self::Digest(_) => false,
+            Self::Bool(true) | Self::Int(_) | Self::Digest(_) | Self::Duration(_) => false,
         }
     }
 
@@ -108,6 +116,8 @@ impl Value {
             Self::List(_) => "a list",
             Self::Map(_) => "a map",
             Self::Digest(_) => "a digest",
+            Self::Timestamp(_) => "a timestamp",
+            Self::Duration(_) => "a duration",
         }
     }
 
@@ -155,6 +165,8 @@ impl PartialEq for Value {
             (Self::List(a), Self::List(b)) => a[..] == b[..],
             (Self::Map(a), Self::Map(b)) => a.entries() == b.entries(),
             (Self::Digest(a), Self::Digest(b)) => a == b,
+            (Self::Timestamp(a), Self::Timestamp(b)) => a == b,
+            (Self::Duration(a), Self::Duration(b)) => a == b,
             _ => self.compare_numbers(other) == Some(Ordering::Equal),
         }
     }
@@ -179,6 +191,8 @@ impl Hash for Value {
             Self::List(items) => (5u8, items).hash(state),
             Self::Map(map) => (6u8, map.entries()).hash(state),
             Self::Digest(digest) => (7u8, digest).hash(state),
+            Self::Timestamp(instant) => (8u8, instant).hash(state),
+            Self::Duration(nanos) => (9u8, nanos).hash(state),
         }
     }
 }
@@ -194,6 +208,8 @@ impl Serialize for Value {
             Self::List(items) => serializer.collect_seq(items.iter()),
             Self::Map(map) => serializer.collect_map(map.entries().iter().map(|(key, value)| (key, value))),
             Self::Digest(_) => serializer.serialize_str("<digest>"),
+            Self::Timestamp(instant) => serializer.collect_str(instant),
+            Self::Duration(nanos) => serializer.serialize_str(&duration_text(*nanos)),
         }
     }
 }

@@ -52,6 +52,8 @@ impl Dictionary {
             Value::Float(number) => fixed(FLOAT, number.to_le_bytes()),
             Value::Digest(digest) => fixed(DIGEST, digest.to_le_bytes()),
             Value::Text(text) => self.write_word(text, out),
+            // No object holds one.
+            Value::Timestamp(_) | Value::Duration(_) => self.write(&Value::from(&value.to_json()), out),
             Value::List(items) => {
                 out.push(LIST);
                 write_length(items.len(), out);

@@ -1,8 +1,9 @@
 //! `kubewake check --cluster`, and the same check when `kubewake run` starts.
 
+use kubewake::Engine;
 use serde_json::{Value, json};
 
-use crate::harness::{Env, capi, eventually, repository};
+use crate::harness::{Env, PATIENCE, capi, eventually, repository};
 
 const MISTAKES: &str = "version: 1
 rules:
@@ -72,4 +73,29 @@ rules:
     run.wait_for_log("WARN.*missed wake-up: the Cluster becomes unpaused").await;
     env.create(capi::cluster("c", true)).await;
     run.expect_targets(&[env.target("Cluster", "c")]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_kind_that_may_be_absent_is_not_taken_for_a_typo() {
+    let env = Env::shared().await;
+    let kind = "VSphereMachine.vmware.infrastructure.cluster.x-k8s.io";
+    let rules = format!(
+        "version: 1\nrules: [{{name: a, watch: {kind}}}, {{name: b, watch: Later.apps}}, {{name: c, watch: Secret}}]\n"
+    );
+    let connect = |rules: &str| Engine::builder().rules(rules).namespace(&env.namespace).connect(env.client.clone());
+    let only_one = format!("{rules}mayBeAbsent: [Later.apps]");
+    let refusal = connect(&only_one).await.unwrap_err().to_string();
+    assert!(refusal.contains("did you mean") && refusal.contains(&format!("mayBeAbsent: [{kind}]")), "{refusal}");
+    let mut refused = env.spawn(env.kubewake().arg("run").arg(env.rules(&only_one)));
+    assert_eq!(refused.wait().await.code(), Some(2));
+
+    let rules = format!("{rules}mayBeAbsent: [Later.apps, '*.vmware.infrastructure.cluster.x-k8s.io']");
+    tokio::time::timeout(PATIENCE, connect(&rules).await.unwrap().ready()).await.unwrap();
+    let checked = env.kubewake().arg("check").arg(env.rules(&rules)).arg("--cluster").output().unwrap();
+    assert!(checked.status.success(), "{checked:?}");
+    let mut run = env.run(&rules, &[]).await;
+    env.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})).await;
+    run.expect_targets(&[env.target("Secret", "s")]).await;
+    assert!(!run.log().contains("did you mean"), "{}", run.log());
 }

@@ -301,3 +301,16 @@ fn explain_says_what_an_empty_step_looked_for() {
         run(&["explain", &scratch.file("rules.yaml", rules), &events]).says(0, &["NOTHING", note]);
     }
 }
+
+#[test]
+fn set_gives_a_parameter_its_value() {
+    let scratch = Scratch::new();
+    let rules = "{version: 1, params: {tier: web}, rules: [{name: r, watch: Pod, when: label('tier') == params.tier}]}";
+    let pod =
+        r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": "p", "labels": {"tier": "db"}}}"#;
+    let (rules, pod) = (scratch.file("rules.yaml", rules), scratch.file("pod.json", pod));
+    let requests =
+        |flags: &[&str]| json_lines(&kubewake(&[&["replay", &rules, &pod, "-o", "json"], flags].concat())).len();
+    assert_eq!((requests(&[]), requests(&["--set", "tier=db"])), (0, 1));
+    run(&["check", &rules, "--set", "teir=db"]).says(2, &["no parameter `teir`", "did you mean `tier`?"]);
+}

@@ -51,7 +51,7 @@ impl Typer<'_, '_> {
         let plain = Typed::Plain(node.yields);
         match &node.op {
             Op::Variable(Variable::Object | Variable::OldObject) => self.walk.whole(self.object),
-            Op::Variable(Variable::Source) => self.walk.whole(&self.walk.source),
+            Op::Variable(Variable::Source | Variable::Waiter) => self.walk.whole(&self.walk.source),
             Op::Local(local, _) => {
                 self.locals.iter().rfind(|(known, _)| known == local).map_or(plain, |(_, typed)| typed.clone())
             }
@@ -230,8 +230,11 @@ impl Typer<'_, '_> {
             Op::Named { body, .. } => self.known(body),
             Op::Index { .. } => {
                 let (variable, path) = node.field_path()?;
-                let KindRef { kind, version } =
-                    if variable == Variable::Source { &self.walk.source } else { self.object };
+                let KindRef { kind, version } = if matches!(variable, Variable::Source | Variable::Waiter) {
+                    &self.walk.source
+                } else {
+                    self.object
+                };
                 match &path[..] {
                     [field] if field == "apiVersion" => Some(Value::text(kind.api_version(version.as_ref()?))),
                     [field] if field == "kind" => Some(Value::text(kind.kind())),

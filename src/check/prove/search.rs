@@ -174,7 +174,8 @@ impl<'a> Search<'a> {
                     Event::Delete => Change::Deleted(&new),
                     Event::Generic => Change::Generic(&new),
                 };
-                let scope = Scope { change, state: if *state == State::Old { &old } else { &new }, subject: None };
+                let scope =
+                    Scope { change, state: if *state == State::Old { &old } else { &new }, subject: None, clock: None };
                 // A test that fails may count as either: a missed wake-up has definite verdicts, which hold for both.
                 (test.decide(scope).result == Verdict::Yes, test.size)
             }

@@ -1,17 +1,24 @@
 //! Syntax to nodes: resolves names, unfolds named predicates, and refuses what is not in the language.
 
 mod mistakes;
+mod placement;
 mod two_states;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use regex::Regex;
 use smol_str::SmolStr;
 
 pub(crate) use self::mistakes::{NOT_A_CONDITION_HELP, expect};
-use self::{mistakes::check_event_names, two_states::over_change};
+use self::{
+    mistakes::{check_event_names, check_time},
+    two_states::over_change,
+};
 use super::{
-    definitions::{Definition, NamedPredicate, Predicates, is_shorthand},
+    definitions::{Definition, NamedPredicate, Predicates, is_built_in, is_shorthand},
     functions::{self, FUNCTIONS, Function, Spelling},
     node::{Expr, LoopKind, Node, Op, Transition, Type, Uses, Variable, by_name},
     syntax::{self, Form, Site, Snippet, Syntax},
@@ -30,12 +37,14 @@ const MAX_UNFOLDED_LEVELS: usize = 128;
 /// The most nodes in all the rules together.
 const MAX_TOTAL_NODES: usize = 2_000_000;
 
+const PARAMS: &str = "params";
+
 /// The functions that are not in one of the tables.
 const SPECIAL_FORMS: [&str; 4] = ["has", "orValue", "matches", "regex.replace"];
 const OVER_CHANGE: [&str; 5] = ["old", "changed", "changedExcept", "added", "removed"];
 
 /// The names that belong to the language itself.
-pub(crate) fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
+fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
     let functions = FUNCTIONS.iter().filter(|row| !matches!(row.2, Spelling::Operator(_))).map(|row| row.1);
     functions
         .chain(SPECIAL_FORMS)
@@ -47,13 +56,17 @@ pub(crate) fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
 /// The parameters and loop variables in scope, innermost last.
 type Bindings = [(String, Expr)];
 
+/// The values of `params.NAME`.
+type Params = BTreeMap<String, Value>;
+
 /// Compiles the expressions of one set of rules.
 pub(crate) struct Compiler<'a> {
     predicates: &'a Predicates,
+    params: &'a Params,
     parsed: HashMap<(usize, usize), Arc<Syntax>>,
     regexes: HashMap<SmolStr, Regex>,
-    /// The named predicates being unfolded, outermost first.
-    unfolding: Vec<String>,
+    /// The named predicates being unfolded, outermost first, and whether each is built in.
+    unfolding: Vec<(String, bool)>,
     depth: usize,
     locals: usize,
     total_nodes: usize,
@@ -61,8 +74,14 @@ pub(crate) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn new(predicates: &'a Predicates) -> Self {
+        static NONE: Params = Params::new();
+        Self::with_params(predicates, &NONE)
+    }
+
+    pub fn with_params(predicates: &'a Predicates, params: &'a Params) -> Self {
         Self {
             predicates,
+            params,
             parsed: HashMap::new(),
             regexes: HashMap::new(),
             unfolding: Vec::new(),
@@ -103,23 +122,23 @@ impl<'a> Compiler<'a> {
     /// Compiles an expression about the watched object, outside any mapper.
     pub fn compile_on_watched(&mut self, snippet: &Arc<Snippet>) -> Result<Expr> {
         let expr = self.compile(snippet, &[])?;
-        if expr.uses.any_of(Uses::SOURCE) {
-            return Err(expr
-                .blame(Uses::SOURCE)
-                .site
-                .error("`source` exists only in a mapper")
-                .help("did you mean `object`?"));
-        }
+        expr.refuse(Uses::NAME_SOURCE, "`source` exists only in a mapper", "did you mean `object`?")?;
+        expr.check_for_rule()?;
         Ok(expr)
     }
 
     /// Finds the mistakes in a definition, also if nothing calls it.
     pub fn validate(&mut self, name: &str, definition: &Definition) -> Result<()> {
         let params: Vec<_> = definition.params.iter().map(|param| (param.clone(), Value::Absent)).collect();
-        self.unfolding.push(name.to_owned());
+        self.unfolding.push((name.to_owned(), false));
         let result = self.compile(&definition.body, &params);
         self.unfolding.pop();
         result.map(drop)
+    }
+
+    /// The predicate that `name` stands for at `site`.
+    fn predicate(&self, name: &str, site: &Site) -> Option<&'a NamedPredicate> {
+        self.predicates.get(name, is_built_in(&site.snippet.place))
     }
 
     fn lower(&mut self, syntax: &Syntax, bindings: &Bindings) -> Result<Expr> {
@@ -172,6 +191,7 @@ impl<'a> Compiler<'a> {
 
     fn op(&mut self, syntax: &Syntax, bindings: &Bindings) -> Result<Op> {
         let site = &syntax.site;
+        let is_bound = |name: &str| bindings.iter().any(|(bound, _)| bound == name);
         Ok(match &syntax.form {
             Form::Literal(value) => Op::Literal(value.clone()),
             Form::Name(name) => match by_name(&Variable::ALL, name) {
@@ -179,8 +199,18 @@ impl<'a> Compiler<'a> {
                 None => return Err(self.unknown_variable(name, site, bindings)),
             },
             Form::Select(of, field) => {
-                if let Some(name) = syntax.dotted_name().filter(|name| self.predicates.contains_key(name)) {
+                let is_param = matches!(&of.form, Form::Name(name) if name == PARAMS) && !is_bound(PARAMS);
+                if let Some(value) = self.params.get(field).filter(|_| is_param) {
+                    return Ok(Op::Literal(value.clone()));
+                }
+                // A variable's field stays one, should the library come to have a prefix of the variable's name.
+                let is_field = |name: &str| is_bound(name.split('.').next().unwrap_or_default());
+                let name = syntax.dotted_name().filter(|name| !is_field(name) && self.predicate(name, site).is_some());
+                if let Some(name) = name {
                     return Err(self.unknown_variable(&name, site, bindings));
+                }
+                if is_param {
+                    return Err(self.unknown_param(field, site));
                 }
                 let key = Arc::new(Node::new(Op::Literal(Value::text(field)), site));
                 Op::Index { of: self.lower_allowing_optional(of, bindings)?, key, optional: is_optional(of) }
@@ -197,16 +227,15 @@ impl<'a> Compiler<'a> {
             }
             Form::Call { name, receiver, args } => {
                 // `capi.paused()` parses as a method of `capi`, which is no variable.
-                let is_variable = |name: &str| {
-                    by_name(&Variable::ALL, name).is_some() || bindings.iter().any(|(bound, _)| bound == name)
-                };
                 let prefix = receiver.as_ref().and_then(|receiver| receiver.dotted_name());
-                let prefix = prefix.filter(|prefix| !is_variable(prefix.split('.').next().unwrap_or_default()));
-                let dotted = prefix.map(|prefix| format!("{prefix}.{name}"));
-                match dotted.filter(|dotted| {
-                    dotted == "regex.replace"
-                        || self.predicates.contains_key(dotted)
-                        || !builtin_names().any(|known| known == name)
+                match prefix.map(|prefix| format!("{prefix}.{name}")).filter(|dotted| {
+                    let first = dotted.split('.').next().unwrap_or_default();
+                    match first {
+                        _ if Variable::is_reserved(first) || is_bound(first) => false,
+                        _ if dotted == "regex.replace" || self.predicate(dotted, site).is_some() => true,
+                        _ if first == PARAMS || by_name(&Variable::ALL, first).is_some() => false,
+                        _ => !builtin_names().any(|known| known == name),
+                    }
                 }) {
                     Some(name) => {
                         self.call(&Call { name: &name, is_method: false, args: args.iter().collect(), site }, bindings)?
@@ -225,7 +254,7 @@ impl<'a> Compiler<'a> {
         if let Some(kind) = by_name(&LoopKind::ALL, name).filter(|_| call.is_method) {
             return self.looping(kind, call, bindings);
         }
-        if let Some(predicate) = self.predicates.get(name).filter(|_| !call.is_method) {
+        if let Some(predicate) = self.predicate(name, site).filter(|_| !call.is_method) {
             return self.named(predicate, call, bindings);
         }
         Ok(match (name, call.is_method) {
@@ -307,9 +336,12 @@ impl<'a> Compiler<'a> {
             (None, _) => Err(self.unknown_function(call)),
             (Some((.., count)), _) if *count != args.len() => Err(call.wrong_count(*count)),
             (Some((function @ (Function::Equal | Function::NotEqual | Function::In), ..)), [a, b]) => {
-                check_event_names(a, b).and(check_event_names(b, a)).map(|()| *function)
+                check_event_names(a, b)
+                    .and(check_event_names(b, a))
+                    .and(check_time(*function, args))
+                    .map(|()| *function)
             }
-            (Some((function, ..)), _) => Ok(*function),
+            (Some((function, ..)), _) => check_time(*function, args).map(|()| *function),
         }
     }
 
@@ -374,16 +406,17 @@ impl<'a> Compiler<'a> {
                 definition.params.join(", ")
             )));
         }
-        if let Some(start) = self.unfolding.iter().position(|outer| outer == call.name) {
-            let cycle = self.unfolding[start..].join(" -> ");
+        let unfolded = (call.name.to_owned(), is_built_in(&definition.body.place));
+        if let Some(start) = self.unfolding.iter().position(|outer| *outer == unfolded) {
+            let cycle = Vec::from_iter(self.unfolding[start..].iter().map(|(name, _)| name.as_str())).join(" -> ");
             return Err(call.site.error(format!("predicates call each other in a cycle: {cycle} -> {}", call.name)));
         }
         let args = self.lower_all(call.args.iter().copied(), bindings)?;
-        if is_shorthand(call.name) {
+        if unfolded.1 && is_shorthand(call.name) {
             args.iter().try_for_each(|arg| expect(arg.clone(), Type::Text).map(drop))?;
         }
         let params: Vec<_> = definition.params.iter().cloned().zip(args.iter().cloned()).collect();
-        self.unfolding.push(call.name.to_owned());
+        self.unfolding.push(unfolded);
         let body = definition.syntax().and_then(|syntax| self.lower(syntax, &params));
         self.unfolding.pop();
         Ok(Op::Named { name: call.name.into(), args, body: body? })

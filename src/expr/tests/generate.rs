@@ -245,7 +245,8 @@ fn extended_templates_for(sort: Sort, in_two_states: bool) -> &'static [&'static
         ],
         (Items, false) => &["$added(I)", "$removed(I, 's')", "$added(I, 'n')", "$old(X)"],
         (Texts | Ints, false) => &["$added(X)", "$removed(X)", "$old(X)", "M.map(@, S)"],
-        (Text, _) => &["label(S)", "labelValue(S)", "regex.replace(S, 'a+', S)", "O[S]"],
+        (Text, _) => &["label(S)", "labelValue(S)", "regex.replace(S, 'a+', S)", "O[S]", "string(A)", "string(int(A))",
+            "string(timestamp(N) + duration(string(N) + 's'))"],
         (_, false) => &["$old(X)"],
         (_, true) => &[],
     }

@@ -18,7 +18,7 @@ fn to_cel(value: &Value) -> cel::Value {
             let entries = map.entries().iter().map(|(key, value)| (key.to_string().into(), to_cel(value)));
             cel::Value::Map(cel::objects::Map { map: Arc::new(entries.collect()) })
         }
-        Value::Absent | Value::Null | Value::Digest(_) => cel::Value::Null,
+        Value::Absent | Value::Null | Value::Digest(_) | Value::Timestamp(_) | Value::Duration(_) => cel::Value::Null,
     }
 }
 

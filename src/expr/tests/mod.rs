@@ -4,6 +4,7 @@ mod changes;
 mod generate;
 mod like_cel;
 mod projected;
+mod time;
 mod values;
 
 use super::{definitions, eval::Scope, lower::Compiler, node::Expr, syntax::Snippet};

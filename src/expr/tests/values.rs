@@ -19,7 +19,7 @@ fn object() -> Change<Value> {
 }
 
 #[track_caller]
-fn check(rows: &[(&str, &str)]) {
+pub(super) fn check(rows: &[(&str, &str)]) {
     let object = object();
     let wrong = |(text, wanted): &(&str, &str)| {
         let found = compile(text).map_or_else(|error| error.to_string(), |expr| shown(&expr, &object));

@@ -5,7 +5,7 @@ use crate::rules::load::load_text;
 
 /// Each row is a file, a part of the message, and a part of the help.
 #[track_caller]
-fn check(rows: &[(String, &str, &str)]) {
+pub(super) fn check(rows: &[(String, &str, &str)]) {
     let mut wrong = Vec::new();
     for (marked, message, help) in rows {
         let text = marked.replace('«', "");
@@ -128,7 +128,7 @@ fn bad_syntax_bad_regexes_and_what_is_outside_the_subset() {
         (rule("when: object.a «and object.b"), "syntax error", "`&&`"),
         (rule("when: became(object.«a"), "ends too early", ""),
         (rule("when: «''"), "empty", ""),
-        (rule("when: «timestamp(object.a) > 1"), "unknown function", ""),
+        (rule("when: «frobnicate(object.a) > 1"), "unknown function", ""),
         (rule("when: object.a == «1u"), "not part of this language", ""),
         (rule("when: object.a == «b'a'"), "not part of this language", ""),
         (rule("when: object«.?a == 1"), "must end in `.orValue", ""),
