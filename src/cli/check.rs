@@ -31,7 +31,7 @@ const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Args)]
 pub(super) struct Check {
     /// Rule files, or folders of them, which share their names
-    #[arg(required = true)]
+    #[arg(required_unless_present = "packs")]
     rules: Vec<PathBuf>,
     #[command(flatten)]
     rule_args: RuleArgs,
@@ -62,6 +62,12 @@ impl Check {
         if self.write_test.is_some() && self.rules.len() > 1 {
             let error = Error::new("a test file names one file or folder of rules, and `--write-test` has several");
             return Err(error.help("give the folder that holds them").into());
+        }
+        if self.write_test.is_some() && !self.rule_args.packs.is_empty() {
+            let error = Error::new("`--write-test` writes tests for rule files, and not for packs");
+            return Err(error
+                .help("leave out `--pack`, or check a copy that `kubewake library --pack NAME` prints")
+                .into());
         }
         let rules = self.rule_args.load(&self.rules)?;
         let mut catalog = crds::load(&self.crds)?;

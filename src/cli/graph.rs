@@ -11,13 +11,14 @@ use crate::check::graph::mermaid;
 #[derive(Args)]
 pub(super) struct Graph {
     /// A rule file, or a folder of them
-    rules: PathBuf,
+    #[arg(required_unless_present = "packs")]
+    rules: Option<PathBuf>,
     #[command(flatten)]
     rule_args: RuleArgs,
 }
 
 impl Graph {
     pub fn run(self) -> Finish {
-        terminal::print(&mermaid(&self.rule_args.load(&[self.rules])?))
+        terminal::print(&mermaid(&self.rule_args.load(self.rules.as_slice())?))
     }
 }

@@ -6,14 +6,20 @@ use super::{Finish, terminal};
 use crate::{
     diagnostic::{error::Error, text::did_you_mean},
     expr::definitions::{NamedPredicate, is_private, is_shorthand},
-    rules::registry::{NamedMapper, Registry},
+    rules::{
+        packs::{PACKS, Pack},
+        registry::{NamedMapper, Registry},
+    },
 };
 
-/// List the predicates and mappers of the standard library
+/// List the packs, predicates and mappers of the standard library
 #[derive(Args)]
 pub(super) struct Library {
     /// Only the entries whose names hold this text, with their definitions
     name: Option<String>,
+    /// Print this pack, as a rule file to copy and change
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "output"], value_parser = PACKS.map(|pack| pack.name))]
+    pack: Option<String>,
     /// Plain text, or the page of the manual
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
@@ -46,18 +52,27 @@ impl Entry<'_> {
 
 impl Library {
     pub fn run(self) -> Finish {
+        if let Some(name) = &self.pack {
+            return terminal::print(Pack::named(name)?.text);
+        }
+        let is_asked_for =
+            |pack: &&Pack| self.name.as_ref().is_none_or(|name| pack.name.contains(&name.to_lowercase()));
+        let packs: Vec<_> = PACKS.iter().filter(is_asked_for).collect();
         let registry = Registry::standard()?;
         let mut entries = entries(&registry);
         if let Some(name) = &self.name {
             let help = did_you_mean(name, entries.iter().map(|entry| entry.name));
             entries.retain(|entry| entry.name.to_lowercase().contains(&name.trim_end_matches("()").to_lowercase()));
-            if entries.is_empty() {
+            if entries.is_empty() && packs.is_empty() {
                 return Err(Error::new(format!("the library has nothing named like `{name}`")).maybe_help(help).into());
             }
         }
         terminal::print(&match self.output {
-            Format::Markdown => markdown(&entries),
-            Format::Text => entries.iter().map(|entry| text(entry, self.name.is_some())).collect(),
+            Format::Markdown => markdown(&packs, &entries),
+            Format::Text => {
+                let entries = entries.iter().map(|entry| text(entry, self.name.is_some()));
+                entries.chain(packs.into_iter().map(pack_text)).collect()
+            }
         })
     }
 }
@@ -104,11 +119,20 @@ fn text(entry: &Entry<'_>, with_definition: bool) -> String {
     format!("{}\n    {}\n{}", palette.strong(&entry.usage()), entry.description.trim(), definition.collect::<String>())
 }
 
-fn markdown(entries: &[Entry<'_>]) -> String {
+fn pack_text(pack: &Pack) -> String {
+    let (usage, description) = (terminal::palette().strong(&format!("--pack {}", pack.name)), pack.description());
+    format!("{usage}\n    {description}\n    `kubewake library --pack {}` prints it.\n", pack.name)
+}
+
+fn markdown(packs: &[&Pack], entries: &[Entry<'_>]) -> String {
     let mut page = "# The standard library\n\n\
         `kubewake library -o markdown` generates this page. `kubewake library NAME` shows an entry's definition.\n\
         The entries are written in [the rule language](language.md), under [`predicates/`](../predicates), with their tests.\n"
         .to_owned();
+    if !packs.is_empty() {
+        page += "\n## Packs\n\n`kubewake library --pack NAME` prints a pack.\n\n| Pack | Waits of |\n|---|---|\n";
+        page.extend(packs.iter().map(|pack| format!("| `{}` | {} |\n", pack.name, pack.description())));
+    }
     for group in entries.chunk_by(|a, b| (prefix(a.name), a.is_mapper) == (prefix(b.name), b.is_mapper)) {
         let of = match prefix(group[0].name) {
             "" => "General".to_owned(),

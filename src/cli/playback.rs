@@ -28,10 +28,14 @@ const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
 pub(super) struct Playback {
-    /// A rule file, or a folder of them
-    rules: PathBuf,
+    /// A rule file, or a folder of them; with `--pack` it is left out
+    #[arg(required_unless_present = "packs")]
+    rules: Option<PathBuf>,
     /// Files of watch events, objects or lists, as JSON or YAML; or folders and archives of them [default: standard input]
     events: Vec<PathBuf>,
+    /// With `--pack`: a rule file, or a folder of them, to use as well
+    #[arg(long = "rules", value_name = "PATH", requires = "packs")]
+    rules_beside_packs: Vec<PathBuf>,
     /// Watch only this namespace; repeat it for several [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = arguments::name)]
     namespaces: Vec<smol_str::SmolStr>,
@@ -46,7 +50,11 @@ pub(super) struct Playback {
 
 impl Playback {
     pub fn rules(&self) -> Result<Rules> {
-        self.rule_args.load(&[&self.rules])
+        self.rule_args.load(if self.rule_args.packs.is_empty() {
+            self.rules.as_slice()
+        } else {
+            &self.rules_beside_packs
+        })
     }
 
     /// Plays every input, and gives the engine and the number of events.
@@ -56,10 +64,12 @@ impl Playback {
         traced: bool,
         mut report: impl FnMut(&mut Replayer, Moment) -> Result<(), Stop>,
     ) -> Result<(Replayer, u64), Stop> {
-        if self.events.is_empty() && io::stdin().is_terminal() {
+        let first = self.rules.iter().filter(|_| !self.rule_args.packs.is_empty());
+        let events: Vec<_> = first.chain(&self.events).cloned().collect();
+        if events.is_empty() && io::stdin().is_terminal() {
             return Err(Error::new("there are no events to read").help("name a file of them, or pipe them in").into());
         }
-        let paths = if self.events.is_empty() { &[PathBuf::from("-")][..] } else { &self.events };
+        let paths = if events.is_empty() { &[PathBuf::from("-")][..] } else { &events };
         let options = PlanOptions {
             namespaces: self.namespaces.clone(),
             no_catch_up: self.no_catch_up,

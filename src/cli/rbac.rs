@@ -25,8 +25,9 @@ use crate::{
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// The flags of `run` that bear on permissions. The others are taken too, so that its command line can be pasted.
-const SHOWN: [&str; 9] = [
+const SHOWN: [&str; 10] = [
     "rules",
+    "packs",
     "namespaces",
     "chosen",
     "dry_run",
@@ -70,7 +71,7 @@ fn service_account(text: &str) -> Result<Reference, String> {
 
 impl Rbac {
     pub fn run(self) -> Finish {
-        let rules = self.run.rule_args.load(&[&self.run.rules])?;
+        let rules = self.run.rule_args.load(self.run.rules.as_slice())?;
         let plan = Plan::new(&rules, self.run.plan_options());
 
         let mut namings = HashMap::new();

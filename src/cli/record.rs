@@ -21,7 +21,8 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Record {
     /// A rule file, or a folder of them
-    rules: PathBuf,
+    #[arg(required_unless_present = "packs")]
+    rules: Option<PathBuf>,
     #[command(flatten)]
     rule_args: RuleArgs,
     #[command(flatten)]
@@ -54,7 +55,7 @@ impl Record {
     }
 
     async fn record(&self) -> Finish {
-        let rules = self.rule_args.load(&[&self.rules])?;
+        let rules = self.rule_args.load(self.rules.as_slice())?;
         let server = self.connection.server().await?;
         discover(&Discovery::new(&server.client), &rules, false).await.map_err(|error| server.blame(error))?;
         let plan =

@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::{
     diagnostic::error::Result,
-    rules::{Rules, load::Loader, registry::Registry},
+    rules::{Rules, load::Loader, packs::PACKS, registry::Registry},
     value::projection::is_identifier,
 };
 
@@ -14,6 +14,9 @@ type Setting = (String, String);
 
 #[derive(Args, Clone)]
 pub(super) struct RuleArgs {
+    /// Use a built-in pack of waits; repeat it for several
+    #[arg(long = "pack", value_name = "NAME", env = "KUBEWAKE_PACK", value_delimiter = ',', value_parser = PACKS.map(|pack| pack.name))]
+    pub packs: Vec<String>,
     /// Set one of the rules' `params`; for several, repeat it or write a=1,b=2
     #[arg(long, value_name = "NAME=VALUE", env = "KUBEWAKE_SET", value_parser = settings)]
     set: Vec<Settings>,
@@ -23,13 +26,14 @@ pub(super) struct RuleArgs {
 struct Settings(Vec<Setting>);
 
 impl RuleArgs {
-    /// The rules in files or folders, with the standard library.
+    /// The rules in the packs and in files or folders, with the standard library.
     pub fn load(&self, paths: &[impl AsRef<Path>]) -> Result<Rules> {
         self.loader(paths)?.finish()
     }
 
     pub fn loader(&self, paths: &[impl AsRef<Path>]) -> Result<Loader> {
         let mut loader = Loader::new(Registry::standard()?);
+        self.packs.iter().try_for_each(|name| loader.add_pack(name))?;
         paths.iter().try_for_each(|path| loader.add_path(path.as_ref()))?;
         self.params().try_for_each(|(name, text)| loader.set_param(name, text))?;
         Ok(loader)

@@ -25,8 +25,8 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Run {
     /// A rule file, or a folder of them; reloaded when it changes and on SIGHUP
-    #[arg(env = "KUBEWAKE_RULES")]
-    pub rules: PathBuf,
+    #[arg(env = "KUBEWAKE_RULES", required_unless_present = "packs")]
+    pub rules: Option<PathBuf>,
     #[command(flatten)]
     pub rule_args: RuleArgs,
     #[command(flatten)]
@@ -74,7 +74,7 @@ impl Run {
     async fn serve(&self, sidecar: &mut Sidecar<'_>) -> Finish {
         let keep_trying = self.sidecar.keep_trying;
         let rule_args = self.rule_args.clone();
-        let mut files = RuleFiles::new(&self.rules, move |path| rule_args.load(&[path]))?;
+        let mut files = RuleFiles::new(self.rules.as_deref(), move |path| rule_args.load(path.as_slice()))?;
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let server = persist(keep_trying, async || self.connection.server().await).await?;
@@ -89,6 +89,7 @@ impl Run {
     /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
     async fn vet(&self, discovery: &Discovery, rules: &Rules) -> Result<()> {
         permissions::check(discovery, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
+        self.sidecar.sinks.warn_of_ignored_annotation(rules);
         tokio::spawn(crate::check::warn_of_faults(discovery.clone(), rules.clone()));
         Ok(())
     }

@@ -42,7 +42,14 @@ impl Test {
         let palette = terminal::palette();
         let (filter, kinds) = (self.filter.unwrap_or_default(), self.scopes.kinds()?);
         let params = self.rule_args.params().cloned().collect();
-        let tester = Tester { filter, kinds, params, palette, ..Tester::new(Registry::standard()?) };
+        let tester = Tester {
+            filter,
+            kinds,
+            params,
+            packs: self.rule_args.packs,
+            palette,
+            ..Tester::new(Registry::standard()?)
+        };
         let report = tester.run(&self.paths)?;
         self.junit.iter().try_for_each(|path| write_junit(&report, path))?;
         terminal::print_verdict(&report.draw(palette))?;

@@ -1,5 +1,7 @@
 //! Talking to an API server.
 
+#[cfg(feature = "cli")]
+pub(crate) mod annotate;
 pub(crate) mod client;
 mod credentials;
 pub(crate) mod discovery;

@@ -24,6 +24,7 @@ use crate::{
 pub struct EngineBuilder {
     texts: Vec<String>,
     paths: Vec<PathBuf>,
+    packs: Vec<String>,
     registry: Registry,
     namespaces: Vec<String>,
     keep_trying: bool,
@@ -40,6 +41,12 @@ impl EngineBuilder {
     /// Adds a rule file, or those in a folder.
     pub fn rules_at(mut self, path: impl Into<PathBuf>) -> Self {
         self.paths.push(path.into());
+        self
+    }
+
+    /// Adds a built-in pack of waits: `capi`, `flux` or `k8s`.
+    pub fn pack(mut self, name: impl Into<String>) -> Self {
+        self.packs.push(name.into());
         self
     }
 
@@ -92,6 +99,7 @@ impl EngineBuilder {
             let number = if self.texts.len() == 1 { String::new() } else { format!(" {}", index + 1) };
             loader.add_text(&format!("<rules{number}>"), text)?;
         }
+        self.packs.iter().try_for_each(|name| loader.add_pack(name))?;
         self.paths.iter().try_for_each(|path| loader.add_path(path))?;
         self.params.iter().try_for_each(|(name, value)| match value.as_str() {
             Some(text) => loader.set_param(name, text),

@@ -6,11 +6,14 @@ use std::{
     sync::Arc,
 };
 
+use smol_str::SmolStr;
+
 use super::{
     Rule, Rules,
     chain::ChainCompiler,
     context::Context,
     file::{Expression, RuleEntry, RuleFile, Text, WaitEntry, parse_versioned},
+    packs::{self, Pack},
     position::check_native_kinds,
     registry::{NamedMapper, Registry, duplicate},
     versions::pin_to_closures,
@@ -24,6 +27,7 @@ use crate::{
     },
     input::files::{self, MAX_FILE_BYTES},
     model::group_kind::GroupKind,
+    model::selector::is_label_key,
 };
 
 #[derive(Clone, Debug)]
@@ -37,7 +41,8 @@ pub(crate) struct Loader {
 #[derive(Clone, Debug)]
 enum Entry {
     Rule(RuleEntry),
-    Wait(WaitEntry),
+    /// With the annotation of its file.
+    Wait(WaitEntry, Option<SmolStr>),
 }
 
 impl Entry {
@@ -45,7 +50,7 @@ impl Entry {
     fn named(&self) -> (&'static str, &Text) {
         match self {
             Self::Rule(rule) => ("rule", &rule.name),
-            Self::Wait(wait) => ("wait", &wait.name),
+            Self::Wait(wait, _) => ("wait", &wait.name),
         }
     }
 }
@@ -78,6 +83,12 @@ impl Loader {
         self.add_source(&Source::new(name, text.trim_start_matches('\u{feff}')))
     }
 
+    /// Adds a built-in pack, unless it has been added.
+    pub fn add_pack(&mut self, name: &str) -> Result<()> {
+        let (pack, origin) = (Pack::named(name)?, format!("{}{name}.yaml", packs::FOLDER));
+        if self.origins.contains(&origin) { Ok(()) } else { self.add_text(&origin, pack.text) }
+    }
+
     fn add_source(&mut self, source: &Arc<Source>) -> Result<()> {
         let files = parse_versioned(source, |file: &RuleFile| file.version.as_ref())?;
         files.into_iter().try_for_each(|file| self.add_file(source, file))
@@ -88,7 +99,12 @@ impl Loader {
         for kind in &file.may_be_absent {
             self.optional_kinds.push(Context::of_file(source).kind(kind)?.named.kind);
         }
-        let entries = file.rules.into_iter().map(Entry::Rule).chain(file.waits.into_iter().map(Entry::Wait));
+        if let Some(key) = file.annotation.as_ref().filter(|key| !is_label_key(key)) {
+            return Err(key.place(source).error(format!("`{}` is not a valid annotation key", key.value)));
+        }
+        let annotation = file.annotation.map(|key| SmolStr::from(key.value));
+        let waits = file.waits.into_iter().map(|wait| Entry::Wait(wait, annotation.clone()));
+        let entries = file.rules.into_iter().map(Entry::Rule).chain(waits);
         self.entries.extend(entries.map(|entry| (source.clone(), entry)));
         Ok(())
     }
@@ -122,7 +138,7 @@ impl Loader {
     }
 
     pub fn finish(&self) -> Result<Rules> {
-        let waits = self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Wait(_)));
+        let waits = self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Wait(..)));
         let waits: BTreeSet<_> = waits.map(|(_, entry)| entry.named().1.as_str()).collect();
         let mut compiler = WaitCompiler { chains: &mut ChainCompiler::new(&self.registry), waits: &waits };
         self.validate_definitions(&mut compiler)?;
@@ -142,7 +158,9 @@ impl Loader {
             }
             let mut rule = match entry {
                 Entry::Rule(rule) => compile_rule(compiler.chains, source, rule)?,
-                Entry::Wait(wait) => compiler.compile(source, wait)?,
+                Entry::Wait(wait, annotation) => {
+                    Rule { annotation: annotation.clone(), ..compiler.compile(source, wait)? }
+                }
             };
             pin_to_closures(&mut rule)?;
             rule.optional_kinds = Arc::clone(&optional_kinds);
@@ -182,6 +200,7 @@ fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &
         catch_up,
         needs: Vec::new(),
         report: true,
+        annotation: None,
         optional_kinds: Arc::default(),
     })
 }

@@ -5,6 +5,7 @@ mod clusters;
 mod context;
 pub(crate) mod file;
 pub(crate) mod load;
+pub(crate) mod packs;
 pub(crate) mod params;
 mod position;
 pub(crate) mod registry;
@@ -48,6 +49,8 @@ pub(crate) struct Rule {
     /// Whether a waiter that is blocked is worth reporting.
     #[cfg_attr(not(test), expect(dead_code, reason = "for the engine of waits"))]
     pub report: bool,
+    /// The annotation that the waiter's controller acts on, if it ignores others.
+    pub annotation: Option<SmolStr>,
     /// The `mayBeAbsent` of all the files that it was loaded with.
     optional_kinds: Arc<[GroupKind]>,
 }

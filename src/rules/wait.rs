@@ -67,6 +67,7 @@ impl WaitCompiler<'_, '_> {
             catch_up: entry.catch_up.unwrap_or(true),
             needs,
             report: entry.report.unwrap_or(true),
+            annotation: None,
             optional_kinds: Arc::default(),
         })
     }

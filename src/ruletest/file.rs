@@ -25,6 +25,9 @@ pub(crate) struct TestFile {
     /// The path of a rule file or folder, from this file; or the list of rules itself.
     #[serde(default, deserialize_with = "present")]
     pub rules: Option<Located<RulesEntry>>,
+    /// The names of built-in packs to use.
+    #[serde(default)]
+    pub packs: Vec<Text>,
     /// Waits, as in a rule file.
     #[serde(default)]
     pub waits: Vec<WaitEntry>,

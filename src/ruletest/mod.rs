@@ -43,12 +43,21 @@ pub(crate) struct Tester {
     pub kinds: Kinds,
     /// Values for parameters, in every file that has them. A test's own come first.
     pub params: Vec<(String, String)>,
+    /// Packs to use in every file.
+    pub packs: Vec<String>,
     pub palette: Palette,
 }
 
 impl Tester {
     pub fn new(registry: Registry) -> Self {
-        Self { registry, filter: String::new(), kinds: Kinds::new(), params: Vec::new(), palette: Palette::default() }
+        Self {
+            registry,
+            filter: String::new(),
+            kinds: Kinds::new(),
+            params: Vec::new(),
+            packs: Vec::new(),
+            palette: Palette::default(),
+        }
     }
 
     /// Runs test files, and those in folders. A file that cannot be used is reported, and the others still run.
@@ -112,6 +121,8 @@ impl Tester {
 
     fn loader(&self, source: &Arc<Source>, folder: &Path, file: &TestFile, place: &Place) -> Result<Loader> {
         let mut loader = Loader::new(self.registry.clone());
+        self.packs.iter().try_for_each(|name| loader.add_pack(name))?;
+        file.packs.iter().try_for_each(|name| loader.add_pack(name).map_err(|error| error.at(&name.place(source))))?;
         let mut inline = RuleFile {
             predicates: file.predicates.clone(),
             mappers: file.mappers.clone(),
@@ -124,7 +135,7 @@ impl Tester {
         match file.rules.as_deref() {
             Some(Form::Short(path)) => loader.add_path(&relative_to(folder, path)).map_err(|error| error.at(place))?,
             Some(Form::Long(entries)) => inline.rules.clone_from(entries),
-            None if file.waits.is_empty() => {
+            None if file.waits.is_empty() && file.packs.is_empty() && self.packs.is_empty() => {
                 let help = "give `rules` the path of a rule file, or write `rules` or `waits` here";
                 return Err(place.error("the test file has nothing to test").help(help));
             }

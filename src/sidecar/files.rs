@@ -20,10 +20,11 @@ const POLL: Duration = Duration::from_secs(1);
 /// A file that is being written may be valid without being whole, so a change must last this long.
 const SETTLE: Duration = Duration::from_millis(200);
 
-type Load = dyn Fn(&Path) -> Result<Rules> + Send + Sync;
+type Load = dyn Fn(Option<&Path>) -> Result<Rules> + Send + Sync;
 
 pub(crate) struct RuleFiles {
-    path: PathBuf,
+    /// There is none if all the rules are in packs.
+    path: Option<PathBuf>,
     load: Box<Load>,
     /// Of the contents that were last loaded.
     loaded: u64,
@@ -33,9 +34,12 @@ pub(crate) struct RuleFiles {
 
 impl RuleFiles {
     /// From now on SIGHUP no longer ends the process.
-    pub fn new(path: &Path, load: impl Fn(&Path) -> Result<Rules> + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(
+        path: Option<&Path>,
+        load: impl Fn(Option<&Path>) -> Result<Rules> + Send + Sync + 'static,
+    ) -> Result<Self> {
         Ok(Self {
-            path: path.to_owned(),
+            path: path.map(Path::to_owned),
             load: Box::new(load),
             loaded: 0,
             #[cfg(unix)]
@@ -46,17 +50,16 @@ impl RuleFiles {
 
     pub fn load(&mut self) -> Result<Rules> {
         // Before the load, so that an edit during it is noticed.
-        self.loaded = contents(&self.path);
-        (self.load)(&self.path)
+        self.loaded = self.path.as_deref().map_or(0, contents);
+        (self.load)(self.path.as_deref())
     }
 
     /// Waits for SIGHUP, or for contents other than those last loaded.
     pub(super) async fn changed(&mut self) {
-        let (path, loaded) = (&self.path, self.loaded);
         // A pipe can be read only once.
-        if path.exists() && !path.is_file() && !path.is_dir() {
-            return std::future::pending().await;
-        }
+        let can_change = |path: &&Path| !path.exists() || path.is_file() || path.is_dir();
+        let Some(path) = self.path.as_deref().filter(can_change) else { return std::future::pending().await };
+        let loaded = self.loaded;
         let edited = async {
             let mut last = loaded;
             loop {

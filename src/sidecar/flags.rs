@@ -7,12 +7,13 @@ use smol_str::SmolStr;
 
 use super::{listen::Address, pace::Policy};
 use crate::{
+    cluster::annotate::DEFAULT_ANNOTATION,
     diagnostic::error::{Error, Result},
     input::arguments::{any_time, name, some_time, whole_seconds},
     model::selector::is_label_key,
+    rules::Rules,
 };
 
-const DEFAULT_ANNOTATION: &str = "kubewake/requested-at";
 const DEFAULT_STREAM_ADDRESS: &str = "127.0.0.1:7474";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -133,6 +134,19 @@ pub(crate) struct ElectionFlags {
 impl SinkFlags {
     pub fn has(&self, sink: Sink) -> bool {
         self.chosen.contains(&sink)
+    }
+
+    pub fn warn_of_ignored_annotation(&self, rules: &Rules) {
+        let other = rules
+            .iter()
+            .find_map(|rule| Some((rule, rule.annotation.as_ref().filter(|key| **key != self.annotation)?)));
+        if let Some((wait, key)) = other.filter(|_| self.has(Sink::Annotate)) {
+            tracing::warn!(
+                "the waiters of `{}` ignore the annotation {}: give `--annotation {key}`",
+                wait.name,
+                self.annotation
+            );
+        }
     }
 
     /// Finds the mistakes that no retry could mend.

@@ -64,8 +64,10 @@ fn a_recorded_move_gives_exactly_the_expected_requests() {
 #[test]
 fn every_public_entry_has_a_description_and_a_test_beside_it() {
     let mut files = Vec::new();
-    for entry in fs::read_dir(repository("predicates")).unwrap() {
-        let name = entry.unwrap().file_name().into_string().unwrap();
+    for entry in
+        fs::read_dir(repository("predicates")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+    {
+        let name = entry.file_name().into_string().unwrap();
         let text = fs::read_to_string(repository("predicates").join(&name)).unwrap();
         files.push((name, serde_saphyr::from_str::<Value>(&text).unwrap()));
     }

@@ -132,6 +132,9 @@ pub(crate) struct RuleFile {
     /// Kinds that need not be installed. The absence of one is never taken for a typo.
     #[serde(default)]
     pub may_be_absent: Vec<Text>,
+    /// The annotation that wakes this file's waiters, if their controllers ignore all others.
+    #[serde(default, deserialize_with = "present")]
+    pub annotation: Option<Text>,
     /// The rules.
     #[serde(default)]
     pub rules: Vec<RuleEntry>,

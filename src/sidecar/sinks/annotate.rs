@@ -1,4 +1,4 @@
-//! Sets an annotation on the target, which any controller that watches it sees as an update.
+//! The sink that annotates each target.
 
 use std::{
     collections::HashMap,
@@ -6,14 +6,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::Client;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
 use smol_str::SmolStr;
 
 use crate::{
     cluster::{
+        annotate::{TIMEOUT, annotate},
         discovery::{Discovery, Resource},
         error::{ApiError, within},
     },
@@ -21,16 +19,10 @@ use crate::{
         group_kind::GroupKind,
         kind::{KindRef, ObjectKey},
         request::Request,
-        selector::is_dns_name,
     },
     plan::{Plan, PlanOptions},
     sidecar::{lock, schedule::Outcome, state::Shared},
 };
-
-/// An admission webhook may take 30 s.
-const TIMEOUT: Duration = Duration::from_secs(35);
-const METADATA_IF_OFFERED: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub(in crate::sidecar) struct Annotator {
     client: Client,
@@ -56,32 +48,12 @@ impl Annotator {
 
     async fn patch(&self, target: &ObjectKey) -> Result<Outcome, ApiError> {
         let resource = self.resource(&target.kind).await?;
-        // A name comes from a field of some object, so it may be any text. These can name nothing.
-        let has_no_place = resource.namespaced && !is_dns_name(&target.namespace);
-        if has_no_place || matches!(target.name(), "" | "." | "..") || target.name.contains(['/', '%']) {
-            return Ok(Outcome::Gone);
+        let patched = annotate(&self.client, &resource, target, &self.key, &self.fresh_value()).await;
+        // As when a version is no longer served.
+        if patched.as_ref().is_err_and(|error| error.code() == Some(404)) {
+            self.resources.lock().await.remove(&target.kind);
         }
-        // kube's own builder cannot take a name that needs escaping, as those of roles often do.
-        let name = utf8_percent_encode(&target.name, ESCAPED);
-        let patch = json!({"metadata": {"annotations": {self.key.as_str(): self.fresh_value()}}});
-        // Unlike an apply, a merge patch creates nothing.
-        let request =
-            http::Request::patch(format!("{}/{name}?fieldManager=kubewake", resource.path(target.namespace())))
-                .header(CONTENT_TYPE, "application/merge-patch+json")
-                .header(ACCEPT, METADATA_IF_OFFERED)
-                .body(patch.to_string().into_bytes());
-        match self.client.request_text(request.map_err(|error| ApiError::Broken(error.to_string()))?).await {
-            Ok(_) => Ok(Outcome::Sent),
-            Err(kube::Error::Api(status)) if status.code == 404 => {
-                if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) {
-                    return Ok(Outcome::Gone);
-                }
-                // It is the path that the server does not know, as when a version is no longer served.
-                self.resources.lock().await.remove(&target.kind);
-                Err(kube::Error::Api(status).into())
-            }
-            Err(error) => Err(error.into()),
-        }
+        Ok(if patched? { Outcome::Sent } else { Outcome::Gone })
     }
 
     /// In the version that the rules name, if they do.

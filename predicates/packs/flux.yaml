@@ -1,0 +1,134 @@
+# Flux: Kustomizations, HelmReleases and HelmCharts that wait for `dependsOn` and for their sources.
+#
+# Each wait restates early returns of kustomize-controller, helm-controller or source-controller. They look at a dependency
+# again every 30 s, and ignore a change of any annotation but their own.
+version: 1
+
+annotation: reconcile.fluxcd.io/requestedAt
+
+mayBeAbsent:
+  - "*.*.toolkit.fluxcd.io"
+
+predicates:
+  flux._ready: condition("Ready").status == "True" && object.status.observedGeneration == object.metadata.generation
+  # Suspending is a choice, so a suspended object is reported only where others wait for it.
+  flux._hasWork: "!deleting() && !object.spec.suspend && !flux._ready()"
+  flux._says(reason): condition("Ready").reason == reason
+  flux._message(text): condition("Ready").message.contains(text)
+  flux._failed: condition("Ready").status == "False" || !has(object.status.conditions)
+
+needs:
+  # A `readyExpr` takes the place of this test, and only Flux can evaluate it.
+  flux._dependencies(kind):
+    of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, !has(d.readyExpr))"}}]
+    all: flux._ready()
+    says: flux._says("DependencyNotReady") && !flux._message("readyExpr") && !flux._message("revision is not up to date")
+    grace: 35s
+  flux._resumedDependencies(kind):
+    of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, !has(d.readyExpr))"}}]
+    none: object.spec.suspend && !flux._ready()
+    hint: It was suspended before it became Ready. `flux resume` lets it go on.
+  flux._customDependencies(kind):
+    of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, has(d.readyExpr))"}}]
+    all: true
+  flux._namedDependency(kind):
+    of: [{ref: {kind: $kind, from: object.spec.dependsOn}}]
+    none: >-
+      waiter.status.conditions.exists(c, c.type == "Ready" &&
+        c.message.contains("'" + object.metadata.namespace + "/" + object.metadata.name + "'"))
+  # A failure that no wait explains is the object's own.
+  flux._reconciled:
+    any: "!flux._failed()"
+
+waits:
+  - name: flux-kustomization
+    waiter: Kustomization.kustomize.toolkit.fluxcd.io
+    while: flux._hasWork()
+    needs:
+      - name: source
+        of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
+        any: has(object.status.artifact)
+        says: >-
+          flux._says("ArtifactFailed") &&
+          (flux._message("Source artifact not found") || flux._message("\" not found"))
+        grace: 35s
+      - {use: flux._dependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies}
+      - {use: flux._resumedDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: resumed-dependencies}
+      - {use: flux._customDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies-with-ready-expr}
+      # A dependency with the same source must also have applied the source's present revision.
+      - name: revision
+        of: [{ref: {kind: Kustomization.kustomize.toolkit.fluxcd.io, from: object.spec.dependsOn}}]
+        reads: object.status.lastAppliedRevision
+
+  # What only Flux can judge, it names in its message.
+  - name: flux-kustomization-dependency
+    waiter: Kustomization.kustomize.toolkit.fluxcd.io
+    while: flux._hasWork() && (flux._message("readyExpr eval") || flux._message("revision is not up to date"))
+    needs:
+      - {use: flux._namedDependency, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependency}
+
+  - name: flux-kustomization-apply
+    waiter: Kustomization.kustomize.toolkit.fluxcd.io
+    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady")
+    needs:
+      - {use: flux._reconciled, name: reconciliation, via: [flux-kustomization]}
+
+  - name: flux-release
+    waiter: HelmRelease.helm.toolkit.fluxcd.io
+    while: flux._hasWork()
+    needs:
+      - {use: flux._dependencies, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: dependencies}
+      - {use: flux._resumedDependencies, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: resumed-dependencies}
+      - {use: flux._customDependencies, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: dependencies-with-ready-expr}
+      - name: chart
+        of:
+          - union:
+              - [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.chartRef}}]
+              - [{where: "!has(object.spec.chartRef)"}, {ref: {kind: HelmChart.source.toolkit.fluxcd.io, from: object.status.helmChart}}]
+        all: >-
+          has(object.status.artifact) &&
+          (object.kind == "ExternalArtifact" ||
+           object.status.observedGeneration == object.metadata.generation && condition("Stalled").status != "True")
+        says: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
+        grace: 35s
+
+  - name: flux-release-dependency
+    waiter: HelmRelease.helm.toolkit.fluxcd.io
+    while: flux._hasWork() && flux._message("readyExpr eval")
+    needs:
+      - {use: flux._namedDependency, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: dependency}
+
+  - name: flux-release-values
+    waiter: HelmRelease.helm.toolkit.fluxcd.io
+    while: flux._hasWork() && flux._says("ValuesError")
+    needs:
+      - name: config-maps
+        of: [{ref: {kind: ConfigMap, from: "object.spec.valuesFrom.filter(v, !v.optional)"}}]
+        all: true
+      - name: secrets
+        of: [{ref: {kind: Secret, from: "object.spec.valuesFrom.filter(v, !v.optional)"}}]
+        all: true
+
+  - name: flux-release-install
+    waiter: HelmRelease.helm.toolkit.fluxcd.io
+    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._says("SourceNotReady")
+    needs:
+      - {use: flux._reconciled, name: reconciliation, via: [flux-release, flux-release-values]}
+
+  - name: flux-chart
+    waiter: HelmChart.source.toolkit.fluxcd.io
+    while: flux._hasWork()
+    needs:
+      - name: source
+        of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
+        # An OCI HelmRepository is only an address.
+        any: has(object.status.artifact) || object.spec.type == "oci"
+        says: condition("FetchFailed").reason == "NoSourceArtifact" || condition("FetchFailed").reason == "SourceUnavailable"
+        grace: 35s
+
+  # A source that fails keeps its last artifact, so what uses it looks well while it gets no more updates.
+  - name: flux-source
+    waiter: "*.source.toolkit.fluxcd.io"
+    while: flux._hasWork() && condition("Ready").status == "False"
+    needs:
+      - {use: flux._reconciled, name: fetch, via: [flux-chart]}
