@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,11 +17,11 @@ import (
 
 const pollInterval = 25 * time.Millisecond
 
-// A gate holds a request until the cache shows its cause. Otherwise the reconciler could read the state before the
-// change, find nothing to do, and never be woken again.
+// A gate holds a rule's request until the cache shows its cause, and repeats a wait's request as the cache catches up.
+// Otherwise the reconciler could read the state before the change, find nothing to do, and never be woken again.
 type gate struct {
-	cache   client.Reader
-	kinds   map[schema.GroupKind][]client.Object // each Go type of a kind has a cache of its own
+	cache   cache.Cache
+	kinds   map[schema.GroupKind][]*progress // each Go type of a kind has a cache of its own
 	maxWait time.Duration
 	release func(request)
 
@@ -31,7 +30,7 @@ type gate struct {
 }
 
 func newGate(mgr Manager, waitFor []client.Object, maxWait time.Duration, release func(request)) (*gate, error) {
-	g := &gate{kinds: map[schema.GroupKind][]client.Object{}, maxWait: maxWait, release: release, held: map[cause][]request{}}
+	g := &gate{kinds: map[schema.GroupKind][]*progress{}, maxWait: maxWait, release: release, held: map[cause][]request{}}
 	if len(waitFor) == 0 {
 		return g, nil
 	}
@@ -44,15 +43,24 @@ func newGate(mgr Manager, waitFor []client.Object, maxWait time.Duration, releas
 		if err != nil {
 			return nil, err
 		}
-		g.kinds[gvk.GroupKind()] = append(g.kinds[gvk.GroupKind()], object)
+		p := &progress{cache: g.cache, object: object, maxWait: maxWait, enqueue: release}
+		g.kinds[gvk.GroupKind()] = append(g.kinds[gvk.GroupKind()], p)
 	}
 	return g, nil
 }
 
 // admit never blocks. Requests with one cause wait together, and apart from all others.
 func (g *gate) admit(ctx context.Context, r request) {
+	for _, seen := range r.ResourceVersions {
+		if seen.ResourceVersion != "" {
+			for _, p := range g.kinds[schema.GroupKind{Group: seen.Group, Kind: seen.Kind}] {
+				p.await(ctx, r, seen.ResourceVersion)
+			}
+		}
+	}
 	types := g.kinds[schema.GroupKind{Group: r.Cause.Group, Kind: r.Cause.Kind}]
-	if len(types) == 0 || r.Cause.ResourceVersion == "" {
+	// No cache of this manager will ever show an object of another cluster.
+	if len(r.ResourceVersions) > 0 || len(types) == 0 || r.Cause.ResourceVersion == "" || r.Cause.Cluster != "" {
 		g.release(r)
 		return
 	}
@@ -64,10 +72,10 @@ func (g *gate) admit(ctx context.Context, r request) {
 	g.held[r.Cause] = append(g.held[r.Cause], r)
 }
 
-func (g *gate) hold(ctx context.Context, c cause, types []client.Object) {
+func (g *gate) hold(ctx context.Context, c cause, types []*progress) {
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, g.maxWait, true, func(ctx context.Context) (bool, error) {
-		for _, empty := range types {
-			if shown, err := g.shows(ctx, c, empty); !shown {
+		for _, p := range types {
+			if shown, err := g.shows(ctx, c, p.object); !shown {
 				return false, err
 			}
 		}
@@ -85,7 +93,22 @@ func (g *gate) hold(ctx context.Context, c cause, types []client.Object) {
 	delete(g.held, c)
 	g.mu.Unlock()
 	for _, r := range requests {
+		if c.Event == "delete" && err == nil {
+			awaitDeletion(ctx, r, types)
+		}
 		g.release(r)
+	}
+}
+
+// awaitDeletion is needed since an object that is not found may be one whose creation the cache has yet to see.
+func awaitDeletion(ctx context.Context, r request, types []*progress) {
+	version := r.Cause.ResourceVersion
+	if r.Cause.CatchUp {
+		// That may be the object's last known version and not the deletion's, which leaves only the deadline.
+		version = ""
+	}
+	for _, p := range types {
+		p.await(ctx, r, version)
 	}
 }
 
@@ -105,7 +128,5 @@ func (g *gate) shows(ctx context.Context, c cause, empty client.Object) (bool, e
 		return !deleted, nil
 	}
 	// After a delete, a later version belongs to a new object of that name.
-	// Versions that are not numbers have no order, which leaves the test above and the deadline.
-	order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), c.ResourceVersion)
-	return err == nil && order > 0, nil
+	return isAtLeast(cached.GetResourceVersion(), c.ResourceVersion), nil
 }

@@ -10,27 +10,57 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// fakeManager's cache has only Get: anything else, such as asking for an informer, panics.
+// fakeManager's cache has Get, and an informer for ConfigMaps and one for Secrets. Anything else panics.
 type fakeManager struct {
 	cache.Cache
 	objects sync.Map // name -> a resourceVersion, an error, or unsynced
 	reads   chan struct{}
+
+	configMaps, secrets fakeInformer
+}
+
+type fakeInformer struct {
+	cache.Informer
+	handlers chan toolscache.ResourceEventHandler
+	failure  error
+}
+
+func (i *fakeInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
+	i.handlers <- handler
+	return nil, nil
+}
+
+func (*fakeInformer) RemoveEventHandler(toolscache.ResourceEventHandlerRegistration) error {
+	return nil
+}
+
+func (*fakeInformer) IsStopped() bool { return false }
+
+func (m *fakeManager) GetInformer(_ context.Context, object client.Object, _ ...cache.InformerGetOption) (cache.Informer, error) {
+	if _, ok := object.(*corev1.Secret); ok {
+		return &m.secrets, m.secrets.failure
+	}
+	return &m.configMaps, nil
 }
 
 // unsynced makes a read block, as the real cache does until its informer has listed.
 type unsynced struct{}
 
-func newFakeManager() *fakeManager { return &fakeManager{reads: make(chan struct{})} }
+func newFakeManager() *fakeManager {
+	informer := func() fakeInformer { return fakeInformer{handlers: make(chan toolscache.ResourceEventHandler, 1)} }
+	return &fakeManager{reads: make(chan struct{}), configMaps: informer(), secrets: informer()}
+}
 
 func (m *fakeManager) GetCache() cache.Cache { return m }
 
 func (m *fakeManager) GetScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{}, &corev1.Secret{})
 	return scheme
 }
 
@@ -120,6 +150,10 @@ func TestNotHeldWhereWaitingCannotHelp(t *testing.T) {
 	s.expect(t, "/other-group")
 	c.send(line("no-version", "generic", "ConfigMap", "missing", ""))
 	s.expect(t, "fleet/no-version")
+	for _, version := range []string{`"resourceVersion":"","remoteResourceVersion":"10"`, `"resourceVersion":"10"`} {
+		c.send(`{"target":{"name":"remote"},"cause":{"cluster":"fleet/a","kind":"ConfigMap","name":"missing",` + version + `}}`)
+		s.expect(t, "/remote")
+	}
 	mgr.objects.Store("cause", errors.New("unknown namespace for the cache"))
 	c.send(line("unreadable", "update", "ConfigMap", "cause", "10"))
 	s.expect(t, "fleet/unreadable")

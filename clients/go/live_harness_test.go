@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -54,7 +55,7 @@ func startServer(t *testing.T) *server {
 	ctrl.SetLogger(logr.Discard())
 	s := &server{Environment: &envtest.Environment{
 		// Left unset, an environment variable could point the test at somebody's real cluster.
-		UseExistingCluster:       new(false),
+		UseExistingCluster:       ptr.To(false),
 		ControlPlaneStartTimeout: 2 * patience,
 		ControlPlaneStopTimeout:  patience,
 		CRDDirectoryPaths:        []string{"../../fixtures/crds/cluster-api.yaml", "../../fixtures/crds/vsphere.yaml"},
@@ -92,7 +93,7 @@ func (s *server) startProvider(t *testing.T, namespace string, extend func(manag
 	mgr, err := ctrl.NewManager(s.Config, ctrl.Options{
 		Logger:     funcr.New(func(_, entry string) { fmt.Fprintln(log, entry) }, funcr.Options{}),
 		Metrics:    metrics.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: new(true)},
+		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
 		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 		Cache: cache.Options{
 			DefaultNamespaces: map[string]cache.Config{namespace: {}},

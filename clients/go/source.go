@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -35,6 +37,9 @@ type Source struct {
 	// Kind is what the controller reconciles, written as for kubectl. It is required.
 	Kind string
 
+	// Rules names the rules and waits whose requests are wanted. The default is all that target Kind.
+	Rules []string
+
 	// Address is "host:port", an http or https URL, or "unix:" and a socket's path. The default is 127.0.0.1:7474.
 	Address string
 
@@ -42,14 +47,15 @@ type Source struct {
 	TokenFile string
 
 	// WaitFor lists kinds that the reconciler reads from the manager's cache, in the Go types that it reads them in.
-	// A request caused by such an object is held until the cache has caught up with that change.
+	// A rule's request that such an object caused is held until the cache has caught up with that change.
+	// A wait's request is enqueued at once, and again as the cache of each of these kinds gets as far as kubewake had.
 	// List only what is cached anyway: as for any reader, the cache starts to watch a kind when it is first asked.
 	WaitFor []client.Object
 
 	// Manager owns that cache. WaitFor requires it.
 	Manager Manager
 
-	// MaxWait is how long a request is held at most, after which it goes on the queue anyway. The default is 10 s.
+	// MaxWait is how long the cache is waited for, after which the request is enqueued anyway. The default is 10 s.
 	MaxWait time.Duration
 
 	pace pace // tests shorten it
@@ -66,7 +72,8 @@ func (s Source) Start(ctx context.Context, queue workqueue.TypedRateLimitingInte
 	if s.MaxWait < 0 {
 		return fmt.Errorf("kubewake: Source.MaxWait is negative: %s", s.MaxWait)
 	}
-	stream, err := newStream(cmp.Or(s.Address, defaultAddress), s.Kind, s.TokenFile, cmp.Or(s.pace, defaultPace))
+	query := url.Values{"kind": {s.Kind}, "rule": s.Rules}
+	stream, err := newStream(cmp.Or(s.Address, defaultAddress), query, s.TokenFile, cmp.Or(s.pace, defaultPace))
 	if err != nil {
 		return fmt.Errorf("kubewake: Source.Address: %w", err)
 	}
@@ -88,7 +95,7 @@ func (s Source) String() string {
 func enqueue(queue workqueue.TypedRateLimitingInterface[reconcile.Request], r request) {
 	item := reconcile.Request{NamespacedName: r.Target.key()}
 	if prioritized, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok && r.Cause.CatchUp {
-		prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, item)
+		prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: ptr.To(handler.LowPriority)}, item)
 		return
 	}
 	queue.Add(item)

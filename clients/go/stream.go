@@ -24,6 +24,14 @@ import (
 type request struct {
 	Target identity `json:"target"`
 	Cause  cause    `json:"cause"`
+	// How far kubewake had got in each kind of a wait. A rule's request has none.
+	ResourceVersions []kindVersion `json:"resourceVersions"`
+}
+
+type kindVersion struct {
+	Group           string `json:"group"`
+	Kind            string `json:"kind"`
+	ResourceVersion string `json:"resourceVersion"`
 }
 
 type identity struct {
@@ -42,6 +50,7 @@ type cause struct {
 	Event           string `json:"event"`
 	ResourceVersion string `json:"resourceVersion"`
 	CatchUp         bool   `json:"catchUp"`
+	Cluster         string `json:"cluster"` // empty for the manager's own
 }
 
 type pace struct {
@@ -60,7 +69,7 @@ type stream struct {
 	pace      pace
 }
 
-func newStream(address, kind, tokenFile string, pace pace) (*stream, error) {
+func newStream(address string, query url.Values, tokenFile string, pace pace) (*stream, error) {
 	// No proxy and no redirect: the token goes to the given address alone.
 	transport := &http.Transport{DisableKeepAlives: true}
 	if path, ok := strings.CutPrefix(address, "unix:"); ok {
@@ -83,7 +92,7 @@ func newStream(address, kind, tokenFile string, pace pace) (*stream, error) {
 		return nil, fmt.Errorf("%q is none of host:port, an http or https URL, and unix:PATH", base.Redacted())
 	}
 	endpoint := base.JoinPath("v1", "requests")
-	endpoint.RawQuery = url.Values{"kind": {kind}}.Encode()
+	endpoint.RawQuery = query.Encode()
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &stream{&http.Client{Transport: transport, CheckRedirect: noRedirect}, endpoint.String(), tokenFile, pace}, nil
 }

@@ -150,3 +150,11 @@ func TestBadSettingsFailTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestItSubscribesToTheNamedRules(t *testing.T) {
+	sink := newSink(t)
+	subscribe(t, Source{Address: sink.URL, Rules: []string{"bootstrap-data", "a&b=c"}})
+	if got, want := sink.accept(t).URL.RawQuery, "kind="+testKind+"&rule=bootstrap-data&rule=a%26b%3Dc"; got != want {
+		t.Errorf("the query is %s, want %s", got, want)
+	}
+}
