@@ -6,6 +6,7 @@ use smol_str::SmolStr;
 
 use super::replay_buffer::ReplayBuffer;
 use crate::{
+    diagnostic::error::{Error, Result},
     model::{group_kind::GroupKind, request::Request},
     rules::Rule,
     sync::lock,
@@ -35,6 +36,15 @@ impl Interest {
     /// Whether the rule may give such a request.
     pub fn concerns(&self, rule: &Rule) -> bool {
         (self.kinds.is_empty() || self.kinds.iter().any(|kind| rule.wakes(kind))) && self.has_rule(&rule.name)
+    }
+
+    /// Refuses a name that would never give a request, since the consumer would wait in silence.
+    pub fn check_names(&self, rules: &[Arc<Rule>]) -> Result<()> {
+        let by_kind = Self { kinds: self.kinds.clone(), rules: Vec::new() };
+        let known: Vec<_> = rules.iter().filter(|rule| by_kind.concerns(rule)).map(|rule| rule.name.as_str()).collect();
+        let Some(unknown) = self.rules.iter().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
+        let scope = if self.kinds.is_empty() { "" } else { " for that kind" };
+        Err(Error::new(format!("there is no rule `{unknown}`{scope}, only {}", known.join(", "))))
     }
 }
 

@@ -3,11 +3,12 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use kube::Client;
 
-use super::{Engine, inbox::REPLAY_CAP, registry::Registry};
+use super::{Engine, inbox::REPLAY_CAP, registry::Registry, stores::Stores};
 use crate::{
     cluster::discovery::Discovery,
     delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
@@ -29,6 +30,7 @@ pub struct EngineBuilder {
     namespaces: Vec<String>,
     keep_trying: bool,
     params: Vec<(String, serde_json::Value)>,
+    max_wait: Option<Duration>,
 }
 
 impl EngineBuilder {
@@ -74,6 +76,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Sets how long a store with a [handler](Engine::store_handler) is waited for. The default is 10 seconds.
+    pub fn max_wait(mut self, time: Duration) -> Self {
+        self.max_wait = Some(time);
+        self
+    }
+
     /// Checks the rules, finds their kinds in the cluster, and starts to watch in a task of the current Tokio runtime.
     ///
     /// It fails on a faulty rule, on a kind that looks misspelt and is not under `mayBeAbsent`, and if the cluster cannot
@@ -87,7 +95,8 @@ impl EngineBuilder {
         let dispatcher = Arc::new(Dispatcher::default());
         dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
         let runtime = Runtime::start(&Discovery::new(&client), &rules, options, dispatcher.clone()).await?;
-        Ok(Engine { runtime: Arc::new(runtime), dispatcher, inboxes: Mutex::default(), rules })
+        let stores = Stores::new(self.max_wait);
+        Ok(Engine { runtime: Arc::new(runtime), dispatcher, inboxes: Mutex::default(), stores, rules })
     }
 
     pub(super) fn load(&self) -> Result<Rules> {

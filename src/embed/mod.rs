@@ -4,6 +4,7 @@ pub(crate) mod builder;
 mod inbox;
 pub(crate) mod reader;
 pub(crate) mod registry;
+mod stores;
 #[cfg(test)]
 mod tests;
 
@@ -13,9 +14,12 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
-use kube::{Resource, runtime::reflector::ObjectRef};
+use kube::{
+    Resource,
+    runtime::{reflector::ObjectRef, watcher},
+};
 
-use self::{builder::EngineBuilder, inbox::Inbox};
+use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores};
 use crate::{
     delivery::dispatcher::{Dispatcher, Interest, Subscription},
     diagnostic::error::Error,
@@ -61,6 +65,7 @@ pub struct Engine {
     runtime: Arc<Runtime>,
     dispatcher: Arc<Dispatcher>,
     inboxes: Mutex<Vec<Weak<Inbox>>>,
+    stores: Arc<Stores>,
     rules: Rules,
 }
 
@@ -78,19 +83,56 @@ impl Engine {
         T: Resource + 'static,
         T::DynamicType: Clone + Send + Sync,
     {
+        self.requests_from(kind, &[])
+    }
+
+    /// As [`requests`](Self::requests), but only those of the rules and waits with these names, or of all if there is none.
+    ///
+    /// It is an error if one of them does not exist, or does not lead to that kind.
+    pub fn requests_from<T>(&self, kind: Kind<T>, rules: &[&str]) -> Result<BoxStream<'static, ObjectRef<T>>, Error>
+    where
+        T: Resource + 'static,
+        T::DynamicType: Clone + Send + Sync,
+    {
         let wanted = kind.named().kind;
         if !self.rules().any(|rule| rule.wakes(&wanted)) {
             let targets = woken_kinds(self.rules());
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
         }
+        let interest = Interest { kinds: vec![wanted], rules: rules.iter().copied().map(Into::into).collect() };
+        interest.check_names(&self.rules)?;
         let name = move |request: Request| kind.object_ref(&request.target.namespace, &request.target.name);
-        Ok(self.subscribe(Interest { kinds: vec![wanted], ..Interest::default() }).map(name).boxed())
+        Ok(self.subscribe(interest).map(name).boxed())
     }
 
     /// The requests for every kind, each with its rule and its cause.
     #[must_use]
     pub fn all_requests(&self) -> BoxStream<'static, Request> {
         self.subscribe(Interest::default())
+    }
+
+    /// An event handler that tells the engine how far a store of your own has got. Put it after the reflector.
+    ///
+    /// The engine can see a change before your store does, and a reconciler woken then goes back to sleep. With a handler,
+    /// a request that leaves while the store is behind comes again once it has caught up, or after
+    /// [`max_wait`](EngineBuilder::max_wait). Give one to each store that your reconcilers read.
+    ///
+    /// ```
+    /// use futures::TryStreamExt;
+    /// use k8s_openapi::api::core::v1::Secret;
+    /// use kube::runtime::{WatchStreamExt, reflector, watcher};
+    ///
+    /// # fn example(engine: kubewake::Engine, secrets: kube::Api<Secret>) {
+    /// let (store, writer) = reflector::store();
+    /// let events = watcher(secrets, watcher::Config::default())
+    ///     .default_backoff()
+    ///     .reflect(writer)
+    ///     .inspect_ok(engine.store_handler(kubewake::kind::<Secret>()));
+    /// # }
+    /// ```
+    #[expect(clippy::needless_pass_by_value, reason = "every method takes a kind so")]
+    pub fn store_handler<K: Resource>(&self, kind: Kind<K>) -> impl FnMut(&watcher::Event<K>) + Send + use<K> {
+        self.stores.handler(kind.named().kind)
     }
 
     /// Whether the requests of start-up are in the streams, and at least one rule can run.
@@ -127,7 +169,7 @@ impl Engine {
         if self.dispatcher.subscribe(&subscription, false) {
             drop(self.runtime.catch_up(subscription, true));
         }
-        inbox.into_stream()
+        self.stores.clone().repeat(inbox.into_stream())
     }
 }
 

@@ -78,6 +78,21 @@ async fn every_stream_gets_every_request_also_one_that_is_asked_for_late() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_stream_gets_only_the_rules_that_it_names() {
+    let env = Env::shared().await;
+    let fixed = r#"  - {name: fixed, watch: ConfigMap, map: [{ref: {kind: Secret, from: '"fixed"'}}]}"#;
+    let engine = start(&env, &format!("{TO_SECRET}{fixed}"), Registry::new()).await;
+    let mut requests = engine.requests_from(kind::<Secret>(), &["to-secret"]).unwrap();
+    for name in ["one", "two"] {
+        env.create(config_map(name, name)).await;
+        assert_eq!(next(&mut requests).await.name, name);
+    }
+    let error = engine.requests_from(kind::<Secret>(), &["fixd"]).err().unwrap().to_string();
+    assert!(error.contains("there is no rule `fixd` for that kind, only to-secret, fixed"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_stream_that_comes_after_too_many_requests_gets_all_of_its_kind() {
     let env = Env::shared().await;
     env.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s7"}})).await;

@@ -10,4 +10,5 @@ mod rbac;
 mod run;
 mod servers;
 mod sidecar;
+mod stale_stores;
 mod stories;

@@ -27,7 +27,7 @@ use crate::{
         error::{Error, Result},
         text::printable,
     },
-    model::kind::KindRef,
+    model::{group_kind::GroupKind, kind::KindRef},
     rules::{Rule, woken_kinds},
     sidecar::{
         flags::SinkFlags,
@@ -100,16 +100,22 @@ fn bears(headers: &HeaderMap, token: &str) -> bool {
 }
 
 fn interest(query: &[(String, String)], rules: &[Arc<Rule>]) -> Result<Interest> {
-    let rules = || rules.iter().map(Arc::as_ref);
-    let wanted = |(key, value): &(String, String)| {
-        if key != "kind" {
-            return Err(Error::new(format!("unknown parameter `{key}`; there is only `kind`")));
+    let mut interest = Interest::default();
+    for (key, value) in query {
+        match key.as_str() {
+            "kind" => interest.kinds.push(target_kind(value, rules)?),
+            "rule" => interest.rules.push(value.into()),
+            _ => return Err(Error::new(format!("unknown parameter `{key}`; there are only `kind` and `rule`"))),
         }
-        let kind = value.parse().ok().map(|named: KindRef| named.kind);
-        kind.filter(|kind| rules().any(|rule| rule.wakes(kind)))
-            .ok_or_else(|| Error::new(format!("no rule targets `{value}`; the rules target {}", woken_kinds(rules()))))
-    };
-    Ok(Interest { kinds: query.iter().map(wanted).collect::<Result<_>>()?, rules: Vec::new() })
+    }
+    interest.check_names(rules).map(|()| interest)
+}
+
+fn target_kind(text: &str, rules: &[Arc<Rule>]) -> Result<GroupKind> {
+    let rules = || rules.iter().map(Arc::as_ref);
+    let kind = text.parse().ok().map(|named: KindRef| named.kind);
+    kind.filter(|kind| rules().any(|rule| rule.wakes(kind)))
+        .ok_or_else(|| Error::new(format!("no rule targets `{text}`; the rules target {}", woken_kinds(rules()))))
 }
 
 /// It is dropped when the connection ends.

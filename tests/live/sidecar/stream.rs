@@ -42,6 +42,33 @@ async fn each_subscriber_gets_its_kinds_and_a_catch_up_of_its_own() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_subscriber_gets_only_the_rules_that_it_names() {
+    let env = Env::shared().await;
+    env.create(referrer("old", "old-secret")).await;
+    let mut run = env.run(&format!("{TWO_KINDS}  - {{name: other, watch: ConfigMap}}\n"), &STREAM).await;
+    let mut one = Subscription::to(&mut run, "?kind=ConfigMap&rule=other").await;
+    let mut two = Subscription::to(&mut run, "?rule=refer&rule=other").await;
+    assert_eq!(names(&two.requests(2).await), ["old", "old-secret"]);
+    for name in ["old", "new", "newer"] {
+        if name != "old" {
+            env.create(config_map(name)).await;
+        }
+        let request = one.request().await;
+        assert_eq!((request["rule"].as_str(), name_of(&request).as_str()), (Some("other"), name));
+    }
+
+    let address = address_of(&mut run, "the stream").await;
+    for (query, said) in [
+        ("rule=evry", "there is no rule `evry`, only every, refer, other\n"),
+        ("rule=every&kind=Secret", "there is no rule `every` for that kind, only refer\n"),
+    ] {
+        let answer = http().build().unwrap().get(format!("http://{address}/v1/requests?{query}")).send().await.unwrap();
+        assert_eq!((answer.status().as_u16(), answer.text().await.unwrap().as_str()), (400, said));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_returning_subscriber_hears_of_what_was_deleted_or_dropped_meanwhile() {
     let env = Env::shared().await;
     let deleted = env.create(referrer("deleted", "orphan")).await;
