@@ -50,7 +50,7 @@ impl Explain {
         let palette = terminal::palette();
         let mut out = anstream::stdout();
         let (mut chosen, mut left_out, mut near_miss) = (0, 0, None);
-        self.playback.play(&rules, true, |engine, moment| {
+        let (mut engine, _) = self.playback.play(&rules, true, |engine, moment| {
             if moment == Moment::BeforeReading {
                 return Ok(());
             }
@@ -74,7 +74,7 @@ impl Explain {
             (Some(source), _) if chosen == 0 => Err(Error::new(format!("no rule saw an event of {source}"))
                 .maybe_help(near_miss.map(|key| format!("did you mean `{key}`?")))
                 .into()),
-            (_, Some(inquiry)) => terminal::print(&inquiry.answer(&rules, palette)),
+            (_, Some(inquiry)) => terminal::print(&inquiry.answer(&mut engine.core, palette)),
             _ if left_out > 0 => terminal::print(&format!(
                 "Left out: {} that did not fire, and changed nothing that the rules read. `--all` draws those too.\n",
                 counted(left_out, "update")

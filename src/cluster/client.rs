@@ -78,7 +78,7 @@ pub(crate) async fn program_client(flags: &ConfigFlags) -> Result<(Client, Confi
     Ok((renewing(source, Settings { user_agent: user_agent(), default_retry: false }).await?, config))
 }
 
-fn user_agent() -> String {
+pub(super) fn user_agent() -> String {
     format!("kubewake/{} ({OS}/{ARCH})", env!("CARGO_PKG_VERSION"))
 }
 

@@ -1,7 +1,7 @@
 //! From a kind's name to the resource that the server offers for it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -60,6 +60,8 @@ struct Known {
     /// Each group's versions, the preferred one first.
     groups: Option<BTreeMap<String, Vec<String>>>,
     resources: HashMap<String, Vec<Resource>>,
+    /// Kinds such as TokenReview, which can only be created.
+    unwatchable: HashSet<GroupKind>,
 }
 
 impl Discovery {
@@ -93,6 +95,27 @@ impl Discovery {
             }
         }
         Ok(None)
+    }
+
+    /// Every kind that matches `pattern` and can be watched. As kubectl does, it passes over a group that is unavailable.
+    pub async fn matching(&self, pattern: &KindRef) -> Result<Vec<Resource>, ApiError> {
+        let mut found: Vec<Resource> = Vec::new();
+        for group in self.groups().await?.iter().filter(|group| pattern.kind.matches_group(group)) {
+            let served = match self.served_in(group).await {
+                Err(error) if error.code() == Some(503) => continue,
+                served => served?,
+            };
+            for resource in served {
+                if pattern.kind.matches(&resource.kind)
+                    && pattern.version.as_ref().is_none_or(|wanted| *wanted == resource.version)
+                    && found.iter().all(|known| known.kind != resource.kind)
+                    && !lock(&self.known).unwatchable.contains(&resource.kind)
+                {
+                    found.push(resource);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The names of all groups, in order.
@@ -138,7 +161,10 @@ impl Discovery {
             Err(error) if error.code() == Some(404) => Vec::new(),
             answer => answer?.resources,
         };
-        let resources = listed.into_iter().filter(|listed| !listed.name.contains('/')).map(|listed| Resource {
+        let listed: Vec<_> = listed.into_iter().filter(|listed| !listed.name.contains('/')).collect();
+        let unwatchable = listed.iter().filter(|listed| !listed.verbs.iter().any(|verb| verb == "watch"));
+        lock(&self.known).unwatchable.extend(unwatchable.map(|listed| GroupKind::new(group, &listed.kind)));
+        let resources = listed.into_iter().map(|listed| Resource {
             kind: GroupKind::new(group, &listed.kind),
             version: version.into(),
             plural: listed.name,
@@ -155,7 +181,7 @@ pub(crate) async fn discover(
     keep_trying: bool,
 ) -> Result<HashMap<KindRef, Resource>> {
     let mut resources = HashMap::new();
-    for named in Plan::new(rules, PlanOptions::default()).kinds().into_iter().filter(|named| !named.kind.is_pattern()) {
+    for named in Plan::new(rules, PlanOptions::default()).kinds() {
         let problem = match discovery.resolve(&named).await {
             Ok(resource) => {
                 resources.insert(named, resource);

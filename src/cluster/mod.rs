@@ -8,6 +8,8 @@ pub(crate) mod discovery;
 pub(crate) mod error;
 pub(crate) mod kubeconfig;
 pub(crate) mod query;
+pub(crate) mod remote;
 mod response;
+pub(crate) mod served;
 pub(crate) mod stream;
 pub(crate) mod watcher;

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use crate::{
     mapper::step::all_steps,
-    model::kind::KindRef,
+    model::{cluster::Remote, kind::KindRef},
     plan::{Plan, Watch},
     value::projection::Projection,
 };
@@ -20,6 +20,7 @@ pub(crate) struct Query {
     pub projection: Projection,
     /// Of the queries that split a kind by namespace, the one that takes all of it should it have no namespaces.
     pub is_first: bool,
+    pub cluster: Option<Remote>,
 }
 
 impl Query {
@@ -41,6 +42,7 @@ impl Query {
             labels: Selector::default(),
             projection,
             is_first: true,
+            cluster: None,
         }
     }
 
@@ -61,6 +63,7 @@ impl std::fmt::Display for Query {
         write!(f, "{}", self.kind)?;
         self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
         self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))?;
+        self.cluster.iter().try_for_each(|cluster| write!(f, " in the cluster {cluster}"))?;
         self.selectors().0.iter().try_for_each(|labels| write!(f, " with {labels}"))
     }
 }
@@ -70,6 +73,7 @@ pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
     Query {
         name: watch.name.clone(),
         labels: watch.labels.clone(),
+        cluster: watch.cluster.clone(),
         ..Query::all_of(&watch.kind, watch.projection.clone())
     }
     .split(&watch.namespaces)

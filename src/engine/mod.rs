@@ -2,6 +2,7 @@
 //!
 //! `docs/guarantees.md` states what it promises.
 
+mod context;
 pub(crate) mod event;
 mod observe;
 pub(crate) mod output;
@@ -9,24 +10,34 @@ mod pending;
 pub(crate) mod reload;
 pub(crate) mod replayer;
 mod rule;
+mod rule_watches;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
+mod wait;
+mod waits;
 pub(crate) mod watches;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
 use self::{
+    context::Context,
     event::{StreamId, WatchEvent},
     output::{Output, RuleStats, WatchCommand},
     reload::Phase,
-    rule::{Context, RuleState},
-    watches::{RuleWatches, Watches},
+    rule::RuleState,
+    rule_watches::RuleWatches,
+    wait::WaitState,
+    watches::Watches,
 };
 use crate::{
     mapper::view::{KindFacts, WatchId},
-    model::{change::Change, group_kind::GroupKind},
+    model::{change::Change, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
     plan::Plan,
     rules::Rule,
 };
@@ -37,29 +48,27 @@ pub(crate) const PENDING_CAP: usize = 10_000;
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(15);
+/// A watch that was started on demand stops when nothing has needed it at two looks in a row.
+const BETWEEN_LOOKS: SignedDuration = SignedDuration::from_secs(5);
 
 /// A rule that runs. No id is used twice, and the first rules have their numbers in the first plan.
 pub(crate) type RuleId = usize;
 
 struct Running {
+    /// The plan that it came with, and its number there.
+    plan: Arc<Plan>,
+    number: usize,
     watches: RuleWatches,
     phase: Phase,
     stats: RuleStats,
+    /// A wait has no firings, so its `state` stays empty.
     state: RuleState,
+    wait: Option<WaitState>,
 }
 
 impl Running {
     fn rule(&self) -> &Arc<Rule> {
-        &self.watches.planned().rule
-    }
-
-    fn lend<'a>(
-        &'a mut self,
-        watches: &'a mut Watches,
-        pending_cap: usize,
-        out: &'a mut Output,
-    ) -> (&'a mut RuleState, Context<'a>) {
-        (&mut self.state, Context { own: &mut self.watches, stats: &mut self.stats, watches, pending_cap, out })
+        &self.plan.rules[self.number].rule
     }
 }
 
@@ -69,7 +78,9 @@ pub(crate) struct Core {
     rules: BTreeMap<RuleId, Running>,
     rules_started: usize,
     has_work: bool,
-    /// When to run the Rust mappers again that have failed, and how long that was put off.
+    /// When to look for watches that nothing needs any more.
+    next_look: Option<Timestamp>,
+    /// When to map the firings again that are incomplete, and how long that was put off.
     retry: Option<(Timestamp, SignedDuration)>,
     pub pending_cap: usize,
 }
@@ -82,10 +93,12 @@ impl Core {
             rules: BTreeMap::new(),
             rules_started: 0,
             has_work: true,
+            next_look: None,
             retry: None,
             pending_cap: PENDING_CAP,
         };
-        core.watches.now = now;
+        (core.watches.now, core.watches.start_time) = (now, now);
+        core.watches.offline = plan.options.offline.then(Default::default);
         core.add_rules(&plan, Phase::InForce);
         core
     }
@@ -107,26 +120,50 @@ impl Core {
         Vec::from_iter(wrong.map(|(id, _)| id)).into_iter().for_each(|rule| self.catch_up(rule, out));
     }
 
+    /// The patterns that stand for every served kind that matches. [`Self::learn_served`] must tell of each.
+    pub fn patterns(&self) -> Vec<KindRef> {
+        let all = self.rules.values().flat_map(|running| running.watches.patterns().cloned());
+        Vec::from_iter(BTreeSet::from_iter(all))
+    }
+
+    /// These were all the kinds that matched `pattern` at some time after `as_of`.
+    pub fn learn_served(&mut self, pattern: &KindRef, kinds: Vec<GroupKind>, as_of: Sequence, out: &mut Output) {
+        let is_first = self.watches.served.insert(pattern.clone(), (kinds, as_of)).is_none();
+        for rule in Vec::from_iter(self.rules.keys().copied()) {
+            self.with_running(rule, out, |state, wait, context| {
+                if context.own.follow_patterns(context.watches) || is_first {
+                    wait.into_iter().for_each(|wait| wait.follow_patterns(context));
+                    state.follow_patterns(context);
+                }
+                state.close(context);
+            });
+        }
+        self.has_work = true;
+    }
+
     /// The watches to start and to stop. Take them after every call.
     pub fn take_commands(&mut self) -> Vec<WatchCommand> {
         std::mem::take(&mut self.watches.commands)
     }
 
     pub fn handle(&mut self, stream: StreamId, event: WatchEvent, out: &mut Output) {
-        let now = self.watches.now;
+        let (now, is_late) = (self.watches.now, self.watches.is_past_start_up());
         // A watch that has just been stopped may have had more to say.
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         match event {
             WatchEvent::Object(event_type, object) => return self.observe(stream, event_type, object, out),
             WatchEvent::Served(facts) => {
-                let kind = watch.spec.kind.kind.clone();
-                self.learn_kind(&kind, facts);
+                let (kind, is_at_home) = (watch.spec.kind.kind.clone(), watch.spec.cluster.is_none());
+                if is_at_home || !self.watches.kinds.contains_key(&kind) {
+                    self.learn_kind(&kind, facts);
+                }
             }
-            WatchEvent::ListStarted { restored } => watch.begin_list(stream.part, restored, now),
+            WatchEvent::ListStarted { restored } => watch.begin_list(stream.part, restored, is_late),
             WatchEvent::ListEnded { opened, version } => self.finish_list(stream, opened, version, out),
             WatchEvent::Current(as_of) => self.mark_current(stream, as_of, out),
             WatchEvent::State(state) => watch.streams[stream.part].set_state(state, now),
         }
+        self.publish_availability(stream.watch, out);
         self.has_work = true;
     }
 
@@ -139,6 +176,7 @@ impl Core {
     pub fn work(&mut self, limit: usize, out: &mut Output) {
         let mut left = limit;
         self.for_each_rule(out, |state, context| state.map_waiting(context, &mut left));
+        self.for_each_wait(out, |wait, context| wait.work(context, &mut left));
         self.has_work = left == 0;
         if !self.has_work {
             self.advance_reload();
@@ -150,17 +188,39 @@ impl Core {
         if self.retry.is_none() && self.has_failed_mappers() {
             self.retry_after(FIRST_RETRY);
         }
+        if self.next_look.is_none()
+            && !self.plan.options.offline
+            && self.rules.values().any(|running| running.watches.has_on_demand())
+        {
+            self.next_look = self.watches.now.checked_add(BETWEEN_LOOKS).ok();
+        }
         let streams = self.watches.iter().flat_map(|(_, watch)| &watch.streams);
-        streams.filter_map(watches::Progress::down_at).chain(self.retry.map(|(due, _)| due)).min()
+        let others = [self.retry.map(|(due, _)| due), self.next_look, self.next_timer()].into_iter().flatten();
+        streams.filter_map(watches::Progress::down_at).chain(others).min()
     }
 
     /// Sets the time, and does what has become due.
     pub fn advance(&mut self, now: Timestamp, out: &mut Output) {
         self.watches.now = now;
-        for (_, stream) in
-            self.watches.streams_mut().filter(|(_, stream)| stream.down_at().is_some_and(|due| due <= now))
+        let is_due = |due: &Timestamp| *due <= now;
+        let mut down = Vec::new();
+        for (id, stream) in
+            self.watches.streams_mut().filter(|(_, stream)| stream.down_at().is_some_and(|due| is_due(&due)))
         {
             (stream.is_down, self.has_work) = (true, true);
+            down.push(id.watch);
+        }
+        down.into_iter().for_each(|watch| self.publish_availability(watch, out));
+        if self.next_timer().is_some_and(|due| is_due(&due)) {
+            self.for_each_wait(out, WaitState::advance);
+        }
+        if self.next_look.take_if(|due| is_due(due)).is_some() {
+            for Running { watches, state, wait, .. } in self.rules.values_mut() {
+                let is_needed = |watch| {
+                    wait.as_ref().map_or_else(|| state.pending.depends_on(watch), |wait| wait.depends_on(watch))
+                };
+                watches.release_idle(&mut self.watches, is_needed);
+            }
         }
         if let Some((_, delay)) = self.retry.take_if(|(due, _)| *due <= now) {
             self.for_each_rule(out, RuleState::retry);
@@ -180,11 +240,15 @@ impl Core {
 
     /// Fires the rule as a start-up would, for a consumer that has missed its requests so far.
     pub fn catch_up(&mut self, rule: RuleId, out: &mut Output) {
-        self.with_rule(rule, out, |state, context| {
-            let source = context.own.source;
-            for slot in Vec::from_iter(context.watches[source].store.slots()) {
-                let new = context.watches[source].store.get(slot);
-                state.evaluate(context, source, &Change::Gap { last: None, new });
+        self.with_running(rule, out, |state, wait, context| {
+            if let Some(wait) = wait {
+                return wait.catch_up(context);
+            }
+            for source in Vec::from_iter(context.own.sources()) {
+                for slot in Vec::from_iter(context.watches[source].store.slots()) {
+                    let new = context.watches[source].store.get(slot);
+                    state.evaluate(context, source, &Change::Gap { last: None, new });
+                }
             }
         });
     }
@@ -197,24 +261,38 @@ impl Core {
 
     /// Whether every kind that the rule needs has been listed, and none of their watches is down.
     pub fn can_run(&self, rule: RuleId) -> bool {
-        let works = |watch| self.watches[watch].is_listed() && !self.watches[watch].is_down();
-        self.rules.get(&rule).is_some_and(|running| running.watches.all().all(works))
+        self.rules.get(&rule).is_some_and(|running| running.watches.can_run(&self.watches))
     }
 
     /// Whether every kind has been listed or its watch is down, and what waited for that has been done.
     pub fn has_synced(&self) -> bool {
-        let is_settled = |watch| self.watches[watch].streams.iter().all(|stream| stream.listed || stream.is_down);
-        !self.has_work && self.rules().all(|(id, _)| self.rules[&id].watches.all().all(is_settled))
+        !self.has_work && self.rules().all(|(id, _)| self.rules[&id].watches.is_settled(&self.watches))
     }
 
     pub fn rule_stats(&self, rule: RuleId) -> RuleStats {
-        let stats = |running: &Running| RuleStats { pending: running.state.pending.len(), ..running.stats };
-        self.rules.get(&rule).map(stats).unwrap_or_default()
+        let pending = |running: &Running| running.wait.as_ref().map_or(running.state.pending.len(), WaitState::held);
+        self.rules
+            .get(&rule)
+            .map(|running| RuleStats { pending: pending(running), ..running.stats })
+            .unwrap_or_default()
     }
 
     /// How many objects a watch has been told of, and how many it holds.
     pub fn watch_stats(&self, watch: WatchId) -> (u64, usize) {
         (self.watches[watch].events, self.watches[watch].store.len())
+    }
+
+    fn with_running<T: Default>(
+        &mut self,
+        rule: RuleId,
+        out: &mut Output,
+        call: impl FnOnce(&mut RuleState, Option<&mut WaitState>, &mut Context<'_>) -> T,
+    ) -> T {
+        let Some(Running { plan, number, watches: own, stats, state, wait, .. }) = self.rules.get_mut(&rule) else {
+            return T::default();
+        };
+        let (planned, pending_cap) = (&plan.rules[*number], self.pending_cap);
+        call(state, wait.as_mut(), &mut Context { planned, own, stats, watches: &mut self.watches, pending_cap, out })
     }
 
     fn with_rule<T: Default>(
@@ -223,15 +301,23 @@ impl Core {
         out: &mut Output,
         call: impl FnOnce(&mut RuleState, &mut Context<'_>) -> T,
     ) -> T {
-        let Some(running) = self.rules.get_mut(&rule) else { return T::default() };
-        let (state, mut context) = running.lend(&mut self.watches, self.pending_cap, out);
-        call(state, &mut context)
+        self.with_running(rule, out, |state, _, context| call(state, context))
+    }
+
+    fn with_wait<T: Default>(
+        &mut self,
+        rule: RuleId,
+        out: &mut Output,
+        call: impl FnOnce(&mut WaitState, &mut Context<'_>) -> T,
+    ) -> T {
+        self.with_running(rule, out, |_, wait, context| wait.map(|wait| call(wait, context)).unwrap_or_default())
     }
 
     fn for_each_rule(&mut self, out: &mut Output, mut call: impl FnMut(&mut RuleState, &mut Context<'_>)) {
-        for running in self.rules.values_mut() {
-            let (state, mut context) = running.lend(&mut self.watches, self.pending_cap, out);
-            call(state, &mut context);
-        }
+        Vec::from_iter(self.rules.keys().copied()).into_iter().for_each(|rule| self.with_rule(rule, out, &mut call));
+    }
+
+    fn for_each_wait(&mut self, out: &mut Output, mut call: impl FnMut(&mut WaitState, &mut Context<'_>)) {
+        Vec::from_iter(self.rules.keys().copied()).into_iter().for_each(|rule| self.with_wait(rule, out, &mut call));
     }
 }

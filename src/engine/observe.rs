@@ -7,6 +7,8 @@ use super::{
     event::{State, StreamId},
     output::Output,
     reload::Phase,
+    rule::RuleState,
+    wait::Source,
 };
 use crate::{
     mapper::view::{Dependency, WatchId},
@@ -76,6 +78,11 @@ impl Core {
             self.keep_former(stream.watch, last, None, arrival, out);
         }
         self.wake_late_matches(stream.watch, &object, None, out);
+        // A wait must find those that read the state that it knew, which need not be the last.
+        if let Some(last) = last.clone().filter(|last| !last.is_recreated(&object) && last.body != object.body) {
+            let last = Object { resource_version: object.resource_version.clone(), ..last };
+            self.tell_waits(stream.watch, &Change::Deleted(last), Source::Watch, out);
+        }
         if let Some(last) = last.filter(|last| last.is_recreated(&object)) {
             self.evaluate(stream, &Change::Vanished(last), out);
         }
@@ -89,12 +96,24 @@ impl Core {
         for slot in watch.store.unlisted(|namespace| watch.spec.part_covers(stream.part, namespace)) {
             self.observe(stream, WatchEventType::Vanished, self.watches[stream.watch].store.get(slot), out);
         }
-        if let Some(watch) = self.watches.get_mut(stream.watch) {
-            let progress = &mut watch.streams[stream.part];
-            (progress.listed, progress.restored, progress.version) = (true, false, version);
-            (progress.failing_since, progress.is_down) = (None, false);
+        let Some(watch) = self.watches.get_mut(stream.watch) else { return };
+        let progress = &mut watch.streams[stream.part];
+        let is_relist = std::mem::replace(&mut progress.listed, true);
+        (progress.restored, progress.version) = (false, version);
+        if progress.state == State::Listing {
+            progress.state = State::Watching;
+        }
+        progress.recover();
+        watch.store.shrink_if_empty();
+        for user in watch.users.clone().iter().filter(|user| !is_relist && user.is_mapper()) {
+            self.with_rule(user.rule, out, RuleState::retry);
         }
         self.mark_current(stream, opened, out);
+        if is_relist {
+            self.tell_of_relist(stream.watch, out);
+        }
+        self.publish_availability(stream.watch, out);
+        self.release_waiters(stream.watch, out);
     }
 
     /// The stream has delivered every change made before `as_of`. No older firing can have a late match from it, and
@@ -103,7 +122,7 @@ impl Core {
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         watch.streams[stream.part].current = as_of;
         let mut read = Vec::new();
-        for user in watch.users.clone().iter() {
+        for user in watch.users.clone().iter().filter(|user| !user.is_wait) {
             self.with_rule(user.rule, out, |state, context| {
                 state.close(context);
                 read.extend(context.own.reads().filter(|watch| context.watches[*watch].store.former_count() > 0));
@@ -113,10 +132,10 @@ impl Core {
         read.dedup();
         // In a recording, every kind counts as current, and the replayer knows when a gap has ended.
         for watch in read.into_iter().filter(|_| !self.plan.options.offline) {
-            let readers = self.watches[watch].users.iter().filter(|user| !user.is_source);
+            let readers = self.watches[watch].users.iter().filter(|user| user.is_mapper());
             let needed_since = |rule| {
                 let running = &self.rules[&rule];
-                self.watches[running.watches.source].current().min(running.state.pending.since())
+                running.watches.sources_current(&self.watches).min(running.state.pending.since())
             };
             let since = readers.map(|user| needed_since(user.rule)).min().unwrap_or(Sequence::ALWAYS);
             self.watches.get_mut(watch).into_iter().for_each(|watch| watch.store.forget_former(since, usize::MAX));
@@ -138,14 +157,12 @@ impl Core {
         }
         // The oldest states matter only to a rule whose source is far behind.
         let mut is_resynced = false;
-        for user in watch.users.clone().iter().filter(|user| !user.is_source) {
+        for user in watch.users.clone().iter().filter(|user| user.is_mapper()) {
             self.with_rule(user.rule, out, |state, context| {
-                let streams = &context.watches[context.own.source].streams;
-                if state.pending.has_waiting()
-                    || streams
-                        .iter()
-                        .any(|stream| matches!(stream.state, State::Listing | State::Forbidden | State::Failing))
-                {
+                let mut streams = context.own.sources().flat_map(|source| &context.watches[source].streams);
+                let is_behind = streams.any(|stream| !matches!(stream.state, State::Watching | State::NotInstalled));
+                drop(streams);
+                if is_behind || state.pending.has_waiting() {
                     state.collapse(context);
                     is_resynced = true;
                 }
@@ -157,14 +174,25 @@ impl Core {
 
     /// Says whether any rule fired.
     fn evaluate(&mut self, stream: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
-        if self.plan.is_own_write(change) {
-            return false;
-        }
+        let is_own_write = self.plan.is_own_write(change);
         let watch = &self.watches[stream.watch];
-        let progress = &watch.streams[stream.part];
+        let (progress, users) = (&watch.streams[stream.part], watch.users.clone());
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
+        if users.iter().any(|user| user.is_wait) {
+            let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
+            let source = match progress.state {
+                _ if at_start_up => Source::StartUp,
+                State::Listing if change.is_catch_up() => Source::List,
+                // A wait may read the generation, and that is all it keeps of a spec that has changed too.
+                _ if is_own_write && change.old().map(generation) == Some(generation(change.object())) => {
+                    Source::OwnWrite
+                }
+                _ => Source::Watch,
+            };
+            self.tell_waits(stream.watch, change, source, out);
+        }
         let mut has_fired = false;
-        for user in watch.users.clone().iter().filter(|user| user.is_source) {
+        for user in users.iter().filter(|user| user.is_source && !user.is_wait && !is_own_write) {
             let running = &self.rules[&user.rule];
             if running.phase != Phase::Draining && (running.watches.planned().catch_up || !at_start_up) {
                 has_fired |=
@@ -176,12 +204,12 @@ impl Core {
 
     fn wake_late_matches(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
         let mut answered = None;
-        for user in self.watches[watch].users.clone().iter().filter(|user| !user.is_source) {
+        for user in self.watches[watch].users.clone().iter().filter(|user| user.is_mapper()) {
             self.with_rule(user.rule, out, |state, context| {
                 if state.pending.has_open() {
                     let store = &context.watches[watch].store;
                     let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
-                    let reads = context.own.planned().reads.iter().filter(|read| read.watch == user.planned);
+                    let reads = context.planned.reads.iter().filter(|read| read.watch == user.planned);
                     let focus = slot.filter(|_| reads.count() == 1).map(|slot| (watch, slot));
                     state.remap_dependants(context, answered, focus);
                 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::status::WaitStatus;
 use crate::{
     mapper::{eval::StepTrace, view::WatchId},
     model::{
         change::{Change, Verdict},
+        group_kind::GroupKind,
         kind::ObjectKey,
         request::{Cause, Request},
     },
@@ -31,6 +33,8 @@ pub(crate) enum WatchCommand {
     /// Starts over from a list, so that it is soon known to be current.
     Relist(WatchId, Arc<plan::Watch>),
     Stop(WatchId),
+    /// Finds out whether a kind that is only named has namespaces.
+    LookFor(GroupKind),
 }
 
 /// A part of the reason why a request was sent, or was not.
@@ -57,6 +61,8 @@ pub(crate) enum Stage {
         steps: Vec<StepTrace>,
         targets: Vec<ObjectKey>,
     },
+    /// What a waiter waits for has changed. It was requested if its wait holds.
+    Judged(Box<WaitStatus>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,6 +74,8 @@ pub(crate) struct RuleStats {
     /// Firings that mapped to nobody.
     pub empty: u64,
     pub collapses: u64,
-    /// Firings that are waiting or open now.
+    /// Requests of a wait that rest on a need which is unknown.
+    pub unknown: u64,
+    /// Firings that are waiting or open now, or waiters that are held back for a list.
     pub pending: usize,
 }

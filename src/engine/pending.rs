@@ -8,7 +8,7 @@ use std::{
 use hashbrown::HashMap;
 
 use crate::{
-    mapper::view::Dependency,
+    mapper::view::{Dependency, WatchId},
     model::{change::Change, request::Cause, sequence::Sequence},
     value::{Value, digest},
 };
@@ -143,6 +143,11 @@ impl PendingFirings {
             self.by_dependency.range((*dependency, Sequence::NEVER)..=(*dependency, Sequence::ALWAYS))
         };
         answered.iter().flat_map(askers).map(|(_, sequence)| *sequence).collect()
+    }
+
+    pub fn depends_on(&self, watch: WatchId) -> bool {
+        let first = self.by_dependency.range((Dependency::on_watch(watch), Sequence::NEVER)..).next();
+        first.is_some_and(|(dependency, _)| dependency.is_on(watch))
     }
 
     pub fn close_before(&mut self, current: Sequence) {

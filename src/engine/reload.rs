@@ -6,7 +6,8 @@ use super::{
     Core, RuleId, Running,
     output::{Output, RuleStats, WatchCommand},
     rule::RuleState,
-    watches::RuleWatches,
+    rule_watches::RuleWatches,
+    wait::WaitState,
 };
 use crate::{
     model::sequence::Sequence,
@@ -50,7 +51,10 @@ impl Core {
         let first = self.rules_started;
         for number in 0..plan.rules.len() {
             let watches = RuleWatches::start(first + number, plan, number, &mut self.watches);
-            let running = Running { watches, phase, stats: RuleStats::default(), state: RuleState::default() };
+            let planned = &plan.rules[number];
+            let wait = planned.rule.is_wait().then(|| WaitState::new(planned.catch_up));
+            let (stats, state) = (RuleStats::default(), RuleState::default());
+            let running = Running { plan: plan.clone(), number, watches, phase, stats, state, wait };
             self.rules.insert(first + number, running);
         }
         self.rules_started += plan.rules.len();
@@ -58,8 +62,9 @@ impl Core {
     }
 
     fn remove_rule(&mut self, rule: RuleId) {
-        self.rules.remove(&rule);
-        self.watches.release(rule);
+        self.rules.remove(&rule).inspect(|running| running.watches.release_all(&mut self.watches));
+        let patterns = self.patterns();
+        self.watches.served.retain(|pattern, _| patterns.contains(pattern));
     }
 
     /// Makes `rules` the ones that run, and says how many of them are new or changed. Those catch up.
@@ -89,7 +94,10 @@ impl Core {
     #[cfg(test)]
     pub fn rules_relying_on(&self, watch: crate::mapper::view::WatchId) -> Vec<smol_str::SmolStr> {
         let firing = self.rules.values().filter(|running| !matches!(running.phase, Phase::Added | Phase::Draining));
-        firing.filter(|running| running.watches.source == watch).map(|running| running.rule().name.clone()).collect()
+        firing
+            .filter(|running| running.watches.sources().any(|source| source == watch))
+            .map(|running| running.rule().name.clone())
+            .collect()
     }
 
     /// How many rules it holds, in any phase.
@@ -111,10 +119,14 @@ impl Core {
 
     pub(super) fn advance_reload(&mut self) {
         let mut added = self.rules.values().filter(|running| running.phase == Phase::Added);
-        if added.all(|running| running.watches.all().all(|watch| self.watches[watch].is_listed())) {
+        // To a wait, a kind that cannot be read is merely unknown.
+        let is_listed = |running: &Running| running.watches.standing().all(|watch| self.watches[watch].is_listed());
+        if added
+            .all(|running| running.watches.is_settled(&self.watches) && (running.wait.is_some() || is_listed(running)))
+        {
             self.put_in_force();
         }
-        let is_behind = |running: &Running| matches!(running.phase, Phase::HandingOver(since) if self.watches[running.watches.source].current() <= since);
+        let is_behind = |running: &Running| matches!(running.phase, Phase::HandingOver(since) if running.watches.sources_current(&self.watches) <= since);
         if !self.rules.values().any(is_behind) {
             self.end_hand_over();
         }
@@ -133,14 +145,15 @@ impl Core {
             let old = &self.rules[&rule];
             let successor =
                 self.rules.values().find(|new| new.phase == Phase::Added && new.rule().name == old.rule().name);
-            let phase = match successor {
+            // A wait's successor starts from scratch, which covers all that the old one could still tell.
+            let phase = match successor.filter(|_| old.wait.is_none()) {
                 None => {
                     self.remove_rule(rule);
                     continue;
                 }
-                Some(new) if new.watches.all().eq(old.watches.all()) => Phase::Draining,
+                Some(new) if new.wait.is_none() && new.watches.standing().eq(old.watches.standing()) => Phase::Draining,
                 Some(_) => {
-                    relisted.push(old.watches.source);
+                    relisted.extend(old.watches.sources());
                     Phase::HandingOver(Sequence::now())
                 }
             };

@@ -2,51 +2,91 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use kube::core::SelectorExt;
 use smol_str::SmolStr;
 
 use super::{
     Core,
-    event::{StreamId, WatchEvent},
+    event::{State, StreamId, WatchEvent},
     output::Output,
+    rule::RuleState,
+    wait::WaitState,
+    watches::Progress,
 };
 use crate::{
-    mapper::{
-        selection::labels_of,
-        view::{KindFacts, WatchId},
-    },
+    mapper::view::{KindFacts, WatchId},
     model::{
         change::WatchEventType,
+        cluster::Remote,
         group_kind::{GroupKind, group_of},
         sequence::Sequence,
     },
     plan::{Plan, PlanOptions, Watch},
     rules::Rule,
+    store::selector::labels_of,
     value::{
         decode::{Object, TypeMeta},
         projection::Projection,
     },
 };
 
-/// A kind that the rules name, and its watches, of which it may have none.
+const MOST_STOPS: usize = 10_000;
+
+/// A kind or a pattern that the rules name, and what to keep of its objects.
 pub(crate) struct Route {
     pub kind: GroupKind,
     pub projection: Projection,
-    watches: Vec<WatchId>,
 }
 
-/// The routes by the name of their kind, so that an event is routed without allocating.
-pub(crate) struct Routes(HashMap<SmolStr, Vec<Route>>);
+impl Route {
+    fn kind_of(&self, meta: &TypeMeta) -> GroupKind {
+        if self.kind.is_pattern() { GroupKind::of(&meta.api_version, &meta.kind) } else { self.kind.clone() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Routes {
+    /// By the name of their kind, so that an event is routed without allocating.
+    named: HashMap<SmolStr, Vec<Route>>,
+    patterns: Vec<Route>,
+}
 
 impl Routes {
-    pub fn find(&self, meta: &TypeMeta) -> Option<&Route> {
-        self.0.get(&meta.kind)?.iter().find(|route| route.kind.group() == group_of(&meta.api_version))
+    fn new(plan: &Plan) -> Self {
+        let mut routes = Self::default();
+        let watched = plan.watches.iter().map(|watch| (watch.kind.kind.clone(), watch.projection.clone()));
+        let only_named = plan.kinds().into_iter().map(|named| (named.kind, Projection::default()));
+        for (kind, mut projection) in watched.chain(only_named) {
+            if let Some(pattern) = plan.watches.iter().find(|watch| !watch.is_fixed() && watch.kind.kind.matches(&kind))
+            {
+                projection.merge(&pattern.projection);
+            }
+            let alike = if kind.is_pattern() {
+                &mut routes.patterns
+            } else {
+                routes.named.entry(kind.kind().into()).or_default()
+            };
+            if alike.iter().all(|route| route.kind != kind) {
+                alike.push(Route { kind, projection });
+            }
+        }
+        routes
     }
 
+    pub fn find(&self, meta: &TypeMeta) -> Option<&Route> {
+        let group = group_of(&meta.api_version);
+        let named =
+            self.named.get(&meta.kind).and_then(|routes| routes.iter().find(|route| route.kind.group() == group));
+        named.or_else(|| {
+            self.patterns.iter().find(|route| route.kind.matches_kind(&meta.kind) && route.kind.matches_group(group))
+        })
+    }
+
+    /// Those that are no patterns.
     pub fn all(&self) -> impl Iterator<Item = &Route> {
-        self.0.values().flatten()
+        self.named.values().flatten()
     }
 }
 
@@ -54,8 +94,14 @@ pub(crate) struct Replayer {
     pub core: Core,
     pub routes: Arc<Routes>,
     pub out: Output,
+    /// The cluster that the next objects are in, unless it is the home cluster.
+    pub cluster: Option<Remote>,
     /// The watches that hold former states, which a gap has left.
     in_gap: Vec<WatchId>,
+    /// The watches that the snapshot under way has objects of, unless it is the one at start-up.
+    relisted: Option<Vec<WatchId>>,
+    /// The kinds that have been seen in each cluster, if any watch depends on that.
+    seen: Option<HashSet<(GroupKind, Option<Remote>)>>,
 }
 
 impl Replayer {
@@ -63,56 +109,94 @@ impl Replayer {
     pub fn new(rules: &[Arc<Rule>], options: PlanOptions, traced: bool) -> Self {
         let plan = Arc::new(Plan::new(rules, PlanOptions { offline: true, keep_values: traced, ..options }));
         let mut core = Core::new(plan.clone(), Timestamp::UNIX_EPOCH);
-        let mut routes: HashMap<SmolStr, Vec<Route>> = HashMap::new();
-        for kind in plan.kinds().into_iter().map(|named| named.kind) {
-            let namesakes = routes.entry(kind.kind().into()).or_default();
-            if namesakes.iter().all(|route| route.kind != kind) {
-                let watches: Vec<_> =
-                    core.watches.iter().filter(|(_, watch)| watch.spec.kind.kind == kind).map(|(id, _)| id).collect();
-                let projection =
-                    watches.first().map(|watch| core.watches[*watch].spec.projection.clone()).unwrap_or_default();
-                namesakes.push(Route { kind, projection, watches });
-            }
-        }
         // There is no server to list the targets from.
         core.pending_cap = usize::MAX;
-        let out = Output { traces: traced.then(Vec::new), ..Output::default() };
-        let mut offline = Self { core, routes: Arc::new(Routes(routes)), out, in_gap: Vec::new() };
+        let mut out = Output { traces: traced.then(Vec::new), ..Output::default() };
+        core.patterns().iter().for_each(|pattern| core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out));
+        let seen = plan.watches.iter().any(|watch| !watch.is_fixed()).then(HashSet::new);
+        let routes = Arc::new(Routes::new(&plan));
+        let mut offline = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
         offline.finish_snapshot();
         offline
     }
 
-    fn streams(&self, watches: impl IntoIterator<Item = WatchId>) -> Vec<StreamId> {
+    /// Sets the time, which never goes back, and does what has become due.
+    pub fn advance(&mut self, now: Timestamp) {
+        // A wait may hold only between two timers, so it stops at each. What is retried for ever must not keep it.
+        for _ in 0..MOST_STOPS {
+            let Some(due) = self.core.next_timer().filter(|due| *due < now) else { break };
+            self.core.advance(due, &mut self.out);
+        }
+        self.core.advance(now.max(self.core.watches.now), &mut self.out);
+    }
+
+    /// The watches of a kind in the present cluster.
+    fn watches(&self, kind: &GroupKind) -> Vec<WatchId> {
+        let all = self.core.watches.of_kind(kind).iter().copied();
+        all.filter(|watch| self.core.watches[*watch].spec.cluster == self.cluster).collect()
+    }
+
+    /// The same, after it has started all that could ever want the kind: none can list it later.
+    fn start_watches(&mut self, kind: &GroupKind) -> Vec<WatchId> {
+        if self.seen.as_mut().is_some_and(|seen| seen.insert((kind.clone(), self.cluster.clone()))) {
+            for running in self.core.rules.values_mut() {
+                running.watches.demand_all(kind, self.cluster.as_ref(), &mut self.core.watches);
+            }
+            for pattern in self.core.patterns().into_iter().filter(|it| self.cluster.is_none() && it.kind.matches(kind))
+            {
+                let known = self.core.watches.served.get(&pattern).into_iter().flat_map(|(known, _)| known);
+                let kinds = known.chain([kind]).cloned().collect();
+                self.core.learn_served(&pattern, kinds, Sequence::ALWAYS, &mut self.out);
+            }
+        }
+        self.watches(kind)
+    }
+
+    fn streams(&mut self, kind: &GroupKind) -> Vec<StreamId> {
+        let watches = self.start_watches(kind).into_iter();
         watches
-            .into_iter()
             .flat_map(|watch| (0..self.core.watches[watch].streams.len()).map(move |part| StreamId { watch, part }))
             .collect()
     }
 
+    fn set_every_stream(&mut self, set: impl Fn(&mut Progress)) {
+        self.core.watches.streams_mut().for_each(|(_, stream)| set(stream));
+        self.core.watches.offline.iter_mut().for_each(set);
+    }
+
     /// Holds back every mapping until [`Self::finish_snapshot`], since a list may have an object before those it maps to.
     pub fn begin_snapshot(&mut self, at_start_up: bool) {
-        for (_, part) in self.core.watches.streams_mut() {
-            (part.listed, part.late, part.current) = (false, !at_start_up, Sequence::NEVER);
+        self.set_every_stream(|stream| {
+            (stream.state, stream.listed, stream.late, stream.current) =
+                (State::Listing, false, !at_start_up, Sequence::NEVER);
+        });
+        self.relisted = (!at_start_up).then(Vec::new);
+        if at_start_up {
+            self.core.restart_waits(true);
         }
     }
 
     pub fn finish_snapshot(&mut self) {
-        for (_, part) in self.core.watches.streams_mut() {
-            (part.listed, part.current) = (true, Sequence::ALWAYS);
-        }
-        self.core.work(usize::MAX, &mut self.out);
+        self.set_every_stream(|stream| {
+            (stream.state, stream.listed, stream.current) = (State::Watching, true, Sequence::ALWAYS)
+        });
+        let Self { core, out, relisted, .. } = self;
+        relisted.take().into_iter().flatten().for_each(|watch| core.tell_of_relist(watch, out));
+        core.for_each_wait(out, WaitState::release);
+        core.for_each_rule(out, RuleState::retry);
+        core.work(usize::MAX, out);
     }
 
-    pub fn set_lagging(&mut self, route: &Route, lagging: bool) {
-        for stream in self.streams(route.watches.iter().copied()) {
+    pub fn set_lagging(&mut self, kind: &GroupKind, lagging: bool) {
+        for stream in self.streams(kind) {
             self.core.mark_current(stream, if lagging { Sequence::NEVER } else { Sequence::ALWAYS }, &mut self.out);
         }
     }
 
-    /// Stores an object that was already there, and fires nothing.
+    /// Stores an object that was already there, and fires nothing. Waits see it after [`Self::finish_seeding`].
     pub fn seed(&mut self, route: &Route, meta: &TypeMeta, object: &Object) {
-        self.learn(route, meta, object);
-        for &watch in &route.watches {
+        let kind = self.learn(route, meta, object);
+        for watch in self.start_watches(&kind) {
             if let Some(watch) = self.core.watches.get_mut(watch)
                 && part_for(&watch.spec, object).is_some()
                 && selects(&watch.spec, object)
@@ -122,81 +206,82 @@ impl Replayer {
         }
     }
 
+    pub fn finish_seeding(&mut self) {
+        self.core.restart_waits(false);
+        self.core.work(usize::MAX, &mut self.out);
+    }
+
     /// Applies a whole list of one kind: what it lacks has vanished, and the kind is current afterwards.
-    pub fn relist(&mut self, route: &Route, items: &[(TypeMeta, Object)]) {
-        let streams = self.streams(route.watches.iter().copied());
-        streams
-            .iter()
-            .for_each(|stream| self.core.handle(*stream, WatchEvent::ListStarted { restored: false }, &mut self.out));
-        // A firing is mapped at once, so a rule that reads its own kind needs it open until the list is whole.
-        streams.iter().for_each(|stream| self.core.mark_current(*stream, Sequence::NEVER, &mut self.out));
-        items.iter().for_each(|(meta, object)| self.apply(route, meta, WatchEventType::Listed, object));
-        streams
-            .iter()
-            .for_each(|stream| self.core.finish_list(*stream, Sequence::ALWAYS, SmolStr::default(), &mut self.out));
+    pub fn relist(&mut self, kind: &GroupKind, items: &[(TypeMeta, Object)]) {
+        let (streams, routes) = (self.streams(kind), self.routes.clone());
+        for stream in &streams {
+            self.core.handle(*stream, WatchEvent::ListStarted { restored: false }, &mut self.out);
+            // A firing is mapped at once, so a rule that reads its own kind needs it open until the list is whole.
+            self.core.mark_current(*stream, Sequence::NEVER, &mut self.out);
+        }
+        for (meta, object) in items {
+            routes.find(meta).inspect(|route| self.apply(route, meta, WatchEventType::Listed, object));
+        }
+        for stream in streams {
+            self.core.finish_list(stream, Sequence::ALWAYS, SmolStr::default(), &mut self.out);
+        }
     }
 
     /// Whether any watch holds an object of this name.
-    pub fn knows(&self, route: &Route, object: &Object) -> bool {
-        route
-            .watches
-            .iter()
-            .any(|watch| self.core.watches[*watch].store.find(&object.namespace, &object.name).is_some())
+    pub fn knows(&self, route: &Route, meta: &TypeMeta, object: &Object) -> bool {
+        let holds = |watch| self.core.watches[watch].store.find(&object.namespace, &object.name).is_some();
+        self.watches(&route.kind_of(meta)).into_iter().any(holds)
     }
 
     pub fn apply(&mut self, route: &Route, meta: &TypeMeta, seen: WatchEventType, object: &Object) {
-        self.learn(route, meta, object);
+        let kind = self.learn(route, meta, object);
+        let watches = self.start_watches(&kind);
         if matches!(seen, WatchEventType::Listed | WatchEventType::Vanished) {
-            self.in_gap.extend(route.watches.iter().filter(|watch| !self.in_gap.contains(watch)).collect::<Vec<_>>());
+            for known in self.relisted.iter_mut().chain([&mut self.in_gap]) {
+                known.extend(Vec::from_iter(watches.iter().filter(|watch| !known.contains(watch))));
+            }
         } else if !self.in_gap.is_empty() {
-            self.end_gap(route);
+            self.end_gap(&watches);
         }
-        for &watch in &route.watches {
+        for watch in watches {
             let planned = &self.core.watches[watch].spec;
             let Some(part) = part_for(planned, object) else { continue };
             let stream = StreamId { watch, part };
             if selects(planned, object) {
                 self.core.observe(stream, seen, object.clone(), &mut self.out);
             } else if let Some(slot) = self.core.watches[watch].store.find(&object.namespace, &object.name) {
-                let last = self.core.watches[watch].store.get(slot);
-                // To a watch with a selector, the server reports an object that left it as deleted in its last state.
-                let seen = if matches!(seen, WatchEventType::Modified | WatchEventType::Deleted) {
-                    WatchEventType::Deleted
-                } else {
-                    WatchEventType::Vanished
+                let last = Object {
+                    resource_version: object.resource_version.clone(),
+                    ..self.core.watches[watch].store.get(slot)
                 };
-                self.core.observe(
-                    stream,
-                    seen,
-                    Object { resource_version: object.resource_version.clone(), ..last },
-                    &mut self.out,
-                );
+                // To a watch with a selector, the server reports an object that left it as deleted in its last state.
+                let is_watched = matches!(seen, WatchEventType::Modified | WatchEventType::Deleted);
+                let seen = if is_watched { WatchEventType::Deleted } else { WatchEventType::Vanished };
+                self.core.observe(stream, seen, last, &mut self.out);
             }
         }
     }
 
     /// A watched event shows that its kind is past the gap, so the rules that it fires need no state from before.
-    fn end_gap(&mut self, route: &Route) {
+    fn end_gap(&mut self, past: &[WatchId]) {
         for watch in std::mem::take(&mut self.in_gap) {
-            let mut readers = self.core.watches[watch].users.iter().filter(|user| !user.is_source);
-            if readers.all(|user| route.watches.contains(&self.core.rules[&user.rule].watches.source)) {
-                self.core
-                    .watches
-                    .get_mut(watch)
-                    .into_iter()
-                    .for_each(|watch| watch.store.forget_former(Sequence::ALWAYS, 0));
-            } else {
+            let mut readers = self.core.watches[watch].users.iter().filter(|user| user.is_mapper());
+            if !readers.all(|user| self.core.rules[&user.rule].watches.sources().all(|source| past.contains(&source))) {
                 self.in_gap.push(watch);
+            } else if let Some(watch) = self.core.watches.get_mut(watch) {
+                watch.store.forget_former(Sequence::ALWAYS, 0);
             }
         }
     }
 
-    fn learn(&mut self, route: &Route, meta: &TypeMeta, object: &Object) {
-        let known = self.core.watches.kinds.get(&route.kind);
+    fn learn(&mut self, route: &Route, meta: &TypeMeta, object: &Object) -> GroupKind {
+        let kind = route.kind_of(meta);
+        let known = self.core.watches.kinds.get(&kind);
         if known.is_none_or(|facts| facts.api_version != meta.api_version) {
             let namespaced = known.map_or(!object.namespace.is_empty(), |facts| facts.namespaced);
-            self.core.learn_kind(&route.kind, KindFacts { namespaced, api_version: meta.api_version.clone() });
+            self.core.learn_kind(&kind, KindFacts { namespaced, api_version: meta.api_version.clone() });
         }
+        kind
     }
 }
 

@@ -3,61 +3,24 @@
 use std::sync::Arc;
 
 use super::{
-    output::{Output, RuleStats, Stage, Trace},
+    context::Context,
+    output::Stage,
     pending::{Firing, PendingFirings},
-    watches::{RuleStores, RuleWatches, Watches},
 };
 use crate::{
-    diagnostic::text::printable,
     expr::eval::Scope,
     mapper::{
         eval::MapperEval,
         view::{Dependency, StoreView, WatchId},
     },
-    model::{
-        change::Change,
-        kind::ObjectKey,
-        request::{Cause, Request},
-        sequence::Sequence,
-    },
+    model::{change::Change, request::Request, sequence::Sequence},
     plan::PlannedRule,
     store::Slot,
     value::{Value, decode::Object, digest},
 };
 
-/// What a rule is lent of the engine.
-pub(super) struct Context<'a> {
-    pub own: &'a mut RuleWatches,
-    pub stats: &'a mut RuleStats,
-    pub watches: &'a mut Watches,
-    pub pending_cap: usize,
-    pub out: &'a mut Output,
-}
-
-impl Context<'_> {
-    pub fn are_reads_listed(&self) -> bool {
-        self.own.reads().all(|watch| self.watches[watch].is_listed())
-    }
-
-    /// The moment up to which every store that the mapper reads is complete.
-    fn current(&self) -> Sequence {
-        self.own.reads().map(|watch| self.watches[watch].current()).min().unwrap_or(Sequence::ALWAYS)
-    }
-
-    /// Logs the 1st, 2nd, 4th, 8th... failure, since a faulty rule fails on every event.
-    pub fn count_failure(&mut self, object: &ObjectKey, failure: &impl ToString) {
-        self.stats.failures += 1;
-        if self.stats.failures.is_power_of_two() {
-            let (rule, failures) = (&self.own.planned().rule.name, self.stats.failures);
-            tracing::warn!(%rule, %object, failures, "{}", printable(&failure.to_string()));
-        }
-    }
-
-    pub fn trace(&mut self, cause: &Arc<Cause>, stage: impl FnOnce() -> Stage) {
-        if let Some(traces) = &mut self.out.traces {
-            traces.push(Trace { rule: self.own.planned().rule.clone(), cause: cause.clone(), stage: stage() });
-        }
-    }
+fn are_reads_listed(context: &Context<'_>) -> bool {
+    context.own.fixed_reads().all(|watch| context.watches[watch].is_listed())
 }
 
 #[derive(Default)]
@@ -77,7 +40,7 @@ impl RuleState {
         let states = change.map(|object| &object.body);
         let mut failure = None;
         let verdict = change.judge(|| {
-            let decided = context.own.planned().rule.when.decide(Scope::of(states));
+            let decided = context.planned.rule.when.decide(Scope::of(states));
             failure = decided.failure;
             decided.result
         });
@@ -85,16 +48,7 @@ impl RuleState {
             return false;
         }
 
-        let (object, watch, planned) = (change.object(), &context.watches[source], context.own.planned());
-        let cause = Arc::new(Cause {
-            rule: planned.rule.name.clone(),
-            event: change.event(),
-            object: ObjectKey::new(&watch.spec.kind.kind, object.namespace.clone(), object.name.clone()),
-            resource_version: object.resource_version.clone(),
-            catch_up: change.is_catch_up(),
-            order: Sequence::now().0,
-        });
-        let since = watch.current();
+        let (cause, since) = (Arc::new(context.cause(source, change)), context.watches[source].current());
         if let Some(failure) = &failure {
             context.count_failure(&cause.object, failure);
         }
@@ -103,13 +57,13 @@ impl RuleState {
             verdict,
             failure: failure.map(|failure| failure.to_string()),
         });
-        let planned = context.own.planned();
+        let planned = context.planned;
         if verdict.passes() {
             context.stats.fired += 1;
             let change = mapped_part(planned, states);
             self.fire(context, source, Firing { cause, change, since, sent: Vec::new(), dependencies: Vec::new() });
         } else {
-            let mut stores = RuleStores { own: context.own, watches: context.watches };
+            let mut stores = context.stores();
             let mut view = StoreView::new(&mut stores);
             let mapping =
                 MapperEval::new(&mut view, &planned.bindings, states, false).map(&planned.rule.chain, &cause.object);
@@ -120,13 +74,13 @@ impl RuleState {
 
     fn fire(&mut self, context: &mut Context<'_>, source: WatchId, mut firing: Firing) {
         self.pending.supersede(&mut firing);
-        if context.are_reads_listed() {
+        if are_reads_listed(context) {
             self.map_first_time(context, firing);
         } else if !self.pending.collapsed {
             self.pending.wait(firing);
         }
         if self.pending.len() > context.pending_cap.saturating_add(context.watches[source].store.len()) {
-            tracing::warn!(rule = %context.own.planned().rule.name, "too many firings are pending, so every object of the rule's target kinds will be requested instead");
+            tracing::warn!(rule = %context.planned.rule.name, "too many firings are pending, so every object of the rule's target kinds will be requested instead");
             self.collapse(context);
         }
     }
@@ -140,11 +94,11 @@ impl RuleState {
 
     /// Maps waiting firings, as long as the rule's kinds are listed and `left` allows.
     pub fn map_waiting(&mut self, context: &mut Context<'_>, left: &mut usize) {
-        if !context.are_reads_listed() {
+        if !are_reads_listed(context) {
             return;
         }
         if std::mem::take(&mut self.pending.collapsed) {
-            context.out.resyncs.push(context.own.planned().rule.clone());
+            context.out.resyncs.push(context.planned.rule.clone());
         }
         while *left > 0
             && let Some(firing) = self.pending.take_waiting()
@@ -157,7 +111,7 @@ impl RuleState {
     fn map_first_time(&mut self, context: &mut Context<'_>, mut firing: Firing) {
         let Mapped { mut dependencies, incomplete } = map(context, &mut firing, None);
         context.stats.empty += u64::from(firing.sent.is_empty());
-        let may_be_stale = !dependencies.is_empty() && context.current() <= firing.sequence();
+        let may_be_stale = !dependencies.is_empty() && context.own.reads_current(context.watches) <= firing.sequence();
         if may_be_stale || incomplete {
             dependencies.sort_unstable();
             dependencies.dedup();
@@ -181,9 +135,14 @@ impl RuleState {
         }
     }
 
+    /// The same for those that searched by a pattern, which now stands for other kinds.
+    pub fn follow_patterns(&mut self, context: &mut Context<'_>) {
+        self.remap_dependants(context, &[Dependency::KINDS], None);
+    }
+
     /// Drops the firings that can have no late match any more.
     pub fn close(&mut self, context: &Context<'_>) {
-        self.pending.close_before(context.current());
+        self.pending.close_before(context.own.reads_current(context.watches));
     }
 
     pub fn retry(&mut self, context: &mut Context<'_>) {
@@ -194,7 +153,7 @@ impl RuleState {
         self.close(context);
     }
 
-    /// Says whether a Rust mapper failed.
+    /// Says whether it must be mapped once more.
     fn remap(&mut self, context: &mut Context<'_>, sequence: Sequence, focus: Option<(WatchId, Slot)>) -> bool {
         let Some(firing) = self.pending.open_mut(sequence) else { return false };
         let mapped = map(context, firing, focus);
@@ -205,10 +164,10 @@ impl RuleState {
 
 /// Requests those of the firing's targets that have not had its request yet.
 fn map(context: &mut Context<'_>, firing: &mut Firing, focus: Option<(WatchId, Slot)>) -> Mapped {
-    let planned = context.own.planned();
-    let mut stores = RuleStores { own: context.own, watches: context.watches };
+    let (planned, is_traced) = (context.planned, context.out.traces.is_some());
+    let mut stores = context.stores();
     let mut view = StoreView { focus, since: firing.since, ..StoreView::new(&mut stores) };
-    let eval = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), context.out.traces.is_some());
+    let eval = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), is_traced);
     let mapping = eval.map(&planned.rule.chain, &firing.cause.object);
     let dependencies = view.dependencies;
     mapping.failures.iter().for_each(|failure| context.count_failure(&firing.cause.object, failure));

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use hashbrown::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 
@@ -11,13 +12,16 @@ use super::{
     output::WatchCommand,
 };
 use crate::{
-    mapper::view::{KindFacts, Kinds, Stores, WatchId},
-    model::{builtin_kinds, group_kind::GroupKind, sequence::Sequence},
-    plan::{self, Plan, PlannedRule},
+    mapper::view::{KindFacts, Kinds, WatchId},
+    model::{builtin_kinds, cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
+    plan::{self, Plan},
     store::{Store, index::IndexSpec},
-    value::projection::{Keep, Projection},
+    value::projection::Projection,
 };
 
+/// Past this many kinds, no pattern or reference starts the watch of another.
+pub(crate) const MAX_KINDS: usize = 500;
+pub(crate) const MAX_CLUSTERS: usize = 1_000;
 /// A stream that has failed for this long no longer counts as working.
 pub(crate) const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 /// A first list that begins later than this is no longer start-up, so `catchUp: false` does not cover it.
@@ -39,6 +43,17 @@ pub(crate) struct Progress {
     pub failing_since: Option<Timestamp>,
     /// It is forbidden, or has failed for longer than [`PATIENCE`].
     pub is_down: bool,
+    /// It has been refused for want of a permission, and has not worked since.
+    is_forbidden: bool,
+}
+
+/// What a wait may conclude from a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Availability {
+    /// Its first list is under way.
+    Pending,
+    Listed,
+    Unreadable,
 }
 
 /// One rule's use of a watch.
@@ -47,11 +62,20 @@ pub(super) struct User {
     pub rule: RuleId,
     /// Its events fire the rule. Otherwise the rule's steps read it.
     pub is_source: bool,
+    pub is_wait: bool,
     /// The number of the watch in the rule's plan.
     pub planned: usize,
-    indexes: Vec<IndexSpec>,
-    /// The fields of which it needs former states.
-    former: Projection,
+    pub indexes: Vec<IndexSpec>,
+    /// The fields that it reads, and those of which it needs former states.
+    pub fields: Projection,
+    pub former: Projection,
+}
+
+impl User {
+    /// Whether it is a rule whose mapper reads the store.
+    pub fn is_mapper(&self) -> bool {
+        !self.is_source && !self.is_wait
+    }
 }
 
 pub(crate) struct Watch {
@@ -60,10 +84,11 @@ pub(crate) struct Watch {
     pub streams: Vec<Progress>,
     /// How many objects it was told of.
     pub events: u64,
+    /// As the waits last heard of it.
+    pub availability: Availability,
     pub(super) users: Arc<[User]>,
     /// A change of these fields leaves a former state in the store.
     pub(super) former: Projection,
-    started: Timestamp,
 }
 
 impl Watch {
@@ -75,14 +100,33 @@ impl Watch {
         self.streams.iter().any(|stream| stream.is_down)
     }
 
+    /// Whether each stream has been listed or is down.
+    pub fn is_settled(&self) -> bool {
+        self.streams.iter().all(|stream| stream.listed || stream.is_down)
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.streams.iter().any(|stream| stream.state != State::NotInstalled)
+    }
+
+    /// At home, an outage leaves the last view standing: no reconciler can get further meanwhile.
+    pub(super) fn present_availability(&self) -> Availability {
+        let is_lost = |stream: &Progress| !stream.listed || stream.is_forbidden || self.spec.cluster.is_some();
+        match self.streams.iter().any(|stream| stream.is_down && is_lost(stream)) {
+            true => Availability::Unreadable,
+            false if self.is_listed() => Availability::Listed,
+            false => Availability::Pending,
+        }
+    }
+
     pub fn current(&self) -> Sequence {
         self.streams.iter().map(|stream| stream.current).min().unwrap_or(Sequence::ALWAYS)
     }
 
-    pub(super) fn begin_list(&mut self, part: usize, restored: bool, now: Timestamp) {
+    pub(super) fn begin_list(&mut self, part: usize, restored: bool, is_late: bool) {
         let stream = &mut self.streams[part];
         (stream.state, stream.restored) = (State::Listing, stream.restored || restored);
-        stream.late |= now.duration_since(self.started) > START_UP;
+        stream.late |= is_late;
         self.store.begin_list(|namespace| self.spec.part_covers(part, namespace));
     }
 
@@ -102,12 +146,17 @@ impl Progress {
         self.state = state;
         match state {
             State::Listing => {}
-            State::Watching | State::NotInstalled => (self.failing_since, self.is_down) = (None, false),
+            State::Watching | State::NotInstalled => self.recover(),
             State::Forbidden | State::Failing => {
+                self.is_forbidden |= state == State::Forbidden;
                 self.failing_since.get_or_insert(now);
                 self.is_down |= state == State::Forbidden && !self.listed;
             }
         }
+    }
+
+    pub(super) fn recover(&mut self) {
+        (self.failing_since, self.is_down, self.is_forbidden) = (None, false, false);
     }
 
     /// When it will count as down, unless it recovers first.
@@ -120,8 +169,18 @@ impl Progress {
 pub(crate) struct Watches {
     running: BTreeMap<WatchId, Watch>,
     started: usize,
+    by_kind: HashMap<GroupKind, Vec<WatchId>>,
+    /// How many watches run in each other cluster.
+    clusters: HashMap<Remote, usize>,
     pub kinds: Kinds,
+    /// The kinds that each pattern stands for, and since when that is known.
+    pub(super) served: HashMap<KindRef, (Vec<GroupKind>, Sequence)>,
+    /// Kinds that are only named, and that the runtime was told to look for.
+    asked_about: HashSet<GroupKind>,
+    /// Without a server, how a new stream begins.
+    pub(super) offline: Option<Progress>,
     pub now: Timestamp,
+    pub(super) start_time: Timestamp,
     /// What the runtime has yet to be told.
     pub(super) commands: Vec<WatchCommand>,
 }
@@ -129,6 +188,34 @@ pub(crate) struct Watches {
 impl Watches {
     pub fn get_mut(&mut self, watch: WatchId) -> Option<&mut Watch> {
         self.running.get_mut(&watch)
+    }
+
+    pub(super) fn is_past_start_up(&self) -> bool {
+        self.now.duration_since(self.start_time) > START_UP
+    }
+
+    pub fn of_kind(&self, kind: &GroupKind) -> &[WatchId] {
+        self.by_kind.get(kind).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn ask_about(&mut self, kind: &GroupKind) {
+        let is_unknown = !self.kinds.contains_key(kind) && self.asked_about.len() < MAX_KINDS;
+        if is_unknown && self.asked_about.insert(kind.clone()) {
+            self.commands.push(WatchCommand::LookFor(kind.clone()));
+        }
+    }
+
+    /// Why no watch of this kind in this cluster may start.
+    pub(super) fn check_limits(&self, kind: &GroupKind, cluster: Option<&Remote>) -> Result<(), String> {
+        if self.by_kind.len() >= MAX_KINDS && !self.by_kind.contains_key(kind) {
+            return Err(format!("{kind} is not watched, since that would pass the limit of {MAX_KINDS} kinds"));
+        }
+        match cluster.filter(|cluster| self.clusters.len() >= MAX_CLUSTERS && !self.clusters.contains_key(*cluster)) {
+            Some(cluster) => {
+                Err(format!("{cluster} is not entered, since that would pass the limit of {MAX_CLUSTERS} clusters"))
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (WatchId, &Watch)> {
@@ -152,44 +239,56 @@ impl Watches {
 
     /// A running watch that keeps all that `spec` asks for, or else a new one. None is widened in place, since the
     /// states that it holds would lack the new fields.
-    fn find_or_start(&mut self, plan: &Plan, spec: &plan::Watch) -> WatchId {
+    pub(super) fn join(&mut self, plan: &Plan, spec: &plan::Watch, user: User) -> WatchId {
         let serves =
             |watch: &Watch| plan.have_one_scope(&watch.spec, spec) && watch.spec.projection.covers(&spec.projection);
-        if let Some((id, _)) = self.running.iter().rfind(|(_, watch)| serves(watch)) {
-            return *id;
+        let found = self.of_kind(&spec.kind.kind).iter().rfind(|id| serves(&self[**id])).copied();
+        let id = found.unwrap_or_else(|| self.start(Arc::new(spec.clone())));
+        if let Some(watch) = self.running.get_mut(&id) {
+            watch.store.skip_none();
+            watch.set_users(watch.users.iter().cloned().chain([user]).collect());
         }
-        let (id, spec) = (self.started, Arc::new(spec.clone()));
+        id
+    }
+
+    fn start(&mut self, spec: Arc<plan::Watch>) -> WatchId {
+        let id = self.started;
         self.started += 1;
         self.commands.push(WatchCommand::Start(id, spec.clone()));
+        self.by_kind.entry(spec.kind.kind.clone()).or_default().push(id);
+        spec.cluster.iter().for_each(|cluster| *self.clusters.entry(cluster.clone()).or_default() += 1);
+        // Another cluster that says nothing must not keep its waiters for as long as a list may take.
+        let fresh = Progress { failing_since: spec.cluster.as_ref().map(|_| self.now), ..Progress::default() };
         let watch = Watch {
             store: Store::new(&spec.projection),
-            streams: vec![Progress::default(); spec.parts()],
+            streams: vec![self.offline.clone().unwrap_or(fresh); spec.parts()],
             events: 0,
+            availability: if self.offline.is_some() { Availability::Listed } else { Availability::Pending },
             users: Arc::default(),
             former: Projection::default(),
-            started: self.now,
             spec,
         };
         self.running.insert(id, watch);
         id
     }
 
-    fn add_user(&mut self, watch: WatchId, user: User) {
-        let Some(watch) = self.running.get_mut(&watch) else { return };
-        watch.store.skip_none();
-        watch.set_users(watch.users.iter().cloned().chain([user]).collect());
-    }
-
-    /// Takes `rule` off every watch, and stops those that no other rule uses.
-    pub(super) fn release(&mut self, rule: RuleId) {
-        self.running.retain(|id, watch| {
-            if watch.users.iter().all(|user| user.rule != rule) {
-                return true;
-            }
-            watch.set_users(watch.users.iter().filter(|user| user.rule != rule).cloned().collect());
-            self.commands.extend(watch.users.is_empty().then_some(WatchCommand::Stop(*id)));
-            !watch.users.is_empty()
+    /// Takes these users off a watch, and stops it if it has no others.
+    pub(super) fn leave(&mut self, id: WatchId, leaves: impl Fn(&User) -> bool) {
+        let Some(watch) = self.running.get_mut(&id) else { return };
+        let users: Vec<_> = watch.users.iter().filter(|user| !leaves(user)).cloned().collect();
+        if !users.is_empty() {
+            return watch.set_users(users);
+        }
+        let spec = watch.spec.clone();
+        self.running.remove(&id);
+        self.commands.push(WatchCommand::Stop(id));
+        self.by_kind.entry(spec.kind.kind.clone()).and_replace_entry_with(|_, mut ids| {
+            ids.retain(|other| *other != id);
+            Some(ids).filter(|ids| !ids.is_empty())
         });
+        if let Some(cluster) = spec.cluster.clone() {
+            self.clusters.entry(cluster).and_replace_entry_with(|_, count| Some(count - 1).filter(|left| *left > 0));
+        }
     }
 }
 
@@ -198,79 +297,5 @@ impl std::ops::Index<WatchId> for Watches {
 
     fn index(&self, watch: WatchId) -> &Watch {
         &self.running[&watch]
-    }
-}
-
-/// The watches of one rule.
-pub(super) struct RuleWatches {
-    pub plan: Arc<Plan>,
-    number: usize,
-    pub source: WatchId,
-    /// By their numbers in the plan.
-    reads: Vec<(usize, WatchId)>,
-}
-
-impl RuleWatches {
-    pub fn start(id: RuleId, plan: &Arc<Plan>, number: usize, watches: &mut Watches) -> Self {
-        let planned = &plan.rules[number];
-        let user = |is_source, planned| User {
-            rule: id,
-            is_source,
-            planned,
-            indexes: Vec::new(),
-            former: Projection::default(),
-        };
-        let source = watches.find_or_start(plan, &plan.watches[planned.source]);
-        let mut reads = Vec::new();
-        for first in &planned.reads {
-            if reads.iter().all(|(known, _)| *known != first.watch) {
-                let mut reader = user(false, first.watch);
-                for read in planned.reads.iter().filter(|read| read.watch == first.watch) {
-                    reader.indexes.extend(read.indexes.iter().cloned());
-                    if read.sees_former {
-                        reader.former.merge(&read.fields);
-                        // A search finds an object even if nothing is read of it.
-                        reader.former.merge(&Projection::leaf(Keep::Shape));
-                    }
-                }
-                let watch = watches.find_or_start(plan, &plan.watches[first.watch]);
-                watches.add_user(watch, reader);
-                reads.push((first.watch, watch));
-            }
-        }
-        watches.add_user(source, user(true, planned.source));
-        Self { plan: plan.clone(), number, source, reads }
-    }
-
-    pub fn planned(&self) -> &PlannedRule {
-        &self.plan.rules[self.number]
-    }
-
-    pub fn reads(&self) -> impl Iterator<Item = WatchId> {
-        self.reads.iter().map(|(_, watch)| *watch)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = WatchId> {
-        [self.source].into_iter().chain(self.reads())
-    }
-}
-
-/// One rule's watches, as its mapper is lent them.
-pub(super) struct RuleStores<'a> {
-    pub own: &'a RuleWatches,
-    pub watches: &'a mut Watches,
-}
-
-impl Stores for RuleStores<'_> {
-    fn facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
-        self.watches.kinds.get(kind)
-    }
-
-    fn watch(&mut self, read: usize) -> Option<WatchId> {
-        self.own.reads.iter().find(|(planned, _)| *planned == read).map(|(_, watch)| *watch)
-    }
-
-    fn store(&self, watch: WatchId) -> &Store {
-        &self.watches[watch].store
     }
 }

@@ -4,6 +4,7 @@ mod steps;
 pub(crate) mod style;
 pub(crate) mod target;
 mod tree;
+pub(crate) mod wait;
 
 use std::{fmt::Write, sync::Arc};
 
@@ -15,6 +16,7 @@ use crate::{
     model::{
         change::{Change, Verdict},
         kind::ObjectKey,
+        pattern::KeyPattern,
         request::Cause,
     },
     rules::Rule,
@@ -42,7 +44,16 @@ impl Explanation {
     }
 
     pub fn fired(&self) -> bool {
-        !matches!(self.stages.first(), Some(Stage::Evaluated { verdict: Verdict::No, .. }))
+        self.stages.iter().enumerate().any(|(index, stage)| match stage {
+            Stage::Evaluated { verdict, .. } => verdict.passes(),
+            Stage::Judged(status) => status.holds(),
+            Stage::Mapped { .. } | Stage::Withheld { .. } => index == 0,
+        })
+    }
+
+    /// Leaves out the waiters that do not match.
+    pub fn narrow(&mut self, waiter: &KeyPattern) {
+        self.stages.retain(|stage| !matches!(stage, Stage::Judged(status) if !waiter.matches(&status.waiter)));
     }
 
     /// Whether it is an update that did not fire, and changed nothing that any rule reads.
@@ -55,16 +66,18 @@ impl Explanation {
     pub fn targets(&self) -> impl Iterator<Item = &ObjectKey> {
         self.stages.iter().flat_map(|stage| match stage {
             Stage::Mapped { targets, .. } | Stage::Withheld { targets } => &targets[..],
+            Stage::Judged(status) => std::slice::from_ref(&status.waiter),
             Stage::Evaluated { .. } => &[],
         })
     }
 
     /// "update of Cluster/a/c at 409".
     pub fn event(&self) -> String {
-        let Cause { event, object, resource_version, catch_up, .. } = &*self.cause;
+        let Cause { event, object, resource_version, catch_up, cluster, .. } = &*self.cause;
         let at =
             if resource_version.is_empty() { String::new() } else { format!(" at {}", printable(resource_version)) };
-        format!("{} of {object}{at}{}", event.as_str(), if *catch_up { ", inferred from a list" } else { "" })
+        let cluster = cluster.as_ref().map(|cluster| format!(" in the cluster {cluster}")).unwrap_or_default();
+        format!("{} of {object}{cluster}{at}{}", event.as_str(), if *catch_up { ", inferred from a list" } else { "" })
     }
 
     pub fn draw(&self, palette: Palette) -> String {
@@ -72,7 +85,7 @@ impl Explanation {
         let mut text = format!("{}: {} {outcome}\n", palette.strong(&self.event()), printable(&self.rule.name));
         let note =
             |text: &mut String, note: &str| writeln!(text, "  {}", palette.warn(&printable(note))).unwrap_or_default();
-        if !matches!(self.stages.first(), Some(Stage::Evaluated { .. })) {
+        if matches!(self.stages.first(), Some(Stage::Mapped { .. })) {
             note(&mut text, "the firing was still open, and an object that its mapper reads has changed");
         }
         for stage in &self.stages {
@@ -82,7 +95,9 @@ impl Explanation {
                 }
                 Stage::Evaluated { change, verdict, failure } => {
                     let is_secret = self.cause.object.kind.is_secret();
-                    let tree = |key, expr| tree::draw(key, expr, change.as_ref(), is_secret, palette);
+                    let tree = |key, expr| {
+                        tree::branch(key, expr, Scope::of(change.as_ref()), is_secret, palette).draw(palette)
+                    };
                     text += &tree("when", &self.rule.when);
                     if let Some(waits_for) = self.rule.waits_for.as_ref().filter(|_| *verdict == Verdict::No)
                         && change.became(|state| waits_for.decide(Scope::of_object(state)).result) == Verdict::Yes
@@ -99,6 +114,7 @@ impl Explanation {
                     }
                 }
                 Stage::Mapped { steps, targets } => text += &steps::draw(&self.rule.chain, steps, targets, palette),
+                Stage::Judged(status) => text += &wait::draw(status, palette),
                 Stage::Withheld { .. } => {}
             }
         }

@@ -19,7 +19,7 @@ pub(super) fn draw(chain: &[Step], traces: &[StepTrace], targets: &[ObjectKey], 
     Branch { line, children }.draw(palette)
 }
 
-fn branches(chain: &[Step], traces: &[StepTrace], palette: Palette) -> Vec<Branch> {
+pub(super) fn branches(chain: &[Step], traces: &[StepTrace], palette: Palette) -> Vec<Branch> {
     let branch = |step: &Step| {
         let label = shortened(&step.action.to_string(), 160);
         let Some(trace) = traces.get(step.id).filter(|trace| trace.reached) else {

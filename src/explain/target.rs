@@ -2,9 +2,14 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{Explanation, style::Palette};
+use super::{
+    Explanation,
+    style::Palette,
+    wait::{self, waiters_like},
+};
 use crate::{
     diagnostic::text::counted,
+    engine::Core,
     model::{kind::ObjectKey, pattern::KeyPattern},
     rules::{Rule, woken_kinds},
 };
@@ -52,17 +57,22 @@ impl Inquiry {
     }
 
     fn can_wake(&self, rule: &Rule) -> bool {
-        rule.targets.iter().any(|named| self.target.kind.matches(&named.kind))
+        rule.targets.iter().any(|named| self.target.kind.matches(&named.kind) || named.kind.is_pattern())
     }
 
-    pub fn add(&mut self, account: Explanation) {
+    pub fn add(&mut self, mut account: Explanation) {
         if !self.can_wake(&account.rule) {
             return;
         }
         if self.woke.count == 0 {
             self.near_miss = self.target.nearest(account.targets().cloned().chain(self.near_miss.take()));
         }
+        account.narrow(&self.target);
         let leads_to_it = account.targets().any(|target| self.target.matches(target));
+        // Where a waiter stands in the end says more than each time that its wait did not hold.
+        if account.rule.is_wait() && !(leads_to_it && account.fired()) {
+            return;
+        }
         match (leads_to_it, account.fired()) {
             (true, true) => {
                 (self.withheld, self.uneventful) = Default::default();
@@ -75,7 +85,24 @@ impl Inquiry {
         }
     }
 
-    pub fn answer(&self, rules: &[Arc<Rule>], palette: Palette) -> String {
+    /// `core` is the engine at the end of the recording.
+    pub fn answer(&self, core: &mut Core, palette: Palette) -> String {
+        let rules = Vec::from_iter(core.rules().map(|(_, rule)| rule.clone()));
+        let waits =
+            String::from_iter(waiters_like(core, &self.target).iter().map(|status| wait::draw(status, palette)));
+        if waits.is_empty() {
+            return self.history(&rules, palette);
+        }
+        let has_rules = rules.iter().any(|rule| !rule.is_wait() && self.can_wake(rule));
+        let history = if has_rules || self.woke.count > 0 {
+            self.history(&rules, palette)
+        } else {
+            format!("{} was {}.\n", palette.strong(&self.target.to_string()), palette.bad("not woken"))
+        };
+        format!("{history}\nAt the end of the recording:\n{waits}")
+    }
+
+    fn history(&self, rules: &[Arc<Rule>], palette: Palette) -> String {
         let target = palette.strong(&self.target.to_string());
         let not_woken = format!("{target} was {}", palette.bad("not woken"));
         let withheld = || {
@@ -119,6 +146,9 @@ impl Inquiry {
                 self.others.draw(palette)
             )
         } else if let Some(rule) = rules.iter().find(|rule| self.can_wake(rule)) {
+            if rule.is_wait() {
+                return format!("{not_woken}: there is no such waiter at the end of the recording.{near_miss}\n");
+            }
             format!("{not_woken}: there is no event of {}, which {} watches.\n", rule.watched.named, rule.name)
         } else {
             let kinds = woken_kinds(rules.iter().map(Arc::as_ref));

@@ -18,14 +18,16 @@ const MAX_EXPRESSION_CHARS: usize = 90;
 const MAX_VALUE_CHARS: usize = 120;
 const MAX_DIFFERENCES: usize = 8;
 
-pub(super) fn draw(key: &str, expr: &Node, change: Change<&Value>, is_secret: bool, palette: Palette) -> String {
-    let mut root = Drawing { change, is_secret, palette }.branch(expr, false);
+/// `is_secret` is whether any object in `scope` is a Secret.
+pub(super) fn branch(key: &str, expr: &Node, scope: Scope<'_>, is_secret: bool, palette: Palette) -> Branch {
+    let mut root = Drawing { change: scope.change, scope, is_secret, palette }.branch(expr, false);
     root.line = format!("{} {}", palette.strong(key), root.line);
-    root.draw(palette)
+    root
 }
 
 struct Drawing<'a> {
     change: Change<&'a Value>,
+    scope: Scope<'a>,
     is_secret: bool,
     palette: Palette,
 }
@@ -33,7 +35,7 @@ struct Drawing<'a> {
 impl Drawing<'_> {
     /// `compared` is whether the node is the argument of a function of two states.
     fn branch(&self, node: &Node, compared: bool) -> Branch {
-        let on = |state| node.evaluate(Scope { state, ..Scope::of(self.change) }).result;
+        let on = |state| node.evaluate(Scope { state, ..self.scope }).result;
         let new = on(self.change.object());
         let has_two_values = node.uses.any_of(Uses::OBJECT) && !node.uses.any_of(Uses::TWO_STATES);
         let old = match self.change {
@@ -74,10 +76,8 @@ impl Drawing<'_> {
             Op::Has { of, .. } if of.field_path().is_some() => Vec::new(),
             Op::If { test, then, otherwise } => {
                 let states = [Some(*self.change.object()), self.change.old().copied()];
-                let tests = states
-                    .into_iter()
-                    .flatten()
-                    .map(|state| test.evaluate(Scope { state, ..Scope::of(self.change) }).result);
+                let tests =
+                    states.into_iter().flatten().map(|state| test.evaluate(Scope { state, ..self.scope }).result);
                 let tests: Vec<Option<bool>> = tests.map(|test| test.ok().map(|test| !test.is_zero())).collect();
                 let is_taken = |side: bool| tests.iter().any(|test| *test != Some(!side));
                 [Some(test), is_taken(true).then_some(then), is_taken(false).then_some(otherwise)]
@@ -98,7 +98,7 @@ impl Drawing<'_> {
             Ok(Value::Bool(true)) => self.palette.good("true"),
             Ok(Value::Bool(false)) => self.palette.bad("false"),
             Ok(Value::Absent) => self.palette.faint("absent"),
-            Ok(_) if self.is_secret && node.reads().object.touches_secret_values() => {
+            Ok(_) if self.is_secret && node.reads().of_one_object().touches_secret_values() => {
                 self.palette.faint("(a Secret's value)")
             }
             Ok(value) => shortened(&printable(&value.to_json().to_string()), MAX_VALUE_CHARS),

@@ -15,7 +15,6 @@ pub(crate) struct Clock {
     passed: RefCell<BTreeSet<Timestamp>>,
 }
 
-#[cfg_attr(not(test), expect(dead_code, reason = "for the engine of waits"))]
 impl Clock {
     pub fn at(now: jiff::Timestamp) -> Self {
         Self { now, next: Cell::default(), passed: RefCell::default() }

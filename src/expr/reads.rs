@@ -21,6 +21,14 @@ pub(crate) struct Reads {
     pub source: Projection,
 }
 
+impl Reads {
+    /// All of it, where `object` and `waiter` are one object.
+    pub fn of_one_object(mut self) -> Projection {
+        self.object.merge(&self.source);
+        self.object
+    }
+}
+
 /// A field that a value may be, or may hold inside `nesting` computed lists.
 #[derive(Clone, PartialEq)]
 struct Origin {

@@ -3,18 +3,15 @@
 use smol_str::SmolStr;
 
 use super::{
-    selection::{labels_of, selects},
-    step::{Action, Link, NativeMapper, Step, Term},
-    view::{Binding, NativeReader, StoreView, WatchId},
+    ask::{Ask, Asker, Search},
+    step::{Action, NativeMapper, Step},
+    view::{Binding, StoreView, WatchId},
 };
 use crate::{
-    expr::{
-        eval::Scope,
-        node::{Node, Uses},
-    },
-    model::{change::Change, group_kind::GroupKind, kind::ObjectKey, sequence::Sequence},
-    store::{Slot, index::Key},
-    value::{Value, projection::FieldPath, reference::Reference},
+    expr::{eval::Scope, node::Uses},
+    model::{change::Change, kind::ObjectKey},
+    store::Slot,
+    value::Value,
 };
 
 /// What one step gave, from the old state and the new together.
@@ -26,12 +23,19 @@ pub(crate) struct StepTrace {
     pub notes: Vec<String>,
 }
 
+impl StepTrace {
+    pub fn tidy(&mut self) {
+        sort_and_dedup(&mut self.results);
+        sort_and_dedup(&mut self.notes);
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Mapping {
     /// In order, and each once.
     pub targets: Vec<ObjectKey>,
     pub failures: Vec<String>,
-    /// A native step failed, so targets may be missing until it is run again.
+    /// A native step failed, or a kind is not listed yet, so targets may be missing until it is run again.
     pub incomplete: bool,
     /// One for each step, if it was given with room for them.
     pub trace: Vec<StepTrace>,
@@ -75,10 +79,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             self.mapping.targets.extend(found.into_iter().map(|item| item.key));
         }
         sort_and_dedup(&mut self.mapping.targets);
-        for step in &mut self.mapping.trace {
-            sort_and_dedup(&mut step.results);
-            sort_and_dedup(&mut step.notes);
-        }
+        self.mapping.trace.iter_mut().for_each(StepTrace::tidy);
         sort_and_dedup(&mut self.mapping.failures);
         self.mapping
     }
@@ -104,182 +105,43 @@ impl<'r, 'a> MapperEval<'r, 'a> {
     }
 
     fn step(&mut self, step: &Step, item: &Item, out: &mut Vec<Item>) {
+        let subject = self.subject(item);
+        let scope = Scope { change: self.change, state: self.state, subject: subject.as_ref(), clock: None };
+        let mut asks = Vec::new();
         match &step.action {
-            Action::Ref { kind, link } => self.follow(step, &kind.named.kind, link, item, out),
-            Action::ReferencedBy { kind, link, all_namespaces } => {
-                let kind = &kind.named.kind;
-                self.note(step, || format!("looked for a reference to {}", item.key));
-                for key in [Key::of(&Value::Text(item.key.name.clone())), Key::EVERY] {
-                    let mut found = self.search(step, kind, &[key], item, *all_namespaces);
-                    found.retain(|referrer| self.refers(step, link, referrer, &item.key));
-                    out.append(&mut found);
-                }
-            }
-            Action::Owner { kind, controller_only } => {
-                let body = self.body(item);
-                let (owners, _) = Reference::all(body.at(["metadata", "ownerReferences"]));
-                if owners.is_empty() {
-                    self.note(step, || format!("{} has no owner", item.key));
-                }
-                for owner in owners {
-                    if owner.may_be(&kind.named.kind) && (owner.is_controller() || !controller_only) {
-                        self.locate(step, &kind.named.kind, &item.key.namespace, owner.name, out);
-                    } else {
-                        let role =
-                            if owner.is_controller() { "is controlled by" } else { "is owned, and not controlled, by" };
-                        self.note(step, || format!("{} {role} {owner}", item.key));
-                    }
-                }
-            }
-            Action::Lookup { kind, terms, all_namespaces } => {
-                for keys in self.lookup_keys(step, terms, item) {
-                    out.append(&mut self.search(step, &kind.named.kind, &keys, item, *all_namespaces));
-                }
-            }
-            Action::SelectedBy { kind, selector, all_namespaces } => {
-                let labels = labels_of(&self.body(item));
-                let mut found = self.search(step, &kind.named.kind, &[Key::EVERY], item, *all_namespaces);
-                found.retain(|selecting| self.is_selecting(step, selecting, &selector.path, &labels));
-                out.append(&mut found);
-            }
             Action::Where(test) => {
-                let subject = self.subject(item);
-                let decided = test.decide(Scope {
-                    change: self.change,
-                    state: self.state,
-                    subject: subject.as_ref(),
-                    clock: None,
-                });
-                decided.failure.inspect(|failure| self.fail(step, failure.to_string()));
+                let decided = test.decide(scope);
+                decided.failure.inspect(|failure| self.mapping.asker(step).fail(failure.to_string()));
                 out.extend(decided.result.passes().then(|| item.clone()));
             }
-            Action::Native(native) => self.native(step, native, item, out),
-            Action::Children { .. } | Action::Selects { .. } | Action::Enter(_) => {
-                self.fail(step, format!("{}: the engine does not run this step yet", step.place));
-            }
-            Action::Union(_) | Action::Use { .. } => {}
-        }
-    }
-
-    fn follow(&mut self, step: &Step, kind: &GroupKind, link: &Link, item: &Item, out: &mut Vec<Item>) {
-        let subject = self.subject(item);
-        let compares_states = link.from.uses.any_of(Uses::OLD_OBJECT | Uses::TWO_STATES);
-        let state = if compares_states { *self.change.object() } else { self.state };
-        for change in self.readings(&step.action) {
-            let scope = Scope { change, state, subject: subject.as_ref(), clock: None };
-            let Some((from, namespace)) = self.link(step, link, scope) else { continue };
-            for reference in self.references(step, &from) {
-                if reference.may_be(kind) {
-                    let namespace = first_given([namespace.as_str(), reference.namespace, &item.key.namespace]);
-                    self.locate(step, kind, namespace, reference.name, out);
-                } else {
-                    self.note(step, || format!("{} refers to another kind or group", item.key));
+            Action::Native(native) => self.native(step, native, item, &mut asks),
+            action => {
+                let compares_states = matches!(action, Action::Ref { link, .. } if link.from.uses.any_of(Uses::OLD_OBJECT | Uses::TWO_STATES));
+                let state = if compares_states { *self.change.object() } else { self.state };
+                for change in self.readings(action) {
+                    self.mapping.asker(step).ask(&item.key, Scope { change, state, ..scope }, &mut asks);
                 }
             }
         }
-    }
-
-    /// Whether `referrer` names `key`. If that cannot be told, it does.
-    fn refers(&mut self, step: &Step, link: &Link, referrer: &Item, key: &ObjectKey) -> bool {
-        let body = self.body(referrer);
-        let Some((from, namespace)) = self.link(step, link, Scope::of_object(&body)) else { return true };
-        self.references(step, &from).iter().any(|reference| {
-            let namespace = first_given([namespace.as_str(), reference.namespace, &referrer.key.namespace]);
-            let same_namespace = key.namespace.is_empty() || namespace.is_empty() || namespace == key.namespace;
-            reference.name == key.name && same_namespace && reference.may_be(&key.kind)
-        })
-    }
-
-    fn link(&mut self, step: &Step, link: &Link, scope: Scope<'_>) -> Option<(Value, Value)> {
-        let from = self.value(step, &link.from, scope)?;
-        let namespace =
-            link.namespace.as_ref().map_or(Some(Value::Absent), |namespace| self.value(step, namespace, scope))?;
-        if !namespace.is_absent() && !matches!(namespace, Value::Text(_)) {
-            self.fail(
-                step,
-                format!("{}: a namespace must be a string, and this is {}", step.place, namespace.type_name()),
-            );
-        }
-        Some((from, namespace))
-    }
-
-    fn references<'v>(&mut self, step: &Step, from: &'v Value) -> Vec<Reference<'v>> {
-        let (references, unusable) = Reference::all(from);
-        if let Some(unusable) = unusable {
-            self.fail(
-                step,
-                format!("{}: `from` gives {unusable}, which is neither a name nor a reference", step.place),
-            );
-        }
-        references
-    }
-
-    /// The keys to search by, for each reading of the change in which every term has a value.
-    fn lookup_keys(&mut self, step: &Step, terms: &[Term], item: &Item) -> Vec<Vec<Key>> {
-        if terms.is_empty() {
-            return vec![vec![Key::EVERY]];
-        }
-        let (subject, state) = (self.subject(item), self.state);
-        let readings = self.readings(&step.action);
-        let mut key = |term: &Term, change| {
-            let value =
-                self.value(step, &term.value, Scope { change, state, subject: subject.as_ref(), clock: None })?;
-            if term.is_label && !value.is_absent() && !matches!(value, Value::Text(_)) {
-                self.fail(
-                    step,
-                    format!("{}: a label is a string, and this is {}", term.value.site.place(), value.type_name()),
-                );
+        for ask in asks {
+            match ask {
+                Ask::Name(key) => self.locate(step, key, out),
+                Ask::Search(search) => self.search(step, &search, out),
             }
-            self.note(step, || match &value {
-                Value::Absent | Value::Null => format!("{} is absent on {}, and matches nothing", term.value, item.key),
-                _ if item.key.kind.is_secret() || term.value.uses.any_of(Uses::SOURCE) => {
-                    format!("looked for {}", term.field.path)
-                }
-                _ => format!("looked for {} == {}", term.field.path, value.to_json()),
-            });
-            (!value.is_absent()).then(|| Key::of(&value))
-        };
-        readings.filter_map(|change| terms.iter().map(|term| key(term, change)).collect()).collect()
+        }
     }
 
-    fn is_selecting(
-        &mut self,
-        step: &Step,
-        item: &Item,
-        path: &FieldPath,
-        labels: &std::collections::BTreeMap<String, String>,
-    ) -> bool {
-        path.values(&self.body(item)).into_iter().any(|selector| {
-            selects(selector, labels).unwrap_or_else(|| {
-                self.fail(step, format!("{}: {path} of {} is not a label selector", step.place, item.key));
-                true
-            })
-        })
-    }
-
-    fn native(&mut self, step: &Step, native: &NativeMapper, item: &Item, out: &mut Vec<Item>) {
+    fn native(&mut self, step: &Step, native: &NativeMapper, item: &Item, asks: &mut Vec<Ask>) {
         // A closure takes a whole object. Should this one turn up late, the firing is run again.
         if item.found == Found::Nowhere {
             return;
         }
         let body = self.body(item);
-        // A closure may count or compare what it lists, so it must see all of it.
-        let (focus, since) = (self.view.focus.take(), std::mem::replace(&mut self.view.since, Sequence::ALWAYS));
-        let result = (native.map)(&body, &mut NativeReader { view: self.view, binding: &self.bindings[step.id] });
-        (self.view.focus, self.view.since) = (focus, since);
-        match result {
-            Ok(names) => names.iter().for_each(|(namespace, name)| {
-                self.locate(
-                    step,
-                    &native.gives.kind,
-                    first_given([namespace.as_str(), &item.key.namespace]),
-                    name,
-                    out,
-                );
-            }),
-            Err(cause) => {
+        match self.view.run_native(native, &self.bindings[step.id], &item.key, &body) {
+            Ok(names) => asks.extend(names.into_iter().map(Ask::Name)),
+            Err(failure) => {
                 self.mapping.incomplete = true;
-                self.fail(step, format!("the mapper `{}` failed on {}: {cause}", native.name, item.key));
+                self.mapping.asker(step).fail(failure);
             }
         }
     }
@@ -300,37 +162,49 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         readings.into_iter().flatten()
     }
 
-    fn value(&mut self, step: &Step, expr: &Node, scope: Scope<'_>) -> Option<Value> {
-        let evaluated = expr.evaluate(scope);
-        evaluated.failure.inspect(|failure| self.fail(step, failure.to_string()));
-        evaluated.result.ok()
+    fn search(&mut self, step: &Step, search: &Search, out: &mut Vec<Item>) {
+        let binding = &self.bindings[step.id];
+        let Some(read) = binding.read else { return };
+        let watches = self.view.watches_to_search(read, None);
+        let Some(watches) = self.usable(step, watches) else { return };
+        self.mapping.incomplete |= !self.view.stores.knows_kinds(read);
+        for watch in watches {
+            self.mapping.incomplete |= !self.view.stores.is_listed(watch);
+            for slot in self.view.search(watch, &binding.indexes, &search.terms, search.namespace.as_deref()) {
+                let (key, store) = (self.view.key(watch, slot), self.view.stores.store(watch));
+                if self.mapping.asker(step).accepts(search, &key, || store.get(slot).body) {
+                    out.push(Item { key, found: Found::In(watch, slot) });
+                }
+            }
+        }
     }
 
-    fn search(&mut self, step: &Step, kind: &GroupKind, keys: &[Key], from: &Item, all_namespaces: bool) -> Vec<Item> {
-        let Binding { read, indexes, .. } = &self.bindings[step.id];
-        let Some(watch) = &read.and_then(|read| self.view.stores.watch(read)) else { return Vec::new() };
-        let keys: Vec<_> = indexes.iter().copied().zip(keys.iter().copied()).collect();
-        let slots = self.view.search(kind, *watch, &keys, from.key.namespace().filter(|_| !all_namespaces));
-        let item = |slot| {
-            let (namespace, name) = self.view.stores.store(*watch).name(slot);
-            Item { key: ObjectKey::new(kind, namespace, name), found: Found::In(*watch, slot) }
-        };
-        slots.into_iter().map(item).collect()
-    }
-
-    fn locate(&mut self, step: &Step, kind: &GroupKind, namespace: &str, name: &str, out: &mut Vec<Item>) {
-        let key = ObjectKey::new(kind, self.view.namespace_for(kind, namespace), name);
-        let Some(watch) = self.bindings[step.id].read.and_then(|read| self.view.stores.watch(read)) else {
+    fn locate(&mut self, step: &Step, mut key: ObjectKey, out: &mut Vec<Item>) {
+        self.view.drop_needless_namespace(&mut key);
+        let Some(read) = self.bindings[step.id].read else {
+            if step.action.gives().is_some_and(|written| written.kind != key.kind) {
+                self.view.stores.ask_about(&key.kind);
+            }
             return out.push(Item { key, found: Found::Nowhere });
         };
-        let former = self.view.find_former(watch, &key.namespace, name);
-        out.extend(former.map(|slot| Item { key: key.clone(), found: Found::In(watch, slot) }));
-        let found =
-            self.view.find(kind, watch, &key.namespace, name).map_or(Found::Nowhere, |slot| Found::In(watch, slot));
-        if found == Found::Nowhere {
-            self.note(step, || format!("{key} is not there, and goes on as a bare name"));
+        let watch = self.view.stores.watch(read, &key.kind, None);
+        let Some(watch) = self.usable(step, watch) else { return };
+        let slot = self.view.find(watch, &key.namespace, &key.name);
+        if slot.is_none() && !self.view.stores.is_listed(watch) {
+            return self.mapping.incomplete = true;
         }
-        out.push(Item { key, found });
+        let former = self.view.find_former(watch, &key.namespace, &key.name);
+        out.extend(former.map(|slot| Item { key: key.clone(), found: Found::In(watch, slot) }));
+        if slot.is_none() {
+            self.mapping.asker(step).note(|| format!("{key} is not there, and goes on as a bare name"));
+        }
+        out.push(Item { key, found: slot.map_or(Found::Nowhere, |slot| Found::In(watch, slot)) });
+    }
+
+    /// A watch that a limit forbids may be possible later.
+    fn usable<T>(&mut self, step: &Step, watch: Result<T, String>) -> Option<T> {
+        self.mapping.incomplete |= watch.is_err();
+        watch.map_err(|cause| self.mapping.asker(step).fail(format!("{}: {cause}", step.place))).ok()
     }
 
     /// What `object` stands for, unless that is the watched object.
@@ -355,21 +229,12 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             }
         }
     }
-
-    fn note(&mut self, step: &Step, note: impl FnOnce() -> String) {
-        if let Some(trace) = self.mapping.trace.get_mut(step.id) {
-            trace.notes.push(note());
-        }
-    }
-
-    fn fail(&mut self, step: &Step, failure: String) {
-        self.note(step, || format!("failed: {failure}"));
-        self.mapping.failures.push(failure);
-    }
 }
 
-fn first_given<const N: usize>(candidates: [&str; N]) -> &str {
-    candidates.into_iter().find(|text| !text.is_empty()).unwrap_or_default()
+impl Mapping {
+    fn asker<'a>(&'a mut self, step: &'a Step) -> Asker<'a> {
+        Asker { step, notes: self.trace.get_mut(step.id).map(|trace| &mut trace.notes), failures: &mut self.failures }
+    }
 }
 
 fn sort_and_dedup<T: Ord>(items: &mut Vec<T>) {

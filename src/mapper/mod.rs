@@ -1,7 +1,7 @@
 //! Mappers: chains of steps from the object that changed to the objects that must hear of it.
 
+pub(crate) mod ask;
 pub(crate) mod eval;
-pub(crate) mod selection;
 pub(crate) mod step;
 #[cfg(test)]
 mod tests;

@@ -199,6 +199,12 @@ pub(crate) fn all_steps(chain: &[Step]) -> Vec<&Step> {
     chain.iter().flat_map(with_nested).collect()
 }
 
+/// The step of `chain` with this number, however deeply it is nested.
+pub(crate) fn step_numbered(chain: &[Step], id: usize) -> Option<&Step> {
+    let step = chain[..chain.partition_point(|step| step.id <= id)].last()?;
+    if step.id == id { Some(step) } else { step.action.chains().iter().find_map(|chain| step_numbered(chain, id)) }
+}
+
 /// The step on one line.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,14 +3,17 @@
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
-use super::step::Reader;
+use super::{
+    ask::first_given,
+    step::{NativeMapper, Reader},
+};
 use crate::{
-    model::{group_kind::GroupKind, sequence::Sequence},
+    model::{cluster::Remote, group_kind::GroupKind, kind::ObjectKey, sequence::Sequence},
     store::{
         Slot, Store,
         index::{IndexId, IndexSpec, Key},
     },
-    value::{Value, decode::Object, digest},
+    value::{Value, decode::Object, digest, projection::Projection},
 };
 
 /// A running watch, and so its store. No id is used twice.
@@ -25,6 +28,10 @@ pub(crate) struct Binding {
     pub indexes: Vec<IndexId>,
     /// For a native step: each kind that it reads, with the number of its watch in the plan.
     pub native_reads: Vec<(GroupKind, usize)>,
+    /// In a wait: the number of its need, the step that follows, and what the rest of the need reads of the waiter.
+    pub need: usize,
+    pub next: Option<usize>,
+    pub of_waiter: Projection,
 }
 
 /// What is known of a kind from discovery, from its CRD or from objects of it.
@@ -41,8 +48,23 @@ pub(crate) type Kinds = HashMap<GroupKind, KindFacts>;
 pub(crate) trait Stores {
     fn facts(&self, kind: &GroupKind) -> Option<&KindFacts>;
 
-    /// The running watch for one of the plan's.
-    fn watch(&mut self, read: usize) -> Option<WatchId>;
+    /// Has the server asked about a kind that no watch will learn of, if nothing is known of it.
+    fn ask_about(&mut self, kind: &GroupKind);
+
+    /// The running watch of `kind` for one of the plan's, which starts if it is one that runs on demand.
+    fn watch(&mut self, read: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String>;
+
+    /// The same for every kind that the plan's watch stands for.
+    fn watches(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String>;
+
+    fn is_pattern(&self, read: usize) -> bool;
+
+    /// False until the server has said which kinds a pattern stands for.
+    fn knows_kinds(&self, read: usize) -> bool;
+
+    fn is_listed(&self, watch: WatchId) -> bool;
+
+    fn kind(&self, watch: WatchId) -> &GroupKind;
 
     fn store(&self, watch: WatchId) -> &Store;
 }
@@ -55,6 +77,19 @@ pub(crate) struct Dependency {
 }
 
 impl Dependency {
+    pub const FIRST: Self = Self { watch: 0, digest: 0 };
+    /// On which kinds are served.
+    pub const KINDS: Self = Self { watch: u32::MAX, digest: 0 };
+
+    /// On the watch as a whole. It is the least of all that are on the watch.
+    pub fn on_watch(watch: WatchId) -> Self {
+        Self::new(watch, 0)
+    }
+
+    pub fn is_on(self, watch: WatchId) -> bool {
+        self.watch == Self::on_watch(watch).watch
+    }
+
     #[expect(clippy::cast_possible_truncation, reason = "half of a digest will do")]
     fn new(watch: WatchId, digest: u64) -> Self {
         Self { watch: u32::try_from(watch).unwrap_or(u32::MAX), digest: digest as u32 }
@@ -97,13 +132,24 @@ impl<'a> StoreView<'a> {
     }
 
     /// The namespace of an object of `kind` that is said to be in `namespace`.
-    pub(super) fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
+    fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
         if self.stores.facts(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
     }
 
-    pub fn find(&mut self, kind: &GroupKind, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
+    pub fn drop_needless_namespace(&self, key: &mut ObjectKey) {
+        if self.namespace_for(&key.kind, &key.namespace).is_empty() {
+            key.namespace = SmolStr::default();
+        }
+    }
+
+    pub fn key(&self, watch: WatchId, slot: Slot) -> ObjectKey {
+        let (namespace, name) = self.stores.store(watch).name(slot);
+        ObjectKey::new(self.stores.kind(watch), namespace, name)
+    }
+
+    pub fn find(&mut self, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
         self.dependencies.push(Dependency::on_name(watch, namespace, name));
-        if self.stores.facts(kind).is_none() {
+        if self.stores.facts(self.stores.kind(watch)).is_none() {
             // As in `search`, it may yet turn out to have no namespaces.
             self.dependencies.push(Dependency::on_name(watch, "", name));
         }
@@ -115,60 +161,92 @@ impl<'a> StoreView<'a> {
         store.find_former(namespace, name).filter(|slot| store.lasted_past(*slot, self.since))
     }
 
-    /// The objects that are under every one of `keys`, each in its index, and in `namespace` if they have one.
-    pub(super) fn search(
+    /// Those of a step that searches. More may come if its kind is a pattern.
+    pub fn watches_to_search(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
+        self.dependencies.extend(self.stores.is_pattern(read).then_some(Dependency::KINDS));
+        self.stores.watches(read, cluster)
+    }
+
+    /// The objects that are under one key of each of `terms`, and in `namespace` if they have one.
+    pub fn search(
         &mut self,
-        kind: &GroupKind,
         watch: WatchId,
-        keys: &[(IndexId, Key)],
+        indexes: &[IndexId],
+        terms: &[Vec<Key>],
         namespace: Option<&str>,
     ) -> Vec<Slot> {
-        let store = self.stores.store(watch);
-        let keys: Vec<_> = keys.iter().filter_map(|(id, key)| Some((store.index(*id)?, *key))).collect();
-        let Some(&(index, key)) = keys.iter().min_by_key(|(index, key)| index.count(*key)) else { return Vec::new() };
+        let (store, kind) = (self.stores.store(watch), self.stores.kind(watch));
+        let ids = indexes.iter().chain(indexes.last().into_iter().cycle());
+        let terms: Vec<_> = ids.zip(terms).filter_map(|(id, keys)| Some((store.index(*id)?, keys))).collect();
+        let Some(&(index, keys)) = terms.iter().min_by_key(|(index, keys)| index.count(keys)) else {
+            return Vec::new();
+        };
         let namespace = namespace.map(|namespace| self.namespace_for(kind, namespace));
-        self.dependencies.push(Dependency::on_key(watch, index.id, key, namespace));
-        if self.stores.facts(kind).is_none() {
-            // No object of the kind has been seen, so it may yet turn out to have no namespaces.
-            self.dependencies.push(Dependency::on_key(watch, index.id, key, Some("")));
+        // If no object of the kind has been seen, it may yet turn out to have no namespaces.
+        for namespace in [namespace].into_iter().chain(self.stores.facts(kind).is_none().then_some(Some(""))) {
+            self.dependencies.extend(keys.iter().map(|key| Dependency::on_key(watch, index.id, *key, namespace)));
         }
         let focus = self.focus.filter(|(focused, _)| *focused == watch);
-        let mut found: Vec<_> = focus.map_or_else(|| index.find(key, namespace).collect(), |(_, slot)| vec![slot]);
+        let all = || keys.iter().flat_map(|key| index.find(*key, namespace)).collect();
+        let mut found: Vec<_> = focus.map_or_else(all, |(_, slot)| vec![slot]);
+        if keys.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
         found.retain(|slot| {
             let own = store.name(*slot).0;
             namespace.is_none_or(|namespace| namespace == own)
                 && store.lasted_past(*slot, self.since)
-                && (focus.is_none() && keys.len() == 1
-                    || keys.iter().all(|(index, key)| index.contains(*key, own, *slot)))
+                && (focus.is_none() && terms.len() == 1
+                    || terms.iter().all(|(index, keys)| keys.iter().any(|key| index.contains(*key, own, *slot))))
         });
         found
     }
+
+    /// The objects that a step written in Rust gives for `from`, or why it failed.
+    pub fn run_native(
+        &mut self,
+        native: &NativeMapper,
+        binding: &Binding,
+        from: &ObjectKey,
+        body: &Value,
+    ) -> Result<Vec<ObjectKey>, String> {
+        // A closure may count or compare what it lists, so it must see all of it.
+        let (focus, since) = (self.focus.take(), std::mem::replace(&mut self.since, Sequence::ALWAYS));
+        let result = (native.map)(body, &mut NativeReader { view: self, binding });
+        (self.focus, self.since) = (focus, since);
+        let names = result.map_err(|cause| format!("the mapper `{}` failed on {from}: {cause}", native.name))?;
+        let key = |(namespace, name): (SmolStr, _)| {
+            ObjectKey::new(&native.gives.kind, first_given([namespace.as_str(), &from.namespace]), name)
+        };
+        Ok(names.into_iter().map(key).collect())
+    }
 }
 
-pub(super) struct NativeReader<'w, 'a> {
-    pub view: &'w mut StoreView<'a>,
-    pub binding: &'w Binding,
+struct NativeReader<'w, 'a> {
+    view: &'w mut StoreView<'a>,
+    binding: &'w Binding,
 }
 
 impl NativeReader<'_, '_> {
     fn watch_of(&mut self, kind: &GroupKind) -> Result<WatchId, String> {
         let found = self.binding.native_reads.iter().find(|(read, _)| read == kind);
-        found
-            .and_then(|(_, read)| self.view.stores.watch(*read))
-            .ok_or_else(|| format!("it reads {kind}, and does not declare that"))
+        let (_, read) = found.ok_or_else(|| format!("it reads {kind}, and does not declare that"))?;
+        let watch = self.view.stores.watch(*read, kind, None)?;
+        self.view.stores.is_listed(watch).then_some(watch).ok_or_else(|| format!("{kind} cannot be read"))
     }
 }
 
 impl Reader for NativeReader<'_, '_> {
     fn get(&mut self, kind: &GroupKind, namespace: &str, name: &str) -> Result<Option<Value>, String> {
         let watch = self.watch_of(kind)?;
-        let slot = self.view.find(kind, watch, self.view.namespace_for(kind, namespace), name);
+        let slot = self.view.find(watch, self.view.namespace_for(kind, namespace), name);
         Ok(slot.map(|slot| self.view.stores.store(watch).get(slot).body))
     }
 
     fn list(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<Vec<Value>, String> {
         let watch = self.watch_of(kind)?;
-        let mut slots = self.view.search(kind, watch, &[(IndexSpec::All.id(), Key::EVERY)], namespace);
+        let mut slots = self.view.search(watch, &[IndexSpec::All.id()], &[vec![Key::EVERY]], namespace);
         let store = self.view.stores.store(watch);
         slots.sort_by_key(|slot| store.name(*slot));
         Ok(slots.into_iter().map(|slot| store.get(slot).body).collect())

@@ -2,6 +2,7 @@
 
 pub(crate) mod builtin_kinds;
 pub(crate) mod change;
+pub(crate) mod cluster;
 pub(crate) mod group_kind;
 pub(crate) mod kind;
 pub(crate) mod pattern;

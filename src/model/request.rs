@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use serde::{Serialize, Serializer};
 use smol_str::SmolStr;
 
-use super::{change::Event, kind::ObjectKey};
+use super::{change::Event, cluster::Remote, group_kind::GroupKind, kind::ObjectKey};
 
 /// "Reconcile this object now", and why.
 ///
@@ -44,14 +44,7 @@ impl Request {
 
     /// The request of a resync, whose cause is its target.
     pub(crate) fn generic(rule: &SmolStr, target: ObjectKey, resource_version: SmolStr) -> Self {
-        let cause = Cause {
-            rule: rule.clone(),
-            event: Event::Generic,
-            object: target.clone(),
-            resource_version,
-            catch_up: true,
-            order: 0,
-        };
+        let cause = Cause { catch_up: true, ..Cause::new(rule, Event::Generic, target.clone(), resource_version) };
         Self { target, cause: Arc::new(cause) }
     }
 }
@@ -67,9 +60,21 @@ pub struct Cause {
     pub(crate) catch_up: bool,
     /// Higher is newer. Resource versions cannot tell, since they are ordered within one kind at best.
     pub(crate) order: u64,
+    /// Where the object is, unless that is the home cluster.
+    pub(crate) cluster: Option<Remote>,
+    /// For a wait: how far the watch of each of its kinds had come.
+    pub(crate) versions: Option<Versions>,
 }
 
+pub(crate) type Versions = Arc<[(GroupKind, SmolStr)]>;
+
 impl Cause {
+    /// One that is live, at home, and older than any other.
+    pub(crate) fn new(rule: &SmolStr, event: Event, object: ObjectKey, resource_version: SmolStr) -> Self {
+        let (catch_up, order, cluster, versions) = Default::default();
+        Self { rule: rule.clone(), event, object, resource_version, catch_up, order, cluster, versions }
+    }
+
     /// What happened to the object.
     #[must_use]
     pub fn event(&self) -> Event {
@@ -83,9 +88,17 @@ impl Cause {
     }
 
     /// The object's version then. A consumer with a cache of its own can wait for it.
+    ///
+    /// It is empty for an object in another cluster, which no cache of the home cluster will ever show.
     #[must_use]
     pub fn resource_version(&self) -> &str {
-        &self.resource_version
+        if self.cluster.is_some() { "" } else { &self.resource_version }
+    }
+
+    /// If the object is in another cluster: `namespace/name` of the object that stands for that cluster.
+    #[must_use]
+    pub fn cluster(&self) -> Option<String> {
+        self.cluster.as_ref().map(ToString::to_string)
     }
 
     /// Whether the change was inferred from a list, or is a resync, and was not seen on a watch.
@@ -98,10 +111,21 @@ impl Cause {
 impl Serialize for Request {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
         struct Json<'a> {
             rule: &'a str,
             target: KeyJson<'a>,
             cause: CauseJson<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            resource_versions: Option<Vec<VersionJson<'a>>>,
+        }
+
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct VersionJson<'a> {
+            group: &'a str,
+            kind: &'a str,
+            resource_version: &'a str,
         }
 
         #[derive(Serialize)]
@@ -112,6 +136,10 @@ impl Serialize for Request {
             object: KeyJson<'a>,
             resource_version: &'a str,
             catch_up: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            cluster: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            remote_resource_version: Option<&'a str>,
         }
 
         #[derive(Serialize)]
@@ -130,9 +158,18 @@ impl Serialize for Request {
         let cause = CauseJson {
             event: self.cause.event,
             object: key_json(&self.cause.object),
-            resource_version: &self.cause.resource_version,
+            resource_version: self.cause.resource_version(),
             catch_up: self.cause.catch_up,
+            cluster: self.cause.cluster(),
+            remote_resource_version: self.cause.cluster.as_ref().map(|_| self.cause.resource_version.as_str()),
         };
-        Json { rule: self.rule(), target: key_json(&self.target), cause }.serialize(serializer)
+        let resource_versions = self.cause.versions.as_deref().map(|versions| {
+            Vec::from_iter(versions.iter().map(|(kind, resource_version)| VersionJson {
+                group: kind.group(),
+                kind: kind.kind(),
+                resource_version,
+            }))
+        });
+        Json { rule: self.rule(), target: key_json(&self.target), cause, resource_versions }.serialize(serializer)
     }
 }

@@ -1,14 +1,14 @@
 //! Which watch each step reads, and what it needs of it.
 
-use super::{Plan, Read};
+use super::{Plan, Reach, Read};
 use crate::{
-    expr::reads::Reads,
+    expr::{node::Variable, reads::Reads},
     mapper::{
-        step::{Action, Link, Step},
+        step::{Action, Link, Step, all_steps},
         view::Binding,
     },
     model::kind::KindRef,
-    rules::Filter,
+    rules::{Filter, Need, Quantifier, Test},
     store::index::IndexSpec,
     value::{
         projection::{FieldPath, Keep, Projection, Segment},
@@ -18,20 +18,87 @@ use crate::{
 
 /// Walks a chain from its end, since what a step must keep of its results is what the later steps read.
 pub(super) struct Binder<'p> {
-    pub plan: &'p mut Plan,
+    plan: &'p mut Plan,
     pub bindings: Vec<Binding>,
     pub reads: Vec<Read>,
     pub of_source: Projection,
+    /// The need whose chain this is, unless it is a rule's.
+    need: Option<usize>,
+    /// The steps that come after an `enter`.
+    remote: Vec<usize>,
 }
 
-impl Binder<'_> {
-    /// Gives what the chain needs of the objects that come in, if `later` is needed of those that go out.
-    pub fn chain(&mut self, chain: &[Step], later: Projection) -> Projection {
-        chain.iter().rev().fold(later, |later, step| self.step(step, later))
+/// What a test reads. A value that is only compared with its earlier states can be kept as a digest.
+pub(super) fn reads_of(test: &Test) -> Reads {
+    match test.expr.field_path() {
+        Some((Variable::Object, path)) if test.quantifier == Quantifier::Reads => {
+            let mut reads = Reads::default();
+            reads.object.add(&FieldPath::of(path), Keep::Digest);
+            reads
+        }
+        _ => test.expr.reads(),
+    }
+}
+
+/// What the test of a need, and its `where` steps, read of the waiter.
+pub(super) fn tested_of_waiter(need: &Need) -> Projection {
+    let mut read = need.test.expr.reads().source;
+    for step in all_steps(&need.chain) {
+        if let Action::Where(test) = &step.action {
+            read.merge(&test.reads().source);
+        }
+    }
+    read
+}
+
+/// Adds the steps that are in another cluster, and says whether the chain ends in one.
+fn find_remote(chain: &[Step], is_inside: bool, remote: &mut Vec<usize>) -> bool {
+    chain.iter().fold(is_inside, |is_inside, step| {
+        remote.extend(is_inside.then_some(step.id));
+        let ends: Vec<_> = step.action.chains().iter().map(|chain| find_remote(chain, is_inside, remote)).collect();
+        is_inside || ends.contains(&true) || matches!(step.action, Action::Enter(_))
+    })
+}
+
+fn owner_fields(fields: &[&str], needed: &mut Projection) -> FieldPath {
+    let owners = FieldPath::of(["metadata", "ownerReferences"]).then(Segment::Elements);
+    let paths = fields.iter().map(|field| owners.then(Segment::Field((*field).into())));
+    paths.inspect(|path| needed.add(path, Keep::Whole)).last().unwrap_or_default()
+}
+
+impl<'p> Binder<'p> {
+    pub fn new(plan: &'p mut Plan, steps: usize) -> Self {
+        let (reads, of_source, need, remote) = Default::default();
+        Self { plan, bindings: vec![Binding::default(); steps], reads, of_source, need, remote }
     }
 
-    fn step(&mut self, step: &Step, mut later: Projection) -> Projection {
+    /// Gives what the need reads of the waiter.
+    pub fn need(&mut self, number: usize, need: &Need) -> Projection {
+        let Reads { object, source } = reads_of(&need.test);
+        (self.need, self.of_source) = (Some(number), source);
+        find_remote(&need.chain, false, &mut self.remote);
+        let mut needed = self.chain(&need.chain, object, None);
+        needed.merge(&self.of_source);
+        need.says.iter().for_each(|says| needed.merge(&says.reads().of_one_object()));
+        needed
+    }
+
+    /// Gives what the chain needs of the objects that come in, if `later` is needed of those that go out to `next`.
+    pub fn chain(&mut self, chain: &[Step], mut later: Projection, mut next: Option<usize>) -> Projection {
+        for step in chain.iter().rev() {
+            if let Some(need) = self.need {
+                let binding = &mut self.bindings[step.id];
+                (binding.need, binding.next, binding.of_waiter) = (need, next, self.of_source.clone());
+            }
+            later = self.step(step, later, next);
+            next = Some(step.id);
+        }
+        later
+    }
+
+    fn step(&mut self, step: &Step, mut later: Projection, next: Option<usize>) -> Projection {
         let mut needed = Projection::default();
+        let labels = || FieldPath::of(["metadata", "labels"]);
         match &step.action {
             Action::Ref { kind, link } => {
                 self.bind_if_read(step, &kind.named, &later);
@@ -39,10 +106,12 @@ impl Binder<'_> {
             }
             Action::Owner { kind, .. } => {
                 self.bind_if_read(step, &kind.named, &later);
-                let owners = FieldPath::of(["metadata", "ownerReferences"]).then(Segment::Elements);
-                for field in ["apiVersion", "kind", "name", "controller"] {
-                    needed.add(&owners.then(Segment::Field(field.into())), Keep::Whole);
-                }
+                owner_fields(&["apiVersion", "kind", "name", "controller"], &mut needed);
+            }
+            Action::Children { kind, .. } => {
+                let uids = owner_fields(&["controller", "uid"], &mut later);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Path(uids)]);
+                needed.add(&FieldPath::of(["metadata", "uid"]), Keep::Whole);
             }
             Action::ReferencedBy { kind, link, .. } => {
                 self.add_link(link, &mut later);
@@ -58,21 +127,26 @@ impl Binder<'_> {
             }
             Action::SelectedBy { kind, selector, .. } => {
                 later.add(&selector.path, Keep::Whole);
-                self.bind(step, &kind.named, &later, vec![IndexSpec::All]);
-                needed.add(&FieldPath::of(["metadata", "labels"]), Keep::Whole);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Selector(selector.path.clone())]);
+                needed.add(&labels(), Keep::Whole);
             }
-            Action::Children { .. } | Action::Selects { .. } | Action::Enter(_) => {}
-            Action::Where(test) => {
+            Action::Selects { kind, selector, .. } => {
+                later.add(&labels(), Keep::Whole);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Labels]);
+                needed.add(&selector.path, Keep::Whole);
+            }
+            Action::Where(_) | Action::Enter(_) => {
                 needed = later;
-                self.add(&test.reads(), &mut needed);
+                step.action.expressions().iter().for_each(|expr| self.add(&expr.reads(), &mut needed));
             }
             Action::Union(_) | Action::Use { .. } => {
-                step.action.chains().iter().for_each(|chain| needed.merge(&self.chain(chain, later.clone())));
+                step.action.chains().iter().for_each(|chain| needed.merge(&self.chain(chain, later.clone(), next)));
             }
             Action::Native(native) => {
                 self.bind_if_read(step, &native.gives, &later);
                 for kind in &native.reads {
-                    let watch = self.require(kind, &Projection::WHOLE, vec![IndexSpec::All], false);
+                    let read = Read { fields: Projection::WHOLE, indexes: vec![IndexSpec::All], ..Read::default() };
+                    let watch = self.require(kind, Reach::Always, read);
                     self.bindings[step.id].native_reads.push((kind.kind.clone(), watch));
                 }
                 needed = Projection::WHOLE;
@@ -91,21 +165,28 @@ impl Binder<'_> {
         link.namespace.iter().for_each(|namespace| self.add(&namespace.reads(), needed));
     }
 
+    /// A rule wakes a name whether or not it exists, and a wait must know.
     fn bind_if_read(&mut self, step: &Step, kind: &KindRef, later: &Projection) {
-        if !later.needs_only_identity() {
+        if self.need.is_some() || !later.needs_only_identity() {
             self.bind(step, kind, later, Vec::new());
         }
     }
 
-    fn bind(&mut self, step: &Step, kind: &KindRef, projection: &Projection, indexes: Vec<IndexSpec>) {
+    fn bind(&mut self, step: &Step, kind: &KindRef, fields: &Projection, indexes: Vec<IndexSpec>) {
+        let reach = match (self.remote.contains(&step.id), indexes.is_empty() && kind.kind.is_pattern()) {
+            (true, _) => Reach::Remote,
+            (_, true) => Reach::OnDemand,
+            _ => Reach::Always,
+        };
         self.bindings[step.id].indexes = indexes.iter().map(IndexSpec::id).collect();
-        self.bindings[step.id].read = Some(self.require(kind, projection, indexes, true));
+        let read = Read { fields: fields.clone(), indexes, sees_former: self.need.is_none(), ..Read::default() };
+        self.bindings[step.id].read = Some(self.require(kind, reach, read));
     }
 
-    fn require(&mut self, kind: &KindRef, fields: &Projection, indexes: Vec<IndexSpec>, sees_former: bool) -> usize {
-        let watch = self.plan.watch(kind, Filter::default());
-        self.plan.watches[watch].projection.merge(fields);
-        self.reads.push(Read { watch, fields: fields.clone(), indexes, sees_former });
+    fn require(&mut self, kind: &KindRef, reach: Reach, read: Read) -> usize {
+        let watch = self.plan.watch(kind, Filter::default(), reach);
+        self.plan.watches[watch].projection.merge(&read.fields);
+        self.reads.push(Read { watch, need: self.need, ..read });
         watch
     }
 }

@@ -8,12 +8,12 @@ use std::{collections::HashMap, sync::Arc};
 use kube::core::Selector;
 use smol_str::SmolStr;
 
-use self::bind::Binder;
+use self::bind::{Binder, reads_of, tested_of_waiter};
 use crate::{
     expr::node::Uses,
     mapper::{step::all_steps, view::Binding},
-    model::{group_kind::GroupKind, kind::KindRef},
-    rules::{Filter, Rule},
+    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef},
+    rules::{Filter, Need, Rule},
     store::index::IndexSpec,
     value::projection::{FieldPath, Keep, Projection},
 };
@@ -44,7 +44,18 @@ pub(crate) struct Plan {
     pub options: PlanOptions,
 }
 
-/// One kind in one scope.
+/// When a watch runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// From the start. If its kind is a pattern, once for each kind that is served and matches.
+    Always,
+    /// Its kind is a pattern, and it runs for each kind that a reference names.
+    OnDemand,
+    /// In each other cluster that a chain enters.
+    Remote,
+}
+
+/// One kind in one scope. In a plan it may stand for several, which [`Plan::instance`] makes.
 #[derive(Clone, Debug)]
 pub(crate) struct Watch {
     pub kind: KindRef,
@@ -53,9 +64,17 @@ pub(crate) struct Watch {
     pub name: Option<SmolStr>,
     pub labels: Selector,
     pub projection: Projection,
+    pub reach: Reach,
+    /// Only an instance has one.
+    pub cluster: Option<Remote>,
 }
 
 impl Watch {
+    /// Whether it is one kind at home, and so runs as it is.
+    pub fn is_fixed(&self) -> bool {
+        self.reach == Reach::Always && !self.kind.kind.is_pattern()
+    }
+
     /// How many streams feed it: one for each namespace, or one for all.
     pub fn parts(&self) -> usize {
         self.namespaces.len().max(1)
@@ -75,20 +94,31 @@ pub(crate) struct PlannedRule {
     /// One for each step, by its number.
     pub bindings: Vec<Binding>,
     pub reads: Vec<Read>,
-    /// What its mapper reads of the watched object, which is all that a pending firing holds.
+    /// What its mapper reads of the watched object, which is all that a pending firing holds. Or all that a wait reads
+    /// of its waiter.
     pub mapped_from: Projection,
     pub maps_the_change: bool,
     pub catch_up: bool,
+    pub needs: Vec<PlannedNeed>,
+}
+
+#[derive(Debug)]
+pub(crate) struct PlannedNeed {
+    /// What its test reads of an object.
+    pub tested: Projection,
+    /// What its test and its `where` steps read of the waiter.
+    pub tested_of_waiter: Projection,
 }
 
 /// What one step of a mapper needs of a watch.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Read {
     pub watch: usize,
     pub fields: Projection,
     pub indexes: Vec<IndexSpec>,
     /// A Rust mapper may count or compare what it lists, so it must see present states only.
     pub sees_former: bool,
+    pub need: Option<usize>,
 }
 
 impl Plan {
@@ -98,6 +128,11 @@ impl Plan {
         plan.options.namespaces.dedup();
         rules.iter().for_each(|rule| plan.add(rule));
         plan.keep_own_writes_apart();
+        for number in 0..plan.watches.len() {
+            if plan.watches[number].is_fixed() {
+                plan.watches[number] = plan.instance(number, &plan.watches[number].kind.kind, None);
+            }
+        }
         if plan.options.offline {
             plan.share_projections();
         }
@@ -107,18 +142,19 @@ impl Plan {
     fn add(&mut self, rule: &Arc<Rule>) {
         let mut filter = rule.filter.clone();
         filter.labels.extend(self.options.source_labels.clone());
-        let source = self.watch(&rule.watched.named, filter);
-        let steps = all_steps(&rule.chain);
+        let source = self.watch(&rule.watched.named, filter, Reach::Always);
+        let steps = rule.steps();
 
-        let mut binder = Binder {
-            plan: self,
-            bindings: vec![Binding::default(); steps.len()],
-            reads: Vec::new(),
-            of_source: Projection::default(),
-        };
-        let mut mapped_from = binder.chain(&rule.chain, Projection::default());
+        let mut binder = Binder::new(self, steps.len());
+        let mut mapped_from = binder.chain(&rule.chain, Projection::default(), None);
+        for (number, need) in rule.needs.iter().enumerate() {
+            mapped_from.merge(&binder.need(number, need));
+        }
         let Binder { bindings, reads, of_source, .. } = binder;
         mapped_from.merge(&of_source);
+        if rule.is_wait() {
+            mapped_from.merge(&rule.when.reads().of_one_object());
+        }
 
         let watch = &mut self.watches[source];
         watch.projection.merge(&mapped_from);
@@ -129,6 +165,8 @@ impl Plan {
         let maps_the_change =
             steps.iter().flat_map(|step| step.action.expressions()).any(|expr| expr.uses.any_of(Uses::CHANGE));
         let catch_up = rule.catch_up && !self.options.no_catch_up;
+        let need =
+            |need: &Need| PlannedNeed { tested: reads_of(&need.test).object, tested_of_waiter: tested_of_waiter(need) };
         self.rules.push(PlannedRule {
             rule: rule.clone(),
             source,
@@ -137,15 +175,19 @@ impl Plan {
             mapped_from,
             maps_the_change,
             catch_up,
+            needs: rule.needs.iter().map(need).collect(),
         });
     }
 
     /// The watch of `kind` in this scope, which is added if there is none yet.
-    fn watch(&mut self, kind: &KindRef, filter: Filter) -> usize {
-        let namespaces = filter.namespace.map_or_else(|| self.options.namespaces.clone(), |only| vec![only]);
+    fn watch(&mut self, kind: &KindRef, filter: Filter, reach: Reach) -> usize {
+        let given = || if reach == Reach::Remote { Vec::new() } else { self.options.namespaces.clone() };
+        let namespaces = filter.namespace.map_or_else(given, |only| vec![only]);
         let Filter { name, labels, .. } = filter;
-        let wanted = Watch { kind: kind.clone(), namespaces, name, labels, projection: Projection::default() };
-        let Some(id) = self.watches.iter().position(|watch| self.have_one_scope(watch, &wanted)) else {
+        let (projection, cluster) = Default::default();
+        let wanted = Watch { kind: kind.clone(), namespaces, name, labels, projection, reach, cluster };
+        let is_same = |watch: &Watch| watch.reach == reach && self.have_one_scope(watch, &wanted);
+        let Some(id) = self.watches.iter().position(is_same) else {
             self.watches.push(wanted);
             return self.watches.len() - 1;
         };
@@ -164,31 +206,64 @@ impl Plan {
         one.kind.kind == other.kind.kind
             && version(one) == version(other)
             && (&one.namespaces, &one.name, &one.labels) == (&other.namespaces, &other.name, &other.labels)
+            && one.cluster == other.cluster
     }
 
-    /// Offline, an object is decoded once for all the watches of its kind.
+    /// One of the plan's watches, for one kind in one cluster. It keeps what the plan's other watches need of that kind,
+    /// so that one list serves them all.
+    pub fn instance(&self, number: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Watch {
+        let narrowed = |watch: &Watch| Watch {
+            kind: KindRef { kind: kind.clone(), version: watch.kind.version.clone() },
+            cluster: cluster.cloned(),
+            ..watch.clone()
+        };
+        let mut instance = narrowed(&self.watches[number]);
+        let is_there =
+            |watch: &&Watch| (watch.reach == Reach::Remote) == cluster.is_some() && watch.kind.kind.matches(kind);
+        for other in self.watches.iter().filter(is_there) {
+            if self.have_one_scope(&narrowed(other), &instance) {
+                instance.projection.merge(&other.projection);
+            }
+        }
+        instance
+    }
+
+    /// Offline, an object is decoded once for all the watches of its kind. The patterns count as one kind.
     fn share_projections(&mut self) {
-        let mut shared: HashMap<GroupKind, Projection> = HashMap::new();
+        let group = |watch: &Watch| Some(watch.kind.kind.clone()).filter(|kind| !kind.is_pattern());
+        let mut shared: HashMap<Option<GroupKind>, Projection> = HashMap::new();
         for watch in &self.watches {
-            let projection = shared.entry(watch.kind.kind.clone()).or_default();
+            let projection = shared.entry(group(watch)).or_default();
             projection.merge(&watch.projection);
             if !watch.labels.selects_all() {
                 projection.add(&FieldPath::of(["metadata", "labels"]), Keep::Whole);
             }
         }
+        let patterns = self.patterns(|_| true);
         for watch in &mut self.watches {
-            watch.projection = shared[&watch.kind.kind].clone();
+            watch.projection = shared[&group(watch)].clone();
+            if patterns.iter().any(|pattern| pattern.kind.matches(&watch.kind.kind)) {
+                watch.projection.merge(&shared[&None]);
+            }
             if self.options.keep_values {
                 watch.projection.without_digests();
             }
         }
     }
 
-    /// Every kind that the rules watch, pass through or wake.
+    /// The patterns among the watches' kinds.
+    pub fn patterns(&self, is_wanted: impl Fn(Reach) -> bool) -> Vec<KindRef> {
+        let watches = self.watches.iter().filter(|watch| watch.kind.kind.is_pattern() && is_wanted(watch.reach));
+        watches.map(|watch| watch.kind.clone()).collect()
+    }
+
+    /// Every kind of the home cluster that the rules watch, pass through or wake, and no pattern.
     pub fn kinds(&self) -> Vec<KindRef> {
+        // What a wait passes through, it watches.
         let steps = self.rules.iter().flat_map(|planned| all_steps(&planned.rule.chain));
-        let given = steps.filter_map(|step| step.action.gives());
-        let mut kinds: Vec<_> = self.watches.iter().map(|watch| &watch.kind).chain(given).cloned().collect();
+        let given = steps.filter_map(|step| step.action.gives()).filter(|named| !named.kind.is_pattern());
+        let watched = self.watches.iter().filter(|watch| watch.is_fixed()).map(|watch| &watch.kind);
+        let mut kinds: Vec<_> = watched.chain(given).cloned().collect();
         kinds.sort();
         kinds.dedup();
         kinds

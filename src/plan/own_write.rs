@@ -48,7 +48,7 @@ impl Plan {
             projection.add(&FieldPath::of(generation.clone()), Keep::Whole);
             projection.add(&FieldPath::of(annotation.clone()), Keep::Whole);
             // One write may set the annotation and change a field that such a rule reacts to without reading it.
-            if !ignores_other_fields(&planned.rule.when) {
+            if !planned.rule.is_wait() && !ignores_other_fields(&planned.rule.when) {
                 projection.merge(&Projection::all_but(&[&annotation, &version, &generation, &managers]));
             }
         }

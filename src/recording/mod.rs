@@ -1,6 +1,7 @@
 //! Files of events and objects, read and written.
 
 mod bundle;
+mod demand;
 mod merge;
 pub(crate) mod objects;
 pub(crate) mod player;

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
+use jiff::Timestamp;
+
 use super::{
     merge::{Event, Merged, merge},
     read::{Consumer, Position, Reader},
@@ -12,6 +14,7 @@ use crate::{
     expr::eval::Scope,
     model::{
         change::{Change, WatchEventType},
+        cluster::RemoteCluster,
         group_kind::GroupKind,
     },
     value::{
@@ -117,10 +120,13 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
     pub fn finish(&mut self) -> Result<Vec<String>, E> {
         self.end_snapshot()?;
         let core = &self.engine.core;
-        let watches = core.plan().watches.iter().enumerate();
-        let silent: BTreeSet<_> =
-            watches.filter(|(watch, _)| core.watch_stats(*watch).0 == 0).map(|(_, watch)| &watch.kind.kind).collect();
+        let fixed = core.plan().watches.iter().filter(|watch| watch.is_fixed()).map(|watch| &watch.kind.kind);
+        let is_silent = |kind: &&GroupKind| core.watches.of_kind(kind).iter().all(|id| core.watch_stats(*id).0 == 0);
+        let silent: BTreeSet<_> = fixed.filter(is_silent).collect();
         let mut warnings = std::mem::take(&mut self.warnings);
+        if core.next_timer().is_some() && core.watches.now == Timestamp::UNIX_EPOCH {
+            warnings.push("the events have no `time`, as `record` writes it, so `passed` was never true".to_owned());
+        }
         for kind in silent {
             let may_be_absent = core.plan().rules.iter().any(|planned| planned.rule.may_be_absent(kind));
             if let Some(meant) = self.other_kinds.iter().find(|other| !may_be_absent && kind.is_typo_of(other)) {
@@ -203,13 +209,15 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
 
     fn observe(&mut self, Event { seen, envelope, meta, object }: &Event) {
         let routes = self.engine.routes.clone();
-        let Some(route) = routes.find(meta).filter(|_| envelope.cluster.is_none()) else { return };
+        let Some(route) = routes.find(meta) else { return };
+        envelope.time.inspect(|time| self.engine.advance(*time));
+        self.engine.cluster = envelope.cluster.as_deref().map(RemoteCluster::named);
         if !self.types.contains(meta) && self.types.len() < 100 {
             self.types.push(meta.clone());
         }
         let seen = match seen {
             Some(seen) => *seen,
-            None if self.engine.knows(route, object) => {
+            None if self.engine.knows(route, meta, object) => {
                 if self.lacks_deletions.is_none() && self.would_fire_on_deletion(route, object) {
                     self.lacks_deletions = Some(route.kind.clone());
                 }
@@ -224,7 +232,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         let rules = self.engine.core.plan().rules.iter().map(|planned| &planned.rule);
         rules
             .filter(|rule| rule.watched.named.kind == route.kind)
-            .any(|rule| rule.when.decide(Scope::of(Change::Deleted(&object.body))).result.passes())
+            .any(|rule| rule.is_wait() || rule.when.decide(Scope::of(Change::Deleted(&object.body))).result.passes())
     }
 }
 

@@ -3,15 +3,19 @@
 use std::io::{self, Write};
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use kube::{Client, core::Selector};
+use serde_json::json;
 use tokio_stream::StreamMap;
 
+use super::demand::Demand;
 use crate::{
     cluster::{
         discovery::Discovery,
         query::{Query, queries},
-        stream::{self, WatchConfig},
-        watcher::Mode,
+        remote::Clusters,
+        served::served,
+        stream::{self, Events, WatchConfig},
     },
     diagnostic::error::{Error, Result},
     engine::event::{State, WatchEvent},
@@ -50,75 +54,129 @@ impl Recorder {
 
     /// Records until it is dropped, or until `out` fails.
     pub async fn run(self, plan: &Plan, mut out: impl Write) -> io::Error {
-        let (mut streams, mut writers) = (StreamMap::new(), Vec::new());
-        for query in distinct_queries(plan) {
-            let hide_values = query.kind.kind.is_secret() && !self.include_secret_values;
-            writers.push(Writer {
-                store: Store::new(&query.projection),
-                hide_values,
-                has_started: false,
-                lines: Vec::new(),
-            });
-            streams.insert(
-                streams.len(),
-                stream::watch(self.client.clone(), query, self.config, None, Mode::ListAndWatch),
-            );
-        }
-        // The first lists go first and together, as one snapshot.
-        let mut held = Some(String::new());
-        while let Some((number, events)) = streams.next().await {
-            events.into_iter().for_each(|event| writers[number].handle(event));
+        let mut streams = Streams {
+            clusters: Clusters::new(&self.client, self.config),
+            include_secret_values: self.include_secret_values,
+            events: StreamMap::new(),
+            writers: Vec::new(),
+        };
+        distinct_queries(plan).into_iter().for_each(|query| streams.start(query));
+        let mut demand = Demand::new(plan);
+        let mut served = served(&self.client, demand.patterns());
+        let (mut knows_kinds, mut is_ready) = (demand.patterns().is_empty(), false);
+        // A kind's first list goes before the event that made it needed, and those at the start go together.
+        let mut held = String::new();
+        loop {
             let mut text = String::new();
-            for (line, listed) in writers[number].lines.drain(..) {
-                *held.as_mut().filter(|_| !listed).unwrap_or(&mut text) += &line;
+            tokio::select! {
+                Some((number, events)) = streams.events.next() => {
+                    let writer = &mut streams.writers[number];
+                    events.into_iter().for_each(|event| writer.handle(event));
+                    for Line { text: line, event_type, object } in writer.lines.drain(..) {
+                        demand.observe(&writer.query, event_type, &object);
+                        let is_listed = matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished);
+                        *(if is_listed && (writer.is_new || !is_ready) { &mut text } else { &mut held }) += &line;
+                    }
+                    writer.is_new = !writer.has_started;
+                }
+                Some(served) = served.next() => {
+                    demand.learn(served);
+                    knows_kinds = true;
+                }
             }
-            if let Some(held) = held.take_if(|_| writers.iter().all(|writer| writer.has_started)) {
-                tracing::info!("ready: recording");
-                text += &held;
+            demand.take_queries().into_iter().for_each(|query| streams.start(query));
+            if knows_kinds && streams.writers.iter().all(|writer| writer.has_started) {
+                if !std::mem::replace(&mut is_ready, true) {
+                    tracing::info!("ready: recording");
+                }
+                text += &std::mem::take(&mut held);
             }
             if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
                 return error;
             }
         }
-        io::ErrorKind::UnexpectedEof.into()
     }
 }
 
-/// Whole objects, each from one stream. A replay applies the label selectors, and so sees objects enter and leave them.
+struct Streams {
+    clusters: Clusters,
+    include_secret_values: bool,
+    events: StreamMap<usize, Events>,
+    writers: Vec<Writer>,
+}
+
+impl Streams {
+    fn start(&mut self, query: Query) {
+        if self.writers.iter().any(|writer| covers(&writer.query, &query)) {
+            return;
+        }
+        let query = whole(query);
+        self.events.insert(self.writers.len(), self.clusters.watch(query.clone(), None));
+        let hide_values = query.kind.kind.is_secret() && !self.include_secret_values;
+        let store = Store::new(&query.projection);
+        self.writers.push(Writer { query, store, hide_values, has_started: false, is_new: true, lines: Vec::new() });
+    }
+}
+
+/// A replay applies the label selectors, and so sees objects enter and leave them.
+fn whole(query: Query) -> Query {
+    Query { labels: Selector::default(), projection: Projection::WHOLE, ..query }
+}
+
+fn covers(wider: &Query, query: &Query) -> bool {
+    (&wider.kind.kind, &wider.cluster) == (&query.kind.kind, &query.cluster)
+        && (wider.namespace.is_none() || wider.namespace == query.namespace)
+        && (wider.name.is_none() || wider.name == query.name)
+}
+
+/// Those that run from the start, so that each object comes from one.
 fn distinct_queries(plan: &Plan) -> Vec<Query> {
-    let mut all: Vec<_> = plan.watches.iter().flat_map(queries).collect();
+    let mut all: Vec<_> = plan.watches.iter().filter(|watch| watch.is_fixed()).flat_map(queries).collect();
     all.sort_by_key(|query| (query.namespace.is_some(), query.name.is_some()));
     let mut distinct: Vec<Query> = Vec::new();
     for query in all {
-        let covers = |wider: &Query| {
-            wider.kind.kind == query.kind.kind
-                && (wider.namespace.is_none() || wider.namespace == query.namespace)
-                && (wider.name.is_none() || wider.name == query.name)
-        };
-        if !distinct.iter().any(covers) {
-            distinct.push(Query { labels: Selector::default(), projection: Projection::WHOLE, ..query });
+        if !distinct.iter().any(|wider| covers(wider, &query)) {
+            distinct.push(whole(query));
         }
     }
     distinct
 }
 
+struct Line {
+    text: String,
+    event_type: WatchEventType,
+    object: Object,
+}
+
 struct Writer {
+    query: Query,
     store: Store,
     hide_values: bool,
     /// It has had its first list, or cannot have it for now.
     has_started: bool,
-    /// Each with whether it was inferred from a list.
-    lines: Vec<(String, bool)>,
+    /// The lines that it holds began before that.
+    is_new: bool,
+    lines: Vec<Line>,
 }
 
 impl Writer {
-    fn write(&mut self, event_type: &str, listed: bool, object: &Object) {
+    fn write(&mut self, event_type: WatchEventType, object: &Object) {
         let mut json = object.body.to_json();
         for path in SECRET_VALUE_PATHS.iter().filter(|_| self.hide_values) {
             path.iter().try_fold(&mut json, |value, key| value.get_mut(key)).into_iter().for_each(hide);
         }
-        let mark = if listed { r#""listed":true,"# } else { "" };
-        self.lines.push((format!("{{\"type\":\"{event_type}\",{mark}\"object\":{json}}}\n"), listed));
+        let (name, mark) = match event_type {
+            WatchEventType::Added => ("ADDED", ""),
+            WatchEventType::Modified => ("MODIFIED", ""),
+            WatchEventType::Deleted => ("DELETED", ""),
+            WatchEventType::Listed => ("ADDED", r#""listed":true,"#),
+            WatchEventType::Vanished => ("DELETED", r#""listed":true,"#),
+        };
+        let cluster =
+            self.query.cluster.as_ref().map(|cluster| format!(r#""cluster":{},"#, json!(cluster.to_string())));
+        let (time, cluster) = (Timestamp::now(), cluster.unwrap_or_default());
+        let text = format!(r#"{{"type":"{name}",{mark}"time":"{time}",{cluster}"object":{json}}}"#) + "\n";
+        self.lines.push(Line { text, event_type, object: object.clone() });
     }
 }
 
@@ -148,22 +206,15 @@ impl Writer {
 
     fn observe(&mut self, seen: WatchEventType, object: Object) {
         let (slot, last) = self.store.put(&object);
-        match seen {
-            WatchEventType::Added => self.write("ADDED", false, &object),
-            WatchEventType::Modified => self.write("MODIFIED", false, &object),
-            WatchEventType::Deleted | WatchEventType::Vanished => {
+        if seen != WatchEventType::Listed {
+            if matches!(seen, WatchEventType::Deleted | WatchEventType::Vanished) {
                 self.store.remove(slot);
-                self.write("DELETED", seen == WatchEventType::Vanished, &object);
             }
-            WatchEventType::Listed => {
-                for change in changes_between(last, object, Arrival::Listed) {
-                    self.write(
-                        if matches!(change, Change::Vanished(_)) { "DELETED" } else { "ADDED" },
-                        true,
-                        change.object(),
-                    );
-                }
-            }
+            return self.write(seen, &object);
+        }
+        for change in changes_between(last, object, Arrival::Listed) {
+            let is_gone = matches!(change, Change::Vanished(_));
+            self.write(if is_gone { WatchEventType::Vanished } else { seen }, change.object());
         }
     }
 }

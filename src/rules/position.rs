@@ -61,6 +61,11 @@ impl Position {
             _ => {}
         }
         let Some(kind) = action.gives() else { return Ok(()) };
+        let is_by_name = matches!(action, Action::Ref { .. } | Action::Owner { .. });
+        if kind.kind.is_pattern() && !is_by_name && self.clusters != [None] {
+            let message = "in another cluster, only `ref` and `owner` take a pattern";
+            return Err(place.error(message).help("name the kind, or several of them in a `union`"));
+        }
         if self.clusters.len() > 1 {
             let message = "the chains of the `union` before this step end in different clusters";
             return Err(place.error(message).help("move this step into each of them"));

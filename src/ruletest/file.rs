@@ -59,7 +59,6 @@ pub(crate) struct Test {
     pub name: Text,
     /// The time at which it starts. By default, 2000-01-01T00:00:00Z.
     #[serde(default)]
-    #[expect(dead_code, reason = "for the engine of waits")]
     pub now: Time,
     /// Values for the rules' parameters, in this test alone.
     #[serde(default)]
@@ -77,7 +76,6 @@ pub(crate) struct Test {
 /// An instant, such as `2030-01-31T12:00:00Z`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
-#[expect(dead_code, reason = "for the engine of waits")]
 pub(crate) struct Time(#[cfg_attr(feature = "cli", schemars(with = "String"))] pub jiff::Timestamp);
 
 impl Default for Time {

@@ -1,6 +1,11 @@
 //! Plays one test, and compares each step's targets with what it expects.
 
-use std::{collections::BTreeSet, fmt::Write, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt::Write,
+    path::Path,
+    sync::Arc,
+};
 
 use serde_json::Value as Json;
 
@@ -14,13 +19,18 @@ use super::{
 use crate::{
     diagnostic::{
         error::{Error, Result, Source},
-        text::did_you_mean,
+        text::{did_you_mean, printable},
     },
     engine::replayer::{Replayer, Route, Routes},
-    explain::Explanation,
+    explain::{
+        Explanation,
+        wait::{self, waiters_like},
+    },
     input::yaml::{Form, Located},
+    mapper::step::Action,
     model::{
         change::WatchEventType,
+        cluster::{Remote, RemoteCluster},
         group_kind::GroupKind,
         kind::ObjectKey,
         pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
@@ -69,10 +79,16 @@ impl Stage<'_> {
             let unexpected = woken
                 .iter()
                 .filter(|key| step.expect.is_some() && !expected.iter().any(|pattern| pattern.matches(key)));
-            let (missing, unexpected): (Vec<_>, Vec<_>) = (
+            let (mut missing, mut unexpected): (Vec<_>, Vec<_>) = (
                 missing.map(ToString::to_string).chain(silent).collect(),
                 unexpected.map(ToString::to_string).collect(),
             );
+            for (waiter, needs) in &step.blocked.0 {
+                let (expected, unmet) = (self.need_names(needs)?, play.unmet_needs(waiter)?);
+                let describe = |need| format!("{} blocked by `{need}`", printable(waiter));
+                missing.extend(expected.difference(&unmet).map(describe));
+                unexpected.extend(unmet.difference(&expected).map(describe));
+            }
             if !missing.is_empty() || !unexpected.is_empty() {
                 let step = format!("step {} ({action}) at {}", index + 1, step.place(self.source));
                 return Ok(Outcome::Failed(Failure {
@@ -98,6 +114,13 @@ impl Stage<'_> {
         for account in Explanation::from_traces(traces) {
             text += &account.draw(self.tester.palette);
         }
+        let step = &test.steps[failed];
+        for waiter in step.expect.iter().flatten().chain(step.blocked.0.iter().map(|(waiter, _)| waiter)) {
+            for status in waiters_like(&mut play.engine.core, &self.pattern(waiter)?) {
+                let drawn = wait::draw(&status, self.tester.palette);
+                text.extend(Some(drawn).filter(|drawn| !text.contains(drawn)));
+            }
+        }
         if text.is_empty() {
             let watched: BTreeSet<_> = self.rules.iter().map(|rule| rule.watched.named.to_string()).collect();
             let watched = Vec::from_iter(watched).join(", ");
@@ -112,6 +135,17 @@ impl Stage<'_> {
             let help = did_you_mean(name, self.rules.iter().map(|rule| &rule.name));
             name.place(self.source).error(format!("there is no rule named `{}`", name.value)).maybe_help(help)
         })
+    }
+
+    fn need_names(&self, names: &[Text]) -> Result<BTreeSet<String>> {
+        let known = || self.rules.iter().flat_map(|rule| &rule.needs).map(|need| &need.name);
+        match names.iter().find(|name| known().all(|known| *known != name.value)) {
+            None => Ok(names.iter().map(|name| name.value.clone()).collect()),
+            Some(name) => {
+                let error = name.place(self.source).error(format!("no wait has a need named `{}`", name.value));
+                Err(error.maybe_help(did_you_mean(name, known())))
+            }
+        }
     }
 
     fn pattern(&self, text: &Text) -> Result<KeyPattern> {
@@ -149,7 +183,9 @@ struct Play<'a> {
     stage: &'a Stage<'a>,
     engine: Replayer,
     routes: Arc<Routes>,
+    /// The one that the step acts in, and the others by the objects that stand for them.
     server: Server,
+    others: HashMap<Option<Remote>, Server>,
 }
 
 impl<'a> Play<'a> {
@@ -157,7 +193,9 @@ impl<'a> Play<'a> {
         let mut engine = Replayer::new(stage.rules, PlanOptions::default(), traced);
         stage.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
         let routes = engine.routes.clone();
-        let mut play = Self { stage, engine, routes: routes.clone(), server: Server::default() };
+        let mut play =
+            Self { stage, engine, routes: routes.clone(), server: Server::default(), others: HashMap::new() };
+        play.engine.advance(test.now.0);
         for entry in &test.given {
             for object in stage.objects(std::slice::from_ref(entry))? {
                 let object = play.server.create(object).map_err(|error| error.at(&entry.place(stage.source)))?;
@@ -166,22 +204,63 @@ impl<'a> Play<'a> {
                 }
             }
         }
+        play.engine.finish_seeding();
         test.lagging.iter().try_for_each(|kind| play.set_lagging(kind, true))?;
         Ok(play)
     }
 
     /// Does what the step says, and gives that in a few words.
     fn step(&mut self, step: &Located<TestStep>) -> Result<String> {
+        let Some(name) = &step.r#in else { return self.act(step) };
+        let cluster = self.cluster(name).map_err(|error| error.at(&name.place(self.stage.source)))?;
+        self.switch_to(Some(cluster.clone()));
+        let action = self.act(step);
+        self.switch_to(None);
+        action.map(|action| format!("{action} in {cluster}"))
+    }
+
+    fn cluster(&self, name: &Text) -> Result<Remote> {
+        let key = self.server.find(&self.stage.pattern(name)?)?;
+        let steps = self.stage.rules.iter().flat_map(|rule| rule.steps());
+        if !steps
+            .into_iter()
+            .any(|step| matches!(&step.action, Action::Enter(cluster) if cluster.of.named.kind == key.kind))
+        {
+            return Err(Error::new(format!("no wait enters the cluster of a {}", key.kind)));
+        }
+        Ok(Arc::new(RemoteCluster { namespace: key.namespace, name: key.name, ..RemoteCluster::default() }))
+    }
+
+    fn switch_to(&mut self, cluster: Option<Remote>) {
+        let left = std::mem::replace(&mut self.server, self.others.remove(&cluster).unwrap_or_default());
+        self.others.insert(std::mem::replace(&mut self.engine.cluster, cluster), left);
+    }
+
+    /// Those of all its waits.
+    fn unmet_needs(&mut self, waiter: &Text) -> Result<BTreeSet<String>> {
+        let (pattern, place) = (self.stage.pattern(waiter)?, waiter.place(self.stage.source));
+        let key = self.server.find(&pattern).map_err(|error| error.at(&place))?;
+        if !self.stage.rules.iter().any(|rule| rule.is_wait() && rule.wakes(&key.kind)) {
+            return Err(place.error(format!("no wait has a {} as its waiter", key.kind)));
+        }
+        let statuses = waiters_like(&mut self.engine.core, &pattern);
+        Ok(statuses.iter().flat_map(|status| status.unmet()).map(|(need, _)| need.name.to_string()).collect())
+    }
+
+    fn act(&mut self, step: &Located<TestStep>) -> Result<String> {
         let place = step.place(self.stage.source);
         let at = |text: &Text| {
             let place = text.place(self.stage.source);
             move |error: Error| error.at(&place)
         };
-        if step.advance.is_some() || step.r#in.is_some() || !step.blocked.0.is_empty() {
-            return Err(place.error("`advance`, `in` and `blocked` cannot be played yet"));
-        }
         let TestStep { create, patch, with, delete, relist, items, caught_up, .. } = &step.value;
         match (create, patch, with, delete, relist, items, caught_up) {
+            (None, None, None, None, None, None, None) if let Some(delay) = &step.advance => {
+                let later = self.engine.core.watches.now.checked_add(delay.0);
+                self.engine.advance(later.map_err(|_| place.error("that is past the end of time"))?);
+                Ok(format!("advance {:?}", delay.0))
+            }
+            _ if step.advance.is_some() => Err(place.error("`advance` is a step of its own")),
             (Some(entry), None, None, None, None, None, None) => {
                 let mut names = Vec::new();
                 for object in self.stage.objects(std::slice::from_ref(entry))? {
@@ -213,7 +292,7 @@ impl<'a> Play<'a> {
                 self.set_lagging(kind, false).map(|()| format!("caughtUp {}", KindPattern::new(kind)))
             }
             _ => Err(place.error(
-                "a step is one of `create`, `patch` with `with`, `delete`, `relist` with `items`, or `caughtUp`",
+                "a step is one of `create`, `patch` with `with`, `delete`, `relist` with `items`, `caughtUp` or `advance`",
             )),
         }
     }
@@ -231,15 +310,13 @@ impl<'a> Play<'a> {
         for item in self.server.replace(&kind, self.stage.objects(items)?)? {
             decoded.extend(decode(&self.routes, &item)?.map(|(_, meta, object)| (meta, object)));
         }
-        if let Some(route) = self.routes.all().find(|route| route.kind == kind) {
-            self.engine.relist(route, &decoded);
-        }
+        self.engine.relist(&kind, &decoded);
         Ok(kind)
     }
 
     fn set_lagging(&mut self, name: &Text, lagging: bool) -> Result<()> {
         let kind = self.kind(name)?;
-        self.routes.all().filter(|route| route.kind == kind).for_each(|route| self.engine.set_lagging(route, lagging));
+        self.engine.set_lagging(&kind, lagging);
         Ok(())
     }
 

@@ -142,7 +142,7 @@ impl Server {
         self.counter.to_string().into()
     }
 
-    fn find(&self, pattern: &KeyPattern) -> Result<ObjectKey> {
+    pub fn find(&self, pattern: &KeyPattern) -> Result<ObjectKey> {
         let mut found = self.objects.keys().filter(|key| pattern.matches(key));
         match (found.next(), found.next()) {
             (Some(key), None) => Ok(key.clone()),

@@ -8,6 +8,7 @@ mod unwatched;
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_stream::StreamMap;
@@ -20,6 +21,7 @@ use self::{
 use crate::{
     cluster::{
         discovery::{Discovery, Resource, discover},
+        remote::Clusters,
         stream::WatchConfig,
     },
     delivery::dispatcher::{Dispatcher, Subscription},
@@ -81,10 +83,12 @@ impl Runtime {
             dispatcher,
             status,
             client: discovery.client.clone(),
-            config: options.config,
+            clusters: Clusters::new(&discovery.client, options.config),
+            served: futures::stream::pending().boxed(),
             resources: HashMap::new(),
         };
         learn(&mut pipeline, rules, resources);
+        pipeline.follow_patterns();
         let (jobs, asked) = mpsc::unbounded_channel();
         tokio::spawn(pipeline.run(asked));
         Ok(Self { jobs, status: seen, options })
@@ -116,8 +120,8 @@ impl Runtime {
     }
 
     /// Reads the engine.
-    pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&Core) -> T + Send + 'static) -> Option<T> {
-        self.ask(|pipeline| read(&pipeline.core)).await.ok()
+    pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&mut Core) -> T + Send + 'static) -> Option<T> {
+        self.ask(|pipeline| read(&mut pipeline.core)).await.ok()
     }
 
     /// Soon requests every object of every rule's target kinds, from a fresh list.
@@ -134,7 +138,7 @@ impl Runtime {
                 pipeline.core.catch_up(id, &mut pipeline.out);
                 consumer.offer(&std::mem::take(&mut pipeline.out.requests));
                 if with_resync {
-                    pipeline.resyncs.start(&rule, Some(&consumer));
+                    pipeline.resyncs.start(&rule, &pipeline.core.watches.kinds, Some(&consumer));
                 }
             }
         })
@@ -152,6 +156,7 @@ impl Runtime {
         let added = self.ask(move |pipeline| {
             learn(pipeline, &rules, resources);
             let added = pipeline.core.reload(&rules, options, &mut pipeline.out);
+            pipeline.follow_patterns();
             pipeline.publish_status();
             added
         });
@@ -180,6 +185,6 @@ fn learn(pipeline: &mut Pipeline, rules: &[Arc<Rule>], resources: HashMap<KindRe
     let plan = Plan::new(rules, PlanOptions::default());
     let is_unwatched = |named: &KindRef| plan.watches.iter().all(|watch| watch.kind != *named);
     let missing = plan.kinds().into_iter().filter(|named| !resources.contains_key(named) && is_unwatched(named));
-    pipeline.unwatched.look_for(&pipeline.client, missing);
+    missing.for_each(|named| pipeline.unwatched.look_for(&pipeline.client, named));
     pipeline.resources = resources;
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use kube::Client;
 use tokio::{
@@ -17,8 +17,9 @@ use crate::{
     cluster::{
         discovery::Resource,
         query::queries,
-        stream::{self, Events, WatchConfig},
-        watcher::Mode,
+        remote::Clusters,
+        served::{Served, served},
+        stream::Events,
     },
     delivery::dispatcher::Dispatcher,
     diagnostic::text::counted,
@@ -47,7 +48,9 @@ pub(super) struct Pipeline {
     pub dispatcher: Arc<Dispatcher>,
     pub status: watch::Sender<Status>,
     pub client: Client,
-    pub config: WatchConfig,
+    pub clusters: Clusters,
+    /// Tells of the kinds that match the engine's patterns.
+    pub served: BoxStream<'static, Served>,
     /// What discovery has just found, which spares the next watches a call.
     pub resources: HashMap<KindRef, Resource>,
 }
@@ -72,6 +75,7 @@ impl Pipeline {
                 () = &mut timer, if has_deadline => self.core.advance(Timestamp::now(), &mut self.out),
                 Some(requests) = self.resyncs.next() => self.out.requests.extend(requests),
                 Some((kind, facts)) = self.unwatched.next() => self.core.learn_target_kind(&kind, facts, &mut self.out),
+                Some(served) = self.served.next() => self.learn_served(served),
                 job = jobs.recv() => {
                     let Some(job) = job else { return };
                     self.core.advance(Timestamp::now(), &mut self.out);
@@ -87,10 +91,10 @@ impl Pipeline {
                 WatchCommand::Start(watch, spec) | WatchCommand::Relist(watch, spec) => {
                     for (part, query) in queries(&spec).into_iter().enumerate() {
                         let known = self.resources.get(&spec.kind).cloned();
-                        let events = stream::watch(self.client.clone(), query, self.config, known, Mode::ListAndWatch);
-                        self.watches.insert(StreamId { watch, part }, events);
+                        self.watches.insert(StreamId { watch, part }, self.clusters.watch(query, known));
                     }
                 }
+                WatchCommand::LookFor(kind) => self.unwatched.look_for(&self.client, KindRef { kind, version: None }),
                 WatchCommand::Stop(watch) => {
                     let streams: Vec<_> = self.watches.keys().filter(|stream| stream.watch == watch).copied().collect();
                     streams.iter().for_each(|stream| drop(self.watches.remove(stream)));
@@ -100,8 +104,25 @@ impl Pipeline {
         self.resources.clear();
     }
 
+    /// Asks about the patterns that the engine has now, and no others.
+    pub fn follow_patterns(&mut self) {
+        self.served = served(&self.client, self.core.patterns());
+    }
+
+    fn learn_served(&mut self, Served { as_of, patterns }: Served) {
+        self.core.advance(Timestamp::now(), &mut self.out);
+        for (pattern, resources) in patterns {
+            let kinds = resources.iter().map(|resource| resource.kind.clone()).collect();
+            for resource in resources {
+                self.core.learn_kind(&resource.kind, resource.facts());
+                self.resources.insert(KindRef { kind: resource.kind.clone(), ..pattern.clone() }, resource);
+            }
+            self.core.learn_served(&pattern, kinds, as_of, &mut self.out);
+        }
+    }
+
     pub fn dispatch(&mut self) {
-        self.out.resyncs.drain(..).for_each(|rule| self.resyncs.start(&rule, None));
+        self.out.resyncs.drain(..).for_each(|rule| self.resyncs.start(&rule, &self.core.watches.kinds, None));
         if !self.out.requests.is_empty() {
             self.dispatcher.dispatch(&self.out.requests);
             self.out.requests.clear();

@@ -17,7 +17,12 @@ use crate::{
     delivery::dispatcher::Subscription,
     diagnostic::text::counted,
     engine::event::WatchEvent,
-    model::{kind::ObjectKey, request::Request, sequence::Sequence},
+    mapper::view::Kinds,
+    model::{
+        kind::{KindRef, ObjectKey},
+        request::Request,
+        sequence::Sequence,
+    },
     plan::{Plan, PlanOptions},
     rules::Rule,
 };
@@ -53,8 +58,17 @@ impl Resyncs {
         Self { client: client.clone(), config, options, streams: StreamMap::new(), lists: Vec::new() }
     }
 
-    pub fn start(&mut self, rule: &Arc<Rule>, only_for: Option<&Subscription>) {
-        for query in target_queries(&Plan::new(std::slice::from_ref(rule), self.options.clone()), 0) {
+    /// A pattern among its targets stands for those of the `known` kinds that match.
+    pub fn start(&mut self, rule: &Arc<Rule>, known: &Kinds, only_for: Option<&Subscription>) {
+        let expanded = |query: Query| {
+            if !query.kind.kind.is_pattern() {
+                return vec![query];
+            }
+            let kinds = known.keys().filter(|kind| query.kind.kind.matches(kind)).cloned();
+            kinds.map(|kind| Query { kind: KindRef { kind, ..query.kind.clone() }, ..query.clone() }).collect()
+        };
+        let plan = Plan::new(std::slice::from_ref(rule), self.options.clone());
+        for query in target_queries(&plan, 0).into_iter().flat_map(expanded) {
             let key =
                 Key { rule: rule.name.clone(), query: query.to_string(), own: only_for.map(|_| Sequence::now().0) };
             match self.lists.iter_mut().find(|list| list.key == key) {

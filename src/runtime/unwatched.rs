@@ -15,13 +15,9 @@ use crate::{
 pub(super) struct Unwatched(StreamMap<GroupKind, BoxStream<'static, KindFacts>>);
 
 impl Unwatched {
-    /// Looks for these kinds from now on, and for no others.
-    pub fn look_for(&mut self, client: &Client, kinds: impl IntoIterator<Item = KindRef>) {
-        self.0.clear();
-        for named in kinds {
-            let found = futures::stream::once(await_installation(client.clone(), named.clone()));
-            self.0.insert(named.kind, found.boxed());
-        }
+    pub fn look_for(&mut self, client: &Client, named: KindRef) {
+        let found = futures::stream::once(await_installation(client.clone(), named.clone()));
+        self.0.insert(named.kind, found.boxed());
     }
 
     pub async fn next(&mut self) -> Option<(GroupKind, KindFacts)> {

@@ -1,6 +1,6 @@
 //! The metrics. They are read from the engine and the queues at each scrape, so they cost nothing in between.
 
-use std::{fmt, sync::atomic::Ordering};
+use std::{collections::HashMap, fmt, sync::atomic::Ordering};
 
 use prometheus_client::{
     collector::Collector,
@@ -13,7 +13,10 @@ use prometheus_client::{
 };
 
 use super::{schedule::SinkStats, state::Shared};
-use crate::engine::{Core, event::State, output::RuleStats};
+use crate::{
+    engine::{Core, event::State, output::RuleStats, status::Blocked, watches::Availability},
+    rules::Need,
+};
 
 /// A metric's name, type and help, and how to read it from a `T`.
 type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);
@@ -41,6 +44,7 @@ const OF_RULE: &[Metric<RuleStats>] = &[
     ("rules_fired", Counter, "Changes that passed a rule", |stats| stats.fired as f64),
     ("evaluation_errors", Counter, "Expressions and steps that failed", |stats| stats.failures as f64),
     ("requests", Counter, "Requests made, before merging", |stats| stats.requests as f64),
+    ("unknown_needs", Counter, "Requests of a wait that rest on a need which is unknown", |stats| stats.unknown as f64),
     ("empty_mappings", Counter, "Firings that mapped to nobody", |stats| stats.empty as f64),
     ("collapses", Counter, "Times that too many firings were pending", |stats| stats.collapses as f64),
     ("pending_firings", Gauge, "Firings that wait for a list or are open", |stats| stats.pending as f64),
@@ -50,6 +54,16 @@ const OF_READINESS: &[Metric<bool>] =
     &[("rule_ready", Gauge, "Whether a rule's kinds are listed, and none of its watches is down", |can_run| {
         (*can_run).into()
     })];
+
+const OF_NEED: &[Metric<Blocked>] = &[
+    ("blocked_waiters", Gauge, "Waiters with work for which a need is unmet", |blocked| blocked.waiters as f64),
+    ("blocked_age_seconds", Gauge, "For how long the oldest of them has been seen blocked", |blocked| {
+        blocked.longest.as_secs_f64()
+    }),
+];
+
+const OF_CLUSTERS: &[Metric<usize>] =
+    &[("clusters", Gauge, "Other clusters that a wait enters", |count| *count as f64)];
 
 const OF_SINK: &[Metric<SinkStats>] = &[
     ("delivered", Counter, "Requests that a sink took, repeats included", |stats| stats.sent as f64),
@@ -96,8 +110,24 @@ impl Snapshot {
         }));
     }
 
-    fn of_engine(core: &Core) -> Self {
-        let mut snapshot = Self::default();
+    fn of_engine(core: &mut Core) -> Self {
+        let (mut snapshot, mut needs) = (Self::default(), Vec::new());
+        for (id, wait) in Vec::from_iter(core.rules().map(|(id, rule)| (id, rule.clone()))) {
+            let labels = |need: &Need| vec![("rule", wait.name.to_string()), ("need", need.name.to_string())];
+            needs.extend(wait.needs.iter().map(labels).zip(core.blocked(id)));
+        }
+        snapshot.add(OF_NEED, needs);
+
+        let mut clusters = HashMap::new();
+        for (cluster, watch) in core.watches.iter().filter_map(|(_, watch)| Some((watch.spec.cluster.as_ref()?, watch)))
+        {
+            *clusters.entry(cluster).or_insert(false) |= watch.availability == Availability::Listed;
+        }
+        let in_state = |(state, is_connected): (&str, bool)| {
+            (vec![("state", state.to_owned())], clusters.values().filter(|other| **other == is_connected).count())
+        };
+        snapshot.add(OF_CLUSTERS, [("connected", true), ("unreachable", false)].map(in_state));
+
         // Two watches of a kind may differ only in an object's name, which no label holds, so they are numbered.
         let watches = || {
             core.watches

@@ -100,7 +100,7 @@ impl Needs {
             let (group, resource) = (query.kind.kind.group().into(), naming.plural.clone());
             needs.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
         };
-        for query in plan.watches.iter().flat_map(queries) {
+        for query in plan.watches.iter().filter(|watch| watch.is_fixed()).flat_map(queries) {
             add(&query, "list", Purpose::Watch);
             add(&query, "watch", Purpose::Watch);
         }

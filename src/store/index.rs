@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use hashbrown::HashMap;
+use kube::core::Selector;
 
-use super::Slot;
+use super::{Slot, selector};
 use crate::{
     expr::{eval::Scope, node::Expr},
     value::{Value, decode::Object, digest, projection::FieldPath, reference::Reference},
@@ -19,6 +20,10 @@ pub(crate) enum IndexSpec {
     Path(FieldPath),
     /// The names that an expression refers to. An object on which it fails is under [`Key::EVERY`].
     Referred(Expr),
+    /// Each of its labels, and [`Key::EVERY`].
+    Labels,
+    /// A label that the selector at a path requires. An object whose selector requires none is under [`Key::EVERY`].
+    Selector(FieldPath),
 }
 
 /// The same for equal specs, so that rules which were loaded apart share an index.
@@ -29,7 +34,9 @@ impl IndexSpec {
     pub fn id(&self) -> IndexId {
         IndexId(match self {
             Self::All => 0,
+            Self::Labels => 1,
             Self::Path(path) => digest(path),
+            Self::Selector(path) => digest((path, "selector")),
             Self::Referred(from) => digest(Arc::as_ptr(from)),
         })
     }
@@ -44,6 +51,18 @@ impl Key {
     pub fn of(value: &Value) -> Self {
         Self(digest(value))
     }
+
+    /// The keys of an object in [`IndexSpec::Labels`]. Whatever selects it is under one of them in [`IndexSpec::Selector`].
+    pub fn of_labels(object: &Value) -> Vec<Self> {
+        selector::labels(object).map(Self).chain([Self::EVERY]).collect()
+    }
+
+    /// An object that `selector` matches has a key from each of these lists, of which there is at least one.
+    pub fn required_by(selector: Option<&Selector>) -> Vec<Vec<Self>> {
+        let labels = selector.into_iter().flat_map(selector::required_labels);
+        let lists: Vec<_> = labels.map(|any| any.into_iter().map(Self).collect()).collect();
+        if lists.is_empty() { vec![vec![Self::EVERY]] } else { lists }
+    }
 }
 
 /// A namespace's digest comes first, so that the objects of one namespace are a range.
@@ -52,6 +71,11 @@ type Entry = (u32, Slot);
 #[expect(clippy::cast_possible_truncation, reason = "the callers compare the namespace itself afterwards")]
 fn namespace_digest(namespace: &str) -> u32 {
     digest(namespace) as u32
+}
+
+/// What each of the selectors at `path` requires.
+fn selectors(path: &FieldPath, body: &Value) -> impl Iterator<Item = Vec<Vec<Key>>> {
+    path.values(body).into_iter().map(|value| Key::required_by(selector::parse(value).as_ref()))
 }
 
 pub(crate) struct Index {
@@ -65,9 +89,12 @@ impl Index {
         Self { id: spec.id(), spec, buckets: HashMap::new() }
     }
 
+    /// The keys that an object may be under.
     pub fn keys(&self, body: &Value) -> Vec<Key> {
         match &self.spec {
             IndexSpec::All => vec![Key::EVERY],
+            IndexSpec::Labels => Key::of_labels(body),
+            IndexSpec::Selector(path) => selectors(path, body).flatten().flatten().collect(),
             IndexSpec::Path(path) => path.values(body).into_iter().map(Key::of).collect(),
             IndexSpec::Referred(from) => {
                 let Ok(value) = from.evaluate(Scope::of_object(body)).result else { return vec![Key::EVERY] };
@@ -80,9 +107,20 @@ impl Index {
 
     pub(super) fn insert(&mut self, slot: Slot, object: &Object) {
         let entry = (namespace_digest(&object.namespace), slot);
-        for key in self.keys(&object.body) {
+        let keys = match &self.spec {
+            // One required label will do, and the rarest leaves the fewest selectors to try.
+            IndexSpec::Selector(path) => selectors(path, &object.body)
+                .flat_map(|lists| lists.into_iter().min_by_key(|keys| self.count(keys)).unwrap_or_default())
+                .collect(),
+            _ => self.keys(&object.body),
+        };
+        for key in keys {
             self.buckets.entry(key).or_default().insert(entry);
         }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.buckets.shrink_to_fit();
     }
 
     pub(super) fn remove(&mut self, slot: Slot, object: &Object) {
@@ -94,9 +132,9 @@ impl Index {
         }
     }
 
-    /// How many objects are under `key`, in all namespaces.
-    pub fn count(&self, key: Key) -> usize {
-        self.buckets.get(&key).map_or(0, BTreeSet::len)
+    /// How many entries are under `keys`, in all namespaces.
+    pub fn count(&self, keys: &[Key]) -> usize {
+        keys.iter().filter_map(|key| self.buckets.get(key)).map(BTreeSet::len).sum()
     }
 
     pub fn contains(&self, key: Key, namespace: &str, slot: Slot) -> bool {

@@ -2,6 +2,7 @@
 
 mod former;
 pub(crate) mod index;
+pub(crate) mod selector;
 
 use std::hash::BuildHasher;
 
@@ -100,6 +101,19 @@ impl Store {
 
     pub fn get(&self, slot: Slot) -> Object {
         self.objects[slot as usize].as_ref().map(|packed| self.dictionary.unpack(packed)).unwrap_or_default()
+    }
+
+    /// Whether the slot holds an object that exists.
+    pub fn holds(&self, slot: Slot) -> bool {
+        self.objects.get(slot as usize).is_some_and(Option::is_some) && !self.marks[slot as usize].is_former
+    }
+
+    /// Gives back the room of a store that has been emptied.
+    pub fn shrink_if_empty(&mut self) {
+        if self.free.len() == self.objects.len() {
+            (self.objects, self.marks, self.free, self.by_name) = Default::default();
+            self.indexes.iter_mut().for_each(Index::shrink);
+        }
     }
 
     /// Those of the objects that exist.

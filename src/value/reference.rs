@@ -59,7 +59,6 @@ impl<'a> Reference<'a> {
     /// The one kind that it names, if `pattern` admits that. What it leaves out comes from the pattern.
     ///
     /// Where this gives nothing although it [`may_be`](Self::may_be) of the pattern, the reference says too little.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for the engine of waits"))]
     pub fn kind_among(&self, pattern: &GroupKind) -> Option<GroupKind> {
         if !pattern.is_pattern() {
             return self.may_be(pattern).then(|| pattern.clone());

@@ -118,6 +118,7 @@ impl Process {
                         self.streams.insert(id, Connection::new(id, spec, server.revoked, self.without));
                     }
                 }
+                WatchCommand::LookFor(_) => {}
                 WatchCommand::Stop(watch) => self.streams.retain(|stream, _| stream.watch != *watch),
             }
         }
@@ -195,6 +196,8 @@ impl Process {
             Some("a firing never closes")
         } else if watches().any(|(_, watch)| watch.store.former_count() > 0) {
             Some("a former state is never forgotten")
+        } else if rules.iter().all(|(_, rule)| !rule.is_wait()) && self.core.node_count() > 0 {
+            Some("a wait leaves something behind")
         } else if self.core.reload_state() != Reload::Done || self.core.rule_count() > rules.len() {
             Some("a reload never ends")
         } else {

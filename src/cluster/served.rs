@@ -1,0 +1,49 @@
+//! Which kinds match each pattern, asked again and again. That needs no permission, as a watch of the CRDs would.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::BoxStream};
+use kube::Client;
+
+use super::{
+    discovery::{Discovery, Resource},
+    error::{ApiError, Retrier},
+};
+use crate::model::{kind::KindRef, sequence::Sequence};
+
+const INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) struct Served {
+    /// The server was asked after this moment.
+    pub as_of: Sequence,
+    pub patterns: Vec<(KindRef, Vec<Resource>)>,
+}
+
+/// The first answer comes at once. Without patterns there is none.
+pub(crate) fn served(client: &Client, patterns: Vec<KindRef>) -> BoxStream<'static, Served> {
+    if patterns.is_empty() {
+        return futures::stream::pending().boxed();
+    }
+    let state = (client.clone(), patterns, Retrier::new("find out which kinds are served".to_owned()), Duration::ZERO);
+    let answers = futures::stream::unfold(state, async |(client, patterns, mut retrier, mut delay)| {
+        loop {
+            tokio::time::sleep(delay).await;
+            match ask(&Discovery::new(&client), &patterns).await {
+                Ok(answer) => {
+                    retrier.succeeded();
+                    return Some((answer, (client, patterns, retrier, INTERVAL)));
+                }
+                Err(error) => delay = retrier.failed(error),
+            }
+        }
+    });
+    answers.boxed()
+}
+
+async fn ask(discovery: &Discovery, patterns: &[KindRef]) -> Result<Served, ApiError> {
+    let mut served = Served { as_of: Sequence::now(), patterns: Vec::new() };
+    for pattern in patterns {
+        served.patterns.push((pattern.clone(), discovery.matching(pattern).await?));
+    }
+    Ok(served)
+}

@@ -1,0 +1,296 @@
+//! The watches of one rule or wait: those that it always has, and those that come and go.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::{
+    RuleId,
+    watches::{User, Watches},
+};
+use crate::{
+    mapper::view::{KindFacts, Stores, WatchId},
+    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
+    plan::{Plan, PlannedRule, Reach},
+    store::Store,
+    value::projection::{Keep, Projection},
+};
+
+/// A watch that runs from the start, or for as long as its kind is served.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Standing {
+    /// Its number in the plan.
+    planned: usize,
+    is_source: bool,
+    watch: WatchId,
+}
+
+struct OnDemand {
+    watch: WatchId,
+    /// Nothing needed it at the last look.
+    was_idle: bool,
+}
+
+pub(super) struct RuleWatches {
+    id: RuleId,
+    pub plan: Arc<Plan>,
+    number: usize,
+    /// The numbers in the plan of those that it uses, each with whether that is as its source.
+    uses: Vec<(usize, bool)>,
+    standing: Vec<Standing>,
+    on_demand: HashMap<(usize, GroupKind, Option<Remote>), OnDemand>,
+    /// Why one of its patterns lacks a kind.
+    refusal: Option<String>,
+}
+
+impl RuleWatches {
+    pub fn start(id: RuleId, plan: &Arc<Plan>, number: usize, watches: &mut Watches) -> Self {
+        let planned = &plan.rules[number];
+        let mut uses = vec![(planned.source, true)];
+        for read in &planned.reads {
+            uses.extend(Some((read.watch, false)).filter(|used| !uses.contains(used)));
+        }
+        let (standing, on_demand, refusal) = Default::default();
+        let mut own = Self { id, plan: plan.clone(), number, uses, standing, on_demand, refusal };
+        for (planned, is_source) in
+            own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed())
+        {
+            let watch = watches.join(plan, &plan.watches[planned], own.user(planned, is_source));
+            own.standing.push(Standing { planned, is_source, watch });
+        }
+        own.follow_patterns(watches);
+        own
+    }
+
+    pub fn planned(&self) -> &PlannedRule {
+        &self.plan.rules[self.number]
+    }
+
+    fn user(&self, number: usize, is_source: bool) -> User {
+        let planned = self.planned();
+        let (indexes, fields, former) = Default::default();
+        let is_wait = planned.rule.is_wait();
+        let mut user = User { rule: self.id, is_source, is_wait, planned: number, indexes, fields, former };
+        if is_source {
+            user.fields = planned.mapped_from.clone();
+        }
+        for read in planned.reads.iter().filter(|read| !is_source && read.watch == number) {
+            user.indexes.extend(read.indexes.iter().cloned());
+            user.fields.merge(&read.fields);
+            if read.sees_former {
+                user.former.merge(&read.fields);
+                // A search finds an object even if nothing is read of it.
+                user.former.merge(&Projection::leaf(Keep::Shape));
+            }
+        }
+        user
+    }
+
+    /// Those of its uses that stand for every served kind that matches.
+    fn pattern_uses(&self) -> impl Iterator<Item = (usize, bool, &KindRef)> {
+        self.uses.iter().filter_map(|&(planned, is_source)| {
+            let watch = &self.plan.watches[planned];
+            (watch.reach == Reach::Always && !watch.is_fixed()).then_some((planned, is_source, &watch.kind))
+        })
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = &KindRef> {
+        self.pattern_uses().map(|(.., pattern)| pattern)
+    }
+
+    /// Watches the kinds that its patterns now stand for, and says whether that has changed anything.
+    pub fn follow_patterns(&mut self, watches: &mut Watches) -> bool {
+        let (before, refused) = (self.standing.clone(), self.refusal.take());
+        let uses =
+            Vec::from_iter(self.pattern_uses().map(|(planned, is_source, named)| (planned, is_source, named.clone())));
+        for (planned, is_source, pattern) in uses {
+            let Some((served, _)) = watches.served.get(&pattern).cloned() else { continue };
+            let is_own = |standing: &Standing| (standing.planned, standing.is_source) == (planned, is_source);
+            // Its own watch first tells of the objects that went with the kind.
+            let is_gone = |watch| !served.contains(&watches[watch].spec.kind.kind) && !watches[watch].is_installed();
+            for gone in Vec::from_iter(self.standing.extract_if(.., |it| is_own(it) && is_gone(it.watch))) {
+                watches.leave(gone.watch, |user| {
+                    (user.rule, user.planned, user.is_source) == (self.id, planned, is_source)
+                });
+            }
+            for kind in served {
+                if self.standing.iter().any(|it| is_own(it) && watches[it.watch].spec.kind.kind == kind) {
+                    continue;
+                }
+                if let Err(refusal) = watches.check_limits(&kind, None) {
+                    self.refusal.get_or_insert(refusal);
+                    continue;
+                }
+                let watch =
+                    watches.join(&self.plan, &self.plan.instance(planned, &kind, None), self.user(planned, is_source));
+                self.standing.push(Standing { planned, is_source, watch });
+            }
+        }
+        if let Some(refusal) = self.refusal.as_ref().filter(|_| refused.is_none()) {
+            tracing::error!(rule = %self.planned().rule.name, "{refusal}; narrow the pattern");
+        }
+        before != self.standing || refused != self.refusal
+    }
+
+    /// Starts every watch that could ever be asked for this kind in this cluster. That is for where there is no server
+    /// to list from later.
+    pub fn demand_all(&mut self, kind: &GroupKind, cluster: Option<&Remote>, watches: &mut Watches) {
+        let reach = if cluster.is_some() { Reach::Remote } else { Reach::OnDemand };
+        for (planned, _) in self.uses.clone() {
+            let watch = &self.plan.watches[planned];
+            if watch.reach == reach && watch.kind.kind.matches(kind) {
+                // The step that asks reports the limit.
+                drop(self.demand(planned, kind, cluster, watches));
+            }
+        }
+    }
+
+    fn demand(
+        &mut self,
+        planned: usize,
+        kind: &GroupKind,
+        cluster: Option<&Remote>,
+        watches: &mut Watches,
+    ) -> Result<WatchId, String> {
+        let key = (planned, kind.clone(), cluster.cloned());
+        if let Some(running) = self.on_demand.get_mut(&key) {
+            running.was_idle = false;
+            return Ok(running.watch);
+        }
+        watches.check_limits(kind, cluster)?;
+        let watch = watches.join(&self.plan, &self.plan.instance(planned, kind, cluster), self.user(planned, false));
+        self.on_demand.insert(key, OnDemand { watch, was_idle: false });
+        Ok(watch)
+    }
+
+    pub fn has_on_demand(&self) -> bool {
+        !self.on_demand.is_empty()
+    }
+
+    /// Leaves the watches that were started on demand, and that nothing needed at this look or at the last.
+    pub fn release_idle(&mut self, watches: &mut Watches, is_needed: impl Fn(WatchId) -> bool) {
+        self.on_demand.retain(|(planned, ..), running| {
+            let is_idle = !is_needed(running.watch);
+            let goes = std::mem::replace(&mut running.was_idle, is_idle) && is_idle;
+            if goes {
+                watches.leave(running.watch, |user| (user.rule, user.planned) == (self.id, *planned));
+            }
+            !goes
+        });
+    }
+
+    pub fn release_all(&self, watches: &mut Watches) {
+        self.all().for_each(|watch| watches.leave(watch, |user| user.rule == self.id));
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = WatchId> {
+        self.standing.iter().filter(|standing| standing.is_source).map(|standing| standing.watch)
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = WatchId> {
+        let standing = self.standing.iter().filter(|standing| !standing.is_source).map(|standing| standing.watch);
+        standing.chain(self.on_demand.values().map(|running| running.watch))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = WatchId> {
+        self.sources().chain(self.reads())
+    }
+
+    /// Those that are not started on demand.
+    pub fn standing(&self) -> impl Iterator<Item = WatchId> {
+        self.standing.iter().map(|standing| standing.watch)
+    }
+
+    /// Those of the kinds that its steps name outright.
+    pub fn fixed_reads(&self) -> impl Iterator<Item = WatchId> {
+        let fixed = self.standing.iter().filter(|it| !it.is_source && self.plan.watches[it.planned].is_fixed());
+        fixed.map(|standing| standing.watch)
+    }
+
+    /// The moment up to which its sources have told of every change.
+    pub fn sources_current(&self, watches: &Watches) -> Sequence {
+        self.sources().map(|watch| watches[watch].current()).min().unwrap_or(Sequence::ALWAYS)
+    }
+
+    /// The moment up to which every store that its steps read is complete. A firing that has met one which is not
+    /// listed stays open for that reason alone, so that it holds up no other.
+    pub fn reads_current(&self, watches: &Watches) -> Sequence {
+        let others =
+            self.reads().map(|watch| &watches[watch]).filter(|watch| watch.is_listed() && watch.is_installed());
+        let stores = self.fixed_reads().map(|watch| &watches[watch]).chain(others).map(|watch| watch.current());
+        let searched = self.pattern_uses().filter(|(_, is_source, _)| !is_source);
+        let patterns =
+            searched.map(|(.., pattern)| watches.served.get(pattern).map_or(Sequence::NEVER, |known| known.1));
+        stores.chain(patterns).min().unwrap_or(Sequence::ALWAYS)
+    }
+
+    /// Whether it is known what its patterns stand for, and each standing watch has been listed or is down.
+    pub fn is_settled(&self, watches: &Watches) -> bool {
+        self.patterns().all(|pattern| watches.served.contains_key(pattern))
+            && self.standing().all(|watch| watches[watch].is_settled())
+    }
+
+    /// Whether the kinds that it names outright can be watched, and at least one that its source stands for.
+    pub fn can_run(&self, watches: &Watches) -> bool {
+        let works = |watch| watches[watch].is_listed() && !watches[watch].is_down();
+        self.refusal.is_none()
+            && self.patterns().all(|pattern| watches.served.contains_key(pattern))
+            && self.fixed_reads().all(works)
+            && (self.sources().any(works) || self.sources().next().is_none())
+    }
+}
+
+/// One rule's watches, as its steps are lent them.
+pub(super) struct RuleStores<'a> {
+    pub own: &'a mut RuleWatches,
+    pub watches: &'a mut Watches,
+}
+
+impl RuleStores<'_> {
+    fn standing(&self, read: usize) -> impl Iterator<Item = WatchId> {
+        self.own.standing.iter().filter(move |it| it.planned == read && !it.is_source).map(|it| it.watch)
+    }
+}
+
+impl Stores for RuleStores<'_> {
+    fn facts(&self, kind: &GroupKind) -> Option<&KindFacts> {
+        self.watches.kinds.get(kind)
+    }
+
+    fn ask_about(&mut self, kind: &GroupKind) {
+        self.watches.ask_about(kind);
+    }
+
+    fn watch(&mut self, read: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String> {
+        let standing = self.standing(read).next();
+        standing.map_or_else(|| self.own.demand(read, kind, cluster, self.watches), Ok)
+    }
+
+    fn watches(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
+        match &self.own.refusal {
+            Some(refusal) if self.is_pattern(read) => Err(refusal.clone()),
+            _ if cluster.is_none() => Ok(self.standing(read).collect()),
+            _ => self.watch(read, &self.own.plan.watches[read].kind.kind.clone(), cluster).map(|watch| vec![watch]),
+        }
+    }
+
+    fn is_pattern(&self, read: usize) -> bool {
+        self.own.plan.watches[read].kind.kind.is_pattern()
+    }
+
+    fn knows_kinds(&self, read: usize) -> bool {
+        !self.is_pattern(read) || self.watches.served.contains_key(&self.own.plan.watches[read].kind)
+    }
+
+    fn is_listed(&self, watch: WatchId) -> bool {
+        self.watches[watch].is_listed()
+    }
+
+    fn kind(&self, watch: WatchId) -> &GroupKind {
+        &self.watches[watch].spec.kind.kind
+    }
+
+    fn store(&self, watch: WatchId) -> &Store {
+        &self.watches[watch].store
+    }
+}

@@ -1,0 +1,417 @@
+//! Evaluates one node: the steps that stay on its object, up to those that move on or to the need's test.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::node::{Flag, Name, Node, Query, Tally};
+use crate::{
+    engine::{
+        context::Context,
+        status::{NeedStatus, Reached, Unreadable},
+        watches::Availability,
+    },
+    expr::{clock::Clock, eval::Scope, node::Node as Expression},
+    mapper::{
+        ask::{Ask, Asker},
+        eval::StepTrace,
+        step::{Action, ClusterDefinition, Step, step_numbered},
+        view::{Dependency, StoreView, Stores, WatchId},
+    },
+    model::{
+        change::Verdict,
+        cluster::{Remote, RemoteCluster},
+        group_kind::GroupKind,
+        kind::ObjectKey,
+    },
+    rules::Quantifier,
+    store::Slot,
+    value::{Value, decode::Object},
+};
+
+/// When a Rust mapper that failed is run again, or a watch that a limit forbade is asked for again.
+const RETRY: SignedDuration = SignedDuration::from_secs(5);
+
+/// What a node is made of.
+#[derive(Default)]
+pub(super) struct Evaluation {
+    /// Its own share in each need. A waiter without work has none, and any other node one.
+    pub tallies: Vec<Tally>,
+    /// Of a waiter: its `while`, and the needs whose `says` is true.
+    pub has_work: Option<Verdict>,
+    pub says: Vec<usize>,
+    pub children: Vec<Node>,
+    pub dependencies: Vec<Dependency>,
+    /// When it may come out differently with no event.
+    pub due: Option<Timestamp>,
+    pub failures: Vec<String>,
+}
+
+/// What only people need to know.
+pub(super) struct Details<'a> {
+    pub needs: Vec<NeedStatus>,
+    pub steps: Vec<StepTrace>,
+    /// Says which kinds are forbidden or missing from the input, where no watch can.
+    pub can_read: &'a dyn Fn(&GroupKind, Option<&Remote>) -> bool,
+}
+
+/// The object that the steps are at.
+#[derive(Clone, Copy)]
+struct At<'a> {
+    key: &'a ObjectKey,
+    body: &'a Value,
+    waiter: &'a Value,
+    cluster: Option<&'a Remote>,
+}
+
+pub(super) struct Evaluator<'e, 'c, 'd> {
+    context: &'e mut Context<'c>,
+    details: Option<&'e mut Details<'d>>,
+    now: Timestamp,
+    result: Evaluation,
+    need: usize,
+    tally: Tally,
+    /// The steps that have run on this object. The chains of a `union` may meet again.
+    done: Vec<(Option<usize>, Option<Remote>)>,
+}
+
+impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
+    pub fn new(context: &'e mut Context<'c>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
+        let (result, need, tally, done) = Default::default();
+        Self { context, details, now, result, need, tally, done }
+    }
+
+    pub fn evaluate(mut self, node: &Node) -> Evaluation {
+        self.need = node.step().map_or(0, |step| self.context.planned.bindings[step].need);
+        match node {
+            Node::Waiter(name) => self.waiter(name),
+            Node::Object { step, name, waiter, doubtful } => self.object(*step, name, waiter, *doubtful),
+            Node::Search(query) => self.search(query),
+        }
+        self.result.tallies.extend(node.step().map(|_| self.tally));
+        self.result
+    }
+
+    /// The node by which `query` finds one object that has just changed, if it does, and what failed.
+    pub fn member(mut self, query: &Query, watch: WatchId, slot: Slot) -> Evaluation {
+        self.members(query, watch, Some(slot));
+        self.result
+    }
+
+    fn waiter(&mut self, name: &Name) {
+        let (planned, watch) = (self.context.planned, &self.context.watches[name.watch]);
+        let Some(slot) = watch.store.find(&name.namespace, &name.name) else { return };
+        let key = ObjectKey::new(&watch.spec.kind.kind, name.namespace.clone(), name.name.clone());
+        let Object { uid, body, .. } = watch.store.get(slot);
+        let at = At { key: &key, body: &body, waiter: &body, cluster: None };
+        let (has_work, _) = self.decide(&planned.rule.when, at);
+        self.result.has_work = Some(has_work);
+        for (number, need) in planned.rule.needs.iter().enumerate().filter(|_| has_work.passes()) {
+            (self.need, self.tally, self.done) = (number, Tally::default(), Vec::new());
+            self.tally.mix((&uid, has_work, planned.needs[number].tested_of_waiter.trim(&body)));
+            if has_work == Verdict::Unknown {
+                self.tally.mix(planned.rule.when.reads().of_one_object().trim(&body));
+            }
+            let says = need.says.as_ref().map_or(Verdict::No, |says| self.decide(says, at).0);
+            self.result.says.extend(says.passes().then_some(number));
+            self.describe(|status| status.says = says == Verdict::Yes);
+            self.run(need.chain.first().map(|step| step.id), at);
+            self.result.tallies.push(self.tally);
+        }
+    }
+
+    fn object(&mut self, step: usize, name: &Name, waiter: &Value, doubtful: bool) {
+        let spec = self.context.watches[name.watch].spec.clone();
+        let mut key = ObjectKey::new(&spec.kind.kind, name.namespace.clone(), name.name.clone());
+        self.tally.mix((step, &key, &spec.cluster));
+        let slot = self.with_view(|view| {
+            view.drop_needless_namespace(&mut key);
+            view.find(name.watch, &key.namespace, &key.name)
+        });
+        if !self.can_read(step, name.watch) {
+            return;
+        }
+        let Some(slot) = slot else {
+            self.note(step, || format!("{key} is absent"));
+            if self.quantifier() == Quantifier::All {
+                self.tally.raise(Flag::Decides);
+            }
+            return self
+                .describe(|status| status.reached.push(Reached { key, cluster: spec.cluster.clone(), tested: None }));
+        };
+        let Object { uid, body, .. } = self.context.watches[name.watch].store.get(slot);
+        self.tally.mix(uid);
+        if doubtful {
+            self.tally.raise(Flag::Failed);
+            self.tally.mix(&body);
+        }
+        let at = At { key: &key, body: &body, waiter, cluster: spec.cluster.as_ref() };
+        self.pass(step, at);
+    }
+
+    fn search(&mut self, query: &Query) {
+        self.tally.mix((query.step, &query.search, &query.cluster));
+        let Some(read) = self.context.planned.bindings[query.step].read else { return };
+        let found = self.with_view(|view| view.watches_to_search(read, query.cluster.as_ref()));
+        let Some(watches) = self.retried(query.step, found) else { return };
+        if !self.context.stores().knows_kinds(read) {
+            self.tally.raise(Flag::Pending);
+        }
+        if self.context.stores().is_pattern(read) {
+            let pattern = self.context.own.plan.watches[read].kind.kind.clone();
+            self.check_input(query.step, &pattern, None);
+        }
+        for watch in watches {
+            self.result.dependencies.push(Dependency::on_watch(watch));
+            if self.can_read(query.step, watch) {
+                self.members(query, watch, None);
+            }
+        }
+    }
+
+    fn members(&mut self, query: &Query, watch: WatchId, only: Option<Slot>) {
+        let Some(step) = self.step(query.step) else { return };
+        let (indexes, search) = (&self.context.planned.bindings[step.id].indexes, &query.search);
+        let slots = self.with_view(|view| {
+            view.focus = only.map(|slot| (watch, slot));
+            view.search(watch, indexes, &search.terms, search.namespace.as_deref())
+        });
+        for slot in slots {
+            let running = &self.context.watches[watch];
+            let name = Name::new(watch, running.store.name(slot));
+            let key = ObjectKey::new(&running.spec.kind.kind, name.namespace.clone(), name.name.clone());
+            let (notes, mut failures) = (self.details.as_mut().map(|it| &mut it.steps[step.id].notes), Vec::new());
+            let accepts =
+                Asker { step, notes, failures: &mut failures }.accepts(search, &key, || running.store.get(slot).body);
+            let doubtful = !failures.is_empty();
+            self.result.children.extend((accepts || doubtful).then(|| query.member(name, doubtful)));
+            failures.into_iter().for_each(|failure| self.report(failure));
+        }
+    }
+
+    /// Goes on after a step that has given the object.
+    fn pass(&mut self, step: usize, at: At<'_>) {
+        if let Some(details) = &mut self.details {
+            details.steps[step].results.push(at.key.clone());
+        }
+        self.run(self.context.planned.bindings[step].next, at);
+    }
+
+    /// Runs a step, or the test if there is none left.
+    fn run(&mut self, step: Option<usize>, at: At<'_>) {
+        let visit = (step, at.cluster.cloned());
+        if self.done.contains(&visit) {
+            return;
+        }
+        self.done.push(visit);
+        let Some(step) = step.and_then(|id| self.step(id)) else { return self.test(at) };
+        if let Some(details) = &mut self.details {
+            details.steps[step.id].reached = true;
+        }
+        match &step.action {
+            Action::Where(test) => {
+                let (verdict, passed) = self.decide(test, at);
+                self.tally.mix((step.id, verdict, passed));
+                if verdict == Verdict::Unknown {
+                    self.failed_on(step.action.expressions(), at);
+                }
+                if verdict.passes() {
+                    self.pass(step.id, at);
+                }
+            }
+            Action::Union(_) | Action::Use { .. } => {
+                let next = self.context.planned.bindings[step.id].next;
+                step.action
+                    .chains()
+                    .iter()
+                    .for_each(|chain| self.run(chain.first().map(|first| first.id).or(next), at));
+            }
+            Action::Enter(definition) => self.enter(step, definition, at),
+            _ => self.move_on(step, at),
+        }
+    }
+
+    fn enter(&mut self, step: &Step, definition: &ClusterDefinition, at: At<'_>) {
+        let (connects, _) = self.decide(&definition.when, at);
+        let secret =
+            connects.passes().then(|| self.ask(step, |asker| asker.value(&definition.secret, scope(at, None))));
+        self.tally.mix((step.id, connects, &secret));
+        let Some(Some(Value::Text(secret))) = secret else {
+            self.tally.raise(Flag::Unreadable);
+            self.note(step.id, || format!("the cluster of {} is not connected", at.key));
+            return self.describe(|status| status.unreadable.push(Unreadable::Cluster(at.key.clone())));
+        };
+        // A recording tells clusters apart by their names alone.
+        let (secret, key) =
+            if self.context.watches.offline.is_some() { Default::default() } else { (secret, definition.key.clone()) };
+        let cluster =
+            Arc::new(RemoteCluster { namespace: at.key.namespace.clone(), name: at.key.name.clone(), secret, key });
+        if let Some(details) = &mut self.details {
+            details.steps[step.id].results.push(at.key.clone());
+        }
+        // Its namespace means nothing over there.
+        let key = ObjectKey::new(&at.key.kind, "", at.key.name.clone());
+        self.run(self.context.planned.bindings[step.id].next, At { key: &key, cluster: Some(&cluster), ..at });
+    }
+
+    fn move_on(&mut self, step: &Step, at: At<'_>) {
+        let (binding, mut asks) = (&self.context.planned.bindings[step.id], Vec::new());
+        if let Action::Native(native) = &step.action {
+            let names = self.with_view(|view| view.run_native(native, binding, at.key, at.body));
+            asks.extend(self.retried(step.id, names).into_iter().flatten().map(Ask::Name));
+        } else {
+            let failures = self.result.failures.len();
+            self.ask(step, |asker| asker.ask(at.key, scope(at, None), &mut asks));
+            if self.result.failures.len() > failures {
+                self.tally.raise(Flag::Failed);
+                self.tally.mix((at.body, at.waiter));
+            }
+        }
+        let (Some(read), waiter) = (binding.read, binding.of_waiter.trim(at.waiter)) else { return };
+        for ask in asks {
+            let (step, waiter) = (step.id, waiter.clone());
+            let child = match ask {
+                Ask::Search(search) => {
+                    Node::Search(Arc::new(Query { step, search, cluster: at.cluster.cloned(), waiter }))
+                }
+                Ask::Name(ObjectKey { kind, namespace, name }) => {
+                    let watch = self.context.stores().watch(read, &kind, at.cluster);
+                    let Some(watch) = self.retried(step, watch) else { continue };
+                    Node::Object { step, name: Name { watch, namespace, name }, waiter, doubtful: false }
+                }
+            };
+            self.result.children.push(child);
+        }
+    }
+
+    fn test(&mut self, at: At<'_>) {
+        let planned = self.context.planned;
+        let (test, quantifier) = (&planned.rule.needs[self.need].test.expr, self.quantifier());
+        let verdict = if quantifier == Quantifier::Reads {
+            let clock = Clock::at(self.now);
+            let evaluated = test.evaluate(scope(at, Some(&clock)));
+            evaluated.failure.inspect(|failure| self.report(failure.to_string()));
+            self.wake_at(clock.next());
+            self.tally.mix((evaluated.result.as_ref().ok(), clock.passed()));
+            if evaluated.result.is_ok() { Verdict::Yes } else { Verdict::Unknown }
+        } else {
+            let decided = self.decide(test, at);
+            self.tally.mix(decided);
+            decided.0
+        };
+        match (verdict, quantifier) {
+            (Verdict::Unknown, _) => {
+                self.tally.raise(Flag::Failed);
+                self.tally.mix(planned.needs[self.need].tested.trim(at.body));
+            }
+            (Verdict::Yes, Quantifier::Any | Quantifier::None) | (Verdict::No, Quantifier::All) => {
+                self.tally.raise(Flag::Decides)
+            }
+            _ => {}
+        }
+        self.describe(|status| {
+            let tested = Some((at.body.clone(), verdict));
+            status.reached.push(Reached { key: at.key.clone(), cluster: at.cluster.cloned(), tested });
+        });
+    }
+
+    /// The verdict, and a digest of the instants that it has seen pass.
+    fn decide(&mut self, expression: &Expression, at: At<'_>) -> (Verdict, u64) {
+        let clock = Clock::at(self.now);
+        let decided = expression.decide(scope(at, Some(&clock)));
+        decided.failure.inspect(|failure| self.report(failure.to_string()));
+        self.wake_at(clock.next());
+        (decided.result, clock.passed())
+    }
+
+    /// Only a change of what they read can tell that they may have come out differently.
+    fn failed_on<'x>(&mut self, expressions: impl IntoIterator<Item = &'x Arc<Expression>>, at: At<'_>) {
+        self.tally.raise(Flag::Failed);
+        expressions.into_iter().for_each(|expression| self.tally.mix(expression.reads().object.trim(at.body)));
+    }
+
+    fn can_read(&mut self, step: usize, watch: WatchId) -> bool {
+        let running = &self.context.watches[watch];
+        let (spec, availability) = (running.spec.clone(), running.availability);
+        if availability == Availability::Listed {
+            return self.check_input(step, &spec.kind.kind, spec.cluster.as_ref());
+        }
+        let flag = if availability == Availability::Pending { Flag::Pending } else { Flag::Unreadable };
+        self.cannot_read(step, flag, &spec.kind.kind, spec.cluster.as_ref());
+        false
+    }
+
+    fn check_input(&mut self, step: usize, kind: &GroupKind, cluster: Option<&Remote>) -> bool {
+        let can_read = self.details.as_ref().is_none_or(|details| (details.can_read)(kind, cluster));
+        if !can_read {
+            self.cannot_read(step, Flag::Unreadable, kind, cluster);
+        }
+        can_read
+    }
+
+    fn cannot_read(&mut self, step: usize, flag: Flag, kind: &GroupKind, cluster: Option<&Remote>) {
+        self.tally.raise(flag);
+        self.note(step, || format!("{kind} cannot be read"));
+        self.describe(|status| status.unreadable.push(Unreadable::Kind(kind.clone(), cluster.cloned())));
+    }
+
+    /// For what may succeed later with no event.
+    fn retried<T>(&mut self, step: usize, outcome: Result<T, String>) -> Option<T> {
+        let failed = |failure: String| {
+            self.tally.raise(Flag::Failed);
+            self.wake_at(self.now.checked_add(RETRY).ok());
+            self.note(step, || format!("failed: {failure}"));
+            self.report(failure);
+        };
+        outcome.map_err(failed).ok()
+    }
+
+    fn ask<T>(&mut self, step: &Step, ask: impl FnOnce(&mut Asker<'_>) -> T) -> T {
+        let (notes, mut failures) = (self.details.as_mut().map(|it| &mut it.steps[step.id].notes), Vec::new());
+        let result = ask(&mut Asker { step, notes, failures: &mut failures });
+        failures.into_iter().for_each(|failure| self.report(failure));
+        result
+    }
+
+    fn with_view<T>(&mut self, read: impl FnOnce(&mut StoreView<'_>) -> T) -> T {
+        let mut stores = self.context.stores();
+        let mut view = StoreView::new(&mut stores);
+        let result = read(&mut view);
+        self.result.dependencies.append(&mut view.dependencies);
+        result
+    }
+
+    fn step(&self, id: usize) -> Option<&'c Step> {
+        let planned = self.context.planned;
+        step_numbered(&planned.rule.needs[planned.bindings[id].need].chain, id)
+    }
+
+    fn quantifier(&self) -> Quantifier {
+        self.context.planned.rule.needs[self.need].test.quantifier
+    }
+
+    fn wake_at(&mut self, due: Option<Timestamp>) {
+        self.result.due = self.result.due.into_iter().chain(due).min();
+    }
+
+    fn report(&mut self, failure: String) {
+        self.describe(|status| status.failures.push(failure.clone()));
+        self.result.failures.push(failure);
+    }
+
+    fn describe(&mut self, describe: impl FnOnce(&mut NeedStatus)) {
+        if let Some(details) = &mut self.details {
+            describe(&mut details.needs[self.need]);
+        }
+    }
+
+    fn note(&mut self, step: usize, note: impl FnOnce() -> String) {
+        if let Some(details) = &mut self.details {
+            details.steps[step].notes.push(note());
+        }
+    }
+}
+
+fn scope<'a>(at: At<'a>, clock: Option<&'a Clock>) -> Scope<'a> {
+    Scope { subject: Some(at.body), clock, ..Scope::of_object(at.waiter) }
+}

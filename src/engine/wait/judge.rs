@@ -1,0 +1,88 @@
+//! One waiter judged from scratch, with all that people need to know.
+
+use hashbrown::HashSet;
+use jiff::Timestamp;
+
+use super::{
+    evaluate::{Details, Evaluator},
+    node::{Name, Node},
+};
+use crate::{
+    engine::{
+        context::Context,
+        status::{NeedState, NeedStatus, WaitStatus},
+    },
+    mapper::{eval::StepTrace, step::Step, view::WatchId},
+    model::{cluster::Remote, group_kind::GroupKind, kind::ObjectKey},
+};
+
+pub(crate) type CanRead<'a> = &'a dyn Fn(&GroupKind, Option<&Remote>) -> bool;
+
+/// `None` if the watch holds no such waiter.
+pub(in crate::engine) fn judge(
+    context: &mut Context<'_>,
+    watch: WatchId,
+    waiter: &ObjectKey,
+    can_read: CanRead<'_>,
+) -> Option<WaitStatus> {
+    let (mut status, has_timer) = judge_at(context, watch, waiter, can_read, context.watches.now)?;
+    if has_timer && !status.holds() {
+        let (in_the_end, _) = judge_at(context, watch, waiter, can_read, Timestamp::MAX)?;
+        for (need, later) in status.needs.iter_mut().zip(in_the_end.needs) {
+            need.waits_for_time = need.state == NeedState::Unmet && later.state != NeedState::Unmet;
+        }
+    }
+    Some(status)
+}
+
+fn judge_at(
+    context: &mut Context<'_>,
+    watch: WatchId,
+    waiter: &ObjectKey,
+    can_read: CanRead<'_>,
+    now: Timestamp,
+) -> Option<(WaitStatus, bool)> {
+    let (planned, store) = (context.planned, &context.watches[watch].store);
+    let body = store.get(store.find(&waiter.namespace, &waiter.name)?).body;
+    let needs = vec![NeedStatus::default(); planned.needs.len()];
+    let mut details = Details { needs, steps: vec![StepTrace::default(); planned.bindings.len()], can_read };
+
+    let root = Node::Waiter(Name::new(watch, (&waiter.namespace, &waiter.name)));
+    let root = Evaluator::new(context, now, Some(&mut details)).evaluate(&root);
+    let (mut tallies, mut open, mut seen, mut has_timer) =
+        (root.tallies, root.children, HashSet::new(), root.due.is_some());
+    while let Some(node) = open.pop() {
+        let Some(step) = node.step().filter(|_| seen.insert(node.clone())) else { continue };
+        let evaluation = Evaluator::new(context, now, Some(&mut details)).evaluate(&node);
+        evaluation.tallies.iter().for_each(|own| tallies[planned.bindings[step].need].add(own.summary(0)));
+        has_timer |= evaluation.due.is_some();
+        open.extend(evaluation.children);
+    }
+
+    let Details { mut needs, mut steps, .. } = details;
+    needs.truncate(tallies.len());
+    for ((status, tally), need) in needs.iter_mut().zip(tallies).zip(&planned.rule.needs) {
+        status.state = tally.state(need.test.quantifier).unwrap_or_default();
+        status.reached.sort_by(|a, b| (&a.cluster, &a.key).cmp(&(&b.cluster, &b.key)));
+        status.reached.dedup_by(|a, b| (&a.cluster, &a.key) == (&b.cluster, &b.key));
+        status.unreadable.sort();
+        status.unreadable.dedup();
+        status.failures.sort();
+        status.failures.dedup();
+        gather(&need.chain, std::slice::from_ref(waiter), &mut steps);
+    }
+    let (wait, waiter) = (planned.rule.clone(), waiter.clone());
+    Some((WaitStatus { wait, waiter, body, now, has_work: root.has_work?, needs, steps }, has_timer))
+}
+
+/// Gives a `union` or a named mapper the results of the chains inside it, and gives those of `chain`.
+fn gather(chain: &[Step], given: &[ObjectKey], traces: &mut [StepTrace]) -> Vec<ObjectKey> {
+    chain.iter().fold(given.to_vec(), |given, step| {
+        for inner in step.action.chains() {
+            let results = gather(inner, &given, traces);
+            traces[step.id].results.extend(results);
+        }
+        traces[step.id].tidy();
+        traces[step.id].results.clone()
+    })
+}

@@ -1,0 +1,106 @@
+//! What the engine tells its waits, and what others may ask of them.
+
+use super::{
+    Core, RuleId,
+    output::Output,
+    status::{Blocked, WaitStatus},
+    wait::{
+        Source, WaitState,
+        judge::{CanRead, judge},
+    },
+    watches::Availability,
+};
+use crate::{
+    mapper::view::WatchId,
+    model::{change::Change, kind::ObjectKey},
+    value::decode::Object,
+};
+
+impl Core {
+    /// The objects of a wait's waiter kinds, with or without work.
+    pub fn waiters(&self, wait: RuleId) -> Vec<ObjectKey> {
+        let sources = self.rules.get(&wait).into_iter().flat_map(|running| running.watches.sources());
+        let keys = sources.map(|watch| &self.watches[watch]).flat_map(|watch| {
+            let names = watch.store.slots().map(|slot| watch.store.name(slot));
+            names.map(|(namespace, name)| ObjectKey::new(&watch.spec.kind.kind, namespace, name))
+        });
+        keys.collect()
+    }
+
+    /// Judges a waiter afresh, at the engine's present time. It gives nothing for what is no waiter of that wait.
+    ///
+    /// A kind that fails `can_read` counts as unreadable, as one does whose watch is down. It is also asked about the
+    /// pattern of a step that searches.
+    pub fn wait_status(&mut self, wait: RuleId, waiter: &ObjectKey, can_read: CanRead<'_>) -> Option<WaitStatus> {
+        self.with_wait(wait, &mut Output::default(), |_, context| {
+            let watch = context.own.sources().find(|watch| context.watches[*watch].spec.kind.kind == waiter.kind)?;
+            judge(context, watch, waiter, can_read)
+        })
+    }
+
+    /// One for each need of a wait.
+    pub fn blocked(&mut self, wait: RuleId) -> Vec<Blocked> {
+        self.with_wait(wait, &mut Output::default(), |wait, context| wait.blocked(context))
+    }
+
+    #[cfg(test)]
+    pub fn node_count(&self) -> usize {
+        self.rules.values().filter_map(|running| running.wait.as_ref()).map(WaitState::node_count).sum()
+    }
+
+    /// When a `passed` next turns true.
+    pub fn next_timer(&self) -> Option<jiff::Timestamp> {
+        self.rules.values().filter_map(|running| running.wait.as_ref()?.next_deadline()).min()
+    }
+
+    /// Has every wait start afresh from what the stores hold.
+    pub(super) fn restart_waits(&mut self, may_catch_up: bool) {
+        for running in self.rules.values_mut() {
+            let catches_up = may_catch_up && running.plan.rules[running.number].catch_up;
+            running.wait.iter_mut().for_each(|wait| *wait = WaitState::new(catches_up));
+        }
+    }
+
+    /// Each wait that uses the watch, once.
+    fn waits_on(&self, watch: WatchId) -> Vec<RuleId> {
+        let mut waits =
+            Vec::from_iter(self.watches[watch].users.iter().filter(|user| user.is_wait).map(|user| user.rule));
+        waits.sort_unstable();
+        waits.dedup();
+        waits
+    }
+
+    pub(super) fn tell_waits(&mut self, watch: WatchId, change: &Change<Object>, source: Source, out: &mut Output) {
+        let users = self.watches[watch].users.clone();
+        for rule in self.waits_on(watch) {
+            let own = users.iter().filter(|user| user.rule == rule);
+            self.with_wait(rule, out, |wait, context| wait.observe(context, watch, own, change, source));
+        }
+    }
+
+    pub(super) fn tell_of_relist(&mut self, watch: WatchId, out: &mut Output) {
+        for user in self.watches[watch].users.clone().iter() {
+            self.with_wait(user.rule, out, |wait, context| wait.relisted(context, watch, user));
+        }
+    }
+
+    pub(super) fn release_waiters(&mut self, watch: WatchId, out: &mut Output) {
+        self.waits_on(watch).into_iter().for_each(|rule| self.with_wait(rule, out, WaitState::release));
+    }
+
+    /// Tells the waits if what they may conclude from a watch has changed.
+    pub(super) fn publish_availability(&mut self, id: WatchId, out: &mut Output) {
+        let Some(watch) = self.watches.get_mut(id) else { return };
+        let (before, is_down) = (watch.availability, watch.is_down());
+        watch.availability = watch.present_availability();
+        let has_changed = watch.availability != before;
+        let is_start_up = before == Availability::Pending && watch.streams.iter().all(|stream| !stream.late);
+        for rule in self.waits_on(id).into_iter().filter(|_| has_changed) {
+            self.with_wait(rule, out, |wait, context| wait.availability_changed(context, id, is_start_up));
+        }
+        // A list that has broken off for good must not keep those that it has changed.
+        if has_changed || is_down {
+            self.release_waiters(id, out);
+        }
+    }
+}
