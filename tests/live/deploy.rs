@@ -62,6 +62,11 @@ impl Container {
         Self { pod, spec, root: env.dir().join("root"), ports }
     }
 
+    /// The loopback port that stands for the one of this name.
+    fn port(&self, name: &Value) -> u16 {
+        self.ports.iter().find(|(declared, _)| declared["name"] == *name).unwrap().1
+    }
+
     /// Each mount's folder, and the volume in it.
     fn mounts(&self) -> impl Iterator<Item = (PathBuf, &Value)> {
         items(&self.spec["volumeMounts"]).iter().map(|mount| {

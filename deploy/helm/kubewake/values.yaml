@@ -1,10 +1,12 @@
-# Required. No image is published: build deploy/Dockerfile and push it where your cluster can pull it.
+# A released chart names its image. In a checkout, build deploy/Dockerfile and push it where your cluster can pull it.
 image: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Required: the text of a rule file (--set-file rules=FILE). A change is reloaded without a restart.
-rules: ""
+# A rule file, as text (--set-file rules=FILE) or as YAML. A change is reloaded without a restart.
+rules:
+# In place of `rules`: an existing ConfigMap in the release's namespace, whose keys ending in .yaml are rule files.
+rulesConfigMap: ""
 # What `kubewake rbac` prints for these rules, sinks and namespaces (--set-file roles=FILE). The chart names and
 # binds those roles, and adds the one for its Lease. Required, unless rbac.create is false.
 roles: ""
@@ -12,6 +14,8 @@ rbac:
   create: true
 # An existing service account to use, in place of one made for the release.
 serviceAccountName: ""
+# For the one that is made.
+serviceAccountAnnotations: {}
 
 # Any of stdout, annotate, webhook and stream.
 sinks: [annotate]
@@ -23,6 +27,8 @@ selector: ""
 extraArgs: []
 # The chart passes --keep-trying, unless this sets KUBEWAKE_KEEP_TRYING.
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 webhook:
   url: ""
@@ -37,6 +43,11 @@ stream:
 # With more than one, the others stand by.
 replicas: 1
 leaderElect: true
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+  # If it is given, it takes the place of maxUnavailable.
+  minAvailable:
 
 # Use "[::]" where pods have only IPv6 addresses.
 listenAddress: 0.0.0.0
@@ -44,11 +55,30 @@ listenAddress: 0.0.0.0
 httpPort: 8080
 logFormat: json
 
+# These two need the Prometheus Operator. Give them the labels by which your Prometheus selects them.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+# The alerts in files/alerts.yaml.
+prometheusRule:
+  enabled: false
+  labels: {}
+# files/dashboard.json in a ConfigMap, with the label that Grafana's sidecar looks for.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
 resources:
   requests: {cpu: 10m, memory: 32Mi}
+# For every object, the pods included.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# One without a labelSelector selects the release's pods.
+topologySpreadConstraints: []

@@ -11,20 +11,26 @@ app.kubernetes.io/name: kubewake
 app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- end }}
 
+{{/* From a dict of root and labels. Those come before the common labels, and the chart's own before both. */}}
 {{- define "kubewake.labels" -}}
-{{ include "kubewake.selector" . }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := include "kubewake.selector" .root | fromYaml }}
+{{- $_ := set $own "app.kubernetes.io/managed-by" .root.Release.Service }}
+{{- merge $own (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
+{{/* From a dict of root and, if there are any, a suffix for the name, labels and annotations. */}}
 {{- define "kubewake.metadata" -}}
-name: {{ include "kubewake.name" . | quote }}
-namespace: {{ quote .Release.Namespace }}
+name: {{ print (include "kubewake.name" .root) (.suffix | default "") | quote }}
+namespace: {{ quote .root.Release.Namespace }}
 labels: {{- include "kubewake.labels" . | nindent 2 }}
+{{- with .annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* A role and its binding, from a dict of root, kind, name, namespace and rules. */}}
 {{- define "kubewake.role" }}
-{{- $metadata := dict "name" .name "labels" (include "kubewake.labels" .root | fromYaml) }}
+{{- $metadata := dict "name" .name "labels" (include "kubewake.labels" (dict "root" .root) | fromYaml) }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

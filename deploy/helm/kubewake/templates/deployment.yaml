@@ -14,14 +14,14 @@
 {{- range .Values.extraEnv }}{{ if eq .name "KUBEWAKE_KEEP_TRYING" }}{{ $keepTrying = false }}{{ end }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "kubewake.metadata" . | nindent 2 }}
+metadata: {{- include "kubewake.metadata" (dict "root" .) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "kubewake.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "kubewake.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- include "kubewake.labels" (dict "root" . "labels" .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -94,15 +94,28 @@ spec:
             {{- range $flag, $_ := $files }}
             - {name: {{ $flag }}, mountPath: /etc/kubewake/{{ $flag }}, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: rules
-          configMap: {name: {{ include "kubewake.name" . | quote }}}
+          configMap: {name: {{ .Values.rulesConfigMap | default (include "kubewake.name" .) | quote }}}
         {{- range $flag, $from := $files }}
         - name: {{ $flag }}
           secret:
             secretName: {{ quote $from.secret }}
             items: [{key: {{ $from.key }}, path: {{ $from.key }}}]
         {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- $own := dict "matchLabels" (include "kubewake.selector" $ | fromYaml) }}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (ternary .labelSelector $own (hasKey . "labelSelector")) | toJson }}
+        {{- end }}
+      {{- end }}
       {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}

@@ -2,7 +2,9 @@
 {{- if not .Values.serviceAccountName }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "kubewake.metadata" . | nindent 2 }}
+metadata: {{- include "kubewake.metadata" (dict "root" . "annotations" .Values.serviceAccountAnnotations) | nindent 2 }}
+{{- else if .Values.serviceAccountAnnotations }}
+{{- fail "serviceAccountAnnotations would do nothing beside serviceAccountName: annotate that account yourself" }}
 {{- end }}
 {{- if .Values.rbac.create }}
 {{- $found := false }}

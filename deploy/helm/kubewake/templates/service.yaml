@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: Service
-metadata: {{- include "kubewake.metadata" . | nindent 2 }}
+metadata: {{- include "kubewake.metadata" (dict "root" .) | nindent 2 }}
 spec:
   selector: {{- include "kubewake.selector" . | nindent 4 }}
   ports:

@@ -1,5 +1,9 @@
 //! The Helm chart.
 
+mod monitoring;
+mod release;
+mod values;
+
 use std::process::Command;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -8,14 +12,25 @@ use tokio::net::{TcpListener, TcpStream};
 use super::*;
 use crate::harness::{PATIENCE, eventually};
 
-/// `helm VERB` with the three values that are required, for the move's rule and these flags of `kubewake rbac`.
+/// `helm VERB` with only an image.
+fn chart(env: &Env, verb: &str) -> Command {
+    let mut command = env.tool("helm");
+    command.args([verb, "wake"]).arg(repository("deploy/helm/kubewake"));
+    command.args(["-n", &env.namespace, "--set=image=kubewake:local"]);
+    command
+}
+
+fn render(env: &Env, values: &Value) -> String {
+    stdout_of(chart(env, "template").arg("-f").arg(env.write("values.json", &values.to_string())))
+}
+
+/// `helm VERB` with rules and roles, for the move's rule and these flags of `kubewake rbac`.
 fn helm(env: &Env, verb: &str, rbac_flags: &[&str]) -> Command {
     let rules = repository("examples/move.rules.yaml");
     let roles =
         stdout_of(env.kubewake().arg("rbac").arg(&rules).args(["--cluster", "--sink=annotate"]).args(rbac_flags));
-    let mut command = env.tool("helm");
-    command.args([verb, "wake"]).arg(repository("deploy/helm/kubewake")).args(["-n", &env.namespace]);
-    command.arg("--set=image=kubewake:local").arg(format!("--set-file=rules={}", rules.display()));
+    let mut command = chart(env, verb);
+    command.arg(format!("--set-file=rules={}", rules.display()));
     command.arg(format!("--set-file=roles={}", env.write("roles.yaml", &roles).display()));
     command
 }
@@ -26,8 +41,8 @@ fn secret(name: &str, data: Value) -> Value {
 
 /// The status line of the answer to a GET on a named port of the container.
 async fn get(container: &Container, port: &Value, path: &str, token: &str) -> Result<String, String> {
-    let (_, local) = container.ports.iter().find(|(declared, _)| declared["name"] == *port).unwrap();
-    let mut socket = TcpStream::connect(("127.0.0.1", *local)).await.map_err(|error| error.to_string())?;
+    let mut socket =
+        TcpStream::connect(("127.0.0.1", container.port(port))).await.map_err(|error| error.to_string())?;
     let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n");
     socket.write_all(request.as_bytes()).await.unwrap();
     Ok(BufReader::new(socket).lines().next_line().await.unwrap().unwrap_or_default())
@@ -57,6 +72,10 @@ async fn a_missing_or_misspelt_value_is_named() {
         ("--set=sinks={webhook}", "webhook.url is required"),
         ("--set=sinks={anotate}", "sinks"),
         ("--set=replica=2", "replica"),
+        ("--set=rulesConfigMap=theirs", "not both"),
+        ("--set=serviceAccountName=theirs,serviceAccountAnnotations.a=b", "would do nothing"),
+        ("--set=serviceMonitor.enable=true", "enable"),
+        ("--set=podDisruptionBudget.minAvailable=half", "minAvailable"),
     ] {
         let output = helm(&env, "template", &[]).arg(flag).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
