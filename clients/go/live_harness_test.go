@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -81,44 +82,51 @@ type site struct {
 	provider  *provider
 }
 
+// newManager makes the site's namespace, and a manager that caches it.
+func (s *site) newManager(server *rest.Config, byObject map[client.Object]cache.ByObject) manager.Manager {
+	must(s.t, s.admin.Create(s.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
+	log := logFile(s.t, "the manager")
+	mgr, err := ctrl.NewManager(server, ctrl.Options{
+		Logger:     funcr.New(func(_, entry string) { fmt.Fprintln(log, entry) }, funcr.Options{}),
+		Metrics:    metrics.Options{BindAddress: "0"},
+		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
+		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
+		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{s.namespace: {}}, ByObject: byObject},
+	})
+	must(s.t, err)
+	return mgr
+}
+
+func (s *site) startManager(mgr manager.Manager) {
+	stopped := make(chan error)
+	go func() { stopped <- mgr.Start(s.t.Context()) }()
+	s.t.Cleanup(func() { must(s.t, <-stopped) })
+}
+
 func (s *server) startProvider(t *testing.T, namespace string, extend func(manager.Manager, *builder.Builder)) *site {
-	must(t, s.admin.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
-	log := logFile(t, "the provider")
+	at := &site{server: s, t: t, namespace: namespace}
 	lag := func(cluster any) (any, error) {
 		if hasInfrastructure(cluster) {
 			time.Sleep(cacheLag)
 		}
 		return cluster, nil
 	}
-	mgr, err := ctrl.NewManager(s.Config, ctrl.Options{
-		Logger:     funcr.New(func(_, entry string) { fmt.Fprintln(log, entry) }, funcr.Options{}),
-		Metrics:    metrics.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
-		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
-		Cache: cache.Options{
-			DefaultNamespaces: map[string]cache.Config{namespace: {}},
-			ByObject:          map[client.Object]cache.ByObject{newCluster(): {Transform: lag}},
-		},
-	})
-	must(t, err)
-	p := &provider{Client: mgr.GetClient()}
-	controller := p.watches(mgr)
+	mgr := at.newManager(s.Config, map[client.Object]cache.ByObject{newCluster(): {Transform: lag}})
+	at.provider = &provider{Client: mgr.GetClient()}
+	controller := at.provider.watches(mgr)
 	extend(mgr, controller)
-	must(t, controller.Complete(p))
-	stopped := make(chan error)
-	go func() { stopped <- mgr.Start(t.Context()) }()
-	t.Cleanup(func() { must(t, <-stopped) })
+	must(t, controller.Complete(at.provider))
+	at.startManager(mgr)
 
 	// The first list is over once something has been reconciled. Until then it would wake every machine by itself.
-	at := &site{s, t, namespace, p}
 	at.createCluster("first")
 	at.expectOutcome(clusterPaused, at.createVSphereMachine("first", "first-vm"))
 	return at
 }
 
-// startKubewake runs the project's rule for the move until the test ends, and waits until it is ready.
-func (s *site) startKubewake(flags ...string) {
-	args := []string{"run", "../../examples/move.rules.yaml", "--kubeconfig", s.kubeconfig, "--namespace", s.namespace}
+// startKubewake runs a rule file until the test ends, and waits until it is ready.
+func (s *site) startKubewake(rules string, flags ...string) {
+	args := []string{"run", rules, "--kubeconfig", s.kubeconfig, "--namespace", s.namespace}
 	log := logFile(s.t, "kubewake")
 	command := exec.CommandContext(s.t.Context(), os.Getenv("KUBEWAKE_BIN"), append(args, flags...)...)
 	command.Env, command.Stderr = []string{"NO_COLOR=1"}, log

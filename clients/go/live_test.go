@@ -10,7 +10,10 @@ import (
 	kubewake "kubewake/clients/go"
 )
 
-const annotation = "kubewake/requested-at"
+const (
+	annotation = "kubewake/requested-at"
+	moveRules  = "../../examples/move.rules.yaml"
+)
 
 // Each cure is shown twice: on a Cluster that is stuck already, and on one that moves while kubewake runs.
 func TestLiveMoveBug(t *testing.T) {
@@ -21,7 +24,7 @@ func TestLiveMoveBug(t *testing.T) {
 		stuck := site.move("before")
 		site.expectStuck("before", stuck)
 
-		site.startKubewake("--sink", "annotate")
+		site.startKubewake(moveRules, "--sink", "annotate")
 		site.expectCured(stuck)
 		site.expectCured(site.move("during"))
 	})
@@ -40,7 +43,7 @@ func TestLiveMoveBug(t *testing.T) {
 		stuck := site.move("before")
 		site.expectStuck("before", stuck)
 
-		site.startKubewake("--sink", "stream", "--stream-listen", address)
+		site.startKubewake(moveRules, "--sink", "stream", "--stream-listen", address)
 		site.expectCured(stuck)
 		// The manager's cache lags, so this one request is of use only if the source holds it.
 		moved := site.move("during")

@@ -80,13 +80,16 @@ impl Stores {
     }
 }
 
-/// How far the engine had got in each kind that matters to `request`.
+/// How far the engine had got in each kind that matters to `request`: those of a wait, or that of a rule's cause.
 fn versions_seen(request: &Request) -> impl Iterator<Item = (&GroupKind, u64)> {
     let cause = &request.cause;
     // A delete that a relist found has the object's last known version, and not the deletion's.
     let is_inferred = cause.event == Event::Delete && cause.catch_up;
-    let version = cause.resource_version().parse().ok().filter(|_| !is_inferred).unwrap_or(UNKNOWN);
-    (!cause.resource_version().is_empty()).then_some((&cause.object.kind, version)).into_iter()
+    let of_rule = cause.versions.is_none().then(|| (&cause.object.kind, cause.resource_version(), !is_inferred));
+    let of_wait =
+        cause.versions.iter().flat_map(|all| all.iter()).map(|(kind, version)| (kind, version.as_str(), true));
+    let given = of_wait.chain(of_rule).filter(|(_, version, _)| !version.is_empty());
+    given.map(|(kind, version, is_exact)| (kind, version.parse().ok().filter(|_| is_exact).unwrap_or(UNKNOWN)))
 }
 
 struct Lag {
@@ -236,6 +239,22 @@ mod tests {
             arrival.iter().for_each(&mut handler);
             assert_eq!((scene.soon().await, scene.count(2 * DEFAULT_MAX_WAIT).await), (1, 0));
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waits_request_comes_again_for_each_store_that_was_behind() {
+        let (mut scene, mut secrets) = Scene::new();
+        let mut others = scene.stores.handler(GroupKind::new("", "Other"));
+        let mut timer = request("Pod", Event::Generic, "3", false);
+        let seen = |kind, version: &str| (GroupKind::new("", kind), version.into());
+        Arc::make_mut(&mut timer.cause).versions = Some([seen("Other", "30"), seen("Secret", "20")].into());
+        scene.send(timer).await;
+        secrets(&Apply(secret(30)));
+        assert_eq!(scene.soon().await, 1);
+        others(&Apply(secret(29)));
+        assert_eq!(scene.soon().await, 0);
+        others(&Delete(secret(30)));
+        assert_eq!((scene.soon().await, scene.count(2 * DEFAULT_MAX_WAIT).await), (1, 0));
     }
 
     #[tokio::test(start_paused = true)]

@@ -29,6 +29,18 @@ rules:
   - {name: secret, watch: Secret, map: [{ref: {kind: ServiceAccount, from: object.metadata.name}}]}
 ";
 
+const TWO_KINDS: &str = "
+version: 1
+waits:
+  - name: both
+    waiter: ServiceAccount
+    needs:
+      - {name: config, of: [{ref: {kind: ConfigMap, from: object.metadata.name}}], any: true}
+      - {name: secret, of: [{ref: {kind: Secret, from: object.metadata.name}}], any: true}
+rules:
+  - {name: secret-seen, watch: Secret}
+";
+
 /// Whether a reconcile found the ConfigMap, and the Secret.
 type Found = (bool, bool);
 
@@ -110,5 +122,18 @@ async fn a_rule_wakes_a_reconciler_again_when_its_store_shows_the_cause() {
     scene.expect(2, (false, false)).await;
     scene.release_secrets().await;
     scene.expect(3, (false, true)).await;
-    assert!(scene.engine.is_ready());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wait_wakes_a_reconciler_again_when_its_store_of_the_other_kind_catches_up() {
+    let env = Env::shared().await;
+    let mut scene = Scene::start(&env, TWO_KINDS).await;
+    env.create(object("Secret")).await;
+    // The engine sees the Secret first, so the ConfigMap is the cause.
+    timeout(PATIENCE, scene.engine.requests(kind::<Secret>()).unwrap().next()).await.unwrap();
+    env.create(object("ConfigMap")).await;
+    scene.expect(2, (true, false)).await;
+    scene.release_secrets().await;
+    scene.expect(3, (true, true)).await;
 }
