@@ -47,6 +47,8 @@ pub mod cli;
 mod cluster;
 mod delivery;
 mod diagnostic;
+#[cfg(feature = "cli")]
+mod doctor;
 mod embed;
 mod engine;
 mod explain;

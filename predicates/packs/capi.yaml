@@ -32,6 +32,11 @@ predicates:
     object.status.v1beta2.conditions.exists(c, c.type == type && c.message.contains(text)) ||
     object.status.conditions.exists(c, c.type == type && c.message.contains(text))
   capi._saysPaused: capi._is("Paused", "True")
+  capi._looksPaused: capi._saysPaused() || !capi.resourceNotPaused()
+  capi._saysClassIsNotReady: >-
+    capi._reason(object, "TopologyReconciled", ["ClusterClassNotReconciled"]) ||
+    capi._message("TopologyReconciled", "ClusterClass is not successfully reconciled") ||
+    capi._message("TopologyReconciled", "failed to retrieve ClusterClass")
   # A deletion has reached this stage, or does not say which it has reached.
   capi._deleting(reason): deleting() && (capi._reason(object, "Deleting", [reason]) || !capi._is("Deleting", "True"))
   capi._ownedBy(o, kinds): o.metadata.ownerReferences.exists(r, r.kind in kinds && r.apiVersion.startsWith("cluster.x-k8s.io/"))
@@ -46,7 +51,12 @@ predicates:
     object.status.dataSecretName != ""
 
   capi._machineUp: '!deleting() && has(object.status.nodeRef) && !capi._isNot("Ready")'
-  capi._scaled: object.status.replicas == object.spec.replicas && object.status.readyReplicas >= object.spec.replicas
+  capi._scaled: >-
+    object.status.replicas == object.spec.replicas &&
+    (has(object.status.v1beta2.readyReplicas) ? object.status.v1beta2.readyReplicas : object.status.readyReplicas) >= object.spec.replicas
+  capi._makesMachines: >-
+    object.status.replicas < object.spec.replicas || capi._is("RollingOut", "True") ||
+    object.status.observedGeneration != object.metadata.generation
   capi._settled: capi._scaled() && !capi._is("RollingOut", "True")
 
 mappers:
@@ -78,7 +88,7 @@ needs:
   capi._unpaused:
     any: "!capi.paused()"
     says: capi._saysPaused()
-    hint: spec.paused is true. Unless `clusterctl move` is under way, set it to false.
+    hint: spec.paused is true. Unless `clusterctl move` is under way, set spec.paused to false.
   capi._noPauseAnnotation:
     any: capi.resourceNotPaused()
     says: capi._message("Paused", "cluster.x-k8s.io/paused annotation")
@@ -130,7 +140,7 @@ waits:
 
   - name: capi-cluster-unpaused
     waiter: Cluster.cluster.x-k8s.io
-    while: capi.paused() || !capi.resourceNotPaused() || capi._saysPaused()
+    while: capi.paused() || capi._looksPaused()
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -148,10 +158,7 @@ waits:
               from: "[object.spec.topology.classRef, object.spec.topology.class]"
               namespace: object.spec.topology.classNamespace
         any: object.status.observedGeneration == object.metadata.generation && !capi._is("VariablesReady", "False")
-        says: >-
-          capi._reason(object, "TopologyReconciled", ["ClusterClassNotReconciled"]) ||
-          capi._message("TopologyReconciled", "ClusterClass is not successfully reconciled") ||
-          capi._message("TopologyReconciled", "failed to retrieve ClusterClass")
+        says: capi._saysClassIsNotReady()
 
   - name: capi-cluster-topology
     waiter: Cluster.cluster.x-k8s.io
@@ -159,6 +166,7 @@ waits:
     needs:
       - name: topology
         any: >-
+          capi._saysClassIsNotReady() ||
           (has(object.spec.infrastructureRef) || has(object.spec.controlPlaneRef)) &&
           !capi._reason(object, "TopologyReconciled", ["ReconcileFailed", "TopologyReconcileFailed"])
         via: [capi-cluster-class]
@@ -298,7 +306,7 @@ waits:
   # The Machine controller has no watch for this.
   - name: capi-unpaused
     waiter: "Machine*.cluster.x-k8s.io"
-    while: has(object.spec.clusterName) && (capi._saysPaused() || !capi.resourceNotPaused() || !has(object.status.observedGeneration))
+    while: has(object.spec.clusterName) && (capi._looksPaused() || !has(object.status.observedGeneration))
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -350,8 +358,8 @@ waits:
         any: true
         says: capi._message("NodeReady", "Waiting for a Node with spec.providerID")
         hint: >-
-          The host is provisioned, but no Node with its providerID has been seen. Read the cloud-init and kubelet logs on the
-          host, and check that the cloud provider has set spec.providerID on the Node.
+          The host is provisioned, but has not been seen to join. Read its cloud-init and kubelet logs, and check that its
+          Node has the Machine's spec.providerID.
 
   - name: capi-machine-connection
     waiter: Machine.cluster.x-k8s.io
@@ -449,7 +457,7 @@ waits:
 
   - name: capi-deployment-templates
     waiter: MachineDeployment.cluster.x-k8s.io
-    while: '!deleting() && (object.status.replicas < object.spec.replicas || capi._is("RollingOut", "True") || object.status.observedGeneration != object.metadata.generation)'
+    while: "!deleting() && capi._makesMachines()"
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -463,7 +471,7 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: machine-sets
         of: [{children: {kind: MachineSet.cluster.x-k8s.io}}]
-        all: capi._scaled() && !capi._saysPaused()
+        all: capi._scaled() && !capi._looksPaused()
 
   - name: capi-deployment-delete
     waiter: MachineDeployment.cluster.x-k8s.io
@@ -517,7 +525,7 @@ waits:
 
   - name: capi-infra-cluster-unpaused
     waiter: "*Cluster.infrastructure.cluster.x-k8s.io"
-    while: capi._ownedBy(object, ["Cluster"]) && (deleting() || !capi._provisioned() || capi._saysPaused())
+    while: capi._ownedBy(object, ["Cluster"]) && (deleting() || !capi._provisioned() || capi._looksPaused())
     needs:
       - {use: capi._owningClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -534,7 +542,7 @@ waits:
 
   - name: capi-infra-machine-unpaused
     waiter: "*Machine.infrastructure.cluster.x-k8s.io"
-    while: capi._ownedBy(object, ["Machine"]) && (deleting() || capi._saysPaused())
+    while: capi._ownedBy(object, ["Machine"]) && (deleting() || capi._looksPaused())
     needs:
       - {use: capi._machinesClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -549,7 +557,7 @@ waits:
         of: [{use: capi._machinesCluster}]
         any: capi.infrastructureReady()
         says: capi._anyReason(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
-        via: [capi-cluster-infrastructure, capi-cluster-topology]
+        via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
       - name: bootstrap-data
         of: [{use: capi._owningMachine}]
         any: has(object.spec.bootstrap.dataSecretName)
@@ -566,7 +574,7 @@ waits:
         of: [{use: capi._configsCluster}]
         any: capi.infrastructureReady()
         says: capi._anyReason(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
-        via: [capi-cluster-infrastructure, capi-cluster-topology]
+        via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
       - name: bootstrap-data
         of: [{owner: {kind: MachinePool.cluster.x-k8s.io}}]
         any: has(object.spec.template.spec.bootstrap.dataSecretName)
@@ -591,7 +599,7 @@ waits:
 
   - name: capi-config-unpaused
     waiter: "*Config.bootstrap.cluster.x-k8s.io"
-    while: capi._ownedBy(object, ["Machine", "MachinePool"]) && capi._saysPaused()
+    while: capi._ownedBy(object, ["Machine", "MachinePool"]) && capi._looksPaused()
     needs:
       - {use: capi._configsClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -609,7 +617,7 @@ waits:
         says: >-
           capi._message("DataSecretAvailable", "Waiting for Cluster status.infrastructureReady") ||
           capi._reason(object, "DataSecretAvailable", ["WaitingForClusterInfrastructure"])
-        via: [capi-cluster-infrastructure, capi-cluster-topology]
+        via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
         grace: 35s
       - name: control-plane
         of: [{use: capi._configOwner}, {where: "!capi._isControlPlane()"}, {use: capi._namedCluster}]
@@ -617,7 +625,7 @@ waits:
         says: >-
           capi._message("DataSecretAvailable", "Waiting for Cluster control plane to be initialized") ||
           capi._reason(object, "DataSecretAvailable", ["WaitingForControlPlaneAvailable", "WaitingForControlPlaneInitialization"])
-        via: [capi-cluster-control-plane, capi-cluster-first-node, capi-cluster-topology]
+        via: [capi-cluster-control-plane, capi-cluster-first-node, capi-cluster-class, capi-cluster-topology]
         grace: 35s
       # One control plane Machine runs `kubeadm init`, and the others join it.
       - name: first-control-plane-machine
@@ -650,14 +658,14 @@ waits:
 
   - name: capi-control-plane-unpaused
     waiter: "*ControlPlane.controlplane.cluster.x-k8s.io"
-    while: capi._ownedBy(object, ["Cluster"]) && (deleting() || !capi._initialized() || capi._saysPaused())
+    while: capi._ownedBy(object, ["Cluster"]) && (deleting() || !capi._initialized() || capi._looksPaused())
     needs:
       - {use: capi._owningClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
 
   - name: capi-control-plane-start
     waiter: KubeadmControlPlane.controlplane.cluster.x-k8s.io
-    while: capi._ownedBy(object, ["Cluster"]) && !deleting() && (!capi._initialized() || object.status.replicas < object.spec.replicas || capi._is("RollingOut", "True"))
+    while: capi._ownedBy(object, ["Cluster"]) && !deleting() && (!capi._initialized() || capi._makesMachines())
     needs:
       - {use: capi._owningClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}

@@ -15,6 +15,8 @@ predicates:
   flux._hasWork: "!deleting() && !object.spec.suspend && !flux._ready()"
   flux._says(reason): condition("Ready").reason == reason
   flux._message(text): condition("Ready").message.contains(text)
+  flux._saysNoSource: flux._says("ArtifactFailed") && (flux._message("Source artifact not found") || flux._message("\" not found"))
+  flux._saysNoChart: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
   flux._failed: condition("Ready").status == "False" || !has(object.status.conditions)
 
 needs:
@@ -48,9 +50,7 @@ waits:
       - name: source
         of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
         any: has(object.status.artifact)
-        says: >-
-          flux._says("ArtifactFailed") &&
-          (flux._message("Source artifact not found") || flux._message("\" not found"))
+        says: flux._saysNoSource()
         grace: 35s
       - {use: flux._dependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies}
       - {use: flux._resumedDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: resumed-dependencies}
@@ -69,7 +69,7 @@ waits:
 
   - name: flux-kustomization-apply
     waiter: Kustomization.kustomize.toolkit.fluxcd.io
-    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady")
+    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoSource()
     needs:
       - {use: flux._reconciled, name: reconciliation, via: [flux-kustomization]}
 
@@ -89,7 +89,7 @@ waits:
           has(object.status.artifact) &&
           (object.kind == "ExternalArtifact" ||
            object.status.observedGeneration == object.metadata.generation && condition("Stalled").status != "True")
-        says: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
+        says: flux._saysNoChart()
         grace: 35s
 
   - name: flux-release-dependency
@@ -111,7 +111,7 @@ waits:
 
   - name: flux-release-install
     waiter: HelmRelease.helm.toolkit.fluxcd.io
-    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._says("SourceNotReady")
+    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoChart()
     needs:
       - {use: flux._reconciled, name: reconciliation, via: [flux-release, flux-release-values]}
 

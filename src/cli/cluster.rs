@@ -51,6 +51,10 @@ pub(super) struct Server {
 }
 
 impl Server {
+    pub fn watch_config(&self) -> WatchConfig {
+        WatchConfig { compress_lists: self.may_compress, ..WatchConfig::default() }
+    }
+
     /// Names the server in an error that points at no file.
     pub fn blame(&self, error: Error) -> Error {
         if error.place().is_none() { error.help(format!("the server is {}", self.address)) } else { error }
@@ -77,11 +81,7 @@ pub(super) struct TimeoutFlags {
 
 impl TimeoutFlags {
     pub fn config(&self, server: &Server) -> WatchConfig {
-        WatchConfig {
-            watch_timeout: self.watch_timeout,
-            list_timeout: self.list_timeout,
-            compress_lists: server.may_compress,
-        }
+        WatchConfig { watch_timeout: self.watch_timeout, list_timeout: self.list_timeout, ..server.watch_config() }
     }
 }
 

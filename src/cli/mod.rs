@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod doctor;
 mod eval;
 mod explain;
 mod graph;
@@ -30,7 +31,7 @@ use crate::diagnostic::error::Error;
 #[command(
     name = "kubewake",
     version,
-    after_help = "Exit status: 0 fine, 1 a test failed or `check` found a fault, 2 unusable input."
+    after_help = "Exit status: 0 fine, 1 a test failed or `check` or `doctor` found something, 2 unusable input."
 )]
 struct Program {
     #[command(subcommand)]
@@ -39,6 +40,7 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
+    Doctor(doctor::Doctor),
     Replay(replay::Replay),
     Run(Box<run::Run>),
     Test(test::Test),
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
     }
     let flush = log_queue::FlushOnDrop;
     let finish = match command {
+        Command::Doctor(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Test(command) => command.run(),

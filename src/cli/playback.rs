@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A replay that is over sooner than this shows no progress.
-const PATIENCE: Duration = Duration::from_millis(500);
+pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]

@@ -95,6 +95,6 @@ impl Run {
     }
 }
 
-fn labels(text: &str) -> Result<Selector, String> {
+pub(super) fn labels(text: &str) -> Result<Selector, String> {
     selector::parse(text).map_err(|error| error.message().to_owned())
 }

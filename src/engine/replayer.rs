@@ -206,6 +206,18 @@ impl Replayer {
         }
     }
 
+    /// Takes back what was seeded, and fires nothing.
+    #[cfg(feature = "cli")]
+    pub fn unseed(&mut self, key: &crate::model::kind::ObjectKey) {
+        for watch in self.watches(&key.kind) {
+            if let Some(watch) = self.core.watches.get_mut(watch)
+                && let Some(slot) = watch.store.find(&key.namespace, &key.name)
+            {
+                watch.store.remove(slot);
+            }
+        }
+    }
+
     pub fn finish_seeding(&mut self) {
         self.core.restart_waits(false);
         self.core.work(usize::MAX, &mut self.out);

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     mapper::eval::StepTrace,
-    model::{change::Verdict, cluster::Remote, group_kind::GroupKind, kind::ObjectKey},
+    model::{change::Verdict, cluster::Remote, kind::ObjectKey},
     rules::{Need, Quantifier, Rule},
     value::Value,
 };
@@ -58,8 +58,8 @@ pub(crate) struct Reached {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Unreadable {
-    /// It may be a pattern.
-    Kind(GroupKind, Option<Remote>),
+    /// What a step asked for. That of a search has no name, and its kind may be a pattern.
+    Kind(ObjectKey, Option<Remote>),
     /// The cluster that this object stands for is not connected, since its `while` is false.
     Cluster(ObjectKey),
 }

@@ -34,7 +34,7 @@ impl Palette {
 }
 
 /// A line, and the lines that hang from it.
-pub(super) struct Branch {
+pub(crate) struct Branch {
     pub line: String,
     pub children: Vec<Branch>,
 }
@@ -60,6 +60,6 @@ impl Branch {
     }
 }
 
-pub(super) fn shortened(text: &str, most: usize) -> String {
+pub(crate) fn shortened(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

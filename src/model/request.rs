@@ -108,6 +108,22 @@ impl Cause {
     }
 }
 
+/// An object's identity, in a request or a finding.
+#[derive(Serialize)]
+pub(crate) struct KeyJson<'a> {
+    group: &'a str,
+    kind: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
+    name: &'a str,
+}
+
+impl<'a> KeyJson<'a> {
+    pub fn of(key: &'a ObjectKey) -> Self {
+        Self { group: key.group(), kind: key.kind(), namespace: key.namespace(), name: key.name() }
+    }
+}
+
 impl Serialize for Request {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
@@ -142,22 +158,9 @@ impl Serialize for Request {
             remote_resource_version: Option<&'a str>,
         }
 
-        #[derive(Serialize)]
-        struct KeyJson<'a> {
-            group: &'a str,
-            kind: &'a str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            namespace: Option<&'a str>,
-            name: &'a str,
-        }
-
-        fn key_json(key: &ObjectKey) -> KeyJson<'_> {
-            KeyJson { group: key.group(), kind: key.kind(), namespace: key.namespace(), name: key.name() }
-        }
-
         let cause = CauseJson {
             event: self.cause.event,
-            object: key_json(&self.cause.object),
+            object: KeyJson::of(&self.cause.object),
             resource_version: self.cause.resource_version(),
             catch_up: self.cause.catch_up,
             cluster: self.cause.cluster(),
@@ -170,6 +173,6 @@ impl Serialize for Request {
                 resource_version,
             }))
         });
-        Json { rule: self.rule(), target: key_json(&self.target), cause, resource_versions }.serialize(serializer)
+        Json { rule: self.rule(), target: KeyJson::of(&self.target), cause, resource_versions }.serialize(serializer)
     }
 }

@@ -162,8 +162,8 @@ struct Writer {
 impl Writer {
     fn write(&mut self, event_type: WatchEventType, object: &Object) {
         let mut json = object.body.to_json();
-        for path in SECRET_VALUE_PATHS.iter().filter(|_| self.hide_values) {
-            path.iter().try_fold(&mut json, |value, key| value.get_mut(key)).into_iter().for_each(hide);
+        if self.hide_values {
+            hide_secret_values(&mut json);
         }
         let (name, mark) = match event_type {
             WatchEventType::Added => ("ADDED", ""),
@@ -177,6 +177,12 @@ impl Writer {
         let (time, cluster) = (Timestamp::now(), cluster.unwrap_or_default());
         let text = format!(r#"{{"type":"{name}",{mark}"time":"{time}",{cluster}"object":{json}}}"#) + "\n";
         self.lines.push(Line { text, event_type, object: object.clone() });
+    }
+}
+
+pub(crate) fn hide_secret_values(secret: &mut serde_json::Value) {
+    for path in SECRET_VALUE_PATHS {
+        path.iter().try_fold(&mut *secret, |value, key| value.get_mut(key)).into_iter().for_each(hide);
     }
 }
 

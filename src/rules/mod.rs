@@ -47,7 +47,6 @@ pub(crate) struct Rule {
     /// A wait has at least one, and a rule has none. The numbers of their steps run on from one to the next.
     pub needs: Vec<Need>,
     /// Whether a waiter that is blocked is worth reporting.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for doctor"))]
     pub report: bool,
     /// The annotation that the waiter's controller acts on, if it ignores others.
     pub annotation: Option<SmolStr>,

@@ -3,6 +3,7 @@
 mod check;
 mod client;
 mod deploy;
+mod doctor;
 mod embed;
 mod faults;
 mod harness;

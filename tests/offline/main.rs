@@ -3,6 +3,7 @@
 mod check;
 mod commands;
 mod docs;
+mod doctor;
 mod forms;
 mod inputs;
 mod library;

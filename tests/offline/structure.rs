@@ -20,7 +20,10 @@ fn modules() -> BTreeMap<Path, Vec<Path>> {
     for file in files.filter(|path| path.extension().is_some_and(|extension| extension == "rs")) {
         let path = file.strip_prefix(repository("src")).unwrap().to_str().unwrap().replace('\\', "/");
         let module: Path = path.trim_end_matches(".rs").trim_end_matches("/mod").split('/').map(Into::into).collect();
-        if ["lib", "main", "bench"].contains(&&*module[0]) || path.contains("tests") || path.contains("simulation") {
+        if ["lib", "main", "bin", "bench"].contains(&&*module[0])
+            || path.contains("tests")
+            || path.contains("simulation")
+        {
             continue;
         }
         let text = fs::read_to_string(&file).unwrap();

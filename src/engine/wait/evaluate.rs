@@ -21,7 +21,6 @@ use crate::{
     model::{
         change::Verdict,
         cluster::{Remote, RemoteCluster},
-        group_kind::GroupKind,
         kind::ObjectKey,
     },
     rules::Quantifier,
@@ -52,7 +51,7 @@ pub(super) struct Details<'a> {
     pub needs: Vec<NeedStatus>,
     pub steps: Vec<StepTrace>,
     /// Says which kinds are forbidden or missing from the input, where no watch can.
-    pub can_read: &'a dyn Fn(&GroupKind, Option<&Remote>) -> bool,
+    pub can_read: &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool,
 }
 
 /// The object that the steps are at.
@@ -128,7 +127,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             view.drop_needless_namespace(&mut key);
             view.find(name.watch, &key.namespace, &key.name)
         });
-        if !self.can_read(step, name.watch) {
+        if !self.can_read(step, name.watch, (&key.namespace, &key.name)) {
             return;
         }
         let Some(slot) = slot else {
@@ -154,16 +153,17 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let Some(read) = self.context.planned.bindings[query.step].read else { return };
         let found = self.with_view(|view| view.watches_to_search(read, query.cluster.as_ref()));
         let Some(watches) = self.retried(query.step, found) else { return };
+        let namespace = query.search.namespace.as_deref().unwrap_or_default();
         if !self.context.stores().knows_kinds(read) {
             self.tally.raise(Flag::Pending);
         }
         if self.context.stores().is_pattern(read) {
             let pattern = self.context.own.plan.watches[read].kind.kind.clone();
-            self.check_input(query.step, &pattern, None);
+            self.check_input(query.step, ObjectKey::new(&pattern, namespace, ""), None);
         }
         for watch in watches {
             self.result.dependencies.push(Dependency::on_watch(watch));
-            if self.can_read(query.step, watch) {
+            if self.can_read(query.step, watch, (namespace, "")) {
                 self.members(query, watch, None);
             }
         }
@@ -330,29 +330,30 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         expressions.into_iter().for_each(|expression| self.tally.mix(expression.reads().object.trim(at.body)));
     }
 
-    fn can_read(&mut self, step: usize, watch: WatchId) -> bool {
+    fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
         let running = &self.context.watches[watch];
         let (spec, availability) = (running.spec.clone(), running.availability);
+        let asked = ObjectKey::new(&spec.kind.kind, namespace, name);
         if availability == Availability::Listed {
-            return self.check_input(step, &spec.kind.kind, spec.cluster.as_ref());
+            return self.check_input(step, asked, spec.cluster.as_ref());
         }
         let flag = if availability == Availability::Pending { Flag::Pending } else { Flag::Unreadable };
-        self.cannot_read(step, flag, &spec.kind.kind, spec.cluster.as_ref());
+        self.cannot_read(step, flag, asked, spec.cluster.as_ref());
         false
     }
 
-    fn check_input(&mut self, step: usize, kind: &GroupKind, cluster: Option<&Remote>) -> bool {
-        let can_read = self.details.as_ref().is_none_or(|details| (details.can_read)(kind, cluster));
+    fn check_input(&mut self, step: usize, asked: ObjectKey, cluster: Option<&Remote>) -> bool {
+        let can_read = self.details.as_ref().is_none_or(|details| (details.can_read)(&asked, cluster));
         if !can_read {
-            self.cannot_read(step, Flag::Unreadable, kind, cluster);
+            self.cannot_read(step, Flag::Unreadable, asked, cluster);
         }
         can_read
     }
 
-    fn cannot_read(&mut self, step: usize, flag: Flag, kind: &GroupKind, cluster: Option<&Remote>) {
+    fn cannot_read(&mut self, step: usize, flag: Flag, asked: ObjectKey, cluster: Option<&Remote>) {
         self.tally.raise(flag);
-        self.note(step, || format!("{kind} cannot be read"));
-        self.describe(|status| status.unreadable.push(Unreadable::Kind(kind.clone(), cluster.cloned())));
+        self.note(step, || format!("{} cannot be read", asked.kind));
+        self.describe(|status| status.unreadable.push(Unreadable::Kind(asked, cluster.cloned())));
     }
 
     /// For what may succeed later with no event.

@@ -13,10 +13,10 @@ use crate::{
         status::{NeedState, NeedStatus, WaitStatus},
     },
     mapper::{eval::StepTrace, step::Step, view::WatchId},
-    model::{cluster::Remote, group_kind::GroupKind, kind::ObjectKey},
+    model::{cluster::Remote, kind::ObjectKey},
 };
 
-pub(crate) type CanRead<'a> = &'a dyn Fn(&GroupKind, Option<&Remote>) -> bool;
+pub(crate) type CanRead<'a> = &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool;
 
 /// `None` if the watch holds no such waiter.
 pub(in crate::engine) fn judge(

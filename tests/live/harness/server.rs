@@ -123,6 +123,16 @@ impl Server {
         eventually("kube-apiserver to be ready", async || get_text(&client, "/readyz").await).await;
     }
 
+    /// Runs `kube-scheduler` or `kube-controller-manager` on this server, until the result is dropped.
+    pub fn start_component(&self, name: &str, flags: &[&str]) -> Process {
+        fs::write(self.dir().join("components.kubeconfig"), self.kubeconfig(ADMIN, self.port, "default").to_string())
+            .unwrap();
+        let mut command = program(name, &asset(name), self.dir());
+        // Port 0 has it serve nothing.
+        command.args(["--kubeconfig=components.kubeconfig", "--secure-port=0", "--leader-elect=false"]).args(flags);
+        Process::spawn(&mut command)
+    }
+
     async fn start_etcd(&self) {
         let mut command = program("etcd", &self.etcd_program, self.dir());
         command

@@ -1,0 +1,73 @@
+# Each test is named after the wait that it is about.
+version: 1
+packs: [flux]
+tests:
+  - name: "flux-kustomization: a source in another namespace, and then a dependency"
+    given:
+      - &base {apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {namespace: a, name: base, generation: 1}, spec: {suspend: true}}
+    steps:
+      - create:
+          apiVersion: kustomize.toolkit.fluxcd.io/v1
+          kind: Kustomization
+          metadata: {namespace: a, name: app}
+          spec: {sourceRef: &git {kind: GitRepository, name: git, namespace: flux}, dependsOn: [{name: base}]}
+          status: &waiting {conditions: [{type: Ready, status: "False", reason: DependencyNotReady}]}
+        blocked: {Kustomization/a/app: [source, dependencies, resumed-dependencies]}
+      - create: &repository {apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {namespace: flux, name: git}, status: {artifact: {revision: r1}}}
+        blocked: {Kustomization/a/app: [dependencies, resumed-dependencies]}
+      - {patch: Kustomization/a/base, with: {status: &ready {observedGeneration: 1, conditions: [{type: Ready, status: "True"}]}}, expect: [Kustomization/a/app]}
+      - {patch: Kustomization/a/base, with: {status: {lastAppliedRevision: r2}}, expect: [Kustomization/a/app]}
+      - {patch: Kustomization/a/base, with: {spec: {suspend: null}}, blocked: {Kustomization/a/app: [dependencies]}}
+
+  - name: "flux-kustomization-dependency: a readyExpr is left to Flux, which names the dependency"
+    given: [*base, *repository]
+    steps:
+      - create:
+          apiVersion: kustomize.toolkit.fluxcd.io/v1
+          kind: Kustomization
+          metadata: {namespace: a, name: app}
+          spec: {sourceRef: *git, dependsOn: &custom [{name: base, readyExpr: dep.x}]}
+          status: *waiting
+        blocked: {Kustomization/a/app: []}
+      - patch: Kustomization/a/app
+        with: {status: &refused {conditions: [{type: Ready, status: "False", reason: DependencyNotReady, message: dependency 'a/base' is not ready according to readyExpr eval}]}}
+        blocked: {Kustomization/a/app: [dependency]}
+
+  - name: "flux-kustomization-apply and flux-source: a failure of their own, unless suspended"
+    given: [*base, *repository]
+    steps:
+      - {patch: Kustomization/a/base, with: {spec: {sourceRef: *git}, status: &failed {conditions: [{type: Ready, status: "False", reason: Failed}]}}, blocked: {Kustomization/a/base: []}}
+      - {patch: Kustomization/a/base, with: {spec: {suspend: null}}, blocked: {Kustomization/a/base: [reconciliation]}}
+      - {patch: GitRepository/flux/git, with: {status: *failed}, blocked: {GitRepository/flux/git: [fetch]}}
+
+  - name: "flux-release and flux-chart: from the repository to the release"
+    given:
+      - {apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {namespace: flux, name: chart, generation: 1}, spec: {sourceRef: {kind: HelmRepository, name: charts}}}
+    steps:
+      - create: {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: a, name: app}, spec: {dependsOn: [{name: base}]}, status: {helmChart: flux/chart, conditions: [{type: Ready, status: "False", reason: DependencyNotReady}]}}
+        blocked: {HelmRelease/a/app: [dependencies, chart], HelmChart/flux/chart: [source]}
+      - create: {apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {namespace: flux, name: charts}, spec: {type: oci}}
+        expect: [HelmChart/flux/chart]
+      - create: &release {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: a, name: base, generation: 1}, status: *ready}
+        blocked: {HelmRelease/a/app: [chart]}
+      - {patch: HelmChart/flux/chart, with: {status: {observedGeneration: 1, artifact: {revision: r1}, conditions: [{type: Ready, status: "True"}]}}, expect: [HelmRelease/a/app]}
+
+  - name: "flux-release-dependency, flux-release-values and flux-release-install: what a release says of itself"
+    given:
+      - *release
+      - {apiVersion: source.toolkit.fluxcd.io/v1, kind: ExternalArtifact, metadata: {namespace: a, name: chart}, status: {artifact: {revision: r1}}}
+    steps:
+      - create:
+          apiVersion: helm.toolkit.fluxcd.io/v2
+          kind: HelmRelease
+          metadata: {namespace: a, name: app}
+          spec:
+            chartRef: {kind: ExternalArtifact, name: chart}
+            dependsOn: *custom
+            valuesFrom: [{kind: ConfigMap, name: values}, {kind: Secret, name: extra, optional: true}]
+          status: *refused
+        blocked: {HelmRelease/a/app: [dependency]}
+      - patch: HelmRelease/a/app
+        with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError}]}}
+        blocked: {HelmRelease/a/app: [config-maps, reconciliation]}
+      - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: values}}, expect: [HelmRelease/a/app]}

@@ -1,0 +1,91 @@
+# Each test is named after the wait that it is about.
+version: 1
+packs: [k8s]
+tests:
+  - name: "k8s-pod-config: every kind of reference, but no optional one"
+    given:
+      - apiVersion: v1
+        kind: Pod
+        metadata: {namespace: a, name: p}
+        spec:
+          volumes:
+            - {configMap: {name: optional, optional: true}}
+            - {secret: {secretName: volume}}
+            - {projected: {sources: [{configMap: {name: projected}}]}}
+          initContainers: [{envFrom: [{configMapRef: {name: env}}]}]
+          containers: [{env: [{value: plain}, {valueFrom: {secretKeyRef: {name: key}}}]}]
+        status: &pending {phase: Pending}
+    steps:
+      - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: projected}}, blocked: {Pod/a/p: [config-maps, secrets]}}
+      - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: env}}, blocked: {Pod/a/p: [secrets]}}
+      - {create: {apiVersion: v1, kind: Secret, metadata: {namespace: a, name: volume}}, blocked: {Pod/a/p: [secrets]}}
+      - {create: {apiVersion: v1, kind: Secret, metadata: {namespace: a, name: key}}, expect: [Pod/a/p]}
+
+  - name: "k8s-pod-claims, k8s-claim-class and k8s-claim-volume: a claim that binds late is Pending for no fault until a Node is picked"
+    steps:
+      - create: &user {apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p}, spec: {volumes: [{persistentVolumeClaim: {claimName: c}}]}, status: *pending}
+        blocked: {Pod/a/p: [claims, storage-classes]}
+      - create: &claim {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: a, name: c, finalizers: [kubernetes.io/pvc-protection]}, spec: {storageClassName: s}, status: *pending}
+        blocked: {Pod/a/p: [storage-classes], PersistentVolumeClaim/a/c: [storage-class]}
+      - create: {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: s}, volumeBindingMode: WaitForFirstConsumer}
+        blocked: {Pod/a/p: [], PersistentVolumeClaim/a/c: []}
+      - patch: PersistentVolumeClaim/a/c
+        with: {metadata: {annotations: {volume.kubernetes.io/selected-node: n}}}
+        blocked: {Pod/a/p: [claims], PersistentVolumeClaim/a/c: [volume]}
+      - {patch: PersistentVolumeClaim/a/c, with: {status: {phase: Bound}}, expect: [Pod/a/p]}
+
+  - name: "k8s-claim-volume: without a class, or with one that binds at once"
+    given:
+      - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: s}, volumeBindingMode: Immediate}
+    steps:
+      - {create: *claim, blocked: {PersistentVolumeClaim/a/c: [volume]}}
+      - {patch: PersistentVolumeClaim/a/c, with: {spec: {storageClassName: ""}}, blocked: {PersistentVolumeClaim/a/c: [volume]}}
+
+  - name: "k8s-claim-delete: a claim stays while a Pod uses it"
+    given: [*user, *claim]
+    steps:
+      - {patch: Pod/a/p, with: {spec: {nodeName: n}}}
+      - {patch: PersistentVolumeClaim/a/c, with: {metadata: &deleting {deletionTimestamp: "2000-01-01T00:00:00Z"}}, blocked: {PersistentVolumeClaim/a/c: [deletion-of-pods]}}
+      - {delete: Pod/a/p, expect: [PersistentVolumeClaim/a/c]}
+
+  - name: "k8s-pod-scheduling, k8s-pod-containers and k8s-pod-node: from the gate to a Node that fails"
+    given:
+      - {apiVersion: v1, kind: Node, metadata: {name: n}, status: {conditions: &ready [{type: Ready, status: "True"}]}}
+    steps:
+      - create:
+          apiVersion: v1
+          kind: Pod
+          metadata: {namespace: a, name: p, creationTimestamp: "2000-01-01T00:00:00Z"}
+          spec: {schedulingGates: [{name: quota}]}
+          status: {phase: Pending, conditions: [{type: PodScheduled, status: "False"}]}
+        blocked: {Pod/a/p: [no-scheduling-gates]}
+      - {patch: Pod/a/p, with: {spec: {schedulingGates: null}}, blocked: {Pod/a/p: [node]}}
+      - {patch: Pod/a/p, with: {spec: {nodeName: n}, status: {conditions: null, containerStatuses: [{state: {waiting: {reason: ContainerCreating}}}]}}, blocked: {Pod/a/p: []}}
+      - {advance: 5m, blocked: {Pod/a/p: [containers]}}
+      - {patch: Node/n, with: {status: {conditions: [{type: Ready, status: Unknown}]}}, blocked: {Pod/a/p: [containers, ready-node]}}
+      - {patch: Pod/a/p, with: {status: {phase: Succeeded}}, blocked: {Pod/a/p: []}}
+
+  - name: "k8s-deployment, k8s-replica-set, k8s-stateful-set and k8s-daemon-set: each waits for what it owns"
+    given:
+      - {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: a, name: d, uid: d}, spec: &one {replicas: 1}}
+      - {apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: a, name: r, uid: r, ownerReferences: [{uid: d}]}, spec: *one, status: *one}
+      - {apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: s, uid: s}, spec: *one, status: *one}
+      - {apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: a, name: e, uid: e}, status: {desiredNumberScheduled: 1}}
+    steps:
+      - create: {apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p, ownerReferences: [{uid: r}, {uid: s}, {uid: e}]}}
+        blocked: {Deployment/a/d: [replica-sets], ReplicaSet/a/r: [pods], StatefulSet/a/s: [pods], DaemonSet/a/e: [pods]}
+      - {patch: Pod/a/p, with: {status: {conditions: *ready}}, expect: [ReplicaSet/a/r, StatefulSet/a/s, DaemonSet/a/e]}
+      - {patch: ReplicaSet/a/r, with: {status: {readyReplicas: 1}}, expect: [Deployment/a/d]}
+
+  - name: "k8s-namespace-delete: held by what its condition lists"
+    given:
+      - {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: c, deletionTimestamp: "2000-01-01T00:00:00Z"}}
+      - {apiVersion: v1, kind: ConfigMap, metadata: {namespace: b, name: c, deletionTimestamp: "2000-01-01T00:00:00Z"}}
+      - {apiVersion: v1, kind: Namespace, metadata: {name: a}}
+    steps:
+      - patch: Namespace/a
+        with:
+          metadata: *deleting
+          status: {conditions: [{type: NamespaceContentRemaining, status: "True", message: "Some resources are remaining: configmaps. has 1 resource instances"}]}
+        blocked: {Namespace/a: [deletion-of-contents]}
+      - {delete: ConfigMap/a/c, expect: [Namespace/a]}

@@ -1,0 +1,211 @@
+//! From blocked waiters to the roots, over (object, wait) pairs.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hashbrown::{HashMap, HashSet};
+use smol_str::SmolStr;
+
+use super::{
+    Verdict,
+    judge::{Blocker, NeedState, Pair, PairState},
+};
+use crate::{mapper::step::all_steps, model::kind::ObjectKey};
+
+/// One need of one pair, by their numbers.
+pub(super) type NeedId = (usize, usize);
+
+/// Why an object is a root.
+#[derive(Default)]
+pub(super) struct Root {
+    pub is_absent: bool,
+    /// Its pairs that missed a wake-up.
+    pub missed: Vec<usize>,
+    /// Its own needs that nothing else is to blame for.
+    pub own: Vec<NeedId>,
+    /// The needs of others that it leaves unmet.
+    pub awaited_by: Vec<NeedId>,
+    /// It has a need that cannot be judged, and none that is unmet.
+    pub is_unknown: bool,
+    /// The pairs of the cycle that it is in.
+    pub cycle: Vec<usize>,
+}
+
+impl Root {
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self { is_absent: true, .. } => Verdict::Absent,
+            Self { cycle, .. } if !cycle.is_empty() => Verdict::Deadlock,
+            Self { missed, .. } if !missed.is_empty() => Verdict::Missed,
+            Self { is_unknown: true, .. } => Verdict::Unknown,
+            _ => Verdict::Blocked,
+        }
+    }
+}
+
+/// An object that a root holds up.
+#[derive(Clone, Debug)]
+pub(crate) struct Held {
+    pub object: ObjectKey,
+    /// What it waits for.
+    pub need: SmolStr,
+    /// The number of the held object that it waits for, unless that is the root.
+    pub behind: Option<usize>,
+}
+
+pub(super) struct Graph<'a> {
+    pub pairs: &'a [Pair],
+    by_waiter: HashMap<&'a ObjectKey, Vec<usize>>,
+    /// For each pair: the pairs that explain its unmet needs, and the needs that it explains.
+    explained_by: Vec<Vec<usize>>,
+    explains: Vec<Vec<NeedId>>,
+    pub roots: BTreeMap<ObjectKey, Root>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(pairs: &'a [Pair]) -> Self {
+        let mut graph = Self {
+            pairs,
+            by_waiter: HashMap::new(),
+            explained_by: vec![Vec::new(); pairs.len()],
+            explains: vec![Vec::new(); pairs.len()],
+            roots: BTreeMap::new(),
+        };
+        for (number, pair) in pairs.iter().enumerate() {
+            graph.by_waiter.entry(&pair.waiter).or_default().push(number);
+        }
+        for (number, pair) in pairs.iter().enumerate() {
+            if pair.state == PairState::Missed {
+                graph.root(&pair.waiter).missed.push(number);
+            }
+            for (need, state) in pair.needs.iter().enumerate() {
+                let NeedState::Unmet(blockers) = state else { continue };
+                if blockers.is_empty() {
+                    graph.root(&pair.waiter).own.push((number, need));
+                }
+                blockers.iter().for_each(|blocker| graph.follow((number, need), blocker));
+            }
+        }
+        graph.find_deadlocks();
+        graph
+    }
+
+    pub fn root(&mut self, object: &ObjectKey) -> &mut Root {
+        self.roots.entry(object.clone()).or_default()
+    }
+
+    pub fn pairs_of(&self, object: &ObjectKey) -> impl Iterator<Item = (usize, &'a Pair)> + use<'a, '_> {
+        self.by_waiter.get(object).into_iter().flatten().map(|number| (*number, &self.pairs[*number]))
+    }
+
+    pub fn has_pair(&self, object: &ObjectKey, states: &[PairState]) -> bool {
+        self.pairs_of(object).any(|(_, pair)| states.contains(&pair.state))
+    }
+
+    fn follow(&mut self, id: NeedId, Blocker { object, is_absent }: &Blocker) {
+        let pair = &self.pairs[id.0];
+        let need = &pair.wait.needs[id.1];
+        // An object that depends on itself through a reference is a cycle, unless `via` says where to look.
+        let is_own = *object == pair.waiter
+            && (need.via.is_some() || all_steps(&need.chain).iter().all(|step| step.action.gives().is_none()));
+        let may_explain = |(number, other): &(usize, &Pair)| {
+            need.via.as_ref().map_or(!is_own, |via| via.contains(&other.wait.name)) && !(is_own && *number == id.0)
+        };
+        let candidates: Vec<_> = self.pairs_of(object).filter(may_explain).collect();
+        // A wait for a time may have nothing to do with this need, so it explains it only if `via` says so.
+        let explains = |other: &Pair| match other.state {
+            PairState::Blocked | PairState::Missed | PairState::JustMet => true,
+            PairState::NotYet => need.via.is_some(),
+            PairState::Unknown | PairState::Holds => false,
+        };
+        let mut is_explained = false;
+        for (number, _) in candidates.iter().filter(|(_, other)| explains(other)) {
+            self.explained_by[id.0].push(*number);
+            self.explains[*number].push(id);
+            is_explained = true;
+        }
+        if is_explained {
+            return;
+        }
+        let is_unknown = candidates.iter().any(|(_, other)| other.state == PairState::Unknown)
+            && !self.has_pair(object, &[PairState::Blocked]);
+        let root = self.root(object);
+        root.is_absent |= is_absent;
+        root.is_unknown |= is_unknown;
+        if is_own { root.own.push(id) } else { root.awaited_by.push(id) }
+    }
+
+    /// Marks `start` and every pair that waits behind it.
+    fn mark_behind(&self, start: impl IntoIterator<Item = usize>, marked: &mut [bool]) {
+        let mut stack = Vec::from_iter(start);
+        while let Some(pair) = stack.pop() {
+            if !std::mem::replace(&mut marked[pair], true) {
+                stack.extend(self.explains[pair].iter().map(|(waiter, _)| *waiter));
+            }
+        }
+    }
+
+    /// What leads to no root, and to nothing that is under way, leads into a cycle. These are found as Kosaraju does.
+    fn find_deadlocks(&mut self) {
+        let at_roots = self.roots.values().flat_map(|root| root.own.iter().chain(&root.awaited_by)).map(|id| id.0);
+        let ends = (0..self.pairs.len()).filter(|pair| self.explained_by[*pair].is_empty());
+        let mut has_way_out = vec![false; self.pairs.len()];
+        self.mark_behind(at_roots.chain(ends), &mut has_way_out);
+
+        let (mut visited, mut finished) = (has_way_out.clone(), Vec::new());
+        let mut stack: Vec<_> = (0..self.pairs.len()).map(|pair| (pair, false)).collect();
+        while let Some((pair, is_finished)) = stack.pop() {
+            if is_finished {
+                finished.push(pair);
+            } else if !std::mem::replace(&mut visited[pair], true) {
+                stack.push((pair, true));
+                stack.extend(self.explains[pair].iter().map(|(waiter, _)| (*waiter, false)));
+            }
+        }
+        let mut is_reported = has_way_out;
+        for start in finished.into_iter().rev() {
+            if is_reported[start] {
+                continue;
+            }
+            let mut cycle = self.ahead_of(start);
+            self.mark_behind([start], &mut is_reported);
+            // The same root, whatever the order of the input.
+            cycle = self.ahead_of(cycle.into_iter().min_by_key(|pair| &self.pairs[*pair].waiter).unwrap_or(start));
+            let first = &self.pairs[cycle[0]].waiter;
+            self.root(first).cycle.extend(cycle);
+        }
+    }
+
+    /// `start`, and every pair that it waits for.
+    fn ahead_of(&self, start: usize) -> Vec<usize> {
+        let (mut found, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![start]);
+        while let Some(pair) = stack.pop() {
+            if seen.insert(pair) {
+                found.push(pair);
+                stack.extend(&self.explained_by[pair]);
+            }
+        }
+        found
+    }
+
+    /// All that waits behind a root, each object once and where it is nearest.
+    pub fn held_by(&self, object: &ObjectKey, root: &Root) -> Vec<Held> {
+        let unknown = self.pairs_of(object).filter(|(_, pair)| root.is_unknown && pair.state == PairState::Unknown);
+        let own = root.missed.iter().chain(root.cycle.first()).chain(root.own.iter().map(|id| &id.0)).copied();
+        let own: Vec<_> = own.chain(unknown.map(|(number, _)| number)).collect();
+        let direct = root.awaited_by.iter().chain(own.iter().flat_map(|pair| &self.explains[*pair]));
+        let mut queue: VecDeque<_> = direct.map(|id| (*id, None)).collect();
+        let (mut seen, mut places) = (HashSet::<usize>::from_iter(own), HashMap::<_, _>::from_iter([(object, None)]));
+        let mut held = Vec::new();
+        while let Some(((number, need), behind)) = queue.pop_front() {
+            if seen.insert(number) {
+                let Pair { waiter, wait, .. } = &self.pairs[number];
+                let place = *places.entry(waiter).or_insert_with(|| {
+                    held.push(Held { object: waiter.clone(), need: wait.needs[need].name.clone(), behind });
+                    Some(held.len() - 1)
+                });
+                queue.extend(self.explains[number].iter().map(|id| (*id, place)));
+            }
+        }
+        held
+    }
+}

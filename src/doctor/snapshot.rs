@@ -1,0 +1,161 @@
+//! The last state of every object that was read: in the engine's stores for the waits, and as facts for people.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use hashbrown::{HashMap, HashSet};
+use jiff::Timestamp;
+use kube::core::{Selector, SelectorExt};
+use smol_str::SmolStr;
+
+use super::{
+    coverage::{Coverage, Unread},
+    facts::{self, Facts},
+};
+use crate::{
+    engine::replayer::Replayer,
+    model::{group_kind::GroupKind, kind::ObjectKey},
+    plan::PlanOptions,
+    rules::Rules,
+    store::selector::labels_of,
+    value::{
+        decode::{Object, TypeMeta},
+        projection::Projection,
+    },
+};
+
+/// The objects whose findings are wanted. What they wait for is followed wherever it is.
+#[derive(Clone, Default)]
+pub(crate) struct Selection {
+    /// None for all.
+    pub namespaces: Vec<SmolStr>,
+    pub labels: Selector,
+    /// Whether an object of a kind that no wait names is reported if it is stuck in deletion.
+    pub has_every_kind: bool,
+}
+
+pub(crate) struct Snapshot {
+    pub(super) engine: Replayer,
+    pub(super) waits: Rules,
+    pub(super) coverage: Coverage,
+    pub selection: Selection,
+    /// The time that the user gave, and the latest that the input shows.
+    pub given_time: Option<Timestamp>,
+    pub(super) latest: Option<Timestamp>,
+    /// The objects that look as if they had missed a wake-up, but have not yet had their grace period.
+    pub(super) just_met: BTreeSet<ObjectKey>,
+    entries: HashMap<ObjectKey, Entry>,
+    kinds: HashMap<GroupKind, Arc<Projection>>,
+    messages: HashSet<SmolStr>,
+}
+
+struct Entry {
+    version: Option<u64>,
+    /// There are none once it is deleted, or if nothing needs them.
+    facts: Option<Box<Facts>>,
+    has_labels: bool,
+}
+
+impl Snapshot {
+    pub fn new(rules: &Rules, selection: Selection) -> Self {
+        let waits: Rules = rules.iter().filter(|rule| rule.is_wait() && rule.report).cloned().collect();
+        Self {
+            engine: Replayer::new(&waits, PlanOptions::default(), false),
+            waits,
+            coverage: Coverage::default(),
+            selection,
+            given_time: None,
+            latest: None,
+            just_met: BTreeSet::new(),
+            entries: HashMap::new(),
+            kinds: HashMap::new(),
+            messages: HashSet::new(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.given_time.or(self.latest).unwrap_or_else(Timestamp::now)
+    }
+
+    pub(super) fn is_named(&self, meta: &TypeMeta) -> bool {
+        self.engine.routes.find(meta).is_some()
+    }
+
+    /// What [`Self::add`] needs of an object.
+    pub(super) fn fields_of(&mut self, meta: &TypeMeta) -> Arc<Projection> {
+        let fields = self.kinds.entry(GroupKind::of(&meta.api_version, &meta.kind)).or_insert_with_key(|kind| {
+            let mut fields = facts::fields(kind);
+            self.engine.routes.find(meta).inspect(|route| fields.merge(&route.projection));
+            Arc::new(fields)
+        });
+        fields.clone()
+    }
+
+    /// Of two states of one object the one with the higher version stays, in whichever order they come.
+    pub(super) fn add(&mut self, meta: &TypeMeta, mut object: Object, is_gone: bool) {
+        let kind = GroupKind::of(&meta.api_version, &meta.kind);
+        let kind = self.kinds.get_key_value(&kind).map_or(&kind, |(shared, _)| shared);
+        let key = ObjectKey::new(kind, object.namespace.clone(), object.name.clone());
+        let (version, known) = (object.resource_version.parse().ok(), self.entries.get(&key));
+        self.latest = self.latest.max(facts::latest_time(&object.body));
+        let is_outdated =
+            |known: &Entry| version.is_some() && (version, is_gone) < (known.version, known.facts.is_none());
+        if known.is_some_and(is_outdated) {
+            return;
+        }
+        let routes = self.engine.routes.clone();
+        let route = routes.find(meta);
+        let is_deleted = !object.body.at(["metadata", "deletionTimestamp"]).is_absent();
+        let is_kept = !is_gone && (route.is_some() || self.selection.has_every_kind && is_deleted);
+        if !is_kept && !is_gone && known.is_none() {
+            return;
+        }
+        let labels = &self.selection.labels;
+        let has_labels = labels.selects_all() || labels.matches(&labels_of(&object.body));
+        let facts = is_kept.then(|| Box::new(Facts::of(&object.body, &mut self.messages)));
+        let was_stored = self.entries.insert(key.clone(), Entry { version, facts, has_labels }).is_some();
+        let Some(route) = route else { return };
+        if was_stored {
+            self.engine.unseed(&key);
+        }
+        if !is_gone {
+            object.body = route.projection.trim(&object.body);
+            self.engine.seed(route, meta, &object);
+        }
+    }
+
+    pub(super) fn facts(&self, object: &ObjectKey) -> Option<&Facts> {
+        self.entries.get(object)?.facts.as_deref()
+    }
+
+    pub(super) fn all_facts(&self) -> impl Iterator<Item = (&ObjectKey, &Facts)> {
+        self.entries.iter().filter_map(|(key, entry)| Some((key, entry.facts.as_deref()?)))
+    }
+
+    pub(super) fn is_selected(&self, object: &ObjectKey) -> bool {
+        let is_namespace = object.kind() == "Namespace" && object.group().is_empty();
+        self.selects_namespace(if is_namespace { &object.name } else { &object.namespace })
+            && self.entries.get(object).is_some_and(|entry| entry.has_labels)
+    }
+
+    fn selects_namespace(&self, namespace: &SmolStr) -> bool {
+        self.selection.namespaces.is_empty() || self.selection.namespaces.contains(namespace)
+    }
+
+    /// Whether a list of `kind`, which may be a pattern, could have held waiters that are selected.
+    pub(super) fn selects_waiters(&self, kind: &GroupKind, namespace: &SmolStr) -> bool {
+        // Where discovery fails, the kind's scope is not known.
+        let is_undiscovered =
+            !self.kinds.contains_key(kind) && self.coverage.unread(kind, "") != Some(Unread::Forbidden);
+        self.is_waiter_kind(kind) && (self.selects_namespace(namespace) || is_undiscovered)
+    }
+
+    fn is_waiter_kind(&self, kind: &GroupKind) -> bool {
+        self.waits.iter().any(|wait| wait.watched.named.kind.matches(kind))
+    }
+
+    /// Whether the input says anything of a kind that waits, if only that there is none.
+    pub fn has_waiter_kinds(&self) -> bool {
+        let listed = self.coverage.lists.keys().map(|(kind, _)| kind);
+        self.coverage.kinds.iter().chain(listed).any(|kind| self.is_waiter_kind(kind))
+    }
+}

@@ -1,0 +1,277 @@
+//! `kubewake doctor` on a cluster.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::harness::{ADMIN, Env, Options, capi, eventually, target_of};
+
+struct Examined {
+    code: Option<i32>,
+    findings: Vec<Value>,
+    log: String,
+}
+
+impl Examined {
+    /// Each as `verdict Kind/namespace/name`, in order.
+    fn roots(&self) -> Vec<String> {
+        let short = |finding: &Value| {
+            format!("{} {}", finding["verdict"].as_str().unwrap(), target_of(&json!({"target": finding["root"]})))
+        };
+        let mut roots: Vec<_> = self.findings.iter().map(short).collect();
+        assert_eq!(self.code, Some(i32::from(!roots.is_empty())), "{}", self.log);
+        roots.sort();
+        roots
+    }
+}
+
+async fn doctor(env: &Env, user: &str, args: &[&str]) -> Examined {
+    let mut command = env.kubewake();
+    command.env("KUBECONFIG", env.kubeconfig_for(user, env.server.port())).args(["doctor", "-o", "json"]).args(args);
+    let mut run = env.spawn(&mut command);
+    let code = run.wait().await.code();
+    Examined { code, findings: run.take_requests(), log: run.log() }
+}
+
+fn condition(name: &str, status: &str, reason: &str) -> Value {
+    json!({"type": name, "status": status, "reason": reason, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"})
+}
+
+/// A kind in a group that no other test uses, or in one of Flux's, with any fields.
+fn crd(kind: &str, plural: &str, group: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}]},
+    })
+}
+
+const GREETERS: &str = r#"
+version: 1
+waits:
+  - name: greeting
+    waiter: ConfigMap
+    while: has(object.data.secret) && object.data.state != "done"
+    needs:
+      - name: secret
+        of: [{ref: {kind: Secret, from: object.data.secret}}]
+        any: has(object.data.word)
+        says: object.data.state == "waiting"
+"#;
+
+fn greeter(name: &str, secret: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"secret": secret, "state": "waiting"}})
+}
+
+fn secret(name: &str) -> Value {
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "annotations": annotations}, "stringData": {"word": "hunter2"}})
+}
+
+/// A provider that watches only its own kind, and so sleeps through its Cluster's turning ready.
+async fn reconcile_on_own_changes(env: &Env, cluster: &Value, vm: &Value) {
+    let mut seen = Value::Null;
+    loop {
+        if env.get(vm).await["metadata"]["resourceVersion"] != seen {
+            let ready = capi::infrastructure_ready(true);
+            let status = env.get(cluster).await["status"].take();
+            let is_ready = ready.as_object().unwrap().iter().all(|(key, value)| status[key] == *value);
+            let reason = if is_ready { "Cloning" } else { "WaitingForClusterInfrastructureReady" };
+            seen = env.patch_status(vm, json!({"conditions": [condition("Ready", "False", reason)]})).await["metadata"]
+                ["resourceVersion"]
+                .take();
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wake_mends_a_missed_wake_up_and_without_the_flag_nothing_is_written() {
+    let env = Env::shared().await;
+    let cluster = env.create(capi::cluster("c", false)).await;
+    let mut vms = Vec::new();
+    for name in ["asleep", "dead"] {
+        let (machine, mut vm) = (env.create(capi::machine(name, "c", name)).await, capi::vsphere_machine(name, "c"));
+        let owner = json!({"apiVersion": machine["apiVersion"], "kind": "Machine", "name": name, "uid": machine["metadata"]["uid"]});
+        vm["metadata"]["ownerReferences"] = json!([owner]);
+        let waiting = json!({"conditions": [condition("Ready", "False", "WaitingForClusterInfrastructureReady")]});
+        vms.push(env.patch_status(&env.create(vm).await, waiting).await);
+    }
+    let examine = async {
+        // Time for the provider's first look, which finds the Cluster not ready.
+        doctor(&env, ADMIN, &["--grace=0s"]).await;
+        let mut status = capi::infrastructure_ready(true);
+        status["conditions"] = json!([condition("ControlPlaneInitialized", "True", "Initialized")]);
+        env.patch_status(&cluster, status).await;
+        let missed = ["asleep", "dead"].map(|name| format!("missed {}", env.target("VSphereMachine", name)));
+        assert_eq!(doctor(&env, ADMIN, &["--grace=1s"]).await.roots(), missed);
+        for vm in &vms {
+            assert_eq!(env.get(vm).await, *vm);
+        }
+
+        let woken = doctor(&env, ADMIN, &["--grace=1s", "--wake"]).await;
+        let outcome = |finding: &Value| {
+            [&finding["root"]["name"], &finding["wake"]].map(|text| text.as_str().unwrap().to_owned())
+        };
+        let outcomes: BTreeMap<_, _> =
+            woken.findings.iter().map(|finding| outcome(finding).into()).collect::<BTreeMap<String, String>>();
+        assert_eq!(json!(outcomes), json!({"asleep": "moved", "dead": "ignored"}));
+        assert_eq!(env.get(&vms[0]).await["status"]["conditions"][0]["reason"], "Cloning");
+    };
+    tokio::select! {
+        () = examine => {}
+        () = reconcile_on_own_changes(&env, &cluster, &vms[0]) => {}
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_that_catches_up_within_the_grace_period_has_missed_nothing() {
+    let env = Env::shared().await;
+    let rules = env.rules(GREETERS);
+    let [slow, _, _] = &env.create_all([greeter("slow", "s"), greeter("stuck", "s"), secret("s")]).await[..] else {
+        unreachable!()
+    };
+    let (saved, partial) = (env.dir().join("saved.json"), env.dir().join("saved.json.partial"));
+    let args = ["--rules", rules.to_str().unwrap(), "--grace=4s", "--save", saved.to_str().unwrap()];
+    let meanwhile = async {
+        eventually("the first reading", async || partial.exists().then_some(()).ok_or_else(String::new)).await;
+        eventually("its end", async || (!partial.exists()).then_some(()).ok_or_else(String::new)).await;
+        env.patch(slow, json!({"data": {"state": "done"}})).await;
+        env.create(greeter("late", "s")).await;
+    };
+    let (examined, ()) = tokio::join!(doctor(&env, ADMIN, &args), meanwhile);
+    assert_eq!(examined.roots(), [format!("missed {}", env.target("ConfigMap", "stuck"))]);
+    assert!(examined.log.contains("Run it again for 1 object"), "{}", examined.log);
+    assert_eq!(doctor(&env, ADMIN, &[args[0], args[1], args[4]]).await.findings, examined.findings);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() {
+    let (env, other) = (Env::shared().await, Env::shared().await);
+    let rules = env.rules(GREETERS);
+    let examine = async |user: &str, file: &str| {
+        let rules = ["--rules", rules.to_str().unwrap()];
+        let live = doctor(&env, user, &[&rules[..], &["--grace=0s", "--save", file]].concat()).await;
+        assert_eq!(doctor(&env, user, &[&rules[..], &[file]].concat()).await.findings, live.findings);
+        live.roots()
+    };
+    assert_eq!(examine(ADMIN, "empty.json").await, [""; 0]);
+    env.create(greeter("lost", "nowhere")).await;
+    // No Secret is there to show that the kind was listed.
+    assert_eq!(examine(ADMIN, "saved.json.gz").await, [format!("absent {}", env.target("Secret", "nowhere"))]);
+
+    assert_eq!(examine(&env.user, "saved.json").await, [format!("unknown {}", env.target("ConfigMap", ""))]);
+    env.grant("", &["configmaps"], &["list"]).await;
+    assert_eq!(examine(&env.user, "saved.json").await, [format!("unknown {}", env.target("Secret", ""))]);
+
+    // A reference is followed into another namespace, whose own troubles are not reported.
+    other.create_all([secret("s"), greeter("theirs", "nowhere")]).await;
+    env.patch(&greeter("lost", ""), json!({"data": {"secret": format!("{}/s", other.namespace)}})).await;
+    assert_eq!(examine(ADMIN, "saved.json").await, [format!("missed {}", env.target("ConfigMap", "lost"))]);
+    let saved = std::fs::read_to_string(env.dir().join("saved.json")).unwrap();
+    assert!(saved.contains("\"word\"") && !saved.contains("hunter2") && !saved.contains("aHVudGVyMg"), "{saved}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_pack_k8s_under_the_real_scheduler_and_controllers_and_flux_with_its_annotation() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let controllers = "--controllers=namespace,deployment,replicaset,persistentvolume-binder,pvc-protection";
+    let _running = [
+        env.server.start_component("kube-scheduler", &[]),
+        env.server.start_component("kube-controller-manager", &[controllers]),
+    ];
+    let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let node = env.create(object("Node", "n", json!({}))).await;
+    env.patch(&node, json!({"spec": {"taints": null}})).await;
+    env.patch_status(
+        &node,
+        json!({"allocatable": {"cpu": "1", "pods": "10"}, "conditions": [condition("Ready", "True", "Ready")]}),
+    )
+    .await;
+
+    let pod = |cpu: &str, volumes: Value| json!({"containers": [{"name": "c", "image": "i", "resources": {"requests": {"cpu": cpu}}}], "volumes": volumes});
+    let labels = json!({"app": "web"});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod("0", json!([{"name": "v", "configMap": {"name": "settings"}}]))});
+    let mut web =
+        object("Deployment", "web", json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template}));
+    web["apiVersion"] = "apps/v1".into();
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let db = object("Pod", "db", pod("0", json!([{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])));
+    env.create_all([
+        web,
+        object("PersistentVolumeClaim", "data", claim),
+        db,
+        object("Pod", "greedy", pod("64", json!([]))),
+    ])
+    .await;
+
+    let doomed = env.sibling().await;
+    doomed.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept", "finalizers": ["example.com/backup"]}})).await;
+    env.delete(&object("Namespace", &doomed.namespace, Value::Null)).await;
+
+    let wanted = [
+        (format!("absent {}", env.target("ConfigMap", "settings")), "2 objects refer", "Deployment"),
+        (format!("blocked {}", doomed.target("ConfigMap", "kept")), "example.com/backup", "Namespace"),
+        (format!("blocked {}", env.target("PersistentVolumeClaim", "data")), "No volume is bound", "\"db\""),
+        (format!("blocked {}", env.target("Pod", "greedy")), "Insufficient cpu", "[]"),
+    ];
+    eventually("the four roots", async || {
+        let examined = doctor(&env, ADMIN, &["-A", "--pack", "k8s"]).await;
+        let is_found = |(root, detail, held): &(String, &str, &str)| {
+            let has = |finding: &Value| {
+                finding["detail"].to_string().contains(detail) && finding["holds"].to_string().contains(held)
+            };
+            examined.roots().contains(root) && examined.findings.iter().any(has)
+        };
+        (examined.findings.len() == 4 && wanted.iter().all(is_found))
+            .then_some(())
+            .ok_or_else(|| format!("{:#}", json!(examined.findings)))
+    })
+    .await;
+    // The context's namespace is the default, and a Namespace is in itself.
+    assert_eq!(doctor(&env, ADMIN, &[]).await.findings.len(), 3);
+    assert_eq!(doctor(&env, ADMIN, &["-n", &doomed.namespace]).await.findings[0]["holds"][0]["kind"], "Namespace");
+
+    flux_is_woken_by_its_own_annotation(&env.sibling().await).await;
+}
+
+async fn flux_is_woken_by_its_own_annotation(env: &Env) {
+    const ANNOTATION: &str = "reconcile.fluxcd.io/requestedAt";
+    env.server.install_custom_crd(&crd("Kustomization", "kustomizations", "kustomize.toolkit.fluxcd.io")).await;
+    env.server.install_custom_crd(&crd("GitRepository", "gitrepositories", "source.toolkit.fluxcd.io")).await;
+    let git = env
+        .create(
+            json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": {"name": "git"}}),
+        )
+        .await;
+    let spec = json!({"sourceRef": {"kind": "GitRepository", "name": "git"}});
+    let app = env.create(json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "app"}, "spec": spec})).await;
+    let mut waiting = condition("Ready", "False", "ArtifactFailed");
+    waiting["message"] = "Source artifact not found, retrying in 30s".into();
+    env.patch_status(&app, json!({"conditions": [waiting]})).await;
+
+    let start = |more: &[&str]| {
+        env.spawn(env.kubewake().args(["run", "--pack=flux", "--sink=annotate", "-n", &env.namespace]).args(more))
+    };
+    start(&[]).wait_for_log("give `--annotation reconcile.fluxcd.io/requestedAt`").await;
+    let mut run = start(&["--annotation", ANNOTATION]);
+    run.ready().await;
+    env.patch_status(&git, json!({"artifact": {"revision": "r1"}})).await;
+    let requested = async || env.get(&app).await["metadata"]["annotations"][ANNOTATION].as_str().map(str::to_owned);
+    eventually("the annotation", async || requested().await.ok_or_else(|| run.log())).await;
+    run.stop().await;
+
+    let before = requested().await;
+    assert_eq!(
+        doctor(env, ADMIN, &["--grace=0s", "--wake"]).await.roots(),
+        [format!("missed {}", env.target("Kustomization", "app"))]
+    );
+    assert_ne!(requested().await, before);
+}
