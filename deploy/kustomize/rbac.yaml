@@ -4,6 +4,9 @@ kind: ClusterRole
 metadata:
   name: provider-kubewake
 rules:
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters, machines]
   verbs: [list, watch]

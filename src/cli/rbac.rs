@@ -19,18 +19,21 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::Rules,
-    sidecar::permissions::{Duties, Naming, Needs, Permission},
+    sidecar::permissions::{self, Duties, Naming, Needs, Permission},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// The flags of `run` that bear on permissions. The others are taken too, so that its command line can be pasted.
-const SHOWN: [&str; 10] = [
+const SHOWN: [&str; 13] = [
     "rules",
     "packs",
     "namespaces",
     "chosen",
+    "no_events",
     "dry_run",
+    "only_missed",
+    "report_only",
     "leader_elect",
     "lease_name",
     "lease_namespace",
@@ -51,9 +54,12 @@ pub(super) struct Rbac {
     /// Take the kinds' plurals and scopes from these CRDs, a file or a folder; repeat it for several
     #[arg(long, value_name = "PATH")]
     crds: Vec<PathBuf>,
-    /// Take the kinds' plurals and scopes from the cluster
+    /// Take the kinds' plurals and scopes from the cluster, and grant only the kinds that patterns match now
     #[arg(long)]
     cluster: bool,
+    /// Let packs read Secrets, and so enter workload clusters; without it those needs are unknown
+    #[arg(long)]
+    read_secrets: bool,
     #[command(flatten)]
     run: Run,
 }
@@ -79,14 +85,18 @@ impl Rbac {
             namings.insert(kind.clone(), Naming { plural: plural.into(), namespaced });
         }
         let context_namespace = if self.cluster {
-            Some(cluster::block_on(self.ask_cluster(&rules, &mut namings))?)
+            Some(cluster::block_on(self.ask_cluster(&plan, &rules, &mut namings))?)
         } else {
             self.run.connection.warn_if_given();
             None
         };
         let duties = self.duties(context_namespace)?;
-        for named in plan.kinds() {
-            namings.entry(named.kind).or_insert_with_key(built_in_or_guessed);
+        for named in permissions::kinds(&plan) {
+            let is_in_pack = plan.watches.iter().any(|watch| watch.is_for_packs && watch.kind.kind == named.kind);
+            namings.entry(named.kind).or_insert_with_key(|kind| built_in_or_guessed(kind, is_in_pack));
+        }
+        for pattern in permissions::patterns(&plan, |_| true).into_iter().filter(|_| !self.cluster) {
+            namings.entry(pattern.kind).or_insert_with_key(whole_group);
         }
 
         let mut documents = Vec::new();
@@ -100,14 +110,20 @@ impl Rbac {
     }
 
     /// Adds the kinds that the cluster serves, and gives the context's namespace.
-    async fn ask_cluster(&self, rules: &Rules, namings: &mut HashMap<GroupKind, Naming>) -> Result<SmolStr> {
+    async fn ask_cluster(
+        &self,
+        plan: &Plan,
+        rules: &Rules,
+        namings: &mut HashMap<GroupKind, Naming>,
+    ) -> Result<SmolStr> {
         let server = self.run.connection.server().await?;
-        for found in discover(&Discovery::new(&server.client), rules, false)
-            .await
-            .map_err(|error| server.blame(error))?
-            .into_values()
-        {
-            namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
+        let discovery = Discovery::new(&server.client);
+        let found = discover(&discovery, rules, false).await.map_err(|error| server.blame(error))?;
+        namings.extend(found.into_values().map(Naming::of));
+        for pattern in permissions::patterns(plan, |_| true) {
+            let unknown =
+                |problem| server.blame(Error::new(format!("cannot find the kinds of `{pattern}`: {problem}")));
+            namings.extend(discovery.matching(&pattern).await.map_err(unknown)?.into_iter().map(Naming::of));
         }
         Ok(server.client.default_namespace().into())
     }
@@ -119,7 +135,9 @@ impl Rbac {
             return Err(Error::new("the Lease's namespace is not known")
                 .help("give `--lease-namespace NAME` or `--service-account NAMESPACE/NAME`"));
         }
-        Ok(Duties::of(&self.run.sidecar, &own_namespace.unwrap_or_default()))
+        let mut duties = Duties::of(&self.run.sidecar, &own_namespace.unwrap_or_default());
+        duties.packs_read_secrets = self.read_secrets;
+        Ok(duties)
     }
 
     /// A role, and its binding if there is someone to bind.
@@ -141,9 +159,21 @@ impl Rbac {
     }
 }
 
-fn built_in_or_guessed(kind: &GroupKind) -> Naming {
+/// RBAC has no wildcard for a part of a name.
+fn whole_group(pattern: &GroupKind) -> Naming {
+    if pattern.group().contains('*') || pattern.group().is_empty() {
+        terminal::warn(&format!(
+            "for `{pattern}` the roles grant every kind of {}, Secrets included; `--cluster` grants only what matches now",
+            if pattern.group().is_empty() { "the core group" } else { "every group" }
+        ));
+    }
+    Naming { plural: "*".into(), namespaced: true }
+}
+
+/// The guess is known to be right for the kinds that packs name.
+fn built_in_or_guessed(kind: &GroupKind, is_in_pack: bool) -> Naming {
     let plural = plural(kind.kind());
-    let namespaced = builtin_kinds::is_namespaced(kind).unwrap_or_else(|| {
+    let namespaced = builtin_kinds::is_namespaced(kind).or(is_in_pack.then_some(true)).unwrap_or_else(|| {
         terminal::warn(&format!(
             "guessed that `{kind}` is namespaced and has the plural `{plural}`; `--crds PATH` or `--cluster` can tell"
         ));

@@ -106,6 +106,8 @@ pub(crate) struct Retrier {
     delays: ExponentialBackoff,
     last: Option<ApiError>,
     pub is_quiet: bool,
+    /// The errors that are no fault.
+    pub expected: Vec<ApiError>,
 }
 
 pub(crate) fn delays() -> ExponentialBackoff {
@@ -120,12 +122,13 @@ pub(crate) fn delays() -> ExponentialBackoff {
 impl Retrier {
     /// `what` completes "cannot ...".
     pub fn new(what: String) -> Self {
-        Self { what, delays: delays(), last: None, is_quiet: false }
+        Self { what, delays: delays(), last: None, is_quiet: false, expected: Vec::new() }
     }
 
     /// Gives how long to wait before the next try.
     pub fn failed(&mut self, error: ApiError) -> Duration {
-        if !self.is_quiet && self.last.as_ref().is_none_or(|last| !last.is_like(&error)) {
+        let is_expected = self.expected.iter().any(|expected| expected.is_like(&error));
+        if !self.is_quiet && !is_expected && self.last.as_ref().is_none_or(|last| !last.is_like(&error)) {
             tracing::warn!("cannot {}: {error}. To mend it, {}; retrying meanwhile", self.what, error.remedy());
         }
         let wait = error.retry_after().unwrap_or_else(|| self.pause());

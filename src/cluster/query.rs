@@ -21,6 +21,9 @@ pub(crate) struct Query {
     /// Of the queries that split a kind by namespace, the one that takes all of it should it have no namespaces.
     pub is_first: bool,
     pub cluster: Option<Remote>,
+    /// These failures are no fault, so they get no warning.
+    pub may_be_absent: bool,
+    pub may_be_forbidden: bool,
 }
 
 impl Query {
@@ -43,6 +46,8 @@ impl Query {
             projection,
             is_first: true,
             cluster: None,
+            may_be_absent: false,
+            may_be_forbidden: false,
         }
     }
 
@@ -74,6 +79,8 @@ pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
         name: watch.name.clone(),
         labels: watch.labels.clone(),
         cluster: watch.cluster.clone(),
+        may_be_absent: watch.is_for_packs,
+        may_be_forbidden: watch.may_be_forbidden(),
         ..Query::all_of(&watch.kind, watch.projection.clone())
     }
     .split(&watch.namespaces)

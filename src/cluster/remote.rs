@@ -33,6 +33,8 @@ use crate::{
     },
 };
 
+const FORBIDDEN: &str = "may not be read";
+
 /// Opens watches in whichever cluster their query names.
 pub(crate) struct Clusters {
     home: Client,
@@ -58,7 +60,7 @@ impl Clusters {
         let Some(cluster) = &query.cluster else {
             return stream::watch(self.home.clone(), query, config, known, Mode::ListAndWatch);
         };
-        let connection = self.connect(cluster);
+        let connection = self.connect(cluster, query.may_be_forbidden);
         let state = (connection.clients.clone(), futures::stream::pending().boxed(), query, connection);
         let events = futures::stream::unfold(state, move |(mut clients, mut events, query, connection)| async move {
             loop {
@@ -76,12 +78,12 @@ impl Clusters {
         events.boxed()
     }
 
-    fn connect(&mut self, cluster: &Remote) -> Arc<Connection> {
+    fn connect(&mut self, cluster: &Remote, may_be_forbidden: bool) -> Arc<Connection> {
         if let Some(connection) = self.connected.get(cluster).and_then(Weak::upgrade) {
             return connection;
         }
         let ((sender, clients), mut task) = (watch::channel(None), JoinSet::new());
-        task.spawn(follow_secret(self.home.clone(), self.config, cluster.clone(), sender));
+        task.spawn(follow_secret(self.home.clone(), self.config, cluster.clone(), may_be_forbidden, sender));
         let connection = Arc::new(Connection { clients, _secret_watch: task });
         self.connected.retain(|_, known| known.strong_count() > 0);
         self.connected.insert(cluster.clone(), Arc::downgrade(&connection));
@@ -90,12 +92,19 @@ impl Clusters {
 }
 
 /// Watches that one Secret, and makes a client of each new kubeconfig in it.
-async fn follow_secret(home: Client, config: WatchConfig, cluster: Remote, clients: watch::Sender<Option<Client>>) {
+async fn follow_secret(
+    home: Client,
+    config: WatchConfig,
+    cluster: Remote,
+    may_be_forbidden: bool,
+    clients: watch::Sender<Option<Client>>,
+) {
     let publish = |client: Result<Client, &str>| {
         let secret = printable(&cluster.secret);
         client
             .as_ref()
             .err()
+            .filter(|cause| !may_be_forbidden || **cause != FORBIDDEN)
             .inspect(|cause| tracing::warn!("cannot enter the cluster {cluster}: its Secret `{secret}` {cause}"));
         clients.send_replace(client.ok());
     };
@@ -106,7 +115,12 @@ async fn follow_secret(home: Client, config: WatchConfig, cluster: Remote, clien
     let (kind, mut projection) = (GroupKind::new("", "Secret"), Projection::default());
     projection.add(&FieldPath::of(["data", &cluster.key]), Keep::Whole);
     let all = Query::all_of(&KindRef { kind: kind.clone(), version: None }, projection);
-    let query = Query { namespace: Some(cluster.namespace.clone()), name: Some(cluster.secret.clone()), ..all };
+    let query = Query {
+        namespace: Some(cluster.namespace.clone()),
+        name: Some(cluster.secret.clone()),
+        may_be_forbidden,
+        ..all
+    };
     let resource = Resource { kind, version: "v1".into(), plural: "secrets".to_owned(), namespaced: true };
     let mut events =
         stream::watch(home, query, config, Some(resource), Mode::ListAndWatch).flat_map(futures::stream::iter);
@@ -125,7 +139,7 @@ async fn follow_secret(home: Client, config: WatchConfig, cluster: Remote, clien
                 if value.is_absent() { Err("lacks the key") } else { Ok(value.clone()) }
             }
             WatchEvent::ListEnded { .. } if !is_listed => Err("does not exist"),
-            WatchEvent::State(State::Forbidden) if last.is_none() => Err("may not be read"),
+            WatchEvent::State(State::Forbidden) if last.is_none() => Err(FORBIDDEN),
             _ => continue,
         };
         if last.replace(digest(&value)) != last {

@@ -27,16 +27,17 @@ impl ReplayBuffer {
         }
     }
 
-    /// Marked `as_catch_up`, they queue behind live ones, since most of them are old news.
-    pub fn requests(&self, as_catch_up: bool) -> Vec<Request> {
-        let mark = |mut request: Request| {
-            if as_catch_up && !request.cause.catch_up {
-                Arc::make_mut(&mut request.cause).catch_up = true;
-            }
-            request
-        };
-        self.requests.iter().cloned().map(mark).collect()
+    pub fn requests(&self, is_catch_up: bool) -> Vec<Request> {
+        self.requests.iter().cloned().map(if is_catch_up { as_catch_up } else { std::convert::identity }).collect()
     }
+}
+
+/// So marked, it queues behind live ones, as old news should.
+pub(crate) fn as_catch_up(mut request: Request) -> Request {
+    if !request.cause.catch_up {
+        Arc::make_mut(&mut request.cause).catch_up = true;
+    }
+    request
 }
 
 #[cfg(test)]

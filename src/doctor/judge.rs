@@ -100,12 +100,10 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
     let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;
     let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own)).collect();
     let any = |wanted: fn(&NeedState) -> bool| needs.iter().any(wanted);
-    // The waiter may be right to say that it waits, for what we cannot see.
-    let may_be_waiting = status.needs.iter().any(|need| need.says && need.state == status::NeedState::Unknown);
     let state = match () {
         () if any(|need| matches!(need, NeedState::Unmet(_))) => PairState::Blocked,
         () if any(|need| *need == NeedState::NotYet) => PairState::NotYet,
-        () if any(|need| *need == NeedState::Stale) && !may_be_waiting => {
+        () if status.is_missed() => {
             if snapshot.just_met.contains(waiter) {
                 PairState::JustMet
             } else {

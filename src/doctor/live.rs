@@ -31,6 +31,7 @@ use crate::{
         error::{Error, Result},
         text::counted,
     },
+    engine::status::grace_period,
     mapper::step::Action,
     model::{
         group_kind::GroupKind,
@@ -220,7 +221,7 @@ impl Examiner<'_> {
 fn missed(snapshot: &mut Snapshot, default: Duration) -> BTreeMap<ObjectKey, Duration> {
     let mut missed = BTreeMap::new();
     for pair in judge::judge_all(snapshot).0.iter().filter(|pair| pair.state == PairState::Missed) {
-        let grace = pair.stale_needs().map(|need| need.grace.unwrap_or(default)).max().unwrap_or(default);
+        let grace = grace_period(pair.stale_needs(), default);
         let longest = missed.entry(pair.waiter.clone()).or_insert(grace);
         *longest = grace.max(*longest);
     }

@@ -235,7 +235,7 @@ impl RuleWatches {
         let works = |watch| watches[watch].is_listed() && !watches[watch].is_down();
         self.refusal.is_none()
             && self.patterns().all(|pattern| watches.served.contains_key(pattern))
-            && self.fixed_reads().all(works)
+            && self.fixed_reads().all(|watch| works(watch) || watches[watch].spec.may_be_forbidden())
             && (self.sources().any(works) || self.sources().next().is_none())
     }
 }

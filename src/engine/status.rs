@@ -1,6 +1,6 @@
 //! Where one waiter stands, need by need. `explain`, rule tests and `doctor` read this.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -85,6 +85,23 @@ impl WaitStatus {
     pub fn holds(&self) -> bool {
         self.has_work.passes() && self.unmet().next().is_none()
     }
+
+    /// The needs that are met, and that the waiter still says it waits for.
+    pub fn stale_needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs().filter(|(_, status)| status.state == NeedState::Met && status.says).map(|(need, _)| need)
+    }
+
+    /// Whether the waiter looks as if it had missed a wake-up. `doctor` and `--only-missed` both judge by this.
+    pub fn is_missed(&self) -> bool {
+        // It may be right to say that it waits, for what we cannot see.
+        let may_be_waiting = self.needs.iter().any(|need| need.says && need.state == NeedState::Unknown);
+        self.has_work == Verdict::Yes && self.holds() && !may_be_waiting && self.stale_needs().next().is_some()
+    }
+}
+
+/// For how long a waiter must look as if it had missed these needs, before it counts as having done so.
+pub(crate) fn grace_period<'a>(missed: impl Iterator<Item = &'a Need>, default: Duration) -> Duration {
+    missed.map(|need| need.grace.unwrap_or(default)).max().unwrap_or(default)
 }
 
 impl NeedStatus {

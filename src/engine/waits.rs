@@ -38,6 +38,12 @@ impl Core {
         })
     }
 
+    /// Those that a reload has added or removed are among them, since they make requests too.
+    pub fn waits_named(&self, name: &str) -> Vec<RuleId> {
+        let named = self.rules.iter().filter(|(_, running)| running.wait.is_some() && running.rule().name == name);
+        named.map(|(id, _)| *id).collect()
+    }
+
     /// One for each need of a wait.
     pub fn blocked(&mut self, wait: RuleId) -> Vec<Blocked> {
         self.with_wait(wait, &mut Output::default(), |wait, context| wait.blocked(context))

@@ -1,6 +1,6 @@
 //! A request to reconcile an object, and its JSON form.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Instant};
 
 use serde::{Serialize, Serializer};
 use smol_str::SmolStr;
@@ -64,6 +64,8 @@ pub struct Cause {
     pub(crate) cluster: Option<Remote>,
     /// For a wait: how far the watch of each of its kinds had come.
     pub(crate) versions: Option<Versions>,
+    /// When this process learnt of it.
+    pub(crate) seen: Instant,
 }
 
 pub(crate) type Versions = Arc<[(GroupKind, SmolStr)]>;
@@ -72,7 +74,17 @@ impl Cause {
     /// One that is live, at home, and older than any other.
     pub(crate) fn new(rule: &SmolStr, event: Event, object: ObjectKey, resource_version: SmolStr) -> Self {
         let (catch_up, order, cluster, versions) = Default::default();
-        Self { rule: rule.clone(), event, object, resource_version, catch_up, order, cluster, versions }
+        Self {
+            rule: rule.clone(),
+            event,
+            object,
+            resource_version,
+            catch_up,
+            order,
+            cluster,
+            versions,
+            seen: Instant::now(),
+        }
     }
 
     /// What happened to the object.

@@ -67,12 +67,19 @@ pub(crate) struct Watch {
     pub reach: Reach,
     /// Only an instance has one.
     pub cluster: Option<Remote>,
+    /// Only packs need it, and they are meant to run without some of their kinds.
+    pub is_for_packs: bool,
 }
 
 impl Watch {
     /// Whether it is one kind at home, and so runs as it is.
     pub fn is_fixed(&self) -> bool {
         self.reach == Reach::Always && !self.kind.kind.is_pattern()
+    }
+
+    /// The roles for a pack grant no Secrets, and so no other clusters, unless the user asks.
+    pub fn may_be_forbidden(&self) -> bool {
+        self.is_for_packs && (self.kind.kind.is_secret() || self.reach == Reach::Remote)
     }
 
     /// How many streams feed it: one for each namespace, or one for all.
@@ -156,6 +163,9 @@ impl Plan {
             mapped_from.merge(&rule.when.reads().of_one_object());
         }
 
+        for watch in reads.iter().map(|read| read.watch).chain([source]) {
+            self.watches[watch].is_for_packs &= rule.is_in_pack();
+        }
         let watch = &mut self.watches[source];
         watch.projection.merge(&mapped_from);
         watch.projection.merge(&rule.when.reads().object);
@@ -185,7 +195,8 @@ impl Plan {
         let namespaces = filter.namespace.map_or_else(given, |only| vec![only]);
         let Filter { name, labels, .. } = filter;
         let (projection, cluster) = Default::default();
-        let wanted = Watch { kind: kind.clone(), namespaces, name, labels, projection, reach, cluster };
+        let wanted =
+            Watch { kind: kind.clone(), namespaces, name, labels, projection, reach, cluster, is_for_packs: true };
         let is_same = |watch: &Watch| watch.reach == reach && self.have_one_scope(watch, &wanted);
         let Some(id) = self.watches.iter().position(is_same) else {
             self.watches.push(wanted);

@@ -110,6 +110,10 @@ impl Rule {
         !self.needs.is_empty()
     }
 
+    pub fn is_in_pack(&self) -> bool {
+        self.place.source.name.starts_with(packs::FOLDER)
+    }
+
     pub fn wakes(&self, kind: &GroupKind) -> bool {
         self.targets.iter().any(|target| target.kind.matches(kind))
     }

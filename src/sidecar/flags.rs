@@ -54,6 +54,8 @@ pub(crate) struct Flags {
     #[command(flatten)]
     pub sinks: SinkFlags,
     #[command(flatten)]
+    pub missed: MissedFlags,
+    #[command(flatten)]
     pub pace: PaceFlags,
     #[command(flatten)]
     pub election: ElectionFlags,
@@ -68,9 +70,12 @@ pub(crate) struct SinkFlags {
     /// The annotation that the annotate sink sets
     #[arg(long, env = "KUBEWAKE_ANNOTATION", default_value = DEFAULT_ANNOTATION, value_name = "KEY", value_parser = annotation)]
     pub annotation: SmolStr,
+    /// Write no Kubernetes Event for a wake by the annotate sink
+    #[arg(long, env = "KUBEWAKE_NO_EVENTS", value_parser = BoolishValueParser::new())]
+    pub no_events: bool,
     /// Log what the annotate and webhook sinks would send, and send nothing
     #[arg(long, env = "KUBEWAKE_DRY_RUN", value_parser = BoolishValueParser::new())]
-    pub dry_run: bool,
+    dry_run: bool,
     /// Where the webhook sink posts
     #[arg(long, env = "KUBEWAKE_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
@@ -92,6 +97,20 @@ pub(crate) struct SinkFlags {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Missed wake-ups")]
+pub(crate) struct MissedFlags {
+    /// Hold a wait's request for the grace period, and send it only if the waiter has then missed its wake-up
+    #[arg(long, env = "KUBEWAKE_ONLY_MISSED", value_parser = BoolishValueParser::new())]
+    only_missed: bool,
+    /// How long a controller has to react, unless a need has a `grace` of its own
+    #[arg(long, env = "KUBEWAKE_GRACE", default_value = "5s", value_name = "DURATION", value_parser = any_time)]
+    pub grace: Duration,
+    /// Log and count missed wake-ups, and write nothing to the cluster; implies --only-missed and --dry-run
+    #[arg(long, env = "KUBEWAKE_REPORT_ONLY", value_parser = BoolishValueParser::new())]
+    report_only: bool,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Queue")]
 pub(crate) struct PaceFlags {
     /// Requests a second to each sink; 0 for no limit [default: 50 for annotate and webhook, else 0]
@@ -103,7 +122,7 @@ pub(crate) struct PaceFlags {
     /// Catch-up and resync requests a second [default: 10 for annotate and webhook, else 0]
     #[arg(long, env = "KUBEWAKE_CATCH_UP_RATE", value_name = "NUMBER", value_parser = rate)]
     catch_up_rate: Option<f64>,
-    /// Send each request once more after this long; 0 for never [default: 5s for annotate, else 0]
+    /// Send each request once more after this long, unless it gets a second look; 0 for never [default: 5s for annotate, else 0]
     #[arg(long, env = "KUBEWAKE_REPEAT_AFTER", value_name = "DURATION", value_parser = any_time)]
     repeat_after: Option<Duration>,
     /// Request every object of the target kinds at start, and then this often; 0 for never
@@ -131,6 +150,25 @@ pub(crate) struct ElectionFlags {
     pub lease_duration: Duration,
 }
 
+impl Flags {
+    pub fn only_missed(&self) -> bool {
+        self.missed.only_missed || self.missed.report_only
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.sinks.dry_run || self.missed.report_only
+    }
+
+    /// Finds the mistakes that no retry could mend.
+    pub fn check(&self) -> Result<()> {
+        if self.missed.report_only && self.election.leader_elect {
+            return Err(Error::new("`--report-only` writes nothing, and `--leader-elect` writes a Lease")
+                .help("leave `--leader-elect` out; replicas that only report need no leader"));
+        }
+        self.sinks.check()
+    }
+}
+
 impl SinkFlags {
     pub fn has(&self, sink: Sink) -> bool {
         self.chosen.contains(&sink)
@@ -149,8 +187,7 @@ impl SinkFlags {
         }
     }
 
-    /// Finds the mistakes that no retry could mend.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let given = [
             ("--annotation", Sink::Annotate, self.annotation != DEFAULT_ANNOTATION),
             ("--webhook-url", Sink::Webhook, self.webhook_url.is_some()),

@@ -12,9 +12,15 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{schedule::SinkStats, state::Shared};
+use super::{missed::MissedStats, schedule::SinkStats, state::Shared};
 use crate::{
-    engine::{Core, event::State, output::RuleStats, status::Blocked, watches::Availability},
+    engine::{
+        Core,
+        event::State,
+        output::RuleStats,
+        status::Blocked,
+        watches::{Availability, Watch},
+    },
     rules::Need,
 };
 
@@ -62,6 +68,18 @@ const OF_NEED: &[Metric<Blocked>] = &[
     }),
 ];
 
+const OF_WAIT: &[Metric<MissedStats>] = &[
+    ("held_waiters", Gauge, "Waiters whose request is held for the grace period", |stats| stats.held as f64),
+    ("missed", Counter, "Wake-ups that a waiter missed", |stats| stats.missed as f64),
+    ("helped", Counter, "Waiters that moved on after a wake", |stats| stats.helped as f64),
+    ("ignored", Counter, "Waiters that did not move after the last wake", |stats| stats.ignored as f64),
+    ("missed_waiters", Gauge, "Waiters that have missed a wake-up and have not moved yet", |stats| {
+        stats.waiters as f64
+    }),
+];
+
+const OF_BUILD: &[Metric<()>] = &[("build_info", Gauge, "Always 1, with the version as a label", |()| 1.0)];
+
 const OF_CLUSTERS: &[Metric<usize>] =
     &[("clusters", Gauge, "Other clusters that a wait enters", |count| *count as f64)];
 
@@ -88,6 +106,8 @@ struct Family {
 pub(super) async fn render(shared: &Shared) -> Result<String, fmt::Error> {
     let mut snapshot = Snapshot::default();
     snapshot.add(OF_PROCESS, [(Labels::new(), shared)]);
+    snapshot.add(OF_BUILD, [(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], ())]);
+    snapshot.add(OF_WAIT, shared.missed.stats().into_iter().map(|(wait, stats)| (vec![("rule", wait.into())], stats)));
     if let Some(runtime) = shared.runtime() {
         snapshot.0.extend(runtime.inspect(Snapshot::of_engine).await.unwrap_or_default().0);
     }
@@ -95,6 +115,8 @@ pub(super) async fn render(shared: &Shared) -> Result<String, fmt::Error> {
     snapshot.add(OF_SINK, sink_stats.iter().map(|(sink, stats)| (vec![("sink", (*sink).to_owned())], stats)));
 
     let (mut registry, mut text) = (Registry::default(), String::new());
+    let help = "From seeing a live cause to its first delivery, the grace period included";
+    registry.register("kubewake_delivery_delay_seconds", help, shared.delays.clone());
     registry.register_collector(Box::new(snapshot));
     encode(&mut text, &registry).map(|()| text)
 }
@@ -135,14 +157,16 @@ impl Snapshot {
                 .map(|(id, watch)| (vec![("kind", watch.spec.kind.to_string()), ("watch", id.to_string())], watch))
         };
         snapshot.add(OF_WATCH, watches().map(|(labels, watch)| (labels, (watch.events, watch.store.len()))));
-        let name_of = |state| match state {
+        let name_of = |state, Watch { spec, .. }: &Watch| match state {
+            State::NotInstalled if spec.is_for_packs => "unavailable",
+            State::Forbidden if spec.may_be_forbidden() => "unavailable",
             State::Listing => "listing",
             State::Watching => "watching",
             State::NotInstalled | State::Forbidden | State::Failing => "failing",
         };
         let in_each_state = watches().flat_map(|(labels, watch)| {
-            ["listing", "watching", "failing"].map(|name| {
-                let count = watch.streams.iter().filter(|stream| name_of(stream.state) == name).count();
+            ["listing", "watching", "failing", "unavailable"].map(|name| {
+                let count = watch.streams.iter().filter(|stream| name_of(stream.state, watch) == name).count();
                 ([labels.clone(), vec![("state", name.to_owned())]].concat(), count)
             })
         });

@@ -4,11 +4,13 @@
 //! merges, paces and retries them. `docs/sidecar.md` is the manual.
 
 mod election;
+mod events;
 mod files;
 mod flags;
 mod health;
 mod listen;
 mod metrics;
+mod missed;
 mod pace;
 pub(crate) mod permissions;
 mod reload;
@@ -19,7 +21,7 @@ mod state;
 
 use std::{io, sync::Arc, time::Duration};
 
-use futures::future::{BoxFuture, OptionFuture, join_all};
+use futures::future::{BoxFuture, FutureExt, OptionFuture, join_all};
 use kube::Client;
 use tokio::{
     sync::watch,
@@ -29,7 +31,9 @@ use tokio::{
 
 use self::{
     election::Elector,
+    events::{Reason, Recorder},
     flags::Sink,
+    missed::Waits,
     reload::Reloader,
     schedule::Outcome,
     sink_queue::SinkQueue,
@@ -40,6 +44,7 @@ pub(crate) use self::{files::RuleFiles, flags::Flags};
 use crate::{
     cluster::{discovery::Discovery, error::delays},
     diagnostic::{error::Result, text::counted},
+    engine::Core,
     model::request::Request,
     rules::Rules,
     runtime::{Runtime, RuntimeOptions},
@@ -53,14 +58,15 @@ pub(crate) struct Sidecar<'a> {
     /// They outlive [`Self::serve`], to send what is left.
     tasks: JoinSet<()>,
     stream: Option<JoinHandle<()>>,
+    events: Option<Recorder>,
     closing: watch::Sender<bool>,
     election: Option<(Elector, JoinHandle<()>)>,
 }
 
 impl<'a> Sidecar<'a> {
     pub fn new(flags: &'a Flags) -> Result<Self> {
-        flags.sinks.check()?;
-        let shared = Shared::new();
+        flags.check()?;
+        let shared = Shared::new(Waits::new(flags.only_missed(), flags.missed.grace));
         if flags.election.leader_elect {
             shared.stand_by();
         }
@@ -69,6 +75,7 @@ impl<'a> Sidecar<'a> {
             shared,
             tasks: JoinSet::new(),
             stream: None,
+            events: None,
             closing: watch::Sender::new(false),
             election: None,
         })
@@ -100,8 +107,10 @@ impl<'a> Sidecar<'a> {
         let stream = self.bind_stream().await?;
 
         options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation.clone());
+        self.shared.missed.waits.add(&rules);
         let runtime = Arc::new(Runtime::start(discovery, &rules, options, self.shared.dispatcher.clone()).await?);
         self.shared.set_runtime(Some(runtime.clone()));
+        self.tasks.spawn(look_at_waiters(self.shared.clone(), self.events.clone()).map(drop));
         let reloader = Reloader { shared: &self.shared, runtime: &runtime, client, vet };
         self.stream = stream.map(tokio::spawn);
         if election.leader_elect {
@@ -117,23 +126,36 @@ impl<'a> Sidecar<'a> {
         }
     }
 
+    fn annotator(&mut self, client: &Client) -> Annotator {
+        if !self.flags.sinks.no_events {
+            let (recorder, writer) = Recorder::new(client.clone());
+            self.tasks.spawn(writer);
+            self.events = Some(recorder);
+        }
+        let key = self.flags.sinks.annotation.clone();
+        Annotator::new(client.clone(), key, self.shared.clone(), self.events.clone())
+    }
+
     async fn open_sinks(&mut self, client: &Client) -> Result<Option<JoinHandle<io::Result<()>>>> {
         let Flags { sinks, pace, keep_trying, .. } = self.flags;
         let shared = self.shared.clone();
         let open = |sink| {
-            sinks.has(sink).then(|| SinkQueue::new(pace.policy(sink))).inspect(|queue| shared.add_queue(queue.clone()))
+            sinks
+                .has(sink)
+                .then(|| shared.new_queue(pace.policy(sink)))
+                .inspect(|queue| shared.add_queue(queue.clone()))
         };
         if let Some(queue) = open(Sink::Annotate) {
-            let annotator = Annotator::new(client.clone(), sinks.annotation.clone(), shared.clone());
-            if sinks.dry_run {
+            if self.flags.is_dry_run() {
                 self.tasks.spawn(rehearse(queue, format!("set {} on", sinks.annotation)));
             } else {
+                let annotator = self.annotator(client);
                 self.tasks.spawn(async move { queue.pump(|request| annotator.send(request)).await });
             }
         }
         if let Some(queue) = open(Sink::Webhook) {
-            let webhook = persist(*keep_trying, async || Webhook::new(sinks)).await?;
-            if sinks.dry_run {
+            let webhook = persist(*keep_trying, async || Webhook::new(sinks, shared.clone())).await?;
+            if self.flags.is_dry_run() {
                 self.tasks.spawn(rehearse(queue, "post a request for".to_owned()));
             } else {
                 self.tasks.spawn(async move { queue.pump(|request| webhook.send(request)).await });
@@ -161,6 +183,7 @@ impl<'a> Sidecar<'a> {
         let drain = async {
             join_all(queues.iter().map(|queue| queue.drained())).await;
             self.closing.send_replace(true);
+            OptionFuture::from(self.events.as_ref().map(Recorder::flush)).await;
             OptionFuture::from(self.stream.take()).await;
         };
         let has_drained = tokio::select! {
@@ -192,6 +215,22 @@ async fn resync(shared: Arc<Shared>, period: Duration) {
         ticks.tick().await;
         let Some(runtime) = shared.runtime() else { return };
         runtime.resync();
+    }
+}
+
+/// Has the engine judge the waiters whose grace period has ended or whose second look is due.
+async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Option<()> {
+    loop {
+        shared.missed.until_due().await;
+        let own = shared.clone();
+        let look = move |core: &mut Core| {
+            let due = own.missed.look(core, own.is_leading());
+            own.send(&due);
+            due.ignored
+        };
+        for (waiter, message) in shared.runtime()?.inspect(look).await? {
+            events.iter().for_each(|events| events.record(waiter.clone(), Reason::WakeIgnored, message.clone()));
+        }
     }
 }
 

@@ -11,10 +11,10 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{Api, Client, api::PostParams};
 use smol_str::SmolStr;
 
-use super::{Flags, Sink};
+use super::{Flags, Sink, events::DEFAULT_NAMESPACE};
 use crate::{
     cluster::{
-        discovery::Discovery,
+        discovery::{Discovery, Resource},
         error::{ApiError, within},
         query::{Query, queries, target_queries},
     },
@@ -22,8 +22,9 @@ use crate::{
         error::{Error, Result},
         text::{counted, printable},
     },
-    model::group_kind::GroupKind,
-    plan::Plan,
+    model::{group_kind::GroupKind, kind::KindRef},
+    plan::{Plan, Reach},
+    value::projection::Projection,
 };
 
 const LEASE_GROUP: &str = "coordination.k8s.io";
@@ -32,27 +33,41 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// What a run does besides watching.
 pub(crate) struct Duties {
     annotates: bool,
+    writes_events: bool,
+    only_missed: bool,
+    /// Packs may read Secrets, and enter other clusters with the kubeconfigs in them.
+    pub packs_read_secrets: bool,
     resyncs: bool,
     /// The namespace and name of the Lease, if it elects a leader.
     lease: Option<(SmolStr, SmolStr)>,
 }
 
 impl Duties {
-    pub fn of(Flags { sinks, pace, election, .. }: &Flags, own_namespace: &str) -> Self {
+    pub fn of(flags: &Flags, own_namespace: &str) -> Self {
+        let Flags { sinks, pace, election, .. } = flags;
         let namespace = election.lease_namespace.as_deref().unwrap_or(own_namespace);
         Self {
-            annotates: sinks.has(Sink::Annotate) && !sinks.dry_run,
+            annotates: sinks.has(Sink::Annotate) && !flags.is_dry_run(),
+            writes_events: !sinks.no_events,
+            only_missed: flags.only_missed(),
+            packs_read_secrets: true,
             resyncs: !pace.resync.is_zero(),
             lease: election.leader_elect.then(|| (namespace.into(), election.lease_name.clone())),
         }
     }
 }
 
-/// A kind as RBAC knows it.
+/// A kind as RBAC knows it. A pattern has the plural `*`.
 #[derive(Clone, Debug)]
 pub(crate) struct Naming {
     pub plural: SmolStr,
     pub namespaced: bool,
+}
+
+impl Naming {
+    pub fn of(found: Resource) -> (GroupKind, Self) {
+        (found.kind, Self { plural: found.plural.into(), namespaced: found.namespaced })
+    }
 }
 
 /// One verb on one resource. Without a namespace or a name, it is on all of them.
@@ -68,7 +83,10 @@ pub(crate) struct Permission {
 /// Why a permission is wanted, the weakest reason first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
+    Secrets,
+    Events,
     Collapse,
+    Pattern,
     Resync,
     Watch,
     Annotate,
@@ -78,6 +96,9 @@ enum Purpose {
 impl Purpose {
     fn describe(self) -> &'static str {
         match self {
+            Self::Secrets => "so the needs that read Secrets or enter other clusters may be unknown",
+            Self::Events => "needed only to leave an Event for each wake; --no-events does without",
+            Self::Pattern => "needed only for that kind, which a pattern matches",
             Self::Collapse => "needed only if so many firings pile up that every target must be requested",
             Self::Resync => "needed for --resync",
             Self::Watch => "needed for the rules",
@@ -87,27 +108,67 @@ impl Purpose {
     }
 }
 
+fn secrets() -> KindRef {
+    KindRef { kind: GroupKind::new("", "Secret"), version: None }
+}
+
+/// The kinds that [`Needs::new`] must be told of, but for patterns.
+pub(crate) fn kinds(plan: &Plan) -> impl Iterator<Item = KindRef> {
+    plan.kinds().into_iter().chain(plan.watches.iter().any(|watch| watch.reach == Reach::Remote).then(secrets))
+}
+
+/// The patterns at home: those that are watched with such a reach, and those that rules wake.
+pub(crate) fn patterns(plan: &Plan, is_wanted: impl Fn(Reach) -> bool) -> Vec<KindRef> {
+    let targets = plan.rules.iter().flat_map(|planned| &planned.rule.targets).filter(|named| named.kind.is_pattern());
+    [plan.patterns(|reach| reach != Reach::Remote && is_wanted(reach)), targets.cloned().collect()].concat()
+}
+
 /// The permissions of a run, each with the strongest reason for it.
 pub(crate) struct Needs(BTreeMap<Permission, Purpose>);
 
 impl Needs {
-    /// A kind that is not in `namings` is left out.
+    /// A kind that is not in `namings` is left out. A pattern that is not there stands for those that are, and match.
     pub fn new(plan: &Plan, duties: &Duties, namings: &HashMap<GroupKind, Naming>) -> Self {
         let mut needs = Self(BTreeMap::new());
-        let mut add = |query: &Query, verb, purpose| {
-            let Some(naming) = namings.get(&query.kind.kind) else { return };
-            let namespace = query.namespace.clone().filter(|_| naming.namespaced);
-            let (group, resource) = (query.kind.kind.group().into(), naming.plural.clone());
-            needs.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
+        let mut add = |query: &Query, verb, purpose: Purpose| {
+            let asked = &query.kind.kind;
+            let is_expanded = asked.is_pattern() && !namings.contains_key(asked);
+            let is_meant = |kind: &GroupKind| kind == asked || is_expanded && asked.matches(kind);
+            for (kind, naming) in namings.iter().filter(|(kind, _)| is_meant(kind)) {
+                let namespace = query.namespace.clone().filter(|_| naming.namespaced);
+                for verb in
+                    ["create", "patch"].into_iter().filter(|_| purpose == Purpose::Annotate && duties.writes_events)
+                {
+                    let namespace = if naming.namespaced { namespace.clone() } else { Some(DEFAULT_NAMESPACE.into()) };
+                    let (group, resource) = ("".into(), "events".into());
+                    needs.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
+                }
+                let group = if kind.group().contains('*') { "*" } else { kind.group() }.into();
+                let purpose = if is_expanded { purpose.min(Purpose::Pattern) } else { purpose };
+                let resource = naming.plural.clone();
+                needs.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
+            }
         };
-        for query in plan.watches.iter().filter(|watch| watch.is_fixed()).flat_map(queries) {
-            add(&query, "list", Purpose::Watch);
-            add(&query, "watch", Purpose::Watch);
+        for watch in plan.watches.iter().filter(|watch| duties.packs_read_secrets || !watch.may_be_forbidden()) {
+            let (queries, purpose) = match watch.reach {
+                // The kubeconfig of another cluster is in a Secret.
+                Reach::Remote => {
+                    (Query::all_of(&secrets(), Projection::default()).split(&plan.options.namespaces), Purpose::Secrets)
+                }
+                _ => (queries(watch), if watch.may_be_forbidden() { Purpose::Secrets } else { Purpose::Watch }),
+            };
+            for query in queries {
+                add(&query, "list", purpose);
+                add(&query, "watch", purpose);
+            }
         }
-        for query in (0..plan.rules.len()).flat_map(|rule| target_queries(plan, rule)) {
-            add(&query, "list", if duties.resyncs { Purpose::Resync } else { Purpose::Collapse });
-            if duties.annotates {
-                add(&query, "patch", Purpose::Annotate);
+        for (number, rule) in plan.rules.iter().map(|planned| &planned.rule).enumerate() {
+            let is_silent = duties.only_missed && rule.is_wait() && rule.needs.iter().all(|need| need.says.is_none());
+            for query in target_queries(plan, number) {
+                add(&query, "list", if duties.resyncs { Purpose::Resync } else { Purpose::Collapse });
+                if duties.annotates && !is_silent {
+                    add(&query, "patch", Purpose::Annotate);
+                }
             }
         }
         if let Some((namespace, name)) = &duties.lease {
@@ -127,12 +188,9 @@ impl Needs {
 
     /// Those that no other one includes.
     pub fn least(&self) -> impl Iterator<Item = &Permission> {
-        self.0.keys().filter(|permission| {
-            let anywhere = Permission { namespace: None, ..(*permission).clone() };
-            let any_name = Permission { name: None, ..(*permission).clone() };
-            let both = Permission { name: None, ..anywhere.clone() };
-            [anywhere, any_name, both].iter().all(|wider| wider == *permission || !self.0.contains_key(wider))
-        })
+        self.0
+            .keys()
+            .filter(|permission| !self.0.keys().any(|other| other != *permission && other.includes(permission)))
     }
 
     async fn refused(self, client: &Client) -> Result<Vec<(Permission, Purpose)>, ApiError> {
@@ -148,6 +206,15 @@ impl Needs {
 }
 
 impl Permission {
+    fn includes(&self, other: &Self) -> bool {
+        let fits = |own: &SmolStr, other: &SmolStr| own == "*" || own == other;
+        self.verb == other.verb
+            && fits(&self.group, &other.group)
+            && fits(&self.resource, &other.resource)
+            && (self.namespace.is_none() || self.namespace == other.namespace)
+            && (self.name.is_none() || self.name == other.name)
+    }
+
     async fn is_allowed(&self, client: &Client) -> Result<bool, ApiError> {
         let Self { namespace, group, resource, name, verb } = self;
         let attributes = ResourceAttributes {
@@ -184,14 +251,19 @@ impl fmt::Display for Permission {
 pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> Result<()> {
     let client = &discovery.client;
     let mut namings = HashMap::new();
-    for named in plan.kinds() {
+    for named in kinds(plan) {
         match discovery.resolve(&named).await {
-            Ok(found) => {
-                namings.insert(found.kind, Naming { plural: found.plural.into(), namespaced: found.namespaced });
-            }
+            Ok(found) => namings.extend([Naming::of(found)]),
             Err(ApiError::NotInstalled | ApiError::WrongVersion(_)) => {}
             Err(_) => return Ok(()),
         }
+    }
+    // What a reference may name is left out: for `*.*` that is every kind.
+    for pattern in
+        patterns(plan, |reach| reach == Reach::Always).iter().filter(|named| !named.kind.group().contains('*'))
+    {
+        let found = discovery.matching(pattern).await.unwrap_or_default();
+        namings.extend(found.into_iter().map(Naming::of));
     }
     let duties = Duties::of(flags, client.default_namespace());
     let refused = Needs::new(plan, &duties, &namings).refused(client).await.unwrap_or_else(|problem| {
@@ -201,11 +273,16 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
     let mut vital = 0;
     for (permission, purpose) in refused {
         let message = format!("missing permission: {permission} ({})", purpose.describe());
-        if purpose == Purpose::Collapse {
-            tracing::warn!("{message}");
-        } else {
-            tracing::error!("{message}");
-            vital += 1;
+        match purpose {
+            Purpose::Secrets if permission.verb == "list" => {
+                tracing::info!("there is no permission to {permission}, {}", purpose.describe());
+            }
+            Purpose::Secrets => {}
+            Purpose::Events | Purpose::Collapse | Purpose::Pattern => tracing::warn!("{message}"),
+            Purpose::Resync | Purpose::Watch | Purpose::Annotate | Purpose::Lead => {
+                tracing::error!("{message}");
+                vital += 1;
+            }
         }
     }
     if vital == 0 || flags.keep_trying {

@@ -37,6 +37,7 @@ impl<V: AsyncFn(&Discovery, &Rules) -> Result<()>> Reloader<'_, V> {
             match synced {
                 Ok(true) => {
                     self.runtime.hand_over().await;
+                    self.shared.missed.waits.keep_only(&self.runtime.status().rules);
                     tracing::info!(rules = self.runtime.status().rules.len(), "reloaded the rules");
                 }
                 Ok(false) => tracing::info!("the rules have not changed"),
@@ -66,6 +67,7 @@ impl<V: AsyncFn(&Discovery, &Rules) -> Result<()>> Reloader<'_, V> {
         }
         let discovery = Discovery::new(self.client);
         (self.vet)(&discovery, &rules).await?;
+        self.shared.missed.waits.add(&rules);
         let changed = self.runtime.reload(&discovery, rules).await?;
         tracing::info!(changed, "the rules have changed; the old ones run until the new ones have synced");
         self.runtime.until(|status| status.reload != Reload::Syncing).await;

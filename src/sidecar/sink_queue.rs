@@ -6,10 +6,12 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, stream};
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Notify;
 
 use super::{
     lock,
+    missed::Waits,
     pace::Policy,
     schedule::{Job, Outcome, Schedule, SinkStats},
 };
@@ -20,6 +22,10 @@ const BATCH: usize = 256;
 
 pub(super) struct SinkQueue {
     pub sink: &'static str,
+    pub calls_out: bool,
+    waits: Arc<Waits>,
+    /// From a cause to its delivery, in seconds.
+    delays: Histogram,
     state: Mutex<State>,
     sender: Notify,
     emptied: Notify,
@@ -45,16 +51,24 @@ impl State {
 
 impl Consumer for SinkQueue {
     fn push(&self, requests: &mut dyn Iterator<Item = Request>) {
-        let (now, mut state) = (Instant::now(), lock(&self.state));
-        requests.for_each(|request| state.schedule.push(request, now));
-        self.sender.notify_one();
+        self.enqueue(requests.filter(|request| !self.waits.holds(request)));
     }
 }
 
 impl SinkQueue {
-    pub fn new(policy: Policy) -> Arc<Self> {
-        let state = State { schedule: Schedule::new(policy, Instant::now()), is_paused: false, is_draining: false };
-        Arc::new(Self { sink: policy.sink, state: Mutex::new(state), sender: Notify::new(), emptied: Notify::new() })
+    pub fn new(policy: Policy, waits: Arc<Waits>, delays: Histogram) -> Arc<Self> {
+        let mut schedule = Schedule::new(policy, Instant::now());
+        schedule.waits = waits.clone();
+        let (state, (sender, emptied)) =
+            (Mutex::new(State { schedule, is_paused: false, is_draining: false }), Default::default());
+        Arc::new(Self { sink: policy.sink, calls_out: policy.may_fail, waits, delays, state, sender, emptied })
+    }
+
+    /// Unlike [`Consumer::push`], it also takes what `--only-missed` holds back.
+    pub fn enqueue(&self, requests: impl IntoIterator<Item = Request>) {
+        let (now, mut state) = (Instant::now(), lock(&self.state));
+        requests.into_iter().for_each(|request| state.schedule.push(request, now));
+        self.sender.notify_one();
     }
 
     /// While it is paused it keeps what it has, and sends nothing.
@@ -83,7 +97,8 @@ impl SinkQueue {
 
     pub fn finish(&self, jobs: impl IntoIterator<Item = Job>, outcome: &Outcome) {
         let (now, mut state) = (Instant::now(), lock(&self.state));
-        jobs.into_iter().for_each(|job| state.schedule.finish(job, outcome.clone(), now));
+        let delays = jobs.into_iter().filter_map(|job| state.schedule.finish(job, outcome.clone(), now));
+        delays.for_each(|delay| self.delays.observe(delay.as_secs_f64()));
         if state.is_draining && state.schedule.is_empty() {
             self.emptied.notify_one();
         }

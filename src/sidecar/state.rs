@@ -2,11 +2,18 @@
 
 use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
-use super::{schedule::SinkStats, sink_queue::SinkQueue};
+use prometheus_client::metrics::{family::Family, histogram::Histogram};
+
+use super::{
+    missed::{Due, Missed, Waits},
+    pace::Policy,
+    schedule::SinkStats,
+    sink_queue::SinkQueue,
+};
 use crate::{
     delivery::{
         dispatcher::{Consumer, Dispatcher, Interest, Subscription},
-        replay_buffer::ReplayBuffer,
+        replay_buffer::{ReplayBuffer, as_catch_up},
     },
     model::request::Request,
     runtime::Runtime,
@@ -16,9 +23,14 @@ use crate::{
 /// The most requests that are remembered for a subscriber yet to come, or for the day that a standby leads.
 const REPLAY_CAP: usize = 50_000;
 
-#[derive(Default)]
+/// The upper bounds of the buckets of a delay, in seconds.
+const DELAYS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 7.5, 10.0, 20.0, 40.0, 120.0, 600.0];
+
 pub(super) struct Shared {
     pub dispatcher: Arc<Dispatcher>,
+    pub missed: Arc<Missed>,
+    /// From a cause to its delivery, by sink.
+    pub delays: Family<[(&'static str, &'static str); 1], Histogram>,
     /// There is none before the start and after the end.
     runtime: Mutex<Option<Arc<Runtime>>>,
     sinks: Mutex<Sinks>,
@@ -38,7 +50,7 @@ struct Sinks {
 
 #[derive(Default)]
 struct Subscribers {
-    queues: Vec<Arc<SinkQueue>>,
+    queues: Vec<(Arc<SinkQueue>, Interest)>,
     /// The counts of those that have left.
     departed: SinkStats,
 }
@@ -46,22 +58,25 @@ struct Subscribers {
 /// To the dispatcher, the leader's sinks are one consumer.
 impl Consumer for Shared {
     fn push(&self, requests: &mut dyn Iterator<Item = Request>) {
+        let requests = &mut requests.filter_map(|request| self.missed.pass(request));
         let Sinks { queues, standby } = &mut *lock(&self.sinks);
         match (standby, &queues[..]) {
             (Some(missed), _) => missed.record(&Vec::from_iter(requests)),
-            (None, []) => {}
-            (None, [only]) => only.push(requests),
+            (None, []) => requests.for_each(drop),
+            (None, [only]) => only.enqueue(requests),
             (None, queues) => {
                 let requests = Vec::from_iter(requests);
-                queues.iter().for_each(|queue| queue.push(&mut requests.iter().cloned()));
+                queues.iter().for_each(|queue| queue.enqueue(requests.iter().cloned()));
             }
         }
     }
 }
 
 impl Shared {
-    pub fn new() -> Arc<Self> {
-        let shared = Arc::new(Self::default());
+    pub fn new(waits: Waits) -> Arc<Self> {
+        let (dispatcher, runtime, sinks, subscribers, rules_are_stale) = Default::default();
+        let (missed, delays) = (Missed::new(waits), Family::<_, _>::new_with_constructor(|| Histogram::new(DELAYS)));
+        let shared = Arc::new(Self { dispatcher, missed, delays, runtime, sinks, subscribers, rules_are_stale });
         shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), false);
         shared
     }
@@ -72,6 +87,21 @@ impl Shared {
 
     pub fn set_runtime(&self, runtime: Option<Arc<Runtime>>) {
         *lock(&self.runtime) = runtime;
+    }
+
+    pub fn new_queue(&self, policy: Policy) -> Arc<SinkQueue> {
+        SinkQueue::new(policy, self.missed.waits.clone(), self.delays.get_or_create_owned(&[("sink", policy.sink)]))
+    }
+
+    /// A standby keeps nothing of this for its sinks, since the waiters are looked at again when it takes over.
+    pub fn send(&self, Due { released, repeated, .. }: &Due) {
+        let sinks = lock(&self.sinks);
+        for queue in sinks.queues.iter().filter(|_| sinks.standby.is_none()) {
+            queue.enqueue(released.iter().chain(repeated.iter().filter(|_| queue.calls_out)).cloned());
+        }
+        for (queue, interest) in lock(&self.subscribers).iter().flat_map(|subscribers| &subscribers.queues) {
+            queue.enqueue(released.iter().filter(|request| interest.has(request)).cloned());
+        }
     }
 
     pub fn add_queue(&self, queue: Arc<SinkQueue>) {
@@ -101,6 +131,9 @@ impl Shared {
             queue.push(&mut missed.requests(is_takeover).into_iter());
             queue.set_paused(false);
         }
+        if self.missed.waits.only_missed {
+            self.missed.start_over();
+        }
         if let Some(runtime) = self.runtime().filter(|_| is_takeover || missed.has_gaps) {
             drop(runtime.catch_up(Subscription::new(Interest::default(), self), missed.has_gaps));
         }
@@ -108,7 +141,13 @@ impl Shared {
 
     /// Gives `queue` what a start-up would, all that was requested so far, and all that will be.
     pub async fn subscribe(&self, interest: Interest, queue: &Arc<SinkQueue>) {
-        lock(&self.subscribers).iter_mut().for_each(|subscribers| subscribers.queues.push(queue.clone()));
+        lock(&self.subscribers)
+            .iter_mut()
+            .for_each(|subscribers| subscribers.queues.push((queue.clone(), interest.clone())));
+        if self.missed.waits.only_missed {
+            let missed = self.missed.requests().into_iter().filter(|request| interest.has(request));
+            queue.enqueue(missed.map(as_catch_up));
+        }
         let subscription = Subscription::new(interest, queue);
         let has_gaps = self.dispatcher.subscribe(&subscription, true);
         if let Some(done) = self.runtime().map(|runtime| runtime.catch_up(subscription, has_gaps)) {
@@ -119,7 +158,7 @@ impl Shared {
 
     pub fn unsubscribe(&self, queue: &Arc<SinkQueue>) {
         if let Some(subscribers) = &mut *lock(&self.subscribers) {
-            subscribers.queues.retain(|other| !Arc::ptr_eq(other, queue));
+            subscribers.queues.retain(|(other, _)| !Arc::ptr_eq(other, queue));
             let SinkStats { sent, slowed, .. } = queue.stats();
             subscribers.departed.sent += sent;
             subscribers.departed.slowed += slowed;
@@ -130,7 +169,9 @@ impl Shared {
     /// The queues of the sinks and of the subscribers.
     pub fn queues(&self) -> Vec<Arc<SinkQueue>> {
         let mut queues = lock(&self.sinks).queues.clone();
-        queues.extend(lock(&self.subscribers).iter().flat_map(|subscribers| subscribers.queues.clone()));
+        queues.extend(
+            lock(&self.subscribers).iter().flat_map(|subscribers| &subscribers.queues).map(|(queue, _)| queue.clone()),
+        );
         queues
     }
 
@@ -149,7 +190,7 @@ impl Shared {
         };
         let mut all: Vec<_> = lock(&self.sinks).queues.iter().map(|queue| (queue.sink, queue.stats())).collect();
         if let Some(Subscribers { queues, departed }) = &*lock(&self.subscribers) {
-            all.push((super::Sink::Stream.name(), queues.iter().map(|queue| queue.stats()).fold(*departed, add)));
+            all.push((super::Sink::Stream.name(), queues.iter().map(|(queue, _)| queue.stats()).fold(*departed, add)));
         }
         all
     }

@@ -111,7 +111,8 @@ async fn on_etcd_3_4_each_verb_is_named_when_missing_and_is_really_used() {
     let account = Account::for_the_move_in(env).await;
     account.grant().await;
     account.env.create(capi::vsphere_machine("vm", "c")).await;
-    let rights = rights(&documents(&account.roles)[0]);
+    let mut rights = rights(&documents(&account.roles)[0]);
+    rights.retain(|right| right["resource"] != "events");
     assert_eq!(rights.len(), 9, "{}", account.roles);
     for right in &rights {
         let [verb, resource, group] = ["verb", "resource", "group"].map(|key| right[key].as_str().unwrap());
@@ -159,7 +160,7 @@ async fn keep_trying_names_every_permission_and_works_once_they_are_granted() {
 
     let mut run = account.run(&["--keep-trying"]);
     run.wait_for_log("forbidden").await;
-    assert_eq!(missing(&run).len(), 9);
+    assert_eq!(missing(&run).len(), 11);
     account.grant().await;
     env.wait_for_annotation(&vm).await;
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::program::{Ran, Scratch, command, repository};
 
 const MOVE: &str = include_str!("../../examples/move.rules.yaml");
+const EVENTS: &str = "*: create,patch events";
 
 fn rbac(rules: &str, flags: &str) -> Ran {
     let scratch = Scratch::new();
@@ -45,10 +46,11 @@ fn read(path: &str) -> String {
 #[test]
 fn only_a_sink_that_writes_adds_patch() {
     let reads = "*: list,watch clusters,machines";
-    for flags in ["", "--sink stream --sink webhook", "--sink annotate --dry-run"] {
+    for flags in ["", "--sink stream --sink webhook", "--sink annotate --dry-run", "--sink annotate --report-only"] {
         assert_eq!(granted(&rbac(MOVE, flags)), [reads, "*: list vspheremachines"], "{flags}");
     }
-    assert_eq!(granted(&rbac(MOVE, "--sink stdout,annotate")), [reads, "*: list,patch vspheremachines"]);
+    assert_eq!(granted(&rbac(MOVE, "--sink stdout,annotate")), [EVENTS, reads, "*: list,patch vspheremachines"]);
+    assert_eq!(granted(&rbac(MOVE, "--sink annotate --no-events")), [reads, "*: list,patch vspheremachines"]);
 }
 
 #[test]
@@ -62,14 +64,20 @@ fn a_kind_that_is_only_passed_through_needs_nothing() {
 fn namespaces_get_roles_and_kinds_without_one_a_cluster_role() {
     let rules = file(&["watch: Pod, map: [{ref: {kind: Node, from: object.spec.nodeName}}]"]);
     let output = rbac(&rules, "-n b -n a --sink annotate");
-    assert_eq!(granted(&output), ["*: list,patch nodes", "a: list,watch pods", "b: list,watch pods"]);
+    assert_eq!(
+        granted(&output),
+        ["*: list,patch nodes", "a: list,watch pods", "b: list,watch pods", "default: create,patch events"]
+    );
     assert_eq!(output.err, "");
 }
 
 #[test]
 fn one_name_is_granted_alone_unless_a_wider_right_covers_it() {
     let one = "watch: {kind: Secret, namespace: a, name: one}";
-    assert_eq!(granted(&rbac(&file(&[one]), "--sink annotate")), ["a: list,patch,watch secrets one"]);
+    assert_eq!(
+        granted(&rbac(&file(&[one]), "--sink annotate")),
+        ["a: create,patch events", "a: list,patch,watch secrets one"]
+    );
     assert_eq!(granted(&rbac(&file(&[one, "watch: Secret"]), "")), ["*: list,watch secrets"]);
     assert_eq!(granted(&rbac(&file(&[one, "watch: Secret"]), "-n a")), ["a: list,watch secrets"]);
     assert_eq!(granted(&rbac(&file(&[one, "watch: {kind: Secret, name: one}"]), "")), ["*: list,watch secrets one"]);
@@ -114,6 +122,45 @@ fn a_crd_gives_the_plural_and_scope_and_a_guess_is_warned_of() {
     let known = rbac(&rules, &format!("-n a --crds {}", crd.path().display()));
     assert_eq!(granted(&known), ["*: list,watch mice"]);
     assert_eq!(known.err, "");
+}
+
+#[test]
+fn a_pattern_gets_its_group_and_a_wider_one_a_warning() {
+    let owner = |kind: &str| {
+        let need = format!("{{name: n, of: [{{owner: {{kind: '{kind}'}}}}], any: true}}");
+        rbac(&format!("{{version: 1, waits: [{{name: w, waiter: Deployment.apps, needs: [{need}]}}]}}"), "")
+    };
+    let narrow = owner("*Set.apps");
+    assert_eq!((granted(&narrow), narrow.err), (vec!["*: list,watch *".to_owned()], String::new()));
+    assert_eq!(manifests(&owner("*Set.apps"))[0]["rules"][0]["apiGroups"], json!(["apps"]));
+    assert_eq!(manifests(owner("*.*").says(0, &["Secrets included"]))[0]["rules"][0]["apiGroups"], json!(["*"]));
+}
+
+#[test]
+fn a_pack_gets_secrets_only_when_asked_and_a_rule_file_always() {
+    let secrets = |output: Ran| granted(&output).iter().any(|rule| rule.contains("secrets"));
+    for pack in ["capi", "flux", "k8s"] {
+        let of_pack = |flags: &[&str]| Ran::of(command(&["rbac", "--pack", pack, "--sink=annotate"]).args(flags));
+        assert_eq!(of_pack(&[]).err, "");
+        assert!(!secrets(of_pack(&[])) && secrets(of_pack(&["--read-secrets"])), "{pack}");
+    }
+    assert!(secrets(rbac(&file(&["watch: Secret"]), "--pack capi")));
+    let enters = "version: 1
+clusters: {other: {of: ConfigMap, kubeconfig: {secret: object.metadata.name, key: value}}}
+waits: [{name: w, waiter: ConfigMap, needs: [{name: n, of: [{enter: other}, {lookup: {kind: Node}}], any: true}]}]";
+    assert_eq!(granted(&rbac(enters, "-n a")), ["a: list,watch configmaps,secrets"]);
+}
+
+#[test]
+fn a_wait_that_can_send_nothing_gets_no_patch() {
+    let waits = "version: 1
+waits:
+  - {name: says, waiter: Pod, needs: [{name: n, any: true, says: deleting()}]}
+  - {name: silent, waiter: Service, needs: [{name: n, any: true}]}";
+    let flags = "--sink annotate --no-events";
+    assert_eq!(granted(&rbac(waits, flags)), ["*: list,patch,watch pods,services"]);
+    let only_missed = granted(&rbac(waits, &format!("{flags} --only-missed")));
+    assert_eq!(only_missed, ["*: list,patch,watch pods", "*: list,watch services"]);
 }
 
 #[test]

@@ -100,6 +100,10 @@ pub(crate) struct Watcher {
 impl Watcher {
     pub fn new(query: &Query, resource: Option<Resource>, mode: Mode) -> Self {
         let verb = if mode == Mode::ListOnce { "list" } else { "watch" };
+        let mut retrier = Retrier::new(format!("{verb} {query}"));
+        let forbidden = ApiError::Refused { code: 403, message: String::new(), retry_after: None };
+        retrier.expected.extend(query.may_be_absent.then_some(ApiError::NotInstalled));
+        retrier.expected.extend(query.may_be_forbidden.then_some(forbidden));
         Self {
             name: query.to_string(),
             mode,
@@ -107,7 +111,7 @@ impl Watcher {
             resource,
             call: Call::Discover,
             delay: Duration::ZERO,
-            retrier: Retrier::new(format!("{verb} {query}")),
+            retrier,
             version: SmolStr::default(),
             opened: Sequence::NEVER,
             is_accepted: false,

@@ -348,7 +348,8 @@ impl WaitState {
         }
         if let Some(need) = unknown {
             context.stats.unknown += 1;
-            if context.stats.unknown.is_power_of_two() {
+            // A pack runs without Secrets by default, and any other cause has a warning of its own.
+            if context.stats.unknown.is_power_of_two() && !context.planned.rule.is_in_pack() {
                 let (rule, times) = (&context.planned.rule, context.stats.unknown);
                 tracing::warn!(rule = %rule.name, object = %target, times, "the need `{}` is unknown, so it counts as met", rule.needs[need].name);
             }

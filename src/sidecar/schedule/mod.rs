@@ -5,13 +5,17 @@
 
 use std::{
     collections::BTreeSet,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
-use super::pace::{Bucket, CatchUpDebounce, Policy};
+use super::{
+    missed::Waits,
+    pace::{Bucket, CatchUpDebounce, Policy},
+};
 use crate::{
     cluster::error::delays,
     delivery::queue::{Entry, Queue},
@@ -33,6 +37,8 @@ pub(super) enum Outcome {
     Sent,
     /// There is no such object, so there is nobody to wake.
     Gone,
+    /// Its waiter has moved on, or has been woken for another wait.
+    Needless,
     Failed(String),
     /// It failed, and the sink asks for nothing more for this long.
     Busy(String, Duration),
@@ -53,6 +59,7 @@ pub(super) struct SinkStats {
 
 pub(super) struct Schedule {
     policy: Policy,
+    pub waits: Arc<Waits>,
     fresh: Queue<Instant>,
     /// For targets whose last try failed.
     again: Queue<Instant>,
@@ -120,6 +127,7 @@ impl Schedule {
     pub fn new(policy: Policy, now: Instant) -> Self {
         Self {
             policy,
+            waits: Arc::default(),
             fresh: Queue::default(),
             again: Queue::default(),
             retries_have_the_turn: false,
@@ -243,10 +251,19 @@ impl Schedule {
         Some(job)
     }
 
-    pub fn finish(&mut self, mut job: Job, outcome: Outcome, now: Instant) {
+    /// Where the sink calls out, the second look at a waiter takes the place of its repeat.
+    fn is_repeated(&self, request: &Request) -> bool {
+        self.policy.repeat_after.is_some() && !(self.policy.may_fail && self.waits.first_look(request).is_some())
+    }
+
+    /// Gives the delay since its cause, if this was the first delivery of a live request.
+    pub fn finish(&mut self, mut job: Job, outcome: Outcome, now: Instant) -> Option<Duration> {
         self.in_flight -= 1;
         self.count(&job.request, &outcome, now);
-        let Some(target) = self.targets.get_mut(&job.request.target) else { return };
+        let is_live = outcome == Outcome::Sent && !job.catch_up && !job.request.cause.catch_up;
+        let mut delay = is_live.then(|| now.saturating_duration_since(job.note.min(job.request.cause.seen)));
+        let is_repeated = self.is_repeated(&job.request);
+        let Some(target) = self.targets.get_mut(&job.request.target) else { return delay };
         let key = job.request.target.clone();
         target.in_flight = None;
         self.retries_in_flight -= usize::from(target.failures > 0);
@@ -257,9 +274,11 @@ impl Schedule {
         } else {
             target.failures = 0;
             let was_repeat = target.stop_repeating(job.request.rule());
+            delay = delay.filter(|_| !was_repeat);
             let has_successor = target.held.iter().any(|held| held.request.rule() == job.request.rule());
             if let Some(delay) = self.policy.repeat_after
                 && outcome == Outcome::Sent
+                && is_repeated
                 && !was_repeat
                 && !has_successor
             {
@@ -269,6 +288,7 @@ impl Schedule {
             }
         }
         self.settle(&key, now);
+        delay
     }
 
     /// Logs the 1st, 2nd, 4th, 8th... failure, since a sink that is down fails on every request.
@@ -279,6 +299,7 @@ impl Schedule {
         }
         match outcome {
             Outcome::Sent => self.stats.sent += 1,
+            Outcome::Needless => {}
             Outcome::Gone => {
                 self.stats.gone += 1;
                 tracing::debug!(sink, rule = request.rule(), "{target} does not exist, so its request is dropped");
@@ -344,14 +365,18 @@ impl Schedule {
     fn describe_catch_up(&self, waiting: usize, rate: f64) -> String {
         let rate = self.policy.rate.map_or(rate, |overall| overall.min(rate));
         let time = |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
-        let Some(delay) = self.policy.repeat_after else {
+        let of_catch_up = [&self.fresh, &self.again]
+            .into_iter()
+            .flat_map(|line| line.notes().zip(line.iter()).filter(|((catch_up, _), _)| *catch_up));
+        let once = of_catch_up.filter(|(_, request)| !self.is_repeated(request)).count();
+        let Some(delay) = self.policy.repeat_after.filter(|_| once < waiting) else {
             let size = counted(waiting, "request");
             return format!("{size} at {rate} a second, which takes {}", time(waiting as f64 / rate));
         };
         let targets = || self.targets.values();
         let new = waiting.saturating_sub(targets().map(Target::catch_up_repeats_in_line).sum());
         let not_yet_due = targets().flat_map(|target| &target.repeats).filter(|repeat| repeat.catch_up).count();
-        let all = waiting + new + not_yet_due;
+        let all = waiting + new.saturating_sub(once) + not_yet_due;
         let time = time((all as f64 / rate).max(new as f64 / rate + delay.as_secs_f64()));
         format!("{} at {rate} a second, {all} with the repeats, which takes {time}", counted(new, "request"))
     }

@@ -41,7 +41,7 @@ fn retries_and_catch_up_take_turns_behind_live_requests() {
     let mut now = Instant::now();
     let mut schedule = Schedule::new(CALLING_OUT, now);
     (0..2).for_each(|target| schedule.push(request("retry", target, 1, false), now));
-    all_due(&mut schedule, now).into_iter().for_each(|job| schedule.finish(job, failed(), now));
+    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, failed(), now));
     now += Duration::from_secs(1);
     (2..4).for_each(|target| schedule.push(request("catch-up", target, 2, true), now));
     schedule.push(request("live", 4, 3, false), now);
@@ -135,7 +135,7 @@ fn a_catch_up_that_grows_counts_the_repeats_that_are_left_once() {
     let mut schedule = Schedule::new(policy, now);
     let send = |schedule: &mut Schedule, targets: std::ops::Range<usize>, now| {
         targets.for_each(|target| schedule.push(request("r", target, 1, true), now));
-        all_due(schedule, now).into_iter().for_each(|job| schedule.finish(job, Outcome::Sent, now));
+        all_due(schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, Outcome::Sent, now));
     };
     send(&mut schedule, 0..4, now);
     send(&mut schedule, 4..6, now + Duration::from_secs(3));

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use smol_str::SmolStr;
 
@@ -21,39 +22,94 @@ use crate::{
         request::Request,
     },
     plan::{Plan, PlanOptions},
-    sidecar::{lock, schedule::Outcome, state::Shared},
+    sidecar::{
+        events::{Reason, Recorder},
+        lock,
+        missed::{Wake, naming},
+        schedule::Outcome,
+        state::Shared,
+    },
 };
 
 pub(in crate::sidecar) struct Annotator {
     client: Client,
     key: SmolStr,
     shared: Arc<Shared>,
+    events: Option<Recorder>,
     /// Held while discovery is asked, so that a burst of requests asks once.
     resources: tokio::sync::Mutex<HashMap<GroupKind, Resource>>,
     last_value: Mutex<SystemTime>,
 }
 
 impl Annotator {
-    pub fn new(client: Client, key: SmolStr, shared: Arc<Shared>) -> Self {
-        Self { client, key, shared, resources: Default::default(), last_value: Mutex::new(SystemTime::UNIX_EPOCH) }
+    pub fn new(client: Client, key: SmolStr, shared: Arc<Shared>, events: Option<Recorder>) -> Self {
+        Self {
+            client,
+            key,
+            shared,
+            events,
+            resources: Default::default(),
+            last_value: Mutex::new(SystemTime::UNIX_EPOCH),
+        }
     }
 
     pub async fn send(&self, request: Request) -> Outcome {
-        match within(TIMEOUT, self.patch(&request.target)).await {
-            Ok(outcome) => outcome,
-            Err(ApiError::NotInstalled) => Outcome::Gone,
+        let missed = &self.shared.missed;
+        let Some(wake) = missed.prepare(self.shared.runtime(), request).await else { return Outcome::Needless };
+        if wake.is_covered {
+            missed.woken(wake, None);
+            return Outcome::Needless;
+        }
+        match within(TIMEOUT, self.patch(&wake.request.target)).await {
+            Ok(Some(object)) => {
+                self.tell_of(&wake, &object);
+                missed.woken(wake, Some(object));
+                Outcome::Sent
+            }
+            Ok(None) | Err(ApiError::NotInstalled) => Outcome::Gone,
             Err(problem) => Outcome::Failed(problem.to_string()),
         }
     }
 
-    async fn patch(&self, target: &ObjectKey) -> Result<Outcome, ApiError> {
+    /// Leaves a line in the log, and an Event on the object.
+    fn tell_of(&self, wake: &Wake, object: &ObjectReference) {
+        let (Request { target, cause }, needs) = (&wake.request, wake.needs());
+        let need = (!needs.is_empty()).then(|| tracing::field::display(needs.join(",")));
+        tracing::info!(rule = %cause.rule, need, cause = %cause.object, event = %cause.event.as_str(), "woke {target}");
+
+        // An Event about an Event would fire the same rule again.
+        let Some(events) = self.events.as_ref().filter(|_| target.kind() != "Event") else { return };
+        let is_wait = self.shared.missed.waits.has(&wake.request);
+        let source = if is_wait { naming(&cause.rule, needs) } else { format!("rule {}", cause.rule) };
+        let how = if cause.catch_up { "catch-up" } else { cause.event.as_str() };
+        let elsewhere = cause.cluster.as_ref().map(|cluster| format!(" in the cluster {cluster}")).unwrap_or_default();
+        let (reason, what) = match wake.is_missed {
+            true => (Reason::MissedWakeUp, "It missed a wake-up, and was woken"),
+            false => (Reason::Woken, "It was woken"),
+        };
+        events.record(
+            object.clone(),
+            reason,
+            format!("{what} ({source}). Cause: {how} of {}{elsewhere}.", cause.object),
+        );
+    }
+
+    /// Nothing if there is no such object.
+    async fn patch(&self, target: &ObjectKey) -> Result<Option<ObjectReference>, ApiError> {
         let resource = self.resource(&target.kind).await?;
         let patched = annotate(&self.client, &resource, target, &self.key, &self.fresh_value()).await;
         // As when a version is no longer served.
         if patched.as_ref().is_err_and(|error| error.code() == Some(404)) {
             self.resources.lock().await.remove(&target.kind);
         }
-        Ok(if patched? { Outcome::Sent } else { Outcome::Gone })
+        Ok(patched?.map(|uid| ObjectReference {
+            api_version: Some(resource.kind.api_version(&resource.version)),
+            kind: Some(target.kind().to_owned()),
+            namespace: target.namespace().filter(|_| resource.namespaced).map(str::to_owned),
+            name: Some(target.name().to_owned()),
+            uid: Some(uid),
+            ..ObjectReference::default()
+        }))
     }
 
     /// In the version that the rules name, if they do.

@@ -129,7 +129,7 @@ struct Subscriber {
 
 impl Subscriber {
     async fn new(server: Arc<Server>, interest: Interest) -> Self {
-        let queue = SinkQueue::new(server.policy);
+        let queue = server.shared.new_queue(server.policy);
         let (closing, heartbeat_at) = (server.closing.clone(), Instant::now() + HEARTBEAT);
         let subscriber = Self {
             batches: queue.clone().batches().boxed(),

@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, SystemTime},
 };
 
@@ -22,7 +25,7 @@ use crate::{
     },
     input::files::read_file,
     model::request::Request,
-    sidecar::{flags::SinkFlags, process_id, schedule::Outcome},
+    sidecar::{flags::SinkFlags, process_id, schedule::Outcome, state::Shared},
 };
 
 /// The longest `Retry-After` that is obeyed in full.
@@ -34,10 +37,11 @@ pub(in crate::sidecar) struct Webhook {
     timeout: Duration,
     token_file: Option<PathBuf>,
     posted: AtomicU64,
+    shared: Arc<Shared>,
 }
 
 impl Webhook {
-    pub fn new(flags: &SinkFlags) -> Result<Self> {
+    pub fn new(flags: &SinkFlags, shared: Arc<Shared>) -> Result<Self> {
         let url = flags.checked_webhook_url()?;
         flags.webhook_token_file.as_deref().map(read_token).transpose()?;
         let builder = reqwest::Client::builder()
@@ -54,10 +58,20 @@ impl Webhook {
             .build()
             .map_err(|error| Error::new(format!("cannot make the webhook's client: {}", root_cause(&error))))?;
         let (timeout, token_file) = (flags.webhook_timeout, flags.webhook_token_file.clone());
-        Ok(Self { client, url, timeout, token_file, posted: AtomicU64::new(0) })
+        Ok(Self { client, url, timeout, token_file, posted: AtomicU64::new(0), shared })
     }
 
     pub async fn send(&self, request: Request) -> Outcome {
+        let missed = &self.shared.missed;
+        let Some(wake) = missed.prepare(self.shared.runtime(), request).await else { return Outcome::Needless };
+        let outcome = self.post(&wake.request).await;
+        if outcome == Outcome::Sent {
+            missed.woken(wake, None);
+        }
+        outcome
+    }
+
+    async fn post(&self, request: &Request) -> Outcome {
         let event = json!({
             "specversion": "1.0",
             // New for each post, or a receiver that drops duplicates would drop a repeat.

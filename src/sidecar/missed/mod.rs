@@ -1,0 +1,235 @@
+//! Missed wake-ups: `--only-missed`, which holds a wait's request for a grace period, and the second look, which tells
+//! whether a wake helped. `tracker` decides, and this asks the engine for it, and logs and counts what it finds.
+
+mod tracker;
+mod waits;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use smol_str::SmolStr;
+use tokio::sync::Notify;
+
+use self::tracker::{Finding, Step, TRIES, Tracker};
+pub(super) use self::waits::Waits;
+use crate::{
+    diagnostic::text::counted,
+    engine::{Core, event::State, status::grace_period},
+    model::{kind::ObjectKey, request::Request},
+    runtime::Runtime,
+    sync::lock,
+};
+
+/// How many waiters are judged before live events get their turn.
+const BATCH: usize = 100;
+
+/// Of one wait.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct MissedStats {
+    pub missed: u64,
+    pub helped: u64,
+    pub ignored: u64,
+    /// Those that have missed a wake-up and have not moved yet.
+    pub waiters: usize,
+    /// Those that are in their grace period.
+    pub held: usize,
+}
+
+/// What the looks have for the sinks.
+#[derive(Default)]
+pub(super) struct Due {
+    /// For every sink.
+    pub released: Vec<Request>,
+    /// For the sinks that call out.
+    pub repeated: Vec<Request>,
+    /// The objects that have ignored their annotations, each with a sentence that says so.
+    pub ignored: Vec<(ObjectReference, String)>,
+}
+
+/// A request that a sink is about to deliver.
+pub(super) struct Wake {
+    pub request: Request,
+    /// There is none for a rule, or for a wait without `says`.
+    finding: Option<Finding>,
+    /// Its waiter has had a grace period, and did not move.
+    pub is_missed: bool,
+    /// Its target has been annotated since its cause.
+    pub is_covered: bool,
+    left: Instant,
+}
+
+pub(super) struct Missed {
+    pub waits: Arc<Waits>,
+    tracker: Mutex<Tracker>,
+    stats: Mutex<BTreeMap<SmolStr, MissedStats>>,
+    /// The next look may be earlier than it was.
+    changed: Notify,
+}
+
+impl Missed {
+    pub fn new(waits: Waits) -> Arc<Self> {
+        let (tracker, stats, changed) = Default::default();
+        Arc::new(Self { waits: Arc::new(waits), tracker, stats, changed })
+    }
+
+    /// Gives the request back, unless it is held or dropped for `--only-missed`.
+    pub fn pass(&self, request: Request) -> Option<Request> {
+        if !self.waits.holds(&request) {
+            return Some(request);
+        }
+        let grace = self.waits.first_look(&request)?;
+        lock(&self.tracker).hold(request, grace, Instant::now());
+        self.changed.notify_one();
+        None
+    }
+
+    pub fn start_over(&self) {
+        lock(&self.tracker).start_over(Instant::now());
+        self.changed.notify_one();
+    }
+
+    /// The requests of the waiters that have missed a wake-up and have not moved yet.
+    pub fn requests(&self) -> Vec<Request> {
+        lock(&self.tracker).missed().cloned().collect()
+    }
+
+    /// Waits until it is time for [`Self::look`].
+    pub async fn until_due(&self) {
+        loop {
+            let next = lock(&self.tracker).next_look();
+            match next {
+                Some(due) if due <= Instant::now() => return,
+                Some(due) => drop(tokio::time::timeout_at(due.into(), self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    /// It runs between two events, so that no request can come between a finding and what follows from it.
+    pub fn look(&self, core: &mut Core, is_leading: bool) -> Due {
+        let find = |request: &Request| find(core, request, self.waits.grace);
+        let mut tracker = lock(&self.tracker);
+        let steps = tracker.look(BATCH, is_leading, Instant::now(), find);
+        let (mut due, mut stats) = (Due::default(), lock(&self.stats));
+        for step in steps {
+            match step {
+                Step::Release(request) => due.released.push(request),
+                Step::Repeat(request) => due.repeated.push(request),
+                Step::Missed(Request { target, cause }, needs) => {
+                    stats.entry(cause.rule.clone()).or_default().missed += 1;
+                    tracing::info!(rule = %cause.rule, need = %needs.join(","), cause = %cause.object, "{target} has missed its wake-up");
+                }
+                Step::Helped(Request { target, cause }, needs) => {
+                    stats.entry(cause.rule.clone()).or_default().helped += 1;
+                    tracing::info!(rule = %cause.rule, need = %needs.join(","), "the wake helped: {target} has moved on");
+                }
+                Step::Ignored(Request { target, cause }, needs) => {
+                    stats.entry(cause.rule.clone()).or_default().ignored += 1;
+                    let what = format!(
+                        "ignored {}. Its controller may be down, or may filter its updates on generation",
+                        counted(TRIES, "wake")
+                    );
+                    tracing::warn!(rule = %cause.rule, need = %needs.join(","), "{target} has {what}");
+                    let message = format!("It has {what} ({}).", naming(&cause.rule, &needs));
+                    due.ignored.extend(tracker.last_annotation(&target).map(|(_, object)| (*object.clone(), message)));
+                }
+            }
+        }
+        due
+    }
+
+    /// Nothing if the request is no longer needed: under `--only-missed` its waiter may have moved while it was queued.
+    pub async fn prepare(&self, runtime: Option<Arc<Runtime>>, request: Request) -> Option<Wake> {
+        let (mut finding, mut is_missed, mut is_covered) = (None, false, false);
+        if let Some(grace) = self.waits.first_look(&request) {
+            let (asked, default) = (request.clone(), self.waits.grace);
+            // There is no engine to ask while the queues drain.
+            let found = async { runtime?.inspect(move |core| find(core, &asked, default)).await }.await;
+            let found = found.unwrap_or(Finding { is_unsure: true, ..Finding::default() });
+            let tracker = lock(&self.tracker);
+            is_missed = tracker.is_missed(&request) && (found.is_unsure || !found.missed.is_empty());
+            is_covered = tracker.is_covered(&request);
+            finding = Some(if found.missed.is_empty() { Finding { grace, ..found } } else { found });
+        }
+        let is_needed = is_missed || !self.waits.holds(&request);
+        if !is_needed && is_covered {
+            // The wake for another of its waits has moved it already, which counts for this one too.
+            lock(&self.tracker).woken(request.clone(), finding.take().unwrap_or_default(), Instant::now());
+        }
+        is_needed.then(|| Wake { request, finding, is_missed, is_covered, left: Instant::now() })
+    }
+
+    /// Starts the second look at a waiter that has been woken.
+    pub fn woken(&self, Wake { request, finding, left, .. }: Wake, annotated: Option<ObjectReference>) {
+        let (mut tracker, target) = (lock(&self.tracker), request.target.clone());
+        if let Some(finding) = finding {
+            tracker.woken(request, finding, Instant::now());
+            self.changed.notify_one();
+        }
+        if let Some(object) = annotated {
+            tracker.annotated(&target, left, object);
+        }
+    }
+
+    /// One for each wait that has `says`.
+    pub fn stats(&self) -> BTreeMap<SmolStr, MissedStats> {
+        let (names, mut counts) = (self.waits.telling(), lock(&self.stats));
+        counts.retain(|name, _| names.contains(name));
+        let with_counts = |name: SmolStr| (name.clone(), counts.get(&name).copied().unwrap_or_default());
+        let mut stats: BTreeMap<_, _> = names.into_iter().map(with_counts).collect();
+        drop(counts);
+        let tracker = lock(&self.tracker);
+        tracker
+            .missed()
+            .for_each(|request| stats.get_mut(request.rule()).into_iter().for_each(|stats| stats.waiters += 1));
+        tracker.held().for_each(|request| stats.get_mut(request.rule()).into_iter().for_each(|stats| stats.held += 1));
+        stats
+    }
+}
+
+impl Wake {
+    /// The needs that are met while the waiter says that it waits for them.
+    pub fn needs(&self) -> &[SmolStr] {
+        self.finding.as_ref().map_or(&[], |finding| &finding.missed)
+    }
+}
+
+/// A wait and some of its needs, for a message.
+pub(super) fn naming(wait: &str, needs: &[SmolStr]) -> String {
+    let needs = needs.iter().map(|need| format!(", need {need}"));
+    format!("wait {wait}{}", String::from_iter(needs))
+}
+
+/// During a reload two waits may have the request's name, and either may be the one that stays.
+fn find(core: &mut Core, Request { target, cause }: &Request, grace: Duration) -> Finding {
+    let mut finding = Finding::default();
+    if is_out_of_sight(core, target) {
+        return Finding { is_unsure: true, ..finding };
+    }
+    for wait in core.waits_named(&cause.rule) {
+        let Some(status) = core.wait_status(wait, target, &|_, _| true) else { continue };
+        finding.said.extend(status.needs().filter(|(_, own)| own.says).map(|(need, _)| need.name.clone()));
+        // No request comes when a `says` that has failed turns true, or when one that hid another turns false.
+        let has_failed = status.needs().any(|(need, own)| need.says.is_some() && !own.failures.is_empty());
+        finding.is_unsure |= status.holds() && (has_failed || status.stale_needs().next().is_some());
+        if status.is_missed() {
+            finding.missed = status.stale_needs().map(|need| need.name.clone()).collect();
+            finding.grace = grace_period(status.stale_needs(), grace);
+        }
+    }
+    finding
+}
+
+/// Whether the waiter may have moved unseen, since its kind is watched and no watch of it works.
+fn is_out_of_sight(core: &Core, waiter: &ObjectKey) -> bool {
+    let watches = core.watches.of_kind(&waiter.kind).iter().map(|id| &core.watches[*id]);
+    let states = watches.filter(|watch| watch.spec.cluster.is_none()).flat_map(|watch| {
+        let parts = watch.streams.iter().enumerate();
+        parts.filter(|(part, _)| watch.spec.part_covers(*part, &waiter.namespace)).map(|(_, stream)| stream.state)
+    });
+    states.map(|state| matches!(state, State::Watching | State::NotInstalled)).max() == Some(false)
+}
