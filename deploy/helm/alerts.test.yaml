@@ -23,6 +23,8 @@ tests:
       - {series: 'kubewake_queue_age_seconds{job="kubewake", instance="b", sink="annotate"}', values: 0+60x60}
       - {series: 'kubewake_queue_depth{job="kubewake", instance="b", sink="annotate"}', values: 3x60}
       - {series: 'kubewake_delivered_total{job="kubewake", instance="b", sink="annotate"}', values: 5x60}
+      - {series: 'kubewake_missed_total{job="kubewake", instance="a", rule="r"}', values: 4x60}
+      - {series: 'kubewake_missed_waiters{job="kubewake", instance="a", rule="r"}', values: 0x30 1x2 0x28}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 60m, exp_samples: []}
 
@@ -85,3 +87,17 @@ tests:
           - {labels: '{alertname="KubewakeWakeLoop", sink="annotate"}', value: 1}
           - {labels: '{alertname="KubewakeSinkStalled", sink="stdout"}', value: 1}
           - {labels: '{alertname="KubewakeSinkStalled", sink="stream"}', value: 1}
+
+  - name: missed wake-ups, of which a wake mends one
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'kubewake_missed_total{job="kubewake", instance="a", rule="mended"}', values: 0x5 1x55}
+      - {series: 'kubewake_missed_waiters{job="kubewake", instance="a", rule="mended"}', values: 0x5 1 0x54}
+      - {series: 'kubewake_missed_waiters{job="kubewake", instance="a", rule="ignored"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="KubewakeMissedWakeUp", rule="mended"}', value: 1}
+          - {labels: '{alertname="KubewakeWaiterStuck", rule="ignored"}', value: 1}

@@ -44,6 +44,16 @@ fn the_generated_files() {
 }
 
 #[test]
+fn the_roles_that_the_chart_gives_the_packs() {
+    for pack in fs::read_dir(repository("predicates/packs")).unwrap() {
+        let file = pack.unwrap().file_name().into_string().unwrap();
+        let Some(name) = file.strip_suffix(".yaml").filter(|name| !name.contains('.')) else { continue };
+        let roles = kubewake(&["rbac", "--pack", name, "--only-missed", "--sink=annotate", "-n", "watched"]);
+        assert_snapshot(&format!("deploy/helm/kubewake/files/roles/{file}"), &roles.replace("watched", "WATCHED"));
+    }
+}
+
+#[test]
 fn completions_know_the_commands_and_their_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         run(&["completions", shell]).says(0, &["explain", "no-catch-up"]);

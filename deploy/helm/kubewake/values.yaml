@@ -7,8 +7,15 @@ imagePullSecrets: []
 rules:
 # In place of `rules`: an existing ConfigMap in the release's namespace, whose keys ending in .yaml are rule files.
 rulesConfigMap: ""
+# Any of capi, flux and k8s. They run with --only-missed, and the chart grants what they need. With no packs and no
+# rules it runs capi, and flux if the cluster has Flux at the time of the install or upgrade.
+packs: []
+# Lets the packs read Secrets, and so enter workload clusters. Without it, those needs are unknown.
+packsReadSecrets: false
+# Logs and counts missed wake-ups, and writes nothing. It turns leaderElect off.
+reportOnly: false
 # What `kubewake rbac` prints for these rules, sinks and namespaces (--set-file roles=FILE). The chart names and
-# binds those roles, and adds the one for its Lease. Required, unless rbac.create is false.
+# binds those roles, and adds the one for its Lease. Required with rules of your own, unless rbac.create is false.
 roles: ""
 rbac:
   create: true

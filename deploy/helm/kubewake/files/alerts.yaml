@@ -71,3 +71,16 @@ groups:
         annotations:
           summary: An object is woken as fast as the {{ $labels.sink }} sink allows.
           description: Its controller probably answers each wake-up with a change that causes the next. The log names the object and the rule.
+      - alert: KubewakeMissedWakeUp
+        expr: max by (namespace, job, rule) (increase(kubewake_missed_total{job="kubewake"}[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A waiter of {{ $labels.rule }} has missed a wake-up in the last hour.
+          description: Its controller probably lacks a watch. The log names the object and the cause.
+      - alert: KubewakeWaiterStuck
+        expr: max by (namespace, job, rule) (kubewake_missed_waiters{job="kubewake"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A waiter of {{ $labels.rule }} has missed a wake-up and is still stuck.
+          description: Its controller ignores the wakes, or kubewake only reports. `kubewake doctor` shows the object.

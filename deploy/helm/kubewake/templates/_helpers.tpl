@@ -28,6 +28,34 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* The packs to run, with spaces between them. */}}
+{{- define "kubewake.packs" -}}
+{{- if or .Values.packs .Values.rules .Values.rulesConfigMap }}
+{{- join " " .Values.packs }}
+{{- else if .Values.roles }}
+{{- fail "rules is required beside roles: give --set-file rules=FILE, or neither of them to run the packs" }}
+{{- else }}
+{{- /* capi needs rights only on its own groups, and waits for them to be installed. flux reads every ConfigMap. */ -}}
+capi
+{{- $served := .Capabilities.APIVersions }}
+{{- if or ($served.Has "kustomize.toolkit.fluxcd.io/v1") ($served.Has "helm.toolkit.fluxcd.io/v2") }} flux{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+A list entry for a flag, from a list of root and `--name` or `--name=value`. There is none if extraArgs or extraEnv sets
+it, since a flag cannot be given twice and would override its variable.
+*/}}
+{{- define "kubewake.defaultFlag" -}}
+{{- $values := (first .).Values }}
+{{- $name := splitList "=" (last .) | first }}
+{{- $variable := trimPrefix "--" $name | upper | replace "-" "_" | print "KUBEWAKE_" }}
+{{- $given := false }}
+{{- range $values.extraArgs }}{{ if eq (splitList "=" . | first) $name }}{{ $given = true }}{{ end }}{{ end }}
+{{- range $values.extraEnv }}{{ if eq .name $variable }}{{ $given = true }}{{ end }}{{ end }}
+{{- if not $given }}- {{ last . }}{{ end }}
+{{- end }}
+
 {{/* A role and its binding, from a dict of root, kind, name, namespace and rules. */}}
 {{- define "kubewake.role" }}
 {{- $metadata := dict "name" .name "labels" (include "kubewake.labels" (dict "root" .root) | fromYaml) }}

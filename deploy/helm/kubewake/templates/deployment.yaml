@@ -9,9 +9,8 @@
 {{- with .Values.webhook.tokenSecret }}{{ $_ := set $files "webhook-token-file" (dict "secret" . "key" "token") }}{{ end }}
 {{- with .Values.webhook.caSecret }}{{ $_ := set $files "webhook-ca" (dict "secret" . "key" "ca.crt") }}{{ end }}
 {{- end }}
-{{- /* One rule that cannot run must not stop the others. The flag cannot be given twice, and would override the variable. */}}
-{{- $keepTrying := not (has "--keep-trying" .Values.extraArgs) }}
-{{- range .Values.extraEnv }}{{ if eq .name "KUBEWAKE_KEEP_TRYING" }}{{ $keepTrying = false }}{{ end }}{{ end }}
+{{- $hasRules := or .Values.rules .Values.rulesConfigMap }}
+{{- $packs := include "kubewake.packs" . | splitList " " | compact }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "kubewake.metadata" (dict "root" .) | nindent 2 }}
@@ -37,11 +36,24 @@ spec:
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args:
             - run
+            {{- if $hasRules }}
             - /etc/kubewake/rules
+            {{- end }}
+            {{- range $packs }}
+            - --pack={{ . }}
+            {{- end }}
             - {{ print "--http-listen=" .Values.listenAddress ":" .Values.httpPort | quote }}
             - --log-format={{ .Values.logFormat }}
-            {{- if $keepTrying }}
-            - --keep-trying
+            {{- /* One rule that cannot run must not stop the others. */}}
+            {{ include "kubewake.defaultFlag" (list . "--keep-trying") }}
+            {{- if .Values.reportOnly }}
+            - --report-only
+            {{- else if $packs }}
+            {{ include "kubewake.defaultFlag" (list . "--only-missed") }}
+            {{- end }}
+            {{- if and (has "flux" $packs) (has "annotate" .Values.sinks) }}
+            {{- /* Flux acts on this one alone, and Cluster API on any. */}}
+            {{ include "kubewake.defaultFlag" (list . "--annotation=reconcile.fluxcd.io/requestedAt") }}
             {{- end }}
             {{- range .Values.sinks }}
             - --sink={{ . }}
@@ -52,7 +64,7 @@ spec:
             {{- with .Values.selector }}
             - {{ print "--selector=" . | quote }}
             {{- end }}
-            {{- if .Values.leaderElect }}
+            {{- if and .Values.leaderElect (not .Values.reportOnly) }}
             - --leader-elect
             - --lease-name={{ include "kubewake.name" . }}
             - --lease-namespace={{ .Release.Namespace }}
@@ -90,7 +102,9 @@ spec:
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
           volumeMounts:
+            {{- if $hasRules }}
             - {name: rules, mountPath: /etc/kubewake/rules, readOnly: true}
+            {{- end }}
             {{- range $flag, $_ := $files }}
             - {name: {{ $flag }}, mountPath: /etc/kubewake/{{ $flag }}, readOnly: true}
             {{- end }}
@@ -98,8 +112,10 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
+        {{- if $hasRules }}
         - name: rules
           configMap: {name: {{ .Values.rulesConfigMap | default (include "kubewake.name" .) | quote }}}
+        {{- end }}
         {{- range $flag, $from := $files }}
         - name: {{ $flag }}
           secret:

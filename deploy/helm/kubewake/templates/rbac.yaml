@@ -18,10 +18,10 @@ metadata: {{- include "kubewake.metadata" (dict "root" . "annotations" .Values.s
 {{- include "kubewake.role" (dict "root" $ "kind" $role.kind "name" $unique "namespace" $role.metadata.namespace "rules" $role.rules) }}
 {{- end }}
 {{- end }}
-{{- if not $found }}
+{{- if and (not $found) (or .Values.rules .Values.rulesConfigMap) }}
 {{- fail "roles is required: write the output of `kubewake rbac RULES --sink ...` to a file, and give --set-file roles=FILE" }}
 {{- end }}
-{{- if .Values.leaderElect }}
+{{- if and .Values.leaderElect (not .Values.reportOnly) }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $any := merge (dict "verbs" (list "create")) $leases }}
 {{- $own := merge (dict "verbs" (list "get" "patch") "resourceNames" (list $name)) $leases }}

@@ -1,6 +1,7 @@
 //! The Helm chart.
 
 mod monitoring;
+mod packs;
 mod release;
 mod values;
 
@@ -37,6 +38,11 @@ fn helm(env: &Env, verb: &str, rbac_flags: &[&str]) -> Command {
 
 fn secret(name: &str, data: Value) -> Value {
     json!({"kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+async fn scrape(container: &Container, port: &Value, path: &str) -> String {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    client.get(format!("http://127.0.0.1:{}{path}", container.port(port))).send().await.unwrap().text().await.unwrap()
 }
 
 /// The status line of the answer to a GET on a named port of the container.

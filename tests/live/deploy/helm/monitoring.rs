@@ -9,7 +9,7 @@ use super::*;
 fn monitored(env: &Env) -> Vec<Value> {
     let values = format!(
         "--set=serviceMonitor.enabled=true,serviceMonitor.labels.release=prom,prometheusRule.enabled=true,\
-         grafanaDashboard.enabled=true,namespaces={{{}}}",
+         grafanaDashboard.enabled=true,packs={{capi}},namespaces={{{}}}",
         env.namespace
     );
     documents(&stdout_of(helm(env, "template", &[]).arg(values)))
@@ -53,7 +53,7 @@ async fn each_alert_fires_when_it_should_and_every_query_parses() {
 }
 
 /// The labels of each metric that the ServiceMonitor would scrape from the running container.
-async fn scrape(env: &Env, objects: &[Value]) -> BTreeMap<String, BTreeSet<String>> {
+async fn labels_by_metric(env: &Env, objects: &[Value]) -> BTreeMap<String, BTreeSet<String>> {
     let (monitor, service) = (&of_kind(objects, "ServiceMonitor")["spec"], of_kind(objects, "Service"));
     for (key, value) in monitor["selector"]["matchLabels"].as_object().unwrap() {
         assert_eq!(service["metadata"]["labels"][key], *value);
@@ -65,9 +65,7 @@ async fn scrape(env: &Env, objects: &[Value]) -> BTreeMap<String, BTreeSet<Strin
     let mut run = container.start(env, Some(&env.kubeconfig()));
     run.wait_for_log("ready:").await;
 
-    let url = format!("http://127.0.0.1:{}{}", container.port(&port["targetPort"]), text(&endpoint["path"]));
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let scraped = client.get(url).send().await.unwrap().text().await.unwrap();
+    let scraped = scrape(&container, &port["targetPort"], text(&endpoint["path"])).await;
     let series = scraped.lines().filter(|line| !line.starts_with('#'));
     let labels = |line| captures(r#"(\w+)=""#, line).into_iter().collect();
     series.map(|line| (captures(r"^(\w+)", line).remove(0), labels(line))).collect()
@@ -79,7 +77,7 @@ async fn the_alerts_and_the_dashboard_ask_only_for_metrics_and_labels_that_exist
     let env = Env::shared().await;
     let objects = monitored(&env);
     assert_eq!(of_kind(&objects, "ServiceMonitor")["metadata"]["labels"]["release"], "prom");
-    let (metrics, dashboard) = (scrape(&env, &objects).await, dashboard(&objects));
+    let (metrics, dashboard) = (labels_by_metric(&env, &objects).await, dashboard(&objects));
 
     let of_alerts = alerts(&objects).iter().map(|alert| (&alert["expr"], alert["annotations"].to_string()));
     let of_panels = targets(&dashboard).map(|target| (&target["expr"], target["legendFormat"].to_string()));

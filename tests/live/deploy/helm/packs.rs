@@ -1,0 +1,100 @@
+//! The chart as a safety net, with no rules of one's own.
+
+use super::*;
+use crate::harness::manifests::rights;
+
+fn arguments(env: &Env, objects: &[Value]) -> Vec<String> {
+    items(&Container::of(env, objects).spec["args"]).iter().map(|argument| text(argument).to_owned()).collect()
+}
+
+/// Each right that the roles give, as `NAMESPACE: VERB RESOURCE`.
+fn granted(objects: &[Value]) -> Vec<String> {
+    let describe = |right: Value| {
+        let namespace = right["namespace"].as_str().unwrap_or("*");
+        format!("{namespace}: {} {}", text(&right["verb"]), text(&right["resource"]))
+    };
+    objects.iter().flat_map(rights).map(describe).collect()
+}
+
+/// Starts the release under its own roles, beside a Machine that still says that it is paused and one that does not.
+async fn start_beside_a_missed_unpause(env: &mut Env, mut values: Value) -> (Run, Container, [Value; 2]) {
+    let namespace = env.namespace.clone();
+    values["namespaces"] = json!([namespace]);
+    let yaml = render(env, &values);
+    dry_run(env, &yaml).await;
+    env.apply(&yaml, &[]);
+    let objects = documents(&yaml);
+    let container = Container::of(env, &objects);
+    let kubeconfig = env.act_as(&namespace, text(&container.pod["serviceAccountName"])).await;
+    env.wait_for_roles(&objects).await;
+
+    env.create(capi::cluster("c", false)).await;
+    let machines =
+        [env.create(capi::machine("stuck", "c", "a")).await, env.create(capi::machine("well", "c", "b")).await];
+    let condition = json!({
+        "type": "Paused", "status": "True", "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z",
+    });
+    env.patch_status(&machines[0], json!({"conditions": [condition]})).await;
+    (container.start(env, Some(&kubeconfig)), container, machines)
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn with_no_rules_it_wakes_only_who_missed_a_wake_up_and_no_alert_has_cause() {
+    let mut env = Env::shared().await;
+    let (mut run, container, [stuck, well]) = start_beside_a_missed_unpause(&mut env, json!({})).await;
+    env.wait_for_annotation(&stuck).await;
+    run.wait_for_log("woke Machine").await;
+    assert_eq!(env.get(&well).await["metadata"]["annotations"], Value::Null);
+    assert!(!run.log().contains("missing permission") && !run.log().contains(r#""ERROR""#), "{}", run.log());
+
+    let metrics = scrape(&container, &json!("http"), "/metrics").await;
+    let is_amiss = |line: &&str| match line.split(['{', ' ']).next().unwrap() {
+        "kubewake_ready" | "kubewake_rule_ready" => !line.ends_with(" 1"),
+        "kubewake_evaluation_errors_total" | "kubewake_retries_total" => !line.ends_with(" 0"),
+        _ => line.contains(r#"state="failing""#) && !line.ends_with(" 0"),
+    };
+    assert_eq!(metrics.lines().filter(is_amiss).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_release_that_only_reports_has_no_right_to_write_and_needs_none() {
+    let mut env = Env::shared().await;
+    let values = json!({"reportOnly": true, "packs": ["capi", "flux", "k8s"]});
+    let granted = granted(&documents(&render(&env, &values)));
+    assert!(granted.iter().all(|right| right.contains(": list ") || right.contains(": watch ")), "{granted:?}");
+
+    let (mut run, _, [stuck, _]) = start_beside_a_missed_unpause(&mut env, values).await;
+    run.wait_for_log("missed.*stuck|stuck.*missed").await;
+    assert_eq!(env.get(&stuck).await["metadata"]["annotations"], Value::Null);
+    assert!(!run.log().contains("missing permission"), "{}", run.log());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_packs_and_their_rights_follow_the_cluster_and_the_values() {
+    let env = Env::shared().await;
+    let rendered = |flags: &[&str]| documents(&stdout_of(chart(&env, "template").args(flags)));
+    let has = |all: &[String], wanted: &str| all.iter().any(|one| one == wanted);
+    let flux_annotation = "--annotation=reconcile.fluxcd.io/requestedAt";
+
+    let plain = rendered(&[]);
+    assert_eq!(arguments(&env, &plain)[..2], ["run", "--pack=capi"]);
+    assert!(has(&arguments(&env, &plain), "--only-missed") && !has(&arguments(&env, &plain), flux_annotation));
+    assert!(has(&granted(&plain), "*: patch *"));
+    assert!(!granted(&plain).iter().any(|right| right.ends_with(" secrets") || right.ends_with(" configmaps")));
+
+    let with_flux = rendered(&["--api-versions=kustomize.toolkit.fluxcd.io/v1"]);
+    assert_eq!(arguments(&env, &with_flux)[1..3], ["--pack=capi", "--pack=flux"]);
+    assert!(has(&arguments(&env, &with_flux), flux_annotation) && has(&granted(&with_flux), "*: patch kustomizations"));
+    let own_key = rendered(&["--set=packs={flux},extraArgs={--annotation=a/b}"]);
+    assert!(!has(&arguments(&env, &own_key), flux_annotation));
+
+    let narrow = granted(&rendered(&["--set=packs={k8s},namespaces={a,b},packsReadSecrets=true"]));
+    assert!(["a: watch pods", "b: watch secrets", "*: watch nodes"].iter().all(|right| has(&narrow, right)));
+    assert!(!has(&narrow, "*: watch pods") && !has(&narrow, "*: watch secrets"), "{narrow:?}");
+
+    let own_rules = documents(&stdout_of(&mut helm(&env, "template", &[])));
+    assert!(!arguments(&env, &own_rules).iter().any(|flag| flag.starts_with("--pack") || flag == "--only-missed"));
+}
