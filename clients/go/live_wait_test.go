@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -21,18 +19,6 @@ import (
 
 	kubewake "kubewake/clients/go"
 )
-
-const twoKinds = `
-version: 1
-waits:
-  - name: both
-    waiter: ServiceAccount
-    needs:
-      - {name: config, of: [{ref: {kind: ConfigMap, from: object.metadata.name}}], any: true}
-      - {name: secret, of: [{ref: {kind: Secret, from: object.metadata.name}}], any: true}
-rules:
-  - {name: secret-seen, watch: Secret, map: [{ref: {kind: ServiceAccount, from: '"secret-seen"'}}]}
-`
 
 // A secretsValve holds back what the server says of Secrets for as long as it is locked.
 type secretsValve struct {
@@ -101,9 +87,7 @@ func TestLiveAWaitOutlastsTheCacheOfItsOtherKind(t *testing.T) {
 		}).
 		WatchesRawSource(kubewake.Source{Kind: "ServiceAccount", Rules: []string{"secret-seen"}, Address: address}).
 		Complete(reconciler))
-	rules := filepath.Join(t.TempDir(), "rules.yaml")
-	must(t, os.WriteFile(rules, []byte(twoKinds), 0o600))
-	at.startKubewake(rules, "--sink", "stream", "--stream-listen", address)
+	at.startKubewake("../../fixtures/two-kinds.rules.yaml", "--sink", "stream", "--stream-listen", address)
 	at.startManager(mgr)
 
 	w := metav1.ObjectMeta{Namespace: at.namespace, Name: "w"}

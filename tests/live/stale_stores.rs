@@ -29,17 +29,7 @@ rules:
   - {name: secret, watch: Secret, map: [{ref: {kind: ServiceAccount, from: object.metadata.name}}]}
 ";
 
-const TWO_KINDS: &str = "
-version: 1
-waits:
-  - name: both
-    waiter: ServiceAccount
-    needs:
-      - {name: config, of: [{ref: {kind: ConfigMap, from: object.metadata.name}}], any: true}
-      - {name: secret, of: [{ref: {kind: Secret, from: object.metadata.name}}], any: true}
-rules:
-  - {name: secret-seen, watch: Secret}
-";
+const TWO_KINDS: &str = include_str!("../../fixtures/two-kinds.rules.yaml");
 
 /// Whether a reconcile found the ConfigMap, and the Secret.
 type Found = (bool, bool);
@@ -131,7 +121,8 @@ async fn a_wait_wakes_a_reconciler_again_when_its_store_of_the_other_kind_catche
     let mut scene = Scene::start(&env, TWO_KINDS).await;
     env.create(object("Secret")).await;
     // The engine sees the Secret first, so the ConfigMap is the cause.
-    timeout(PATIENCE, scene.engine.requests(kind::<Secret>()).unwrap().next()).await.unwrap();
+    let mut seen = scene.engine.requests_from(kind::<ServiceAccount>(), &["secret-seen"]).unwrap();
+    timeout(PATIENCE, seen.next()).await.unwrap();
     env.create(object("ConfigMap")).await;
     scene.expect(2, (true, false)).await;
     scene.release_secrets().await;
