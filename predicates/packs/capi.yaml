@@ -43,6 +43,18 @@ predicates:
   capi._isControlPlane: hasLabel("cluster.x-k8s.io/control-plane")
   capi._hasHook(stage): object.metadata.annotations.exists(k, k.startsWith(stage + ".delete.hook.machine.cluster.x-k8s.io"))
 
+  # The fields of Cluster API's own kinds that v1beta2 has moved.
+  capi._isOlder: object.apiVersion == "cluster.x-k8s.io/v1beta1" || object.apiVersion == "controlplane.cluster.x-k8s.io/v1beta1"
+  capi._kubeadmInitialized: "capi._isOlder() ? object.status.initialized : object.status.initialization.controlPlaneInitialized"
+  capi._classTemplates: >-
+    capi._isOlder()
+    ? [object.spec.infrastructure.ref, object.spec.controlPlane.ref, object.spec.controlPlane.machineInfrastructure.ref] +
+      object.spec.workers.machineDeployments.map(w, [w.template.infrastructure.ref, w.template.bootstrap.ref]).flatten() +
+      object.spec.workers.machinePools.map(w, [w.template.infrastructure.ref, w.template.bootstrap.ref]).flatten()
+    : [object.spec.infrastructure.templateRef, object.spec.controlPlane.templateRef, object.spec.controlPlane.machineInfrastructure.templateRef] +
+      object.spec.workers.machineDeployments.map(w, [w.infrastructure.templateRef, w.bootstrap.templateRef]).flatten() +
+      object.spec.workers.machinePools.map(w, [w.infrastructure.templateRef, w.bootstrap.templateRef]).flatten()
+
   # The contract's fields. A provider's apiVersion does not tell which contract it follows, so both spellings count.
   capi._provisioned: object.status.ready == true || object.status.initialization.provisioned == true
   capi._initialized: object.status.initialized == true || object.status.initialization.controlPlaneInitialized == true
@@ -56,7 +68,8 @@ predicates:
     (has(object.status.v1beta2.readyReplicas) ? object.status.v1beta2.readyReplicas : object.status.readyReplicas) >= object.spec.replicas
   capi._makesMachines: >-
     object.status.replicas < object.spec.replicas || capi._is("RollingOut", "True") ||
-    object.status.observedGeneration != object.metadata.generation
+    object.status.observedGeneration != object.metadata.generation || capi._saysNoTemplate()
+  capi._saysNoTemplate: capi._message("ScalingUp", "not exist")
   capi._settled: capi._scaled() && !capi._is("RollingOut", "True")
 
 mappers:
@@ -155,8 +168,8 @@ waits:
         of:
           - ref:
               kind: ClusterClass.cluster.x-k8s.io
-              from: "[object.spec.topology.classRef, object.spec.topology.class]"
-              namespace: object.spec.topology.classNamespace
+              from: "capi._isOlder() ? object.spec.topology.class : object.spec.topology.classRef.name"
+              namespace: "capi._isOlder() ? object.spec.topology.classNamespace : object.spec.topology.classRef.namespace"
         any: object.status.observedGeneration == object.metadata.generation && !capi._is("VariablesReady", "False")
         says: capi._saysClassIsNotReady()
 
@@ -279,26 +292,9 @@ waits:
       - name: templates
         of:
           - union:
-              - - ref:
-                    kind: "*Template.infrastructure.cluster.x-k8s.io"
-                    from: >-
-                      [object.spec.infrastructure.templateRef, object.spec.infrastructure.ref,
-                       object.spec.controlPlane.templateRef, object.spec.controlPlane.ref,
-                       object.spec.controlPlane.machineInfrastructure.templateRef, object.spec.controlPlane.machineInfrastructure.ref] +
-                      object.spec.workers.machineDeployments.map(w, w.infrastructure.templateRef) +
-                      object.spec.workers.machineDeployments.map(w, w.template.infrastructure.ref) +
-                      object.spec.workers.machinePools.map(w, w.infrastructure.templateRef) +
-                      object.spec.workers.machinePools.map(w, w.template.infrastructure.ref)
-              - - ref:
-                    kind: "*Template.controlplane.cluster.x-k8s.io"
-                    from: "[object.spec.controlPlane.templateRef, object.spec.controlPlane.ref]"
-              - - ref:
-                    kind: "*Template.bootstrap.cluster.x-k8s.io"
-                    from: >-
-                      object.spec.workers.machineDeployments.map(w, w.bootstrap.templateRef) +
-                      object.spec.workers.machineDeployments.map(w, w.template.bootstrap.ref) +
-                      object.spec.workers.machinePools.map(w, w.bootstrap.templateRef) +
-                      object.spec.workers.machinePools.map(w, w.template.bootstrap.ref)
+              - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: capi._classTemplates()}}]
+              - [{ref: {kind: "*Template.controlplane.cluster.x-k8s.io", from: capi._classTemplates()}}]
+              - [{ref: {kind: "*Template.bootstrap.cluster.x-k8s.io", from: capi._classTemplates()}}]
         all: true
 
   # Machines, and the kinds that make them
@@ -424,7 +420,7 @@ waits:
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
-      - {use: capi._templates, name: templates, says: 'capi._message("ScalingUp", "not exist")'}
+      - {use: capi._templates, name: templates, says: capi._saysNoTemplate()}
 
   # Feature gates and annotations turn this check off, so it counts only where the MachineSet speaks of it.
   - name: capi-set-preflight
@@ -461,7 +457,7 @@ waits:
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
-      - {use: capi._templates, name: templates, says: 'capi._message("ScalingUp", "not exist")'}
+      - {use: capi._templates, name: templates, says: capi._saysNoTemplate()}
 
   - name: capi-deployment-sets
     waiter: MachineDeployment.cluster.x-k8s.io
@@ -665,7 +661,7 @@ waits:
 
   - name: capi-control-plane-start
     waiter: KubeadmControlPlane.controlplane.cluster.x-k8s.io
-    while: capi._ownedBy(object, ["Cluster"]) && !deleting() && (!capi._initialized() || capi._makesMachines())
+    while: capi._ownedBy(object, ["Cluster"]) && !deleting() && (!capi._kubeadmInitialized() || capi._makesMachines())
     needs:
       - {use: capi._owningClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -673,7 +669,7 @@ waits:
         of:
           - ref:
               kind: "*Template.infrastructure.cluster.x-k8s.io"
-              from: "[object.spec.machineTemplate.spec.infrastructureRef, object.spec.machineTemplate.infrastructureRef]"
+              from: "capi._isOlder() ? object.spec.machineTemplate.infrastructureRef : object.spec.machineTemplate.spec.infrastructureRef"
         all: true
       - name: cluster-infrastructure
         of: [{use: capi._owningCluster}]

@@ -102,6 +102,7 @@ impl Detail {
         let mut detail = Self::default();
         add(&mut detail.cause, &format!("Something may be stuck unseen, since {}.", why(kind, unread)));
         add(&mut detail.advice, &how_to_supply(kind, unread));
+        add(&mut detail.advice, "If it is of no interest, choose the waits with `--pack`.");
         detail
     }
 

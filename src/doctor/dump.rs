@@ -185,12 +185,17 @@ enum Output {
 
 impl Saver {
     pub fn create(path: &Path, selection: &Selection) -> Result<Self> {
+        // The rename would put a file in place of a device or a pipe.
+        if path == Path::new("-") || path.exists() && !path.is_file() {
+            return Err(Error::new(format!("`--save` takes the name of a file, and {} is none", path.display())));
+        }
         let partial = path.with_added_extension("partial");
+        // One may be left from a run that was killed.
+        drop(fs::remove_file(&partial));
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file =
-            options.write(true).create(true).truncate(true).open(&partial).map_err(|cause| unwritable(path, &cause))?;
+        let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, &cause))?;
         let out = match path.extension().is_some_and(|extension| extension == "gz") {
             true => Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast()))),
             false => Output::Plain(BufWriter::new(file)),

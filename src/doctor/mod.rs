@@ -77,6 +77,8 @@ pub(crate) struct Diagnosis {
     pub just_met: usize,
     /// The kinds that some need asks for and the input lacks, where that led to no finding.
     pub lacking: BTreeSet<GroupKind>,
+    /// An expression that failed, if any did where that led to no finding.
+    pub failure: Option<String>,
     /// Some of the input could not be read.
     pub is_partial: bool,
     /// The one object that was asked about.
@@ -100,6 +102,16 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>) ->
     suggest::suggest_names(snapshot, &mut findings);
     let lacking = add_unread_kinds(snapshot, &graph, &mut findings);
 
+    let unreported =
+        pairs.iter().filter(|pair| !graph.roots.contains_key(&pair.waiter) && snapshot.is_selected(&pair.waiter));
+    let failure =
+        unreported.flat_map(|pair| pair.unseen().map(move |(_, unseen)| (pair, unseen))).find_map(
+            |found| match found {
+                (pair, Unseen::Failure(failure)) => Some(format!("{}: {failure}", pair.waiter)),
+                _ => None,
+            },
+        );
+
     let found = findings.len();
     let is_young = |since: Timestamp| older_than.is_some_and(|age| report::age(since, now) < age);
     findings.retain(|finding| !finding.detail.since.is_some_and(is_young));
@@ -113,6 +125,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>) ->
         waiters,
         just_met,
         lacking,
+        failure,
         is_partial: false,
         target: None,
     }

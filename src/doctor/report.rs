@@ -95,10 +95,14 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let is_own =
             |word: &str| finding.objects().take(2).any(|object| object.name == word || object.namespace == word);
         let words = detail.cause.iter().flat_map(|line| line.split([' ', ',', '/']));
-        let cause: Vec<_> =
-            words.filter(|word| root.name.is_empty() || !is_own(word.trim_end_matches(['.', '?']))).collect();
-        let place =
-            *places.entry((verdict, &root.kind, cause, wake.as_ref().map(wake_outcome))).or_insert(groups.len());
+        let cause: Vec<_> = words.filter(|word| !is_own(word.trim_end_matches(['.', '?']))).collect();
+        // Kinds that could not be read are alike if their lines end in the same reason.
+        let likeness = if root.name.is_empty() {
+            (None, Vec::from_iter(cause.last().copied()))
+        } else {
+            (Some(&root.kind), cause)
+        };
+        let place = *places.entry((verdict, likeness, wake.as_ref().map(wake_outcome))).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
         groups[place].push(finding);
     }
@@ -107,7 +111,10 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let (shown, folded) = group.split_at(if group.len() > MAX_ALIKE { 1 } else { group.len() });
         for finding in shown {
             text += &tree(finding, now, palette);
-            if !folded.is_empty() {
+            if !folded.is_empty() && finding.root.name.is_empty() {
+                let kinds = BTreeSet::from_iter(folded.iter().map(|finding| finding.root.kind.to_string()));
+                text += &format!("  {} {}.\n", palette.strong("The same goes for:"), listed(kinds.iter(), usize::MAX));
+            } else if !folded.is_empty() {
                 let names = listed(folded.iter().map(|finding| relative(&finding.root, &group[0].root)), MAX_ALIKE);
                 let held = held_count(group.iter().copied());
                 let all = if held == 0 {
@@ -224,11 +231,12 @@ pub(crate) fn summary(diagnosis: &Diagnosis, scope: &str) -> String {
 
 /// What the findings leave out.
 pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
-    let Diagnosis { young, just_met, lacking, is_partial, .. } = diagnosis;
+    let Diagnosis { young, just_met, lacking, failure, is_partial, .. } = diagnosis;
     let notes = [
         is_partial.then(|| {
             "Some of the input was left out, so an object may only seem absent, or be stuck unseen.".to_owned()
         }),
+        failure.as_ref().map(|failure| format!("A need was not judged for {}", printable(failure))),
         (*young > 0).then(|| format!("`--older-than` hides {}.", counted(young, "younger finding"))),
         (*just_met > 0)
             .then(|| format!("Run it again for {}, whose wait has only just ended.", counted(just_met, "object"))),

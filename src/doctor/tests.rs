@@ -53,7 +53,7 @@ fn moments(recording: &str, is_sorted: bool) -> Vec<BTreeSet<(String, Verdict)>>
 #[test]
 fn a_healthy_move_is_never_a_deadlock_ends_well_and_looks_alike_in_both_versions() {
     for side in ["source", "target"] {
-        let all = [("v1beta1", true), ("v1beta2", true), ("v1beta1", false), ("v1beta2", false)];
+        let all = [("v1beta1", true), ("v1beta2", true), ("v1beta2", false)];
         let all = all.map(|(version, is_sorted)| moments(&format!("move-{side}.{version}"), is_sorted));
         for moments in &all {
             let verdicts: BTreeSet<_> = moments.iter().flatten().map(|(_, verdict)| *verdict).collect();

@@ -21,6 +21,7 @@ use crate::{
         change::WatchEventType,
         cluster::Remote,
         group_kind::{GroupKind, group_of},
+        kind::ObjectKey,
         sequence::Sequence,
     },
     plan::{Plan, PlanOptions, Watch},
@@ -207,8 +208,7 @@ impl Replayer {
     }
 
     /// Takes back what was seeded, and fires nothing.
-    #[cfg(feature = "cli")]
-    pub fn unseed(&mut self, key: &crate::model::kind::ObjectKey) {
+    pub fn unseed(&mut self, key: &ObjectKey) {
         for watch in self.watches(&key.kind) {
             if let Some(watch) = self.core.watches.get_mut(watch)
                 && let Some(slot) = watch.store.find(&key.namespace, &key.name)

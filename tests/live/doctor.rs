@@ -162,6 +162,8 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
         live.roots()
     };
     assert_eq!(examine(ADMIN, "empty.json").await, [""; 0]);
+    let refused = doctor(&env, ADMIN, &["--save", "."]).await;
+    assert!(refused.code == Some(2) && refused.log.contains("takes the name of a file"), "{}", refused.log);
     env.create(greeter("lost", "nowhere")).await;
     // No Secret is there to show that the kind was listed.
     assert_eq!(examine(ADMIN, "saved.json.gz").await, [format!("absent {}", env.target("Secret", "nowhere"))]);

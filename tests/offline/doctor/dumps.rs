@@ -53,6 +53,7 @@ fn in_v1beta1(mut object: Value) -> Value {
         /spec/topology/classRef/name /spec/topology/class
         /spec/infrastructure/templateRef /spec/infrastructure/ref
         /spec/controlPlane/templateRef /spec/controlPlane/ref
+        /spec/controlPlane/machineInfrastructure/templateRef /spec/controlPlane/machineInfrastructure/ref
         /spec/workers/machineDeployments/0/bootstrap/templateRef /spec/workers/machineDeployments/0/template/bootstrap/ref";
     for (from, to) in MOVES.trim().lines().map(|line| line.trim().split_once(' ').unwrap()) {
         if let Some(value) = object.pointer_mut(from).map(Value::take) {

@@ -104,6 +104,8 @@ fn a_wake_up_is_missed_only_if_the_need_is_known_to_be_met() {
 fn a_time_to_come_is_no_finding_and_a_young_finding_can_be_hidden() {
     let own = Own::new();
     own.finds(&[task("t", json!({"at": "2031-01-01T00:00:00Z"}))], &[], &[]);
+    own.finds(&[task("t", json!({"at": "soon"}))], &[], &[])
+        .says(0, &["A need was not judged for Task/a/t: ", "rules.yaml:"]);
     let broken = [task("t", json!({"after": ["nowhere"]}))];
     own.text(&broken, &["--now", "2030-01-01T03:05:00Z"]).says(1, &["for 3h5m, since 2030-01-01T00:00:00Z"]);
     own.finds(&broken, &["--now", "2030-01-01T00:10:00Z", "--older-than", "10m"], &["absent Task/a/nowhere"]);

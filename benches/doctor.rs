@@ -1,0 +1,71 @@
+//! `kubewake doctor` on large dumps: `cargo bench --bench doctor`. It needs Linux, and 400 MB for a temporary file.
+//!
+//! Each dump is a real one, as kubectl printed it, whose Cluster is repeated in one namespace and given 20 Machines.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use flate2::read::GzDecoder;
+
+/// The dump, the end of the name of a worker to repeat, how often to add it, and the findings for each Cluster.
+const CASES: [(&str, &str, usize, usize); 2] =
+    [("healthy-plain", "472xp", 15, 0), ("control-plane-vm-fails", "89ht8", 17, 1)];
+
+fn main() -> io::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, output) = (folder.path().join("dump.yaml"), folder.path().join("findings"));
+    for (name, worker, more, findings) in CASES {
+        for clusters in [100, 1000] {
+            let objects = write_dump(&path, name, worker, more, clusters)?;
+            let (seconds, cpu, peak) = measure(&path, &output)?;
+            assert_eq!(fs::read_to_string(&output)?.lines().count(), findings * clusters);
+            let megabytes = path.metadata()?.len() / 1_000_000;
+            println!(
+                "{name}, {clusters} Clusters, {objects} objects, {megabytes} MB: {seconds:.2} s, {cpu:.2} s of CPU, peak {peak} MiB"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn write_dump(path: &Path, name: &str, worker: &str, more: usize, clusters: usize) -> io::Result<usize> {
+    let text = io::read_to_string(GzDecoder::new(File::open(format!("fixtures/dumps/{name}.yaml.gz"))?))?;
+    let (head, rest) = text.split_at(text.find("\n- ").unwrap());
+    let (items, tail) = rest.split_at(rest.find("\nkind: List").unwrap());
+    let is_of_worker = |item: &&str| item.lines().any(|line| line.starts_with("    name: ") && line.ends_with(worker));
+    let of_worker: String = items.split("\n- ").filter(is_of_worker).flat_map(|item| ["\n- ", item]).collect();
+    let cluster =
+        (0..more).fold(items.to_owned(), |all, number| all + &of_worker.replace(worker, &format!("w{number:04}")));
+    assert_eq!(cluster.matches("\n  kind: Machine\n").count(), 20);
+
+    let mut out = BufWriter::new(File::create(path)?);
+    out.write_all(head.as_bytes())?;
+    for number in 0..clusters {
+        let own = cluster.replace(": app", &format!(": c{number}")).replace(" uid: ", &format!(" uid: u{number}-"));
+        out.write_all(own.as_bytes())?;
+    }
+    out.write_all(tail.as_bytes())?;
+    out.flush().map(|()| clusters * cluster.matches("\n- ").count())
+}
+
+/// Seconds, seconds of CPU and the peak in MiB, each as it was at most 5 ms before the end.
+fn measure(dump: &Path, output: &Path) -> io::Result<(f64, f64, u64)> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
+    command.arg("doctor").arg(dump).args(["-o", "json"]).stdout(File::create(output)?).stderr(Stdio::null());
+    let (start, mut child, mut cpu, mut peak) = (Instant::now(), command.spawn()?, 0, 0);
+    while child.try_wait()?.is_none() {
+        let number = |file: &str, after: &str| -> Option<u64> {
+            let text = fs::read_to_string(format!("/proc/{}/{file}", child.id())).ok()?;
+            text.split_once(after)?.1.split_whitespace().next()?.parse().ok()
+        };
+        (cpu, peak) = (number("schedstat", "").unwrap_or(cpu), number("status", "VmHWM:").unwrap_or(peak));
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert!(matches!(child.wait()?.code(), Some(0 | 1)));
+    Ok((start.elapsed().as_secs_f64(), Duration::from_nanos(cpu).as_secs_f64(), peak / 1024))
+}
