@@ -21,7 +21,21 @@ rules:
     watch: Machine.cluster.x-k8s.io
     when: capi.bootstrapReady()
     map: [{ref: {kind: Passed.example.com, from: '"bootstrap"'}}]
+  - name: bootstrap-data
+    watch: Machine*.cluster.x-k8s.io
+    when: capi.bootstrapDataAvailable()
+    map: [{ref: {kind: Passed.example.com, from: '"bootstrap-data"'}}]
 tests:
+  - name: a data Secret that the user named is available, whatever the status says
+    steps:
+      - create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: a, name: m}, spec: {bootstrap: {dataSecretName: ''}}}
+        expect: []
+      - {patch: Machine/a/m, with: {spec: {bootstrap: {dataSecretName: s}}}, expect: [Passed/a/bootstrap-data]}
+      - {create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, metadata: {namespace: a, name: p}}, expect: []}
+      - patch: MachinePool/a/p
+        with: {spec: {template: {spec: {bootstrap: {dataSecretName: s}}}}}
+        expect: [Passed/a/bootstrap-data]
+
   - name: v1beta1 Cluster
     steps:
       - create: {apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, metadata: {namespace: a, name: c}, spec: {paused: true}}

@@ -25,11 +25,20 @@ predicates:
     expr: condition("ControlPlaneInitialized").status == "True"
 
   capi.bootstrapReady:
-    description: The bootstrap data Secret of the Machine or MachinePool has been created.
+    description: >-
+      The status of the Machine or MachinePool says that its bootstrap provider has created the data Secret. It can stay
+      false where the user named the Secret; providers wait for capi.bootstrapDataAvailable.
     expr: >-
       capi._v1beta1()
       ? object.status.bootstrapReady == true
       : object.status.initialization.bootstrapDataSecretCreated == true
+
+  capi.bootstrapDataAvailable:
+    description: The Machine or MachinePool names its bootstrap data Secret, whoever made that.
+    expr: >-
+      object.kind == "MachinePool"
+      ? object.spec.template.spec.bootstrap.dataSecretName != ""
+      : object.spec.bootstrap.dataSecretName != ""
 
   # Changes of a Cluster.
 

@@ -1,22 +1,94 @@
 //! Whether the kinds that a rule names exist.
 
+use std::collections::BTreeMap;
+
 use super::{
     finding::{Code, Finding},
     schema::{Catalog, Schema},
 };
 use crate::{
     diagnostic::{error::Place, text::closest},
+    mapper::step::{Action, Step, WrittenKind},
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
+    rules::{Rule, registry::is_built_in},
 };
 
-pub(super) enum Standing {
+enum Standing {
     Known,
     /// Nothing is known against it, and its fields cannot be checked, for this reason.
     Unchecked(String),
     Faulty(Finding),
 }
 
-pub(super) fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
+/// Gives the faults, and adds to `unchecked` the kinds whose fields cannot be checked, each with the reason.
+pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<GroupKind, String>) -> Vec<Finding> {
+    let elsewhere: Vec<_> = rule.kinds_by_cluster().filter_map(|(cluster, kind)| Some((cluster?, kind))).collect();
+    let mut findings = Vec::new();
+    for (written @ WrittenKind { named, .. }, place) in with_places(rule) {
+        let cluster = elsewhere.iter().find(|(_, other)| std::ptr::eq(*other, written)).map(|(cluster, _)| cluster);
+        let standing = match (cluster, rule.may_be_absent(&named.kind)) {
+            (_, may_be_absent) if named.kind.is_pattern() => {
+                pattern(named, place, catalog, may_be_absent || cluster.is_some())
+            }
+            // Only Kubernetes' own kinds can be taken to be the same there.
+            (Some(cluster), _)
+                if !builtin_kinds::is_builtin_group(named.kind.group()) && !catalog.kinds.contains_key(&named.kind) =>
+            {
+                Standing::Unchecked(format!("it is in the cluster `{}`; `--crds` can give its schema", cluster.name))
+            }
+            (_, may_be_absent) => judge(named, place, catalog, may_be_absent),
+        };
+        match standing {
+            Standing::Known => {}
+            Standing::Unchecked(reason) => drop(unchecked.insert(named.kind.clone(), reason)),
+            Standing::Faulty(finding) => findings.push(finding),
+        }
+    }
+    findings
+}
+
+/// The kinds that a rule names. For one that the library names, the place is the user's own `use`.
+fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
+    fn add<'r>(chain: &'r [Step], outer: &'r Place, all: &mut Vec<(&'r WrittenKind, &'r Place)>) {
+        for step in chain {
+            let own = |place: &'r Place, outer| if is_built_in(place) { outer } else { place };
+            let here = own(&step.place, outer);
+            let written =
+                if let Action::Enter(cluster) = &step.action { Some(&cluster.of) } else { step.action.written_kind() };
+            all.extend(written.map(|written| (written, own(&written.place, here))));
+            step.action.chains().iter().for_each(|chain| add(chain, here, all));
+        }
+    }
+    let mut all = vec![(&rule.watched, &rule.watched.place)];
+    add(&rule.chain, &rule.place, &mut all);
+    rule.needs.iter().for_each(|need| add(&need.chain, &need.place, &mut all));
+    all
+}
+
+/// A pattern is for kinds that may come later, so only a group that is one slip from a known one is held against it.
+fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
+    let (pattern, group) = (&named.kind, named.kind.group());
+    let known = || catalog.kinds.keys().cloned().chain(builtin_kinds::all().map(|(kind, _)| kind));
+    if !catalog.matching(pattern).is_empty() {
+        return Standing::Known;
+    }
+    if known().any(|kind| pattern.matches(&kind)) || group.contains('*') {
+        return Standing::Unchecked("it stands for kinds whose schemas are not at hand".to_owned());
+    }
+    let is_meant =
+        |kind: &GroupKind| pattern.matches_kind(kind.kind()) && strsim::osa_distance(group, kind.group()) <= 2;
+    match known().find(is_meant).filter(|_| !may_be_absent) {
+        Some(meant) => {
+            let meant = GroupKind::new(meant.group(), pattern.kind());
+            let error =
+                place.error(format!("no known kind matches `{pattern}`")).help(format!("did you mean `{meant}`?"));
+            Standing::Faulty(Finding::new(Code::UnknownKind, error.help(pattern.if_it_may_be_absent())))
+        }
+        None => Standing::Unchecked("no known kind matches it".to_owned()),
+    }
+}
+
+fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
     let kind = &named.kind;
     let versions = catalog.versions(kind);
     match (catalog.schema(&catalog.resolve(named)), catalog.unanswered.get(kind.group())) {
@@ -58,6 +130,11 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
     let typo = typo.or_else(|| namesakes().find(is_related));
     let near = || closest(kind.kind(), in_group().map(GroupKind::kind)).map(|name| GroupKind::new(kind.group(), name));
     if typo.is_none() && !catalog.is_complete {
+        if kind.kind().starts_with(|c: char| c.is_ascii_lowercase()) {
+            let error = place.error(format!("`{}` may be the name of a resource, and not a kind", kind.kind()));
+            let help = "nearly every kind is singular and capitalised; `--crds` or `--cluster` can tell";
+            return Standing::Faulty(Finding::new(Code::LikelyTypo, error.help(help)));
+        }
         let nearest = near().filter(|near| strsim::osa_distance(kind.kind(), near.kind()) <= 2);
         let hint = nearest.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
         return Standing::Unchecked(format!("no schema was given{hint}"));

@@ -1,31 +1,41 @@
 //! Finds wrong kinds, wrong fields and wake-ups that can be missed, without a single event.
 
+mod as_wait;
 mod behaviour;
+mod empty_chain;
 mod fields;
 pub(crate) mod finding;
 pub(crate) mod graph;
 mod kinds;
 mod prove;
 pub(crate) mod report;
+mod routes;
 pub(crate) mod schema;
 pub(crate) mod test_file;
+#[cfg(test)]
+mod tests;
+mod vacuous;
+mod waivers;
+mod wake_ups;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use self::{
+    empty_chain::Sampler,
     finding::{Code, Finding},
-    kinds::Standing,
     report::{Report, RuleReport},
     schema::{Catalog, cluster},
+    wake_ups::{Outcome, WakeUps},
 };
 use crate::{
     cluster::discovery::Discovery,
-    diagnostic::{
-        error::{Place, Result},
-        text::printable,
-    },
-    mapper::step::{Step, WrittenKind},
-    rules::{Rule, Rules, registry::is_built_in},
+    diagnostic::{error::Result, text::printable},
+    model::group_kind::GroupKind,
+    rules::{Rule, Rules},
 };
 
 /// How long the check at start-up waits for the cluster.
@@ -47,27 +57,60 @@ impl Effort {
 }
 
 pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> Report {
-    let mut report = Report::default();
-    for rule in rules {
-        let mut all = Vec::new();
-        for (written, place) in kinds_with_places(rule) {
-            match kinds::judge(&written.named, place, catalog, rule.may_be_absent(&written.named.kind)) {
-                Standing::Known => {}
-                Standing::Unchecked(reason) => drop(report.unchecked.insert(written.named.kind.clone(), reason)),
-                Standing::Faulty(finding) => all.push(finding),
-            }
+    let mut checker = Checker::new(rules, catalog, effort);
+    let rules = (0..rules.len()).map(|number| checker.rule(number)).collect();
+    Report { rules, unchecked: checker.unchecked, unsampled: checker.sampler.unsampled }
+}
+
+/// Checks one rule at a time, in the light of all.
+struct Checker<'a> {
+    rules: &'a [Arc<Rule>],
+    catalog: &'a Catalog,
+    effort: Effort,
+    wake_ups: WakeUps<'a>,
+    sampler: Sampler<'a>,
+    unchecked: BTreeMap<GroupKind, String>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(rules: &'a [Arc<Rule>], catalog: &'a Catalog, effort: Effort) -> Self {
+        let (wake_ups, sampler) = (WakeUps::new(rules, catalog, effort.steps), Sampler::new(catalog));
+        Self { rules, catalog, effort, wake_ups, sampler, unchecked: BTreeMap::new() }
+    }
+
+    fn rule(&mut self, number: usize) -> RuleReport {
+        let (rule, catalog) = (&self.rules[number], self.catalog);
+        let mut all = kinds::check(rule, catalog, &mut self.unchecked);
+        all.extend(fields::check(rule, catalog, self.effort.other_versions).findings);
+        all.extend(behaviour::check(rule, catalog, self.effort.steps));
+        // A chain that is known to be wrong would only be found empty for the same reason.
+        if !all.iter().any(|finding| finding.is_fault) {
+            all.extend(self.sampler.check(rule));
         }
-        all.extend(fields::check(rule, catalog, effort.other_versions).findings);
-        all.extend(behaviour::check(rule, catalog, effort.steps));
+        all.extend(vacuous::check(rule));
+        let outcome = self.wake_ups.check(number, &mut all);
+        let as_wait = matches!(outcome, Some(Outcome::Missed | Outcome::NotProved)).then(|| as_wait::write(rule));
         let mut findings: Vec<Finding> = Vec::new();
         for finding in all {
             if !findings.iter().any(|earlier| finding.repeats(earlier)) {
                 findings.push(finding);
             }
         }
-        report.rules.push(RuleReport { rule: rule.clone(), findings });
+        let waived = waivers::apply(rule, &mut findings);
+        let is_in_doubt = findings.iter().any(|finding| finding.code.may_lose_a_wake_up());
+        let outcome = outcome.map(|outcome| match outcome {
+            Outcome::Proved(_) if is_in_doubt => Outcome::NotProved,
+            other => other,
+        });
+        let as_wait = as_wait.flatten().filter(|_| is_in_doubt);
+        RuleReport { rule: rule.clone(), findings, waived, outcome, as_wait }
     }
-    report
+}
+
+/// Adds to `catalog` the cluster's objects of the kinds in the rules, as far as this user may list them.
+pub(crate) async fn sample_cluster(discovery: &Discovery, rules: &[Arc<Rule>], catalog: &mut Catalog) {
+    let at_home = rules.iter().flat_map(|rule| rule.kinds_by_cluster()).filter(|(cluster, _)| cluster.is_none());
+    cluster::fetch_objects(discovery, at_home.map(|(_, written)| &written.named).collect(), catalog).await;
 }
 
 /// Adds to `catalog` what the cluster knows of the rules' kinds, and the schemas that the rules' fields need.
@@ -98,32 +141,16 @@ pub(crate) async fn warn_of_faults(discovery: Discovery, rules: Rules) {
         Ok(Err(error)) => tracing::info!("the rules' fields are unchecked: {}", printable(error.message())),
         Err(_) => tracing::info!("the rules' fields are not all checked: the cluster's schemas took too long"),
     }
-    for rule in &rules {
-        let report = check(std::slice::from_ref(rule), &catalog, Effort::START_UP);
-        let findings = report.rules.iter().flat_map(|checked| &checked.findings);
+    let mut checker = Checker::new(&rules, &catalog, Effort::START_UP);
+    for (number, rule) in rules.iter().enumerate() {
         // The search is cut short here, so its silence means nothing; and a rule may well mean to see every update.
-        for Finding { error, .. } in findings.filter(|found| !matches!(found.code, Code::NotProved | Code::WakesItself))
-        {
+        let is_noise = |code| matches!(code, Code::NotProved | Code::WakesItself | Code::UnusedWaiver);
+        for Finding { error, .. } in checker.rule(number).findings.iter().filter(|found| !is_noise(found.code)) {
             tracing::warn!(rule = %rule.name, "{}", error.on_one_line());
         }
-        for (kind, reason) in &report.unchecked {
-            tracing::debug!(rule = %rule.name, "{kind} is unchecked: {}", printable(reason));
+        for (kind, reason) in std::mem::take(&mut checker.unchecked) {
+            tracing::debug!(rule = %rule.name, "{kind} is unchecked: {}", printable(&reason));
         }
         tokio::task::yield_now().await;
     }
-}
-
-/// The kinds that a rule names. For one that the library names, the place is the user's own `use`.
-fn kinds_with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
-    fn add<'r>(chain: &'r [Step], outer: &'r Place, all: &mut Vec<(&'r WrittenKind, &'r Place)>) {
-        for step in chain {
-            let own = |place: &'r Place, outer| if is_built_in(place) { outer } else { place };
-            let here = own(&step.place, outer);
-            all.extend(step.action.written_kind().map(|written| (written, own(&written.place, here))));
-            step.action.chains().iter().for_each(|chain| add(chain, here, all));
-        }
-    }
-    let mut all = vec![(&rule.watched, &rule.watched.place)];
-    add(&rule.chain, &rule.place, &mut all);
-    all
 }

@@ -32,9 +32,12 @@ enum Step {
     Patch { patch: String, with: Json, fires: [String; 1] },
 }
 
-/// The file's text, unless nothing was missed. `rules` is their path from the test file's folder.
+/// The file's text, unless `when` misses nothing. That a `where` drops a firing shows only with the targets at hand.
+/// `rules` is their path from the test file's folder.
 pub(crate) fn write(report: &Report, rules: &str) -> Result<Option<String>> {
-    let missed = report.findings().filter_map(|(rule, finding)| Some(test(rule, finding.counterexample.as_ref()?)));
+    let missed = report.findings().filter_map(|(rule, finding)| {
+        Some(test(rule, finding.counterexample.as_ref().filter(|example| !example.when_passes)?))
+    });
     let file = TestFile { version: 1, rules, tests: missed.collect() };
     let text = serde_saphyr::to_string(&file).map_err(|cause| Error::new(format!("cannot write the test: {cause}")))?;
     Ok(Some(text).filter(|_| !file.tests.is_empty()))

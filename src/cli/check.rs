@@ -38,9 +38,15 @@ pub(super) struct Check {
     /// Check kinds and fields against the CRDs in this file or folder; repeat it for several
     #[arg(long, value_name = "PATH")]
     crds: Vec<PathBuf>,
-    /// Check kinds and fields against the cluster, built-in kinds included
+    /// Check kinds and fields against the cluster, built-in kinds included, and try the chains on its objects
     #[arg(long)]
     cluster: bool,
+    /// Try the chains on the objects in this file or folder, as `kubectl get -o yaml` prints them; repeat it for several
+    #[arg(long, value_name = "DUMP")]
+    sample: Vec<PathBuf>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
     /// Write the missed wake-ups to this new file, as tests that fail until the rules are mended
     #[arg(long, value_name = "FILE")]
     write_test: Option<PathBuf>,
@@ -71,6 +77,9 @@ impl Check {
         }
         let rules = self.rule_args.load(&self.rules)?;
         let mut catalog = crds::load(&self.crds)?;
+        for path in &self.sample {
+            catalog.sample.add_path(path)?.iter().for_each(|warning| terminal::warn(warning));
+        }
         if self.cluster {
             cluster::block_on(async {
                 let server = self.connection.server().await?;
@@ -80,7 +89,12 @@ impl Check {
                 tokio::time::timeout(CLUSTER_TIMEOUT, asking)
                     .await
                     .unwrap_or_else(silent)
-                    .map_err(|error| server.blame(error))
+                    .map_err(|error| server.blame(error))?;
+                let sampling = check::sample_cluster(&discovery, &rules, &mut catalog);
+                if tokio::time::timeout(CLUSTER_TIMEOUT, sampling).await.is_err() {
+                    terminal::warn(&format!("the cluster did not list all the objects in {CLUSTER_TIMEOUT:?}"));
+                }
+                Ok::<_, Error>(())
             })?;
         } else {
             self.connection.warn_if_given();
@@ -92,7 +106,7 @@ impl Check {
         };
         terminal::print_verdict(&text)?;
         self.write_test.iter().try_for_each(|path| self.write_test(&report, path))?;
-        Ok(ExitCode::from(if report.faults() == 0 { 0 } else { FAULT }))
+        Ok(ExitCode::from(if report.faults() == 0 && !(self.strict && report.warnings() > 0) { 0 } else { FAULT }))
     }
 
     fn write_test(&self, report: &Report, path: &Path) -> Result<()> {
@@ -101,7 +115,7 @@ impl Check {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let rules = path_from(folder, &self.rules[0]).map_err(unwritable)?;
         let Some(text) = test_file::write(report, &rules)? else {
-            terminal::say(&format!("No wake-up is missed, so {} was not written.", printable(&name)));
+            terminal::say(&format!("No `when` misses a wake-up, so {} was not written.", printable(&name)));
             return Ok(());
         };
         // A file of this name may hold tests that somebody wrote.

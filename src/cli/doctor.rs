@@ -10,7 +10,6 @@ use std::{
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use jiff::Timestamp;
-use kube::core::Selector;
 use smol_str::SmolStr;
 
 use super::{
@@ -35,7 +34,7 @@ use crate::{
         target,
     },
     input::arguments::{any_time, name},
-    model::pattern::KeyPattern,
+    model::{pattern::KeyPattern, selector::Selector},
     rules::{Rules, packs::PACKS},
 };
 

@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
-use super::{Finish, terminal};
+use super::{Finish, functions, terminal};
 use crate::{
     diagnostic::{error::Error, text::did_you_mean},
     expr::definitions::{NamedPredicate, is_private, is_shorthand},
@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-/// List the packs, predicates and mappers of the standard library
+/// List the functions of the language, and the packs, predicates and mappers of the standard library
 #[derive(Args)]
 pub(super) struct Library {
     /// Only the entries whose names hold this text, with their definitions
@@ -31,9 +31,17 @@ enum Format {
     Markdown,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sort {
+    /// With the way that it is called.
+    Function(&'static str),
+    Predicate,
+    Mapper,
+}
+
 struct Entry<'a> {
     name: &'a str,
-    is_mapper: bool,
+    sort: Sort,
     params: &'a [String],
     description: &'a str,
     definition: String,
@@ -42,10 +50,24 @@ struct Entry<'a> {
 impl Entry<'_> {
     fn usage(&self) -> String {
         let with: Vec<_> = self.params.iter().map(|param| format!("{param}: ...")).collect();
-        match self.is_mapper {
-            false => format!("{}({})", self.name, self.params.join(", ")),
-            true if with.is_empty() => format!("use: {}", self.name),
-            true => format!("use: {}, with: {{{}}}", self.name, with.join(", ")),
+        match self.sort {
+            Sort::Function(call) => call.to_owned(),
+            Sort::Predicate => format!("{}({})", self.name, self.params.join(", ")),
+            Sort::Mapper if with.is_empty() => format!("use: {}", self.name),
+            Sort::Mapper => format!("use: {}, with: {{{}}}", self.name, with.join(", ")),
+        }
+    }
+
+    /// The heading that it goes under.
+    fn section(&self) -> String {
+        let of = match prefix(self.name) {
+            "" => "General".to_owned(),
+            prefix => format!("`{prefix}`"),
+        };
+        match self.sort {
+            Sort::Function(_) => "Functions".to_owned(),
+            Sort::Predicate => format!("{of} predicates"),
+            Sort::Mapper => format!("{of} mappers"),
         }
     }
 }
@@ -82,7 +104,7 @@ fn entries(registry: &Registry) -> Vec<Entry<'_>> {
         let NamedPredicate::Written(written) = predicate else { return None };
         Some(Entry {
             name,
-            is_mapper: false,
+            sort: Sort::Predicate,
             params: &written.params,
             description: &written.description,
             definition: written.body.text.clone(),
@@ -96,7 +118,7 @@ fn entries(registry: &Registry) -> Vec<Entry<'_>> {
         let lines: Vec<_> = text[start..].lines().map_while(|line| line.strip_prefix(indent)).collect();
         Some(Entry {
             name,
-            is_mapper: true,
+            sort: Sort::Mapper,
             params: &written.params,
             description: &written.description,
             definition: lines.join("\n"),
@@ -104,8 +126,15 @@ fn entries(registry: &Registry) -> Vec<Entry<'_>> {
     });
     let mut entries: Vec<_> =
         predicates.chain(mappers).filter(|entry| !is_private(entry.name) && !is_shorthand(entry.name)).collect();
-    entries.sort_by_key(|entry| (prefix(entry.name), entry.is_mapper));
-    entries
+    entries.sort_by_key(|entry| (prefix(entry.name), entry.sort));
+    let function = |(call, description): &(&'static str, &'static str)| Entry {
+        name: functions::name_in(call),
+        sort: Sort::Function(call),
+        params: &[],
+        description,
+        definition: String::new(),
+    };
+    functions::FUNCTIONS.iter().map(function).chain(entries).collect()
 }
 
 fn prefix(name: &str) -> &str {
@@ -127,21 +156,14 @@ fn pack_text(pack: &Pack) -> String {
 fn markdown(packs: &[&Pack], entries: &[Entry<'_>]) -> String {
     let mut page = "# The standard library\n\n\
         `kubewake library -o markdown` generates this page. `kubewake library NAME` shows an entry's definition.\n\
-        The entries are written in [the rule language](language.md), under [`predicates/`](../predicates), with their tests.\n"
+        Its predicates and mappers are written in [the rule language](language.md), under [`predicates/`](../predicates), with their tests.\n"
         .to_owned();
     if !packs.is_empty() {
         page += "\n## Packs\n\n`kubewake library --pack NAME` prints a pack.\n\n| Pack | Waits of |\n|---|---|\n";
         page.extend(packs.iter().map(|pack| format!("| `{}` | {} |\n", pack.name, pack.description())));
     }
-    for group in entries.chunk_by(|a, b| (prefix(a.name), a.is_mapper) == (prefix(b.name), b.is_mapper)) {
-        let of = match prefix(group[0].name) {
-            "" => "General".to_owned(),
-            prefix => format!("`{prefix}`"),
-        };
-        page += &format!(
-            "\n## {of} {}\n\n| Entry | Meaning |\n|---|---|\n",
-            if group[0].is_mapper { "mappers" } else { "predicates" }
-        );
+    for group in entries.chunk_by(|a, b| a.section() == b.section()) {
+        page += &format!("\n## {}\n\n| Entry | Meaning |\n|---|---|\n", group[0].section());
         page.extend(
             group
                 .iter()

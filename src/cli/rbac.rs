@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
+    sync::Arc,
 };
 
 use clap::{Arg, Args};
@@ -14,11 +15,14 @@ use super::{Finish, cluster, run::Run, terminal};
 use crate::{
     check::schema::crds,
     cluster::discovery::{Discovery, discover},
-    diagnostic::error::{Error, Result},
+    diagnostic::{
+        error::{Error, Result},
+        text::{did_you_mean, printable},
+    },
     input::arguments::name,
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
-    rules::Rules,
+    rules::{Rule, Rules},
     sidecar::permissions::{self, Duties, Naming, Needs, Permission},
 };
 
@@ -60,6 +64,9 @@ pub(super) struct Rbac {
     /// Let packs read Secrets, and so enter workload clusters; without it those needs are unknown
     #[arg(long)]
     read_secrets: bool,
+    /// Print instead what the kubeconfig's user needs inside each cluster of this name under `clusters`
+    #[arg(long, value_name = "NAME")]
+    inside: Option<String>,
     #[command(flatten)]
     run: Run,
 }
@@ -90,6 +97,17 @@ impl Rbac {
             self.run.connection.warn_if_given();
             None
         };
+        if let Some(name) = &self.inside {
+            let all = kinds_elsewhere(&rules);
+            let Some(kinds) = all.get(name.as_str()) else {
+                let help = did_you_mean(name, all.keys());
+                return Err(Error::new(format!("no wait enters a cluster named `{name}`")).maybe_help(help).into());
+            };
+            let guessed =
+                |kind: &GroupKind| if kind.is_pattern() { whole_group(kind) } else { built_in_or_guessed(kind, false) };
+            let named = kinds.iter().map(|&kind| (kind.clone(), namings.remove(kind).unwrap_or_else(|| guessed(kind))));
+            return terminal::print(&self.documents(&Needs::to_read(named))?);
+        }
         let duties = self.duties(context_namespace)?;
         for named in permissions::kinds(&plan) {
             let is_in_pack = plan.watches.iter().any(|watch| watch.is_for_packs && watch.kind.kind == named.kind);
@@ -99,14 +117,19 @@ impl Rbac {
             namings.entry(pattern.kind).or_insert_with_key(whole_group);
         }
 
-        let mut documents = Vec::new();
-        for (namespace, rules) in roles(&Needs::new(&plan, &duties, &namings)) {
-            for manifest in self.manifests(namespace, rules) {
-                let yaml = serde_saphyr::to_string(&manifest);
-                documents.push(yaml.map_err(|cause| Error::new(format!("cannot write YAML: {cause}")))?);
-            }
+        let mut text = self.documents(&Needs::new(&plan, &duties, &namings))?;
+        for (name, kinds) in kinds_elsewhere(rules.iter().filter(|rule| self.read_secrets || !rule.is_in_pack())) {
+            let (name, kinds) = (printable(name), Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", "));
+            text += &format!("# In each cluster `{name}`, the kubeconfig's user must list and watch {kinds}.\n");
+            text += &format!("# `--inside {name}` prints the role to apply there.\n");
         }
-        terminal::print(&documents.join("---\n"))
+        terminal::print(&text)
+    }
+
+    fn documents(&self, needs: &Needs) -> Result<String> {
+        let manifests = roles(needs).into_iter().flat_map(|(namespace, rules)| self.manifests(namespace, rules));
+        let documents: Result<Vec<_>, _> = manifests.map(|manifest| serde_saphyr::to_string(&manifest)).collect();
+        Ok(documents.map_err(|cause| Error::new(format!("cannot write YAML: {cause}")))?.join("---\n"))
     }
 
     /// Adds the kinds that the cluster serves, and gives the context's namespace.
@@ -157,6 +180,17 @@ impl Rbac {
         });
         [manifest(role, Body::Role { rules })].into_iter().chain(bound)
     }
+}
+
+/// The kinds that are read in other clusters, by the name of each cluster's definition.
+fn kinds_elsewhere<'r>(rules: impl IntoIterator<Item = &'r Arc<Rule>>) -> BTreeMap<&'r str, BTreeSet<&'r GroupKind>> {
+    let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
+    for (cluster, written) in rules.into_iter().flat_map(|rule| rule.kinds_by_cluster()) {
+        if let Some(cluster) = cluster {
+            kinds.entry(cluster.name.as_str()).or_default().insert(&written.named.kind);
+        }
+    }
+    kinds
 }
 
 /// RBAC has no wildcard for a part of a name.

@@ -3,7 +3,6 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, builder::BoolishValueParser};
-use kube::core::Selector;
 
 use super::{
     Finish,
@@ -14,7 +13,7 @@ use super::{
 use crate::{
     cluster::discovery::Discovery,
     diagnostic::error::Result,
-    model::selector,
+    model::selector::{self, Selector},
     plan::{Plan, PlanOptions},
     rules::Rules,
     runtime::RuntimeOptions,

@@ -31,6 +31,9 @@ pub(super) struct Test {
     /// Also write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Fail a test that has a warning, as when it asserts nothing or an expression fails in it
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     scopes: Scopes,
     #[command(flatten)]
@@ -47,6 +50,7 @@ impl Test {
             kinds,
             params,
             packs: self.rule_args.packs,
+            strict: self.strict,
             palette,
             ..Tester::new(Registry::standard()?)
         };
@@ -74,6 +78,9 @@ fn write_junit(report: &Report, path: &Path) -> Result<()> {
             };
             let status = match &test.outcome {
                 Outcome::Passed => TestCaseStatus::success(),
+                Outcome::Doubted => {
+                    unsuccessful(NonSuccessKind::Failure, "the test has warnings", test.warnings.join("\n"))
+                }
                 Outcome::Failed(failure) => {
                     unsuccessful(NonSuccessKind::Failure, &failure.step, failure.draw(Palette::default()))
                 }

@@ -1,11 +1,10 @@
 //! What a plan asks of the server.
 
-use kube::core::Selector;
 use smol_str::SmolStr;
 
 use crate::{
     mapper::step::all_steps,
-    model::{cluster::Remote, kind::KindRef},
+    model::{cluster::Remote, kind::KindRef, selector::Selector},
     plan::{Plan, Watch},
     value::projection::Projection,
 };

@@ -4,7 +4,6 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
-use kube::core::{Selector, SelectorExt};
 use smol_str::SmolStr;
 
 use super::{
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::replayer::Replayer,
-    model::{group_kind::GroupKind, kind::ObjectKey},
+    model::{group_kind::GroupKind, kind::ObjectKey, selector::Selector},
     plan::PlanOptions,
     rules::Rules,
     store::selector::labels_of,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
-use kube::core::SelectorExt;
 use smol_str::SmolStr;
 
 use super::{

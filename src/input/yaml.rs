@@ -286,7 +286,11 @@ impl<'de, S: Deserialize<'de> + ShortForm, L: Deserialize<'de>> Deserialize<'de>
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
                 let list = value::SeqAccessDeserializer::new(list);
-                if S::IS_LIST { S::deserialize(list).map(Form::Short) } else { L::deserialize(list).map(Form::Long) }
+                if S::IS_LIST {
+                    S::deserialize(list).map(Form::Short)
+                } else {
+                    L::deserialize(ListAsWritten(list)).map(Form::Long)
+                }
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
@@ -295,6 +299,26 @@ impl<'de, S: Deserialize<'de> + ShortForm, L: Deserialize<'de>> Deserialize<'de>
         }
 
         deserializer.deserialize_any(FormVisitor(PhantomData))
+    }
+}
+
+/// A list that does not stand for a mapping. Serde would take its items for a struct's fields, by their position.
+struct ListAsWritten<D>(D);
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for ListAsWritten<D> {
+    type Error = D::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_any(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: &[&str], _: V) -> Result<V::Value, D::Error> {
+        Err(de::Error::custom(format!("expected one value or a mapping of {}, and this is a list", keys.join(", "))))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
 
 pub(crate) type Chain = Vec<Step>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Step {
     /// Its number among all the steps of its rule or wait, nested ones included.
     pub id: usize,
@@ -21,7 +21,7 @@ pub(crate) struct Step {
     pub action: Action,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Action {
     /// `kind` is what is referred to, and the expressions read the object that comes in.
     Ref {
@@ -97,7 +97,7 @@ pub(crate) struct ClusterDefinition {
 }
 
 /// How one object names others.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Link {
     pub from: Expr,
     pub namespace: Option<Expr>,
@@ -110,7 +110,7 @@ impl Link {
 }
 
 /// One label or field of a lookup, and what it must equal.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Term {
     pub field: WrittenPath,
     pub is_label: bool,
@@ -150,6 +150,11 @@ impl Action {
             Self::Native(native) => Some(&native.gives),
             _ => self.written_kind().map(|kind| &kind.named),
         }
+    }
+
+    /// The kinds that a step in Rust reads or gives.
+    pub fn native_reads(&self) -> Vec<&KindRef> {
+        if let Self::Native(native) = self { native.reads.iter().chain([&native.gives]).collect() } else { Vec::new() }
     }
 
     pub fn written_kind(&self) -> Option<&WrittenKind> {

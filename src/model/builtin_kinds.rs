@@ -70,3 +70,13 @@ pub(crate) fn lacks_generation(kind: &GroupKind) -> bool {
             _ => ["ControllerRevision", "Lease", "StorageClass"].contains(&kind.kind()),
         }
 }
+
+/// Whether every server gives objects of `kind` a `metadata.generation`, as it does all custom resources.
+///
+/// Between this and [`lacks_generation`] are the kinds that have none today, and may get one.
+pub(crate) fn has_generation(kind: &GroupKind) -> bool {
+    const NOT_YET: &str = "APIService CSINode CSIStorageCapacity CertificateSigningRequest ClusterTrustBundle Event \
+        HorizontalPodAutoscaler IPAddress LeaseCandidate PodCertificateRequest ResourceClaim ResourceClaimTemplate \
+        RuntimeClass ServiceCIDR VolumeAttachment VolumeAttributesClass";
+    !(lacks_generation(kind) || is_namespaced(kind).is_some() && NOT_YET.split(' ').any(|name| name == kind.kind()))
+}

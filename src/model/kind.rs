@@ -61,7 +61,10 @@ impl FromStr for KindRef {
 
         let suggestion = || did_you_mean(text, builtin_kinds::all().map(|(kind, _)| kind.to_string()));
         let kind = GroupKind::new(group, kind);
-        if !kind.is_well_formed() || kind.kind().starts_with(|c: char| c.is_ascii_lowercase()) {
+        // A CRD may have a kind in lower case, as `postgresql.acid.zalan.do` does.
+        let is_plural =
+            builtin_kinds::is_builtin_group(group) && kind.kind().starts_with(|c: char| c.is_ascii_lowercase());
+        if !kind.is_well_formed() || is_plural {
             return Err(Error::new(format!("`{text}` is not a kind")).maybe_help(suggestion()).help(
                 "write it singular and capitalised, as in `Pod`, `Deployment.apps` or `Cluster.v1beta1.cluster.x-k8s.io`",
             ));
@@ -151,6 +154,8 @@ mod tests {
             ("Pod.v1", "", Some("v1")),
             ("Deployment.apps", "apps", None),
             ("Cluster.v1beta1.cluster.x-k8s.io", "cluster.x-k8s.io", Some("v1beta1")),
+            ("My-Kind.example.com", "example.com", None),
+            ("lower.example.com", "example.com", None),
             ("Proxy.v2ray.com", "v2ray.com", None),
             ("Deployment.v1.apps", "apps", Some("v1")),
             ("Vault.v1api20210401.keyvault.azure.com", "keyvault.azure.com", Some("v1api20210401")),

@@ -5,14 +5,13 @@ mod own_write;
 
 use std::{collections::HashMap, sync::Arc};
 
-use kube::core::Selector;
 use smol_str::SmolStr;
 
 use self::bind::{Binder, reads_of, tested_of_waiter};
 use crate::{
     expr::node::Uses,
     mapper::{step::all_steps, view::Binding},
-    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef},
+    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, selector::Selector},
     rules::{Filter, Need, Rule},
     store::index::IndexSpec,
     value::projection::{FieldPath, Keep, Projection},

@@ -164,7 +164,7 @@ fn the_test_reader_survives() {
         Tester::new(Registry::standard()?).run_source(&source, folder.path(), &mut suite, &mut report)?;
         suite.tests.into_iter().try_for_each(|test| match test.outcome {
             Outcome::Error(error) => Err(error),
-            Outcome::Passed | Outcome::Failed(_) => Ok(()),
+            Outcome::Passed | Outcome::Doubted | Outcome::Failed(_) => Ok(()),
         })
     });
 }

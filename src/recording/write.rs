@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use kube::{Client, core::Selector};
+use kube::Client;
 use serde_json::json;
 use tokio_stream::StreamMap;
 
@@ -20,6 +20,7 @@ use crate::{
     diagnostic::error::{Error, Result},
     engine::event::{State, WatchEvent},
     model::change::{Arrival, Change, WatchEventType, changes_between},
+    model::selector::Selector,
     plan::Plan,
     store::Store,
     value::{

@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use kube::core::Selector;
 use regex::Regex;
 use smol_str::SmolStr;
 
 use super::{
-    Filter,
-    file::{Expression, ParamEntries, Text, Watch, WatchEntry},
+    Filter, Waiver,
+    file::{Expression, ParamEntries, Text, WaiverEntry, Watch, WatchEntry},
     position::any_kind,
 };
 use crate::{
@@ -19,7 +18,7 @@ use crate::{
     expr::syntax::Snippet,
     input::yaml::Form,
     mapper::step::{WrittenKind, WrittenPath},
-    model::selector,
+    model::selector::{self, Selector},
     value::{
         Value,
         projection::{FieldPath, Segment},
@@ -91,6 +90,17 @@ impl<'c> Context<'c> {
             return Err(name.place(self.source).error(format!("a {of}'s name must be one line of text")));
         }
         Ok(name.as_str().into())
+    }
+
+    pub fn waivers(&self, entries: &[WaiverEntry]) -> Result<Vec<Waiver>> {
+        let waiver = |WaiverEntry { code, matching, reason }: &WaiverEntry| {
+            if reason.trim().is_empty() {
+                return Err(reason.place(self.source).error("a waiver needs a reason"));
+            }
+            let (place, reason) = (code.place(self.source), reason.trim().to_owned());
+            Ok(Waiver { code: code.value.clone(), matching: matching.clone(), reason, place })
+        };
+        entries.iter().map(waiver).collect()
     }
 
     /// A rule's `watch`, or a wait's `waiter`.

@@ -201,6 +201,7 @@ fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &
         needs: Vec::new(),
         report: true,
         annotation: None,
+        waivers: context.waivers(&entry.waive)?,
         optional_kinds: Arc::default(),
     })
 }

@@ -10,7 +10,7 @@ pub(crate) mod params;
 mod position;
 pub(crate) mod registry;
 mod released;
-mod same;
+pub(crate) mod same;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -18,14 +18,14 @@ mod wait;
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
-use kube::core::Selector;
 use smol_str::SmolStr;
 
 use crate::{
     diagnostic::error::Place,
-    expr::{definitions::is_built_in, node::Expr},
-    mapper::step::{Action, Chain, Step, WrittenKind, all_steps},
-    model::{group_kind::GroupKind, kind::KindRef},
+    expr::node::{Expr, Node, Op},
+    mapper::step::{Action, Chain, ClusterDefinition, Step, WrittenKind, all_steps},
+    model::{group_kind::GroupKind, kind::KindRef, selector::Selector},
+    value::Value,
 };
 
 /// A rule or a wait, checked and with every name in it unfolded.
@@ -50,8 +50,18 @@ pub(crate) struct Rule {
     pub report: bool,
     /// The annotation that the waiter's controller acts on, if it ignores others.
     pub annotation: Option<SmolStr>,
+    pub waivers: Vec<Waiver>,
     /// The `mayBeAbsent` of all the files that it was loaded with.
     optional_kinds: Arc<[GroupKind]>,
+}
+
+/// Accepts the findings of `check` that have this code, and `matching` in their message.
+#[derive(Debug)]
+pub(crate) struct Waiver {
+    pub code: String,
+    pub matching: String,
+    pub reason: String,
+    pub place: Place,
 }
 
 /// One thing that a waiter waits for.
@@ -118,16 +128,76 @@ impl Rule {
         self.targets.iter().any(|target| target.kind.matches(kind))
     }
 
-    /// Whether `kind` need not be installed: a file says so, or this is built in and names it.
+    /// Whether `kind` need not be installed.
     pub fn may_be_absent(&self, kind: &GroupKind) -> bool {
         self.optional_kinds.iter().any(|optional| optional.matches(kind))
-            || is_built_in(&self.place) && self.written_kinds().any(|written| written.named.kind == *kind)
     }
 
     /// Every step of its chain or of its needs, nested ones included, in the order of their numbers.
     pub fn steps(&self) -> Vec<&Step> {
         let chains = [&self.chain].into_iter().chain(self.needs.iter().map(|need| &need.chain));
         chains.flat_map(|chain| all_steps(chain)).collect()
+    }
+
+    /// Whether its condition names `metadata.generation`, other than to leave it out.
+    pub fn reads_generation(&self) -> bool {
+        let read = self.when.reads().object;
+        read.child("metadata").has_named("generation") && !read.child("metadata").child("generation").is_empty()
+    }
+
+    /// Every expression in it.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let of_needs = self.needs.iter().flat_map(|need| [&need.test.expr].into_iter().chain(&need.says));
+        let of_steps = self.steps().into_iter().flat_map(|step| step.action.all_expressions());
+        [&self.when].into_iter().chain(&self.waits_for).chain(of_needs).chain(of_steps).collect()
+    }
+
+    /// A rule with the same watch that maps every object through `chain`, which has no steps inside steps.
+    pub fn always_mapping(&self, mut chain: Chain) -> Self {
+        chain.iter_mut().enumerate().for_each(|(id, step)| step.id = id);
+        let target = chain.iter().rev().find_map(|step| step.action.gives()).unwrap_or(&self.watched.named);
+        Self {
+            name: self.name.clone(),
+            place: self.place.clone(),
+            watched: self.watched.clone(),
+            filter: self.filter.clone(),
+            when: Arc::new(Node::new(Op::Literal(Value::Bool(true)), &self.when.site)),
+            waits_for: None,
+            targets: vec![target.clone()],
+            chain,
+            catch_up: true,
+            needs: Vec::new(),
+            report: false,
+            annotation: None,
+            waivers: Vec::new(),
+            optional_kinds: self.optional_kinds.clone(),
+        }
+    }
+
+    /// The kinds that it watches or finds, each with the other cluster that it is in, if any.
+    pub fn kinds_by_cluster(&self) -> impl Iterator<Item = (Option<&ClusterDefinition>, &WrittenKind)> {
+        type Found<'r> = Vec<(Option<&'r ClusterDefinition>, &'r WrittenKind)>;
+        /// Gives the cluster that the chain ends in. Those of a union end in one, if a step follows.
+        fn add<'r>(
+            chain: &'r [Step],
+            start: Option<&'r ClusterDefinition>,
+            all: &mut Found<'r>,
+        ) -> Option<&'r ClusterDefinition> {
+            chain.iter().fold(start, |cluster, step| {
+                all.extend(step.action.written_kind().map(|written| (cluster, written)));
+                let inner = step.action.chains().iter().filter_map(|chain| add(chain, cluster, all));
+                if let Action::Enter(entered) = &step.action {
+                    Some(&**entered)
+                } else {
+                    inner.fold(cluster, |_, end| Some(end))
+                }
+            })
+        }
+        let mut all = vec![(None, &self.watched)];
+        for chain in [&self.chain].into_iter().chain(self.needs.iter().map(|need| &need.chain)) {
+            add(chain, None, &mut all);
+        }
+        all.into_iter()
     }
 
     /// The kinds that it names, with their places. Patterns and the kinds of other clusters are among them.

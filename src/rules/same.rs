@@ -20,6 +20,13 @@ impl Rule {
     }
 }
 
+/// A text that two steps share if they do the same.
+pub(crate) fn fingerprint(step: &Step) -> String {
+    let mut lines = Vec::new();
+    describe_chain(std::slice::from_ref(step), &mut lines);
+    lines.join("\n")
+}
+
 fn describe_need(need: &Need, lines: &mut Vec<String>) {
     lines.push(format!("need {}: {}, grace: {:?}", need.name, need.test.quantifier, need.grace));
     describe_chain(&need.chain, lines);

@@ -25,16 +25,9 @@ pub(super) fn pin_to_closures_of(written: &mut WrittenKind, expressions: Vec<&Ex
 }
 
 fn taken_by_closures(rule: &Rule) -> BTreeSet<KindRef> {
-    let mut by_mappers = Vec::new();
-    let mut expressions: Vec<_> = [&rule.when].into_iter().chain(&rule.waits_for).collect();
-    expressions.extend(rule.needs.iter().flat_map(|need| [&need.test.expr].into_iter().chain(&need.says)));
-    for step in rule.steps() {
-        match &step.action {
-            Action::Native(native) => by_mappers.push(native.takes.clone()),
-            other => expressions.extend(other.all_expressions()),
-        }
-    }
-    taken_by_predicates(expressions).into_iter().chain(by_mappers).collect()
+    let by_mapper =
+        |step: &Step| if let Action::Native(native) = &step.action { Some(native.takes.clone()) } else { None };
+    taken_by_predicates(rule.expressions()).into_iter().chain(rule.steps().into_iter().filter_map(by_mapper)).collect()
 }
 
 fn taken_by_predicates(expressions: Vec<&Expr>) -> BTreeSet<KindRef> {

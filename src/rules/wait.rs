@@ -68,6 +68,7 @@ impl WaitCompiler<'_, '_> {
             needs,
             report: entry.report.unwrap_or(true),
             annotation: None,
+            waivers: context.waivers(&entry.waive)?,
             optional_kinds: Arc::default(),
         })
     }

@@ -1,5 +1,6 @@
 //! Unit tests of rules: `*.test.yaml` files, played through the real engine.
 
+mod doubts;
 pub(crate) mod file;
 mod play;
 pub(crate) mod report;
@@ -45,6 +46,8 @@ pub(crate) struct Tester {
     pub params: Vec<(String, String)>,
     /// Packs to use in every file.
     pub packs: Vec<String>,
+    /// Whether a test with a warning fails.
+    pub strict: bool,
     pub palette: Palette,
 }
 
@@ -56,6 +59,7 @@ impl Tester {
             kinds: Kinds::new(),
             params: Vec::new(),
             packs: Vec::new(),
+            strict: false,
             palette: Palette::default(),
         }
     }
@@ -73,7 +77,11 @@ impl Tester {
                 .and_then(|source| self.run_source(&source, folder_of(file), &mut suite, &mut report))
                 .map(|names| declared.extend(names));
             if let Err(error) = ran {
-                suite.tests.push(TestResult { name: "the file itself".to_owned(), outcome: Outcome::Error(error) });
+                suite.tests.push(TestResult {
+                    name: "the file itself".to_owned(),
+                    outcome: Outcome::Error(error),
+                    warnings: Vec::new(),
+                });
             }
             report.suites.extend((!suite.tests.is_empty()).then_some(suite));
         }
@@ -108,12 +116,21 @@ impl Tester {
             declared.extend(loader.registry.params.values.keys().cloned());
             let rules = loader.finish().map_err(|error| error.at(&place))?;
             for test in file.tests.iter().filter(|test| test.name.contains(&self.filter)) {
+                let mut warnings = Vec::new();
                 let outcome = rules_for(test, source, &loader).and_then(|own| {
-                    play::Stage { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self }
-                        .run(test, report)
+                    let stage = play::Stage { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self };
+                    let (outcome, failing) = (stage.run(test, report), std::mem::take(&mut report.failing));
+                    let outcome = outcome?;
+                    warnings.extend(doubts::find(&stage, test).iter().map(Error::on_one_line));
+                    warnings
+                        .extend(failing.iter().map(|rule| format!("an expression failed in {rule}, and so passed")));
+                    Ok(match outcome {
+                        Outcome::Passed if self.strict && !warnings.is_empty() => Outcome::Doubted,
+                        other => other,
+                    })
                 });
                 let outcome = outcome.unwrap_or_else(Outcome::Error);
-                suite.tests.push(TestResult { name: printable(&test.name).into_owned(), outcome });
+                suite.tests.push(TestResult { name: printable(&test.name).into_owned(), outcome, warnings });
             }
         }
         Ok(declared)

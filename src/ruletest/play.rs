@@ -152,7 +152,7 @@ impl Stage<'_> {
         text.parse().map_err(|error: Error| error.at(&text.place(self.source)))
     }
 
-    fn objects(&self, entries: &[Objects]) -> Result<Vec<Json>> {
+    pub fn objects(&self, entries: &[Objects]) -> Result<Vec<Json>> {
         let mut objects = Vec::new();
         for entry in entries {
             let here = |error: Error| error.at(&entry.place(self.source));

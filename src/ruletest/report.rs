@@ -17,6 +17,8 @@ pub(crate) enum Outcome {
     Passed,
     /// The rules did not wake what was expected.
     Failed(Failure),
+    /// It passed with a warning, and warnings count as failures.
+    Doubted,
     /// The test could not be run, so it says nothing about the rules.
     Error(Error),
 }
@@ -41,6 +43,8 @@ impl Failure {
 pub(crate) struct TestResult {
     pub name: String,
     pub outcome: Outcome,
+    /// Why its passing may mean little.
+    pub warnings: Vec<String>,
 }
 
 /// The tests of one file.
@@ -62,6 +66,8 @@ pub(crate) struct Report {
     pub suites: Vec<Suite>,
     /// By each rule's file and offset.
     rules: BTreeMap<(PathBuf, usize), Coverage>,
+    /// The rules in which an expression has failed during the present test.
+    pub(super) failing: Vec<String>,
 }
 
 /// What all tests together did with one rule.
@@ -69,7 +75,6 @@ pub(crate) struct Report {
 struct Coverage {
     rule: String,
     has_fired: bool,
-    has_failed: bool,
 }
 
 impl Report {
@@ -80,7 +85,7 @@ impl Report {
         let coverage = self.rules.entry(key).or_default();
         coverage.rule = format!("{} ({})", printable(&rule.name), rule.place);
         coverage.has_fired |= stats.fired > 0;
-        coverage.has_failed |= stats.failures > 0;
+        self.failing.extend((stats.failures > 0).then(|| format!("the rule {}", coverage.rule)));
     }
 
     pub fn totals(&self) -> Totals {
@@ -88,7 +93,7 @@ impl Report {
         for test in self.suites.iter().flat_map(|suite| &suite.tests) {
             match test.outcome {
                 Outcome::Passed => totals.passed += 1,
-                Outcome::Failed(_) => totals.failed += 1,
+                Outcome::Failed(_) | Outcome::Doubted => totals.failed += 1,
                 Outcome::Error(_) => totals.errors += 1,
             }
         }
@@ -96,29 +101,26 @@ impl Report {
     }
 
     pub fn draw(&self, palette: Palette) -> String {
-        let mut text = String::new();
+        let (mut text, warning) = (String::new(), palette.warn("warning:"));
         let indented = |details: &str| {
             details.lines().map(|line| format!("{}\n", format!("        {line}").trim_end())).collect::<String>() + "\n"
         };
         for suite in &self.suites {
             writeln!(text, "{}", palette.strong(&suite.name)).unwrap_or_default();
-            for TestResult { name, outcome } in &suite.tests {
+            for TestResult { name, outcome, warnings } in &suite.tests {
                 let (mark, details) = match outcome {
                     Outcome::Passed => (palette.good("ok   "), String::new()),
+                    Outcome::Doubted => (palette.bad("FAIL "), String::new()),
                     Outcome::Failed(failure) => (palette.bad("FAIL "), indented(&failure.draw(palette))),
                     Outcome::Error(error) => (palette.bad("ERROR"), indented(&error.to_string())),
                 };
                 write!(text, "  {mark} {name}\n{details}").unwrap_or_default();
+                text.extend(warnings.iter().map(|cause| format!("        {warning} {cause}\n")));
             }
         }
-        let warning = palette.warn("warning:");
-        for Coverage { rule, has_fired, has_failed } in self.rules.values() {
+        for Coverage { rule, has_fired } in self.rules.values() {
             if !has_fired {
                 writeln!(text, "{warning} no test fired the rule {rule}").unwrap_or_default();
-            }
-            if *has_failed {
-                writeln!(text, "{warning} an expression failed in the rule {rule}, so its tests may pass by accident")
-                    .unwrap_or_default();
             }
         }
         let Totals { passed, failed, errors } = self.totals();

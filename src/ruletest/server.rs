@@ -43,7 +43,7 @@ pub(super) fn key_of(object: &Json) -> Result<ObjectKey> {
 }
 
 /// `object` without what the server fills in, and without nulls.
-fn content(object: &Json) -> Value {
+pub(super) fn content(object: &Json) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, &json!({"metadata": {"uid": null, "resourceVersion": null, "generation": null}}));
     Value::from(&object)
@@ -87,6 +87,10 @@ impl Server {
         let mut last = self.objects.remove(&key).unwrap_or_default();
         last["metadata"]["resourceVersion"] = self.next_version(&last);
         Ok(last)
+    }
+
+    pub fn forget(&mut self, key: &ObjectKey) {
+        self.objects.remove(key);
     }
 
     /// Makes `items` all the objects of `kind`.

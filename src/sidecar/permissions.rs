@@ -181,6 +181,21 @@ impl Needs {
         needs
     }
 
+    /// Those of one who only lists and watches `kinds`, as the user in another cluster's kubeconfig does.
+    pub fn to_read(kinds: impl IntoIterator<Item = (GroupKind, Naming)>) -> Self {
+        let permissions = kinds.into_iter().flat_map(|(kind, Naming { plural, .. })| {
+            let group = SmolStr::from(if kind.group().contains('*') { "*" } else { kind.group() });
+            ["list", "watch"].map(|verb| Permission {
+                namespace: None,
+                group: group.clone(),
+                resource: plural.clone(),
+                name: None,
+                verb,
+            })
+        });
+        Self(permissions.map(|permission| (permission, Purpose::Watch)).collect())
+    }
+
     fn add(&mut self, permission: Permission, purpose: Purpose) {
         let known = self.0.entry(permission).or_insert(purpose);
         *known = purpose.max(*known);

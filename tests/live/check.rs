@@ -99,3 +99,77 @@ async fn a_kind_that_may_be_absent_is_not_taken_for_a_typo() {
     run.expect_targets(&[env.target("Secret", "s")]).await;
     assert!(!run.log().contains("did you mean"), "{}", run.log());
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn chains_are_tried_on_the_objects_that_the_user_may_list() {
+    let env = Env::shared().await;
+    env.create(capi::cluster("c", true)).await;
+    env.create(capi::machine("m", "c", "vm")).await;
+    let rules = env.rules(
+        "version: 1
+rules:
+  - name: r
+    watch: Cluster.cluster.x-k8s.io
+    when: became(!capi.paused())
+    map: [{lookup: {kind: Machine.cluster.x-k8s.io, labels: {cluster.x-k8s.io/clustername: object.metadata.name}}}]",
+    );
+    let (status, report) = check(&env, &rules).await;
+    assert!(status == Some(0) && report["unsampled"][0]["reason"].to_string().contains("forbidden"), "{report}");
+    env.grant_everywhere("cluster.x-k8s.io", &["clusters", "machines"], &["list"]).await;
+    let (status, report) = check(&env, &rules).await;
+    assert_eq!((status, &report["findings"][0]["code"]), (Some(1), &json!("likely-typo")), "{report}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_pack_for_kubernetes_fits_the_servers_schemas() {
+    let env = Env::shared().await;
+    let pack = env.kubewake().args(["library", "--pack", "k8s"]).output().unwrap().stdout;
+    let (status, report) = check(&env, &env.rules(&String::from_utf8(pack).unwrap())).await;
+    assert_eq!((status, &report["findings"]), (Some(0), &json!([])));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn no_generation_is_warned_of_where_the_server_gives_none() {
+    let env = Env::shared().await;
+    let scaled =
+        json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "d"}, "maxReplicas": 2});
+    let claim = json!({"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "c"}}]}});
+    for (api_version, kind, spec) in [
+        ("autoscaling/v2", "HorizontalPodAutoscaler", scaled),
+        ("resource.k8s.io/v1", "ResourceClaimTemplate", json!({"spec": claim})),
+        ("resource.k8s.io/v1", "ResourceClaim", claim),
+        ("policy/v1", "PodDisruptionBudget", json!({})),
+        ("networking.k8s.io/v1", "NetworkPolicy", json!({})),
+    ] {
+        let object =
+            env.create(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x"}, "spec": spec})).await;
+        let group = api_version.split('/').next().unwrap();
+        let rules = env
+            .rules(&format!("{{version: 1, rules: [{{name: r, watch: {kind}.{group}, when: generationChanged()}}]}}"));
+        let said = String::from_utf8(env.kubewake().arg("check").arg(rules).output().unwrap().stdout).unwrap();
+        assert_eq!(said.contains("has no `metadata.generation`"), object["metadata"]["generation"].is_null(), "{kind}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_selector_may_bound_a_number_and_a_kind_may_be_in_lower_case() {
+    let env = Env::private().await;
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    for (kind, plural) in [("lower", "lowers"), ("My-Kind", "my-kinds")] {
+        let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        let metadata = json!({"name": format!("{plural}.example.com")});
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec});
+        env.server.install_custom_crd(&crd).await;
+        let rules = format!("{{version: 1, rules: [{{name: r, watch: {{kind: {kind}.example.com, labels: 'a>1'}}}}]}}");
+        let mut run = env.run(&rules, &[]).await;
+        for name in ["1", "2"] {
+            env.create(json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": name, "labels": {"a": name}}})).await;
+        }
+        run.expect_targets(&[env.target(kind, "2")]).await;
+    }
+}

@@ -252,3 +252,40 @@ async fn names_that_look_like_other_yaml_reach_the_server_as_they_are() {
     stored.dedup();
     assert_eq!(stored, names);
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_role_for_a_wait_with_patterns_names_the_kinds_that_match_and_suffices() {
+    let env = Env::shared().await;
+    let rules = env.rules(
+        "version: 1
+waits:
+  - name: w
+    waiter: 'VSphere*Machine.infrastructure.cluster.x-k8s.io'
+    needs: [{name: n, of: [{ref: {kind: '*.cluster.x-k8s.io', from: \"{'kind': 'Cluster', 'name': 'c'}\"}}], any: '!capi.paused()'}]",
+    );
+    let account = Account::new(env, &rules, &["--sink", "annotate"]).await;
+    assert!(account.roles.contains("vspheremachines") && !account.roles.contains('*'), "{}", account.roles);
+    account.grant().await;
+    let env = &account.env;
+    let (cluster, vm) =
+        (env.create(capi::cluster("c", true)).await, env.create(capi::vsphere_machine("vm", "c")).await);
+    let mut run = account.run(&[]);
+    run.ready().await;
+    env.patch(&cluster, capi::paused(false)).await;
+    env.wait_for_annotation(&vm).await;
+    assert_untroubled(&run);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_pack_runs_under_its_role_without_secrets() {
+    let env = Env::shared().await;
+    let rules = env.rules("{version: 1, rules: [{name: r, watch: ServiceAccount}]}");
+    let account = Account::new(env, &rules, &["--pack", "k8s"]).await;
+    assert!(!account.roles.contains("secrets]") && !account.roles.contains("secrets,"), "{}", account.roles);
+    account.grant().await;
+    let mut run = account.run(&[]);
+    run.ready().await;
+    assert_eq!(missing(&run), Vec::<String>::new());
+}

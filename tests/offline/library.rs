@@ -89,3 +89,9 @@ fn every_public_entry_has_a_description_and_a_test_beside_it() {
         }
     }
 }
+
+#[test]
+fn the_library_lists_functions_too() {
+    assert!(kubewake(&["library", "passed"]).starts_with("passed(time)\n    True from that instant on"));
+    assert!(kubewake(&["library"]).contains("\ntext.startsWith(prefix)\n"));
+}

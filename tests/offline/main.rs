@@ -4,6 +4,7 @@ mod check;
 mod commands;
 mod docs;
 mod doctor;
+mod doubts;
 mod forms;
 mod inputs;
 mod library;

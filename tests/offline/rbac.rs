@@ -149,6 +149,9 @@ fn a_pack_gets_secrets_only_when_asked_and_a_rule_file_always() {
 clusters: {other: {of: ConfigMap, kubeconfig: {secret: object.metadata.name, key: value}}}
 waits: [{name: w, waiter: ConfigMap, needs: [{name: n, of: [{enter: other}, {lookup: {kind: Node}}], any: true}]}]";
     assert_eq!(granted(&rbac(enters, "-n a")), ["a: list,watch configmaps,secrets"]);
+    rbac(enters, "").says(0, &["# In each cluster `other`, the kubeconfig's user must list and watch Node."]);
+    assert_eq!(granted(&rbac(enters, "-n a --inside other")), ["*: list,watch nodes"]);
+    rbac(enters, "--inside ohter").says(2, &["did you mean `other`?"]);
 }
 
 #[test]

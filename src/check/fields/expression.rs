@@ -10,7 +10,7 @@ use crate::{
     expr::{
         functions::Function,
         lower::NOT_A_CONDITION_HELP,
-        node::{Expr, LoopKind, Node, Op, Type, Variable},
+        node::{Expr, LoopKind, Node, Op, Type, Uses, Variable},
     },
     model::kind::KindRef,
     rules::registry::is_built_in,
@@ -48,6 +48,15 @@ impl Typer<'_, '_> {
     }
 
     pub fn typed(&mut self, node: &Node) -> Typed {
+        let mark = self.walk.mark();
+        let typed = self.type_of(node);
+        if matches!(node.op, Op::Or(_) | Op::If { .. } | Op::List(_)) && !node.uses.any_of(Uses::CHANGE) {
+            self.walk.excuse_alternatives(mark);
+        }
+        typed
+    }
+
+    fn type_of(&mut self, node: &Node) -> Typed {
         let plain = Typed::Plain(node.yields);
         match &node.op {
             Op::Variable(Variable::Object | Variable::OldObject) => self.walk.whole(self.object),
@@ -121,7 +130,7 @@ impl Typer<'_, '_> {
     }
 
     fn child(&mut self, node: &Node, of: &Typed, segment: &Segment) -> Typed {
-        let (child, complaint) = self.walk.child(of, segment);
+        let (child, complaint) = self.walk.sampled_child(of, segment);
         self.judge(node, "field", &[of], complaint);
         child
     }
@@ -142,6 +151,14 @@ impl Typer<'_, '_> {
     /// Gives the result where the schema says more of it than the function does.
     fn call(&mut self, node: &Node, function: Function, args: &[Expr]) -> Option<Typed> {
         match (function, args) {
+            // What these take is checked when the rule is loaded.
+            _ if matches!(function, Function::String | Function::Int | Function::Passed)
+                || node.yields.is_time()
+                || args.iter().any(|arg| arg.yields.is_time()) =>
+            {
+                args.iter().for_each(|arg| drop(self.typed(arg)));
+                None
+            }
             (Function::In, [item, within]) => {
                 let (left, right) = (self.typed(item), self.expect(within, &[Type::List, Type::Map]));
                 match (right.yields(), item.constant(), &within.unfolded().op) {
@@ -200,21 +217,31 @@ impl Typer<'_, '_> {
         self.judge(node, "operands", &[left, right], complaint);
     }
 
-    /// Warns of a constant that the field's `enum` rules out.
+    /// Warns of a constant that the field's `enum` rules out, or that is one slip from a value in the sample.
     fn among_allowed(&mut self, field: &Typed, constant: &Node) {
-        let (Typed::Field(Field { path, shape, .. }), Some(Value::Text(text))) = (field, constant.constant()) else {
+        let (Some(Field { kind, path, shape, is_one_of_many }), Some(Value::Text(text))) =
+            (field.one_field(), constant.constant())
+        else {
             return;
         };
-        let Shape::Text(listed) = &**shape else { return };
+        let listed = match &*shape {
+            Shape::Text(listed) if !is_one_of_many && field.choices().len() == 1 => &listed[..],
+            _ => &[],
+        };
         // Kubernetes' convention, which few schemas spell out.
         let conventional = ["True", "False", "Unknown"].map(Into::into);
         let is_condition = listed.is_empty() && path.to_string().ends_with("conditions[*].status");
-        let allowed = if is_condition { &conventional[..] } else { &listed[..] };
+        let allowed = if is_condition { &conventional[..] } else { listed };
         let complaint = (!allowed.is_empty() && !text.is_empty() && !allowed.contains(text)).then(|| Complaint {
             code: Code::UnknownValue,
             message: format!("`{path}` is never {constant}"),
             help: vec![did_you_mean(text, allowed).unwrap_or_else(|| format!("its values are {}", allowed.join(", ")))],
         });
+        let slip = || {
+            let meant = self.walk.catalog.sample.meant_value(&kind, &path, text).filter(|_| allowed.is_empty())?;
+            Some(Complaint::of_typo(format!("no {} of the sample has {constant} in `{path}`", kind.kind.kind()), meant))
+        };
+        let complaint = complaint.or_else(slip);
         self.judge(constant, "value", &[], complaint);
     }
 
@@ -237,7 +264,7 @@ impl Typer<'_, '_> {
                 };
                 match &path[..] {
                     [field] if field == "apiVersion" => Some(Value::text(kind.api_version(version.as_ref()?))),
-                    [field] if field == "kind" => Some(Value::text(kind.kind())),
+                    [field] if field == "kind" && !kind.is_pattern() => Some(Value::text(kind.kind())),
                     _ => None,
                 }
             }

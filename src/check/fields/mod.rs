@@ -16,14 +16,14 @@ use self::{
 };
 use super::{
     finding::{Code, Finding},
-    schema::{Catalog, Schema},
+    schema::{Catalog, Schema, sample::likely_meant},
 };
 use crate::{
     diagnostic::error::Place,
     expr::node::{Op, Type},
     mapper::step::{Action, Link, Step, Term, WrittenPath},
     model::kind::KindRef,
-    rules::{Rule, registry::is_built_in},
+    rules::{Need, Quantifier, Rule, registry::is_built_in},
     value::projection::{FieldPath, Segment},
 };
 
@@ -52,6 +52,7 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fie
             walk.typer(&source[0]).expect(condition, &[Type::Bool]);
         }
         walk.chain(&rule.chain, source.to_vec());
+        rule.needs.iter().for_each(|need| walk.need(need));
         // After a union objects of several kinds come by, and a field need be in only one of them.
         let stands = |(question, _): &(Question, _)| !answered.contains(question) && !walk.fine.contains(question);
         fields.findings.extend(walk.found.into_iter().filter(stands).map(|(_, finding)| finding));
@@ -72,12 +73,15 @@ struct Walk<'a> {
     fine: HashSet<Question>,
     found: Vec<(Question, Finding)>,
     wanted: BTreeSet<KindRef>,
+    /// Each field that has been looked for, and whether it is there.
+    reads: Vec<(KindRef, FieldPath, bool)>,
 }
 
 impl<'a> Walk<'a> {
     fn new(rule: &Rule, catalog: &'a Catalog, instead: Option<KindRef>) -> Self {
-        let (call, asked, fine, found, wanted) = Default::default();
-        let mut walk = Self { catalog, instead, source: rule.watched.named.clone(), call, asked, fine, found, wanted };
+        let (call, asked, fine, found, wanted, reads) = Default::default();
+        let mut walk =
+            Self { catalog, instead, source: rule.watched.named.clone(), call, asked, fine, found, wanted, reads };
         walk.source = walk.resolve(&rule.watched.named);
         walk
     }
@@ -91,13 +95,25 @@ impl<'a> Walk<'a> {
     }
 
     fn whole(&self, kind: &KindRef) -> Typed {
-        Typed::Field(Field { kind: kind.clone(), path: FieldPath::default(), shape: self.catalog.shape(kind) })
+        let whole = |kind: &KindRef, is_one_of_many| {
+            Typed::Field(Field {
+                kind: kind.clone(),
+                path: FieldPath::default(),
+                shape: self.catalog.shape(kind),
+                is_one_of_many,
+            })
+        };
+        match &(if kind.kind.is_pattern() { self.catalog.matching(&kind.kind) } else { Vec::new() })[..] {
+            [] => whole(kind, false),
+            matching => Typed::either(matching.iter().map(|kind| whole(kind, true))),
+        }
     }
 
     fn child(&mut self, of: &Typed, segment: &Segment) -> (Typed, Option<Complaint>) {
         let child = of.child(segment);
         for choice in of.choices() {
             let Typed::Field(Field { kind, path, .. }) = choice else { continue };
+            self.reads.push((kind.clone(), path.then(segment.clone()), child.is_some()));
             let top = path.0.first().unwrap_or(segment);
             if matches!(top, Segment::Field(name) if ["apiVersion", "kind", "metadata"].contains(&name.as_str())) {
                 continue;
@@ -108,7 +124,65 @@ impl<'a> Walk<'a> {
             let is_missing = |kind: &KindRef| matches!(self.catalog.schema(kind), Some(Schema::NotFetched));
             self.wanted.extend(others.chain([kind.clone()]).filter(is_missing));
         }
-        child.map_or_else(|| (Typed::Faulty, Some(of.lacks(segment, self.catalog))), |child| (child, None))
+        let fields =
+            || of.choices().iter().filter_map(|it| if let Typed::Field(field) = it { Some(field) } else { None });
+        match (child, segment) {
+            (Some(child), _) => (child, None),
+            // A kind that is installed later may have the field.
+            (None, Segment::Field(name)) if fields().any(|field| field.is_one_of_many && !field.is_metadata()) => {
+                let meant = likely_meant(name, fields().flat_map(|field| field.shape.field_names()));
+                let message = format!("no known kind that matches has the field `{name}` here");
+                (Typed::ANY, meant.map(|meant| Complaint::of_typo(message, meant)))
+            }
+            (None, _) => (Typed::Faulty, Some(of.lacks(segment, self.catalog))),
+        }
+    }
+
+    /// As [`Self::child`], and where no schema lists the keys, the sample's are the measure.
+    fn sampled_child(&mut self, of: &Typed, segment: &Segment) -> (Typed, Option<Complaint>) {
+        let (child, complaint) = self.child(of, segment);
+        let slip = || {
+            let (Some(Field { kind, path, shape, .. }), Segment::Field(key)) = (of.one_field(), segment) else {
+                return None;
+            };
+            let is_listed = shape.field_names().contains(&key.as_str());
+            let meant = self.catalog.sample.meant_key(&kind, &path, key).filter(|_| !is_listed)?;
+            let path = path.then(segment.clone());
+            Some(Complaint::of_typo(format!("no {} of the sample has `{path}`", kind.kind.kind()), meant))
+        };
+        (child, complaint.or_else(slip))
+    }
+
+    /// How far it has got, for [`Self::excuse_alternatives`].
+    fn mark(&self) -> (usize, usize) {
+        (self.found.len(), self.reads.len())
+    }
+
+    /// Takes back the complaints about other versions' fields since `mark`, if each has its counterpart read beside it.
+    fn excuse_alternatives(&mut self, (found, reads): (usize, usize)) {
+        let reads = &self.reads[reads..];
+        let has_counterpart = |(kind, lacking, _): &(KindRef, FieldPath, bool)| {
+            let versions = self.catalog.versions(&kind.kind).into_iter();
+            let shapes = versions.map(|version| KindRef { version: Some(version), ..kind.clone() });
+            let shapes = shapes.filter(|other| self.catalog.is_given(other)).map(|other| self.catalog.shape(&other));
+            let parent = &lacking.0[..lacking.0.len() - 1];
+            shapes.filter(|shape| shape.at(lacking).is_some()).any(|shape| {
+                reads.iter().filter(|(of, path, is_there)| of == kind && *is_there && path.0[0] == lacking.0[0]).any(
+                    |(_, path, _)| {
+                        // It is a field that the other version lacks, or has one level further down.
+                        let moved = path.0.strip_prefix(parent).filter(|rest| !rest.is_empty());
+                        shape.at(path).is_none()
+                            || moved.is_some_and(|rest| shape.at(&FieldPath([&lacking.0[..], rest].concat())).is_some())
+                    },
+                )
+            })
+        };
+        let is_of_other_version = |(_, finding): &(Question, Finding)| finding.code == Code::FieldOfOtherVersion;
+        if self.found[found..].iter().any(is_of_other_version)
+            && reads.iter().filter(|read| !read.2).all(has_counterpart)
+        {
+            self.found.extract_if(found.., |entry| is_of_other_version(entry)).for_each(drop);
+        }
     }
 
     fn judge(
@@ -118,9 +192,10 @@ impl<'a> Walk<'a> {
         complaint: Option<Complaint>,
         place: impl FnOnce() -> Place,
     ) {
-        self.asked.insert(question.clone());
+        let is_asked = !inputs.iter().any(|input| input.is_faulty());
+        self.asked.extend(is_asked.then(|| question.clone()));
         let Some(Complaint { code, message, mut help }) = complaint else {
-            self.fine.extend((!inputs.iter().any(|input| input.is_faulty())).then_some(question));
+            self.fine.extend(is_asked.then_some(question));
             return;
         };
         let place = match (place(), &self.call) {
@@ -132,6 +207,17 @@ impl<'a> Walk<'a> {
         };
         let error = help.into_iter().fold(place.error(message), |error, help| error.help(help));
         self.found.push((question, Finding::new(code, error)));
+    }
+
+    fn need(&mut self, need: &Need) {
+        let waiter = self.source.clone();
+        self.call = Some((need.place.clone(), need.name.to_string())).filter(|(place, _)| !is_built_in(place));
+        let wanted = if need.test.quantifier == Quantifier::Reads { Type::Any } else { Type::Bool };
+        for kind in self.chain(&need.chain, vec![waiter.clone()]) {
+            self.typer(&kind).expect(&need.test.expr, &[wanted]);
+        }
+        need.says.iter().for_each(|says| drop(self.typer(&waiter).expect(says, &[Type::Bool])));
+        self.call = None;
     }
 
     /// Gives the kinds that come out.
@@ -146,18 +232,19 @@ impl<'a> Walk<'a> {
                 self.link(link, kind);
                 self.namespace(link, kind, referred);
             }),
-            (Action::ReferencedBy { link, .. }, Some(referrer)) => self.link(link, referrer),
+            (Action::ReferencedBy { link, all_namespaces, .. }, Some(referrer)) => {
+                let reference = self.link(link, referrer);
+                kinds.iter().filter(|_| !all_namespaces).for_each(|kind| self.reach(link, &reference, referrer, kind));
+            }
             (Action::Lookup { terms, .. }, Some(searched)) => {
                 terms.iter().for_each(|term| kinds.iter().for_each(|kind| self.term(term, searched, kind)));
             }
-            (Action::SelectedBy { selector, .. }, Some(selecting)) => {
-                let typed = self.path(selector, selecting);
-                let complaint = (!typed.yields().may_be(Type::Map)).then(|| {
-                    Complaint::of_type(format!("expected a label selector, and {}", typed.described(&selector.path)))
-                });
-                self.judge((std::ptr::from_ref(selector).addr(), "use".into()), &[&typed], complaint, || {
-                    selector.place.clone()
-                });
+            (Action::SelectedBy { selector, .. }, Some(selecting)) => self.selector(selector, selecting),
+            (Action::Selects { selector, .. }, _) => kinds.iter().for_each(|kind| self.selector(selector, kind)),
+            (Action::Enter(cluster), _) => {
+                let of = self.resolve(&cluster.of.named);
+                self.typer(&of).expect(&cluster.when, &[Type::Bool]);
+                self.typer(&of).expect(&cluster.secret, &[Type::Text]);
             }
             (Action::Where(test), _) => kinds.retain(|kind| {
                 let mut typer = self.typer(kind);
@@ -181,10 +268,15 @@ impl<'a> Walk<'a> {
         given.map_or(kinds, |given| vec![given])
     }
 
-    fn link(&mut self, link: &Link, kind: &KindRef) {
+    /// Gives the type of one reference.
+    fn link(&mut self, link: &Link, kind: &KindRef) -> Typed {
+        let mark = self.mark();
         let mut typer = self.typer(kind);
         link.namespace.iter().for_each(|namespace| drop(typer.expect(namespace, &[Type::Text])));
         let from = typer.typed(&link.from);
+        if matches!(link.from.unfolded().op, Op::List(_) | Op::If { .. }) {
+            typer.walk.excuse_alternatives(mark);
+        }
         let one = if from.yields() == Type::List { from.elements() } else { from.clone() };
         let names = one.yields().may_be(Type::Text) || one.child(&Segment::Field("name".into())).is_some();
         let complaint = (!names).then(|| {
@@ -192,6 +284,53 @@ impl<'a> Walk<'a> {
             Complaint::of_type(format!("expected a name or a reference, and {}{nameless}", one.described(&link.from)))
         });
         typer.judge(&link.from, "reference", &[&one], complaint);
+        one
+    }
+
+    /// Warns of a `referencedBy` that stays in one namespace although its references can cross.
+    fn reach(&mut self, link: &Link, reference: &Typed, referrer: &KindRef, referred: &KindRef) {
+        // Kubernetes' general ObjectReference has a `namespace` whether or not its user heeds it.
+        let names_one = |choice: &Typed| {
+            let fields = if let Typed::Field(field) = choice { field.shape.field_names() } else { Vec::new() };
+            fields.contains(&"namespace") && !fields.contains(&"fieldPath")
+        };
+        let can_cross = link.namespace.is_some() || reference.choices().iter().any(names_one);
+        let has_namespaces = [referrer, referred].iter().all(|it| self.catalog.is_namespaced(&it.kind) != Some(false));
+        let complaint = (can_cross && has_namespaces).then(|| Complaint {
+            code: Code::OtherNamespaces,
+            message: format!(
+                "a {} can refer to another namespace, and only those in the object's own are found",
+                referrer.kind.kind()
+            ),
+            help: vec!["add `allNamespaces: true`".to_owned()],
+        });
+        self.typer(referrer).judge(&link.from, "reach", &[], complaint);
+    }
+
+    fn selector(&mut self, selector: &WrittenPath, kind: &KindRef) {
+        let typed = self.path(selector, kind);
+        let fits =
+            |choice: &Typed| if let Typed::Field(field) = choice { field.shape.may_be_a_selector() } else { true };
+        let complaint = (!typed.choices().iter().any(fits)).then(|| {
+            let path = &selector.path;
+            let shape = typed.one_field().map(|field| field.shape);
+            let names = shape.as_ref().map(|shape| shape.field_names()).unwrap_or_default();
+            let inner = shape.as_ref().and_then(|shape| shape.locate("matchLabels")).map(|mut inner| {
+                inner.0.pop();
+                format!("did you mean `{path}.{inner}`?")
+            });
+            let is_list = typed.yields() == Type::List && typed.elements().choices().iter().any(fits);
+            let fields =
+                if names.is_empty() { String::new() } else { format!(" with the fields {}", names.join(", ")) };
+            let help = inner.or_else(|| is_list.then(|| format!("did you mean `{path}[*]`?")));
+            let help =
+                help.unwrap_or("a selector has `matchLabels` and `matchExpressions`, or is a map of labels".to_owned());
+            let message = format!("expected a label selector, and {}{fields}", typed.described(path));
+            Complaint { help: vec![help], ..Complaint::of_type(message) }
+        });
+        self.judge((std::ptr::from_ref(selector).addr(), "use".into()), &[&typed], complaint, || {
+            selector.place.clone()
+        });
     }
 
     /// A `name` field holds no namespace, and an object that has none has none to lend.

@@ -9,7 +9,7 @@ use crate::{
     },
     diagnostic::text::did_you_mean,
     expr::node::Type,
-    model::kind::KindRef,
+    model::{group_kind::GroupKind, kind::KindRef},
     value::projection::{FieldPath, Segment},
 };
 
@@ -34,6 +34,8 @@ pub(super) struct Field {
     pub kind: KindRef,
     pub path: FieldPath,
     pub shape: Arc<Shape>,
+    /// The kind is one of those that a pattern stands for.
+    pub is_one_of_many: bool,
 }
 
 /// A mistake that has no place yet.
@@ -46,6 +48,10 @@ pub(super) struct Complaint {
 impl Complaint {
     pub fn of_type(message: String) -> Self {
         Self { code: Code::WrongType, message, help: Vec::new() }
+    }
+
+    pub fn of_typo(message: String, meant: &str) -> Self {
+        Self { code: Code::LikelyTypo, message, help: vec![format!("did you mean `{meant}`?")] }
     }
 }
 
@@ -70,6 +76,17 @@ impl Typed {
         if let Self::Either(choices) = self { choices } else { std::slice::from_ref(self) }
     }
 
+    /// The one field that it is. The same field of the kinds of a pattern counts as one, of all kinds of their group.
+    pub fn one_field(&self) -> Option<Field> {
+        let Self::Field(first) = self.choices().first()? else { return None };
+        let is_same = |other: &Self| matches!(other, Self::Field(other) if other.path == first.path && other.kind.kind.group() == first.kind.kind.group());
+        let mut field = Some(first.clone()).filter(|_| self.choices().iter().all(is_same))?;
+        if field.is_one_of_many {
+            field.kind = KindRef { kind: GroupKind::new(field.kind.kind.group(), "*"), version: None };
+        }
+        Some(field)
+    }
+
     pub fn is_faulty(&self) -> bool {
         matches!(self, Self::Faulty)
     }
@@ -91,7 +108,8 @@ impl Typed {
     pub fn child(&self, segment: &Segment) -> Option<Self> {
         match (self, segment) {
             (Self::Faulty, _) => Some(Self::Faulty),
-            (Self::Field(Field { kind, path, shape }), _) => Some(Self::Field(Field {
+            (Self::Field(Field { kind, path, shape, is_one_of_many }), _) => Some(Self::Field(Field {
+                is_one_of_many: *is_one_of_many,
                 shape: shape.child(segment)?,
                 kind: kind.clone(),
                 path: path.then(segment.clone()),
@@ -142,14 +160,19 @@ impl Typed {
 }
 
 impl Field {
+    pub fn is_metadata(&self) -> bool {
+        self.path.0.first() == Some(&Segment::Field("metadata".into()))
+    }
+
     fn lacks(&self, name: &str, catalog: &Catalog) -> Complaint {
         let path = self.path.then(Segment::Field(name.into()));
         let message = format!("`{}` has no field `{path}`", self.kind);
         let in_version =
             |version: &smol_str::SmolStr| KindRef { kind: self.kind.kind.clone(), version: Some(version.clone()) };
         let mut others = catalog.versions(&self.kind.kind);
-        others
-            .retain(|version| catalog.is_given(&in_version(version)) && catalog.shape(&in_version(version)).has(&path));
+        others.retain(|version| {
+            catalog.is_given(&in_version(version)) && catalog.shape(&in_version(version)).at(&path).is_some()
+        });
         if let Some(other) = others.first() {
             let help = vec![
                 format!("it exists only in {}", others.join(" and ")),

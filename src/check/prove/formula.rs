@@ -77,7 +77,7 @@ pub(super) struct Leaf {
 }
 
 /// The leaves for one kind of event. Each slot has two variables, and after them each free leaf has one.
-pub(super) struct ApiError<'a> {
+pub(super) struct Problem<'a> {
     pub slots: &'a Slots,
     pub event: Event,
     aim: Aim,
@@ -89,7 +89,7 @@ pub(super) struct ApiError<'a> {
     by_text: HashMap<(String, State), usize>,
 }
 
-impl<'a> ApiError<'a> {
+impl<'a> Problem<'a> {
     pub fn new(slots: &'a Slots, event: Event, aim: Aim) -> Self {
         Self { slots, event, aim, leaves: Vec::new(), inexact: Vec::new(), axioms: Vec::new(), by_text: HashMap::new() }
     }

@@ -7,7 +7,7 @@ use super::reading::{Key, Read, path_of};
 use crate::{
     diagnostic::error::Result,
     expr::{definitions, lower::Compiler, node::Expr, syntax::Snippet},
-    model::{builtin_kinds, group_kind::GroupKind},
+    model::{builtin_kinds, group_kind::GroupKind, selector::Bound},
     rules::Filter,
 };
 
@@ -55,7 +55,7 @@ impl Laws {
             if is_read("deletionTimestamp") {
                 laws.of_changes.push(compile(&format!("!became(deleting()) || {GENERATION_CHANGED}"))?);
             }
-        } else if is_read("generation") && builtin_kinds::lacks_generation(kind) {
+        } else if is_read("generation") && !builtin_kinds::has_generation(kind) {
             laws.of_examples.push(compile(NO_GENERATION)?);
         } else if is_read("generation") {
             laws.of_examples.push(compile(&format!("{NO_GENERATION} || ({GENERATION_IS_USUAL})"))?);
@@ -73,16 +73,19 @@ impl Laws {
 /// It does for every custom resource. Built-in kinds each decide for themselves, and a ConfigMap has no generation.
 pub(super) fn raises_generation(kind: &GroupKind, path: &[Key]) -> bool {
     let Some(Key::Field(top)) = path.first() else { return false };
-    if builtin_kinds::is_builtin_group(kind.group()) {
-        ["apps", "batch"].contains(&kind.group()) && top == "spec"
+    if kind.is_pattern() && builtin_kinds::all().any(|(builtin, _)| kind.matches(&builtin)) {
+        false
+    } else if builtin_kinds::is_builtin_group(kind.group()) {
+        ["apps", "batch"].contains(&kind.group()) && builtin_kinds::has_generation(kind) && top == "spec"
     } else {
         top != "metadata" && top != "status"
     }
 }
 
-fn filter_tests(filter: &Filter) -> Vec<String> {
+/// A watch's filter as expressions.
+pub(in crate::check) fn filter_tests(filter: &Filter) -> Vec<String> {
     let is_in = |key: String, values| format!("(hasLabel({0}) && label({0}) in {values})", json!(key));
-    let labels = filter.labels.clone().into_iter().map(|term| match term {
+    let labels = filter.labels.terms.clone().into_iter().map(|term| match term {
         Expression::In(key, values) => is_in(key, json!(values)),
         Expression::NotIn(key, values) => format!("!{}", is_in(key, json!(values))),
         Expression::Equal(key, value) => is_in(key, json!([value])),
@@ -90,8 +93,13 @@ fn filter_tests(filter: &Filter) -> Vec<String> {
         Expression::Exists(key) => format!("hasLabel({})", json!(key)),
         Expression::DoesNotExist(key) => format!("!hasLabel({})", json!(key)),
     });
+    let bounds = filter
+        .labels
+        .bounds
+        .iter()
+        .map(|Bound { key, sign, limit }| format!("(hasLabel({0}) && int(label({0})) {sign} {limit})", json!(key)));
     let name = filter.name.iter().map(|name| format!("object.metadata.name == {}", json!(name)));
     // A kind that has no namespace ignores the filter's.
     let namespace = filter.namespace.iter().map(|name| format!("object.metadata.namespace in [{}, null]", json!(name)));
-    labels.chain(name).chain(namespace).collect()
+    labels.chain(bounds).chain(name).chain(namespace).collect()
 }

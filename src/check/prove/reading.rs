@@ -133,7 +133,7 @@ pub(super) fn plain_path(node: &Node) -> Option<Path> {
 }
 
 fn constant(node: &Node) -> Option<Value> {
-    let varies = node.uses.any_of(Uses::OBJECT | Uses::SOURCE | Uses::CHANGE | Uses::LOCAL);
+    let varies = node.uses.any_of(Uses::OBJECT | Uses::SOURCE | Uses::CHANGE | Uses::LOCAL | Uses::CLOCK);
     if varies { None } else { node.evaluate(Scope::of_object(&Value::Absent)).result.ok() }
 }
 
@@ -184,7 +184,7 @@ impl Reader {
 
     fn term(&mut self, node: &Node, state: State, demand: &Demand) -> bool {
         let node = node.unfolded();
-        if !node.uses.any_of(Uses::OBJECT | Uses::OLD_OBJECT | Uses::LOCAL) {
+        if !node.uses.any_of(Uses::OBJECT | Uses::SOURCE | Uses::OLD_OBJECT | Uses::LOCAL | Uses::CLOCK) {
             return true;
         }
         if let Some((state, path)) = self.path(node, state) {
@@ -313,7 +313,8 @@ impl Reader {
 
     fn path(&self, node: &Node, state: State) -> Option<(State, Path)> {
         match &node.unfolded().op {
-            Op::Variable(Variable::Object) => Some((state, Path::new())),
+            // Conditions that name the start of a chain are given to the prover only while that is `object`.
+            Op::Variable(Variable::Object | Variable::Source | Variable::Waiter) => Some((state, Path::new())),
             Op::Variable(Variable::OldObject) => Some((State::Old, Path::new())),
             Op::Old(inner) => self.path(inner, State::Old),
             Op::Local(local, _) => self.locals.iter().rfind(|(known, _)| known == local).map(|(_, path)| path.clone()),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    formula::{ApiError, Formula, Test},
+    formula::{Formula, Problem, Test},
     reading::State,
 };
 use crate::{
@@ -29,7 +29,7 @@ pub(super) struct Solution {
 }
 
 pub(super) struct Search<'a> {
-    problem: &'a ApiError<'a>,
+    problem: &'a Problem<'a>,
     /// Has the last word on a solution.
     accept: &'a dyn Fn(&Solution) -> bool,
     steps_left: usize,
@@ -40,7 +40,7 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(problem: &'a ApiError<'a>, steps: usize, accept: &'a dyn Fn(&Solution) -> bool) -> Self {
+    pub fn new(problem: &'a Problem<'a>, steps: usize, accept: &'a dyn Fn(&Solution) -> bool) -> Self {
         let choices = vec![None; 2 * problem.slots.0.len() + problem.leaves.len()];
         Self { problem, accept, steps_left: steps, choices, outcomes: HashMap::new(), tried: HashSet::new() }
     }
@@ -194,7 +194,7 @@ impl<'a> Search<'a> {
     }
 
     fn solution(&self, choices: &Choices) -> Solution {
-        let ApiError { slots, event, .. } = self.problem;
+        let Problem { slots, event, .. } = self.problem;
         let choice = |slot, state| match state {
             State::Old if *event != Event::Update => None,
             _ => choices[self.problem.variable(slot, state)],

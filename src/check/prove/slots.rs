@@ -6,13 +6,24 @@ use smol_str::SmolStr;
 
 use super::reading::{Demand, Key, Path, Read, extend_distinct, path_of};
 use crate::{
+    check::schema::Catalog,
     expr::node::Type,
-    model::{builtin_kinds, kind::KindRef},
-    value::{Value, projection::is_identifier},
+    model::{
+        builtin_kinds,
+        group_kind::{GroupKind, group_of},
+        kind::KindRef,
+    },
+    value::{
+        Value,
+        projection::{FieldPath, Segment, is_identifier},
+    },
 };
 
 /// What every object has, whether or not a rule reads it.
 const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+
+/// In an example, stands for a version that is neither known nor named.
+pub(in crate::check) const VERSION_PLACEHOLDER: &str = "VERSION";
 
 /// The maps of every kind whose names look like a list's.
 const MAPS_IN_S: [&str; 3] = ["annotations", "labels", "status"];
@@ -30,6 +41,8 @@ pub(super) struct Slot {
     pub is_fixed: bool,
     /// `values` has every class that a comparison with a constant can tell apart.
     pub has_all_scalars: bool,
+    /// It is taken for a number, and no schema says whether that is whole.
+    is_number_of_unknown_type: bool,
 }
 
 /// In depth-first order, the whole object first.
@@ -37,8 +50,9 @@ pub(super) struct Slot {
 pub(super) struct Slots(pub Vec<Slot>);
 
 impl Slots {
-    /// `versions` are those that the kind is known to have, the preferred one first.
-    pub fn new(reads: &[Read], watched: &KindRef, versions: &[SmolStr]) -> Self {
+    /// With `fractions`, a number may have one unless a schema says otherwise. Without, only if a schema says so.
+    pub fn new(reads: &[Read], watched: &KindRef, catalog: &Catalog, fractions: bool) -> Self {
+        let versions = &catalog.versions(&watched.kind);
         let mut demands: BTreeMap<Path, Option<Demand>> = BTreeMap::new();
         let mut add = |path: Path, demand: &Demand| {
             for length in 0..path.len() {
@@ -61,6 +75,7 @@ impl Slots {
                 is_read: demand.is_some(),
                 is_fixed: false,
                 has_all_scalars: false,
+                is_number_of_unknown_type: false,
             };
             match (demand, path.last()) {
                 (None, _) => {}
@@ -68,6 +83,13 @@ impl Slots {
                 (Some(_), Some(Key::Member(text))) => slot.values.push(Value::Text(text.clone())),
                 (Some(demand), _) => {
                     slot.values.extend(representatives(path, demand));
+                    if demand.types.contains(&Type::Number) {
+                        let is_integer = catalog.is_integer(watched, &field_path(path));
+                        slot.is_number_of_unknown_type = is_integer.is_none();
+                        if is_integer.map_or(fractions, |is_integer| !is_integer) {
+                            extend_distinct(&mut slot.values, between_integers(demand));
+                        }
+                    }
                     slot.has_all_scalars = !demand.constants.iter().any(|value| matches!(value, Value::Float(_)));
                     slot.restrict(demand, watched, versions);
                 }
@@ -75,6 +97,10 @@ impl Slots {
             slot
         };
         Self(demands.iter().enumerate().map(slot).collect())
+    }
+
+    pub fn numbers_of_unknown_type(&self) -> Vec<String> {
+        self.0.iter().filter(|slot| slot.is_number_of_unknown_type).map(Slot::name).collect()
     }
 
     pub fn find(&self, path: &[Key]) -> Option<usize> {
@@ -132,7 +158,10 @@ impl Slot {
         let named = || [Value::text("example")].into_iter().chain(filled.clone());
         let (values, is_fixed): (Vec<_>, _) = match &*self.name() {
             "apiVersion" => (api_versions(demand, watched, versions), true),
-            "kind" => (vec![Value::text(watched.kind.kind())], true),
+            "kind" => {
+                let named = filled.filter(|name| watched.kind.matches_kind(name.as_str()));
+                ([Value::text(watched.kind.kind().replace('*', "Example"))].into_iter().chain(named).collect(), true)
+            }
             "metadata.name" => (named().collect(), true),
             "metadata.namespace" => match builtin_kinds::is_namespaced(&watched.kind) {
                 Some(true) => (named().collect(), true),
@@ -155,6 +184,19 @@ fn settled(path: &[Key], reads: &[Read]) -> Path {
     let is_list = siblings().any(|key| matches!(key, Key::First | Key::Entry { .. }))
         || matches!(parent.last(), Some(Key::Field(name)) if name.ends_with('s') && !MAPS_IN_S.contains(&name.as_str()));
     if is_list && !siblings().any(|key| matches!(key, Key::Field(_))) { path.to_vec() } else { field }
+}
+
+fn field_path(path: &[Key]) -> FieldPath {
+    let segment = |key: &Key| if let Key::Field(name) = key { Segment::Field(name.clone()) } else { Segment::Elements };
+    FieldPath(path.iter().map(segment).collect())
+}
+
+/// Two values on either side of zero and of each constant, before the next integer.
+#[expect(clippy::cast_precision_loss, reason = "where it loses any, a double has no fraction either")]
+fn between_integers(demand: &Demand) -> Vec<Value> {
+    let whole = demand.constants.iter().filter_map(|it| if let Value::Int(number) = it { Some(*number) } else { None });
+    let near = |number: i64| [0.5, 0.25, -0.5, -0.25].map(|step| Value::Float(number as f64 + step));
+    [0].into_iter().chain(whole).flat_map(near).collect()
 }
 
 fn as_field(path: &[Key]) -> Option<Path> {
@@ -231,14 +273,17 @@ fn made_up_text(field: &str, number: usize) -> Value {
 
 /// The version that the rule pins, or else the known ones, those that it names, and one that stands for all others.
 fn api_versions(demand: &Demand, watched: &KindRef, known: &[SmolStr]) -> Vec<Value> {
-    let api_version = |version: &str| Value::text(watched.kind.api_version(version));
+    let group = GroupKind::new(&watched.kind.group().replace('*', "example"), "");
+    let api_version = |version: &str| Value::text(group.api_version(version));
     if let Some(pinned) = &watched.version {
         return vec![api_version(pinned)];
     }
     let named = demand.constants.iter().filter_map(|constant| constant.as_str().rsplit('/').next());
     let named = named.filter(|version| !version.is_empty());
     let mut all: Vec<_> = known.iter().map(SmolStr::as_str).chain(named).map(api_version).collect();
-    let other = (1..).map(|number| api_version(&format!("v{number}"))).find(|other| !all.contains(other));
-    all.extend(other);
+    let of_pattern = |text: &&Value| watched.kind.is_pattern() && watched.kind.matches_group(group_of(text.as_str()));
+    all.extend(demand.constants.iter().filter(of_pattern).cloned());
+    all.extend(builtin_kinds::is_builtin_group(group.group()).then(|| api_version("v1")));
+    all.push(api_version(VERSION_PLACEHOLDER));
     all
 }

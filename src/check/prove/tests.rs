@@ -1,10 +1,15 @@
 //! The prover against brute force, on random rules.
 
-use fastrand::Rng;
+use std::cell::Cell;
+
+use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::rules::load::load_text;
+use crate::{
+    check::tests::runner,
+    rules::{Rule, load::load_text},
+};
 
 /// A few fields, tests of them, and states of them. The states were not chosen with the prover's values in mind.
 struct Theme {
@@ -108,49 +113,62 @@ fn themes() -> Vec<Theme> {
     ]
 }
 
-fn pick<'a, T>(rng: &mut Rng, all: &'a [T]) -> &'a T {
-    &all[rng.usize(..all.len())]
-}
-
-fn combine(rng: &mut Rng, depth: usize, leaf: &mut impl FnMut(&mut Rng) -> String) -> String {
-    let choice = if depth == 0 { 0 } else { rng.usize(..9) };
-    let mut part = || if choice < 2 { leaf(rng) } else { combine(rng, depth - 1, leaf) };
-    match choice {
-        0 | 1 => format!("({})", part()),
-        2 => format!("(!{})", part()),
-        3 | 4 => format!("({} && {})", part(), part()),
-        5..=7 => format!("({} || {})", part(), part()),
-        _ => format!("({} ? {} : {})", part(), part(), part()),
-    }
+fn combined(leaf: impl Strategy<Value = String> + 'static, depth: u32) -> impl Strategy<Value = String> {
+    leaf.prop_map(|leaf| format!("({leaf})")).prop_recursive(depth, 9, 2, |part| {
+        prop_oneof![
+            1 => part.clone().prop_map(|a| format!("(!{a})")),
+            2 => [part.clone(), part.clone()].prop_map(|[a, b]| format!("({a} && {b})")),
+            3 => [part.clone(), part.clone()].prop_map(|[a, b]| format!("({a} || {b})")),
+            1 => [part.clone(), part.clone(), part].prop_map(|[a, b, c]| format!("({a} ? {b} : {c})")),
+        ]
+    })
 }
 
 /// A `waitsFor`, and a `when` made of the same tests, so that it is often right or nearly right.
-fn random_rule(rng: &mut Rng, themes: [&Theme; 2], exact: bool) -> (String, String) {
+fn conditions(themes: [&Theme; 2], exact: bool) -> impl Strategy<Value = (String, String)> + use<> {
     let all = themes.iter().flat_map(|theme| theme.exact.iter().chain(theme.inexact.iter().filter(|_| !exact)));
-    let all: Vec<_> = all.collect();
-    let tests: Vec<_> = (0..3).map(|_| **pick(rng, &all)).collect();
     let paths = [themes[0].paths, themes[1].paths].concat();
-    let waits_for = combine(rng, 2, &mut |rng| (*pick(rng, &tests)).to_owned());
-    let mut change = |rng: &mut Rng| {
-        let (test, path) = (pick(rng, &tests), pick(rng, &paths));
-        match rng.usize(..if exact { 14 } else { 16 }) {
-            0 | 1 => format!("became({test})"),
-            2 => format!("ceased({test})"),
-            3 | 4 => format!("flipped({test})"),
-            5..=7 => format!("changed({path})"),
-            8 => format!("changed({test})"),
-            9 => format!("old({test})"),
-            10 => (*test).to_owned(),
-            11 => format!("became({waits_for})"),
-            12 => format!("event == {:?}", pick(rng, &["create", "update"])),
-            13 => "generationChanged()".to_owned(),
-            14 => format!("{path} != old({path})"),
-            _ => format!("changedExcept({})", pick(rng, &["object.status", "object.spec.sub.deep", "object.metadata"])),
-        }
-    };
-    let on_create = if rng.bool() { r#"event == "create" || "# } else { "" };
-    let when = format!("{on_create}{} || {}", combine(rng, 1, &mut change), combine(rng, 1, &mut change));
-    (waits_for, when)
+    // `T` is one of the tests, `P` a path and `W` the whole of `waitsFor`.
+    let forms = [
+        "became(T)",
+        "became(T)",
+        "ceased(T)",
+        "flipped(T)",
+        "flipped(T)",
+        "changed(P)",
+        "changed(P)",
+        "changed(P)",
+        "changed(T)",
+        "old(T)",
+        "T",
+        "became(W)",
+        "event == 'create'",
+        "event == 'update'",
+        "generationChanged()",
+        "P != old(P)",
+        "changedExcept(object.status)",
+        "changedExcept(object.spec.sub.deep)",
+        "changedExcept(object.metadata)",
+    ];
+    let forms = forms[..if exact { 15 } else { forms.len() }].to_vec();
+    vec(select(Vec::from_iter(all.copied())), 3).prop_flat_map(move |tests| {
+        let change =
+            (select(forms.clone()), select(tests.clone()), select(paths.clone())).prop_map(|(form, test, path)| {
+                let filled = |c| match c {
+                    'T' => test.to_owned(),
+                    'P' => path.to_owned(),
+                    'W' => "$".to_owned(),
+                    other => other.to_string(),
+                };
+                form.chars().map(filled).collect::<String>()
+            });
+        let waits_for = combined(select(tests).prop_map(str::to_owned), 2);
+        let parts = (waits_for, select(&["", "event == 'create' || "][..]), vec(combined(change, 1), 2));
+        parts.prop_map(|(waits_for, on_create, changes)| {
+            let when = format!("{on_create}{}", changes.join(" || ").replace("($)", &format!("({waits_for})")));
+            (waits_for, when)
+        })
+    })
 }
 
 /// One object as a server holds it at first, after a change that leaves its generation, and after one that raises it.
@@ -173,15 +191,16 @@ fn is_missed(rule: &Rule, change: Change<&Value>) -> bool {
 #[test]
 fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
     let themes = themes();
-    let seeds = std::env::var("KUBEWAKE_TEST_CASES").map_or(300, |cases| cases.parse().unwrap());
-    let (mut proved, mut missed) = (0, 0);
-    for seed in 0..seeds {
-        let rng = &mut Rng::with_seed(seed);
-        let (chosen, exact) = ([pick(rng, &themes), pick(rng, &themes)], rng.bool());
-        let (waits_for, when) = random_rule(rng, chosen, exact);
+    let (proved, missed) = (Cell::new(0), Cell::new(0));
+    let cases = ([0..themes.len(), 0..themes.len()], any::<bool>()).prop_flat_map(|(chosen, exact)| {
+        (Just(chosen), Just(exact), conditions(chosen.map(|number| &themes[number]), exact))
+    });
+    let mut runner = runner(300);
+    let outcome = runner.run(&cases, |(chosen, exact, (waits_for, when))| {
+        let chosen = chosen.map(|number| &themes[number]);
         let rule = json!({"name": "r", "watch": "Widget.example.com", "when": when, "waitsFor": waits_for});
         let rule = &load_text("rules.yaml", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap()[0];
-        let case = format!("seed {seed}\nwaitsFor: {waits_for}\nwhen: {when}");
+        let case = format!("waitsFor: {waits_for}\nwhen: {when}");
 
         let [first, second] = chosen.map(|theme| theme.states.as_array().unwrap());
         let objects: Vec<_> = first.iter().flat_map(|a| second.iter().map(move |b| as_served([a, b]))).collect();
@@ -193,26 +212,31 @@ fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
         };
         let mut changes = objects.iter().map(|object| Change::Created(&object[0])).chain(updates());
 
-        let prover = Prover::new(rule, &[], MAX_STEPS).unwrap();
-        match prover.prove(rule.waits_for.as_ref().unwrap()) {
-            Proof::Proved => {
+        let subject =
+            Subject { kind: &rule.watched.named, filter: &rule.filter, catalog: &Catalog::default(), steps: MAX_STEPS };
+        let gate = Gate { when: rule.when.clone(), filters: Vec::new() };
+        match subject.prove(rule.waits_for.as_ref().unwrap(), &[gate], &[Event::Update, Event::Create]) {
+            Proof::Proved { .. } => {
                 assert_eq!(changes.find(|change| is_missed(rule, *change)), None, "{case}");
-                proved += 1;
+                proved.update(|count| count + 1);
             }
-            Proof::Missed(Counterexample { old, new, .. }) => {
-                let change = old.as_ref().map_or(Change::Created(&new), |old| Change::Updated { old, new: &new });
-                assert!(is_missed(rule, change), "{case}");
-                missed += 1;
+            Proof::Missed(examples) => {
+                for Counterexample { old, new, .. } in &examples {
+                    let change = old.as_ref().map_or(Change::Created(new), |old| Change::Updated { old, new });
+                    assert!(is_missed(rule, change), "{case}");
+                }
+                missed.update(|count| count + 1);
             }
             // A list's first element may be one of its conditions, which the search does not know.
             Proof::NotProved(reason) => assert!(!exact || case.contains("[0]"), "{case}\n{reason}"),
         }
-        for outcome in
-            [true, false].into_iter().filter(|outcome| prover.never_gives(&rule.when, *outcome, &[Event::Update]))
-        {
+        for outcome in [true, false].into_iter().filter(|it| subject.never_gives(&rule.when, *it, &[Event::Update])) {
             let gives = |change: &Change<_>| rule.when.decide(Scope::of(*change)).result == outcome.into();
             assert_eq!(updates().find(gives), None, "{case}");
         }
-    }
-    assert!(proved > seeds / 5 && missed > seeds / 5, "{proved} proved and {missed} missed are too few to show much");
+        Ok(())
+    });
+    outcome.unwrap();
+    let (proved, missed, enough) = (proved.get(), missed.get(), runner.config().cases / 5);
+    assert!(proved > enough && missed > enough, "{proved} proved and {missed} missed are too few to show much");
 }

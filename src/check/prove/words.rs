@@ -4,7 +4,7 @@ use crate::{
     expr::{
         eval::Scope,
         functions::Function,
-        node::{Node, Op},
+        node::{Expr, Node, Op},
     },
     model::change::Verdict,
     value::Value,
@@ -14,14 +14,19 @@ use crate::{
 const ADJECTIVE_ENDINGS: [&str; 8] = ["ed", "ready", "able", "healthy", "ing", "active", "complete", "valid"];
 
 /// Such as "infrastructure becomes ready while unpaused". `old` is none for a create.
-pub(super) fn describe(waits_for: &Node, kind: &str, old: Option<&Value>, new: &Value) -> String {
+///
+/// It also gives the parts that an update turns, each with what it then gives.
+pub(super) fn describe(waits_for: &Expr, kind: &str, old: Option<&Value>, new: &Value) -> (String, Vec<(Expr, bool)>) {
     let mut reasons = Vec::new();
     gather(waits_for, true, new, &mut reasons);
-    let (mut changing, mut steady) = (Vec::new(), Vec::new());
+    let (mut changing, mut steady, mut turned) = (Vec::new(), Vec::new(), Vec::new());
     for (part, wanted) in reasons {
         let phrase = Phrase::of(part, wanted);
         match old {
-            Some(old) if !is(part, wanted, old) => changing.push(phrase.becomes(kind)),
+            Some(old) if !is(part, wanted, old) => {
+                changing.push(phrase.becomes(kind));
+                turned.push((part.clone(), wanted));
+            }
             _ => steady.push(phrase.holds()),
         }
     }
@@ -30,7 +35,7 @@ pub(super) fn describe(waits_for: &Node, kind: &str, old: Option<&Value>, new: &
         Some(_) if changing.is_empty() => "`waitsFor` comes to hold".to_owned(),
         Some(_) => changing.join(" and "),
     };
-    if steady.is_empty() { event } else { format!("{event} while {}", steady.join(" and ")) }
+    (if steady.is_empty() { event } else { format!("{event} while {}", steady.join(" and ")) }, turned)
 }
 
 fn is(part: &Node, wanted: bool, object: &Value) -> bool {
@@ -38,7 +43,7 @@ fn is(part: &Node, wanted: bool, object: &Value) -> bool {
 }
 
 /// The parts that make `node` give `wanted` on `object`, each with what it gives.
-fn gather<'a>(node: &'a Node, wanted: bool, object: &Value, reasons: &mut Vec<(&'a Node, bool)>) {
+fn gather<'a>(node: &'a Expr, wanted: bool, object: &Value, reasons: &mut Vec<(&'a Expr, bool)>) {
     match &node.op {
         Op::Not(inner) => gather(inner, !wanted, object, reasons),
         Op::And(parts) | Op::Or(parts) => {

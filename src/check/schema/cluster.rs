@@ -1,4 +1,5 @@
 //! Kinds from a cluster's discovery, and their schemas from its OpenAPI v3. Every user may read both.
+//! Its objects, for a sample, take the right to list them.
 //!
 //! `run` does this too, so only what is needed is fetched, one document at a time, and little of that is decoded.
 
@@ -8,6 +9,7 @@ use std::{
 };
 
 use futures::AsyncReadExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::Client;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -27,6 +29,16 @@ use crate::{
 };
 
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
+/// A kind with more objects is not sampled, since a part of it would make chains look empty.
+const MAX_SAMPLED: usize = 2_000;
+const JSON: &str = "application/json";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+#[derive(Deserialize)]
+struct List {
+    metadata: ListMeta,
+    items: Option<Vec<serde_json::Value>>,
+}
 
 #[derive(Deserialize)]
 struct Document<'a> {
@@ -68,7 +80,9 @@ pub(in crate::check) async fn discover(
     for group in needed {
         add_group(discovery, group, catalog).await;
     }
-    if !named.iter().all(|kind| catalog.kinds.contains_key(kind)) {
+    let is_found =
+        |named: &GroupKind| named.group().contains('*') || catalog.kinds.keys().any(|kind| named.matches(kind));
+    if !named.iter().all(is_found) {
         for group in others {
             add_group(discovery, group, catalog).await;
         }
@@ -100,7 +114,8 @@ pub(in crate::check) async fn fetch_schemas(client: &Client, wanted: &BTreeSet<K
         by_document.entry(document).or_default().push(named);
     }
     for (document, kinds) in by_document {
-        let shapes = get(client, &format!("/openapi/v3/{document}")).await.and_then(|bytes| shapes(&bytes, &kinds));
+        let shapes =
+            get(client, &format!("/openapi/v3/{document}"), JSON).await.and_then(|bytes| shapes(&bytes, &kinds));
         for named in kinds {
             let versions = catalog.kinds.get_mut(&named.kind).into_iter().flat_map(|known| &mut known.versions);
             for (_, schema) in versions.filter(|(version, _)| Some(version) == named.version.as_ref()) {
@@ -110,6 +125,39 @@ pub(in crate::check) async fn fetch_schemas(client: &Client, wanted: &BTreeSet<K
                     Err(cause) => Schema::Missing(format!("the cluster did not give its schema: {cause}")),
                 };
             }
+        }
+    }
+}
+
+/// Adds the objects of `wanted` to the catalog's sample, or else the reason why they are not there.
+pub(in crate::check) async fn fetch_objects(discovery: &Discovery, wanted: BTreeSet<&KindRef>, catalog: &mut Catalog) {
+    let mut kinds = BTreeMap::new();
+    for named in wanted {
+        let matching =
+            catalog.kinds.keys().filter(|kind| !named.kind.group().contains('*') && named.kind.matches(kind));
+        for kind in matching {
+            let version = kinds.entry(kind.clone()).or_insert(None);
+            *version = version.take().or_else(|| named.version.clone());
+        }
+    }
+    catalog.sample.is_given = true;
+    // What a file gives is not mixed with what the cluster has.
+    kinds.retain(|kind, _| !catalog.sample.has(kind));
+    for (kind, version) in kinds {
+        let listed = async {
+            let named = KindRef { kind: kind.clone(), version };
+            let resource = discovery.resolve(&named).await.map_err(|problem| problem.to_string())?;
+            let path = format!("{}?limit={MAX_SAMPLED}", resource.path(None));
+            let accept = if kind.is_secret() { METADATA_ONLY } else { JSON };
+            let List { metadata, items } = decode(&get(&discovery.client, &path, accept).await?)?;
+            match metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(_) => Err(format!("it has more than {MAX_SAMPLED} objects; give some with `--sample`")),
+                None => Ok((resource.type_meta(), items.unwrap_or_default())),
+            }
+        };
+        match listed.await {
+            Ok((meta, items)) => items.into_iter().for_each(|item| catalog.sample.add(item, &meta)),
+            Err(reason) => drop(catalog.sample.unlisted.insert(kind, reason)),
         }
     }
 }
@@ -136,8 +184,8 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
     serde_json::from_slice(bytes).map_err(|cause| format!("its answer cannot be read: {cause}"))
 }
 
-async fn get(client: &Client, path: &str) -> Result<Vec<u8>, String> {
-    let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Vec::new());
+async fn get(client: &Client, path: &str, accept: &str) -> Result<Vec<u8>, String> {
+    let request = http::Request::get(path).header(http::header::ACCEPT, accept).body(Vec::new());
     let body = client.request_stream(request.map_err(|cause| cause.to_string())?).await;
     let body = body.map_err(|cause| ApiError::from(cause).to_string())?;
     let mut bytes = Vec::new();

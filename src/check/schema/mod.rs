@@ -2,17 +2,22 @@
 
 pub(crate) mod cluster;
 pub(crate) mod crds;
+pub(crate) mod sample;
 pub(super) mod shape;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use smol_str::SmolStr;
 
-use self::shape::Shape;
+use self::{sample::Sample, shape::Shape};
 use crate::{
     mapper::view::{KindFacts, Kinds},
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
+    value::projection::FieldPath,
 };
+
+/// A pattern that stands for more schemas than this is taken to allow any field.
+const MAX_MATCHING: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) enum Schema {
@@ -38,6 +43,7 @@ pub(crate) struct Catalog {
     pub(super) is_complete: bool,
     /// The groups that the cluster could not tell about, and why.
     pub(super) unanswered: BTreeMap<String, String>,
+    pub sample: Sample,
 }
 
 impl Catalog {
@@ -62,6 +68,27 @@ impl Catalog {
 
     pub(super) fn versions(&self, kind: &GroupKind) -> Vec<SmolStr> {
         self.kinds.get(kind).iter().flat_map(|known| &known.versions).map(|(version, _)| version.clone()).collect()
+    }
+
+    /// Each version of each known kind that `pattern` stands for. None if it is for any group, or they are many.
+    pub(super) fn matching(&self, pattern: &GroupKind) -> Vec<KindRef> {
+        let kinds = self.kinds.keys().filter(|kind| !pattern.group().contains('*') && pattern.matches(kind));
+        let versions = kinds.flat_map(|kind| {
+            self.versions(kind).into_iter().map(|version| KindRef { kind: kind.clone(), version: Some(version) })
+        });
+        Some(Vec::from_iter(versions)).filter(|all| all.len() <= MAX_MATCHING).unwrap_or_default()
+    }
+
+    /// Whether the number at `path` is always whole, if a schema says.
+    pub(super) fn is_integer(&self, named: &KindRef, path: &FieldPath) -> Option<bool> {
+        let versions = named.version.clone().map_or_else(|| self.versions(&named.kind), |only| vec![only]);
+        let shapes =
+            versions.into_iter().map(|version| self.shape(&KindRef { version: Some(version), ..named.clone() }));
+        let numbers = shapes.chain([shape::ANY_RESOURCE.clone()]).filter_map(|shape| match *shape.at(path)? {
+            Shape::Number { is_integer } => Some(is_integer),
+            _ => None,
+        });
+        numbers.min()
     }
 
     /// `named` with the version that would be watched, if that is known.

@@ -22,7 +22,9 @@ pub(in crate::check) enum Shape {
     /// Schemaless, or of more than one type.
     Any,
     Bool,
-    Number,
+    Number {
+        is_integer: bool,
+    },
     /// With the values that are allowed, if they are listed.
     Text(Vec<SmolStr>),
     List(Arc<Shape>),
@@ -51,7 +53,7 @@ static METADATA: LazyLock<Arc<Shape>> = LazyLock::new(|| {
         object(&[("apiVersion fieldsType manager operation subresource time", text()), ("fieldsV1", Shape::Any)]);
     Arc::new(object(&[
         ("name generateName namespace selfLink uid resourceVersion creationTimestamp deletionTimestamp", text()),
-        ("generation deletionGracePeriodSeconds", Shape::Number),
+        ("generation deletionGracePeriodSeconds", Shape::Number { is_integer: true }),
         ("labels annotations", Shape::Object { fields: BTreeMap::new(), others: Some(Arc::new(text())) }),
         ("finalizers", list(text())),
         ("ownerReferences", list(owner)),
@@ -64,7 +66,7 @@ impl Shape {
         match self {
             Self::Any => Type::Any,
             Self::Bool => Type::Bool,
-            Self::Number => Type::Number,
+            Self::Number { .. } => Type::Number,
             Self::Text(_) => Type::Text,
             Self::List(_) => Type::List,
             Self::Object { .. } => Type::Map,
@@ -83,8 +85,21 @@ impl Shape {
         }
     }
 
-    pub fn has(self: &Arc<Self>, path: &FieldPath) -> bool {
-        path.0.iter().try_fold(self.clone(), |shape, segment| shape.child(segment)).is_some()
+    pub fn at(self: &Arc<Self>, path: &FieldPath) -> Option<Arc<Self>> {
+        path.0.iter().try_fold(self.clone(), |shape, segment| shape.child(segment))
+    }
+
+    /// Whether it may be a `LabelSelector` or a plain map of labels.
+    pub fn may_be_a_selector(&self) -> bool {
+        match self {
+            Self::Object { fields, others } if fields.is_empty() => {
+                others.as_ref().is_none_or(|value| value.yields().may_be(Type::Text))
+            }
+            Self::Object { fields, .. } => {
+                ["matchLabels", "matchExpressions"].iter().any(|key| fields.contains_key(*key))
+            }
+            other => matches!(other, Self::Any),
+        }
     }
 
     pub fn field_names(&self) -> Vec<&str> {
@@ -183,7 +198,7 @@ impl<'a> Components<'a> {
         let any = || Arc::new(Shape::Any);
         let shape = match written.r#type.as_str() {
             "boolean" => Shape::Bool,
-            "integer" | "number" => Shape::Number,
+            name @ ("integer" | "number") => Shape::Number { is_integer: name == "integer" },
             "string" => {
                 Shape::Text(written.r#enum.iter().filter_map(|value| value.as_str().map(SmolStr::from)).collect())
             }

@@ -88,6 +88,9 @@ fn with_likely_cause(error: Error, source: &Source) -> Error {
     let has_tests = source.text.lines().any(|line| line.starts_with("tests:"));
     let before = error.place().map_or("", |place| &source.text[..place.range.start]);
     let help = match error.message() {
+        message if message.contains("a mapping of kind, namespace") => {
+            "one rule watches one kind, so write one for each; for a namespace, write `{kind: Pod, namespace: default}`"
+        }
         "missing field `tests`" => "this looks like a rule file; `kubewake test` takes `*.test.yaml` files",
         "unknown key `tests`" => "this looks like a test file; name the rule file instead",
         "expected a list" if has_tests && before.trim_end().ends_with("\nrules:") => {
@@ -213,6 +216,23 @@ pub(crate) struct RuleEntry {
     pub map: Option<Steps>,
     /// Whether the objects that are there at start-up may fire the rule. By default, they may.
     pub catch_up: Option<bool>,
+    /// Findings of `kubewake check` that are accepted, each with a reason.
+    #[serde(default)]
+    pub waive: Vec<WaiverEntry>,
+}
+
+/// Accepts some findings of `kubewake check`.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WaiverEntry {
+    /// Their code, such as `missed-wake-up`.
+    pub code: Text,
+    /// Only those whose message holds this text.
+    #[serde(default)]
+    pub matching: String,
+    /// Why no harm comes of them.
+    pub reason: Text,
 }
 
 /// What an object waits for. The watches follow from it.
@@ -233,6 +253,9 @@ pub(crate) struct WaitEntry {
     pub catch_up: Option<bool>,
     /// Whether a blocked waiter is reported as stuck. By default, it is.
     pub report: Option<bool>,
+    /// Findings of `kubewake check` that are accepted, each with a reason.
+    #[serde(default)]
+    pub waive: Vec<WaiverEntry>,
 }
 
 /// One thing that a waiter waits for. It has exactly one of `any`, `all`, `none` and `reads`, or else `use`.

@@ -134,6 +134,12 @@ fn a_malformed_wait_gets_the_likely_fix() {
         (wait("«when: true"), "unknown key `when`", "a wait has `while`"),
         (wait("«map: []"), "unknown key `map`", "the `of` of a need"),
         (wait("").replace("waiter", "«watch"), "unknown key `watch`", "a wait has `waiter`"),
+        (wait("").replace("Pod", "«[Pod, default]"), "this is a list", "namespace: default"),
+        (
+            of("").replace("waiter: Pod", "waiter: Pod\n    waive: [{code: never-met, reason: «' '}]"),
+            "needs a reason",
+            "",
+        ),
         (rule("«needs: []"), "unknown key `needs`", "goes under `waits`"),
         (of("").replace("name: w", "name: «w") + "rules: [{name: w, watch: Pod}]", "already a rule named `w`", ""),
     ]);

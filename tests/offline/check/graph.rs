@@ -34,3 +34,34 @@ fn graph_draws_each_hop_and_keeps_text_as_text() {
         assert!(odd.contains(line), "{odd}");
     }
 }
+
+#[test]
+fn a_wait_is_drawn_from_the_waiter_to_each_need() {
+    let scratch = Scratch::new();
+    let wait = "
+version: 1
+clusters: {far: {of: Node, kubeconfig: {secret: object.metadata.name}}}
+waits:
+  - name: w
+    waiter: Pod
+    while: deleting()
+    needs:
+      - {name: own, any: object.status.done}
+      - {name: gone, of: [{owner: {kind: Node}}, {enter: far}, {lookup: {kind: Pod}}, {where: deleting()}], none: true}";
+    let drawn = r#"flowchart LR
+    n1["Pod"]
+    n2{{"w"}}
+    n1 -->|"while deleting()"| n2
+    n3(["own<br>any object.status.done"])
+    n2 -.-> n3
+    n4["Node"]
+    n2 -.->|"owner"| n4
+    n5["Pod<br>in far"]
+    n4 -.->|"enter far<br>lookup"| n5
+    n6(["gone<br>none true"])
+    n5 -.->|"where deleting()"| n6
+    classDef woken stroke-width:3px
+    class n1 woken
+"#;
+    assert_eq!(scratch.run(&["graph", &scratch.file("wait.yaml", wait)]), (0, drawn.to_owned()));
+}

@@ -1,8 +1,11 @@
 //! `kubewake check` and `kubewake graph`, without a cluster.
 
+mod chains;
 mod graph;
 mod proofs;
+mod samples;
 mod schemas;
+mod waits;
 
 use serde_json::{Value, json};
 
@@ -33,6 +36,30 @@ impl Scratch {
     }
 }
 
+/// "severity code: message; help".
+fn text_of(finding: &Value) -> String {
+    let parts = [&finding["message"]].into_iter().chain(finding["help"].as_array().unwrap());
+    let parts: Vec<_> = parts.map(|part| part.as_str().unwrap()).collect();
+    format!("{} {}: {}", finding["severity"].as_str().unwrap(), finding["code"].as_str().unwrap(), parts.join("; "))
+}
+
+fn findings(report: &Value) -> Vec<String> {
+    report["findings"].as_array().unwrap().iter().map(text_of).collect()
+}
+
+/// Checks each file by itself. Each of its findings, in order, must hold the parts of one text, between which is ` ... `.
+#[track_caller]
+fn assert_files(args: &[&str], cases: &[(String, &[&str])]) {
+    let wrong = cases.iter().filter_map(|(file, wanted)| {
+        let found = findings(&Scratch::new().check(file, args));
+        let holds = |(found, wanted): (&String, &&str)| wanted.split(" ... ").all(|part| found.contains(part));
+        let is_right = found.len() == wanted.len() && found.iter().zip(*wanted).all(holds);
+        (!is_right).then(|| format!("{file}\n  wanted {wanted:#?}\n  found {found:#?}"))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
 /// A rule file with one rule a line, from line 3, each named by its position.
 fn rule_file(rules: impl IntoIterator<Item = Value>) -> String {
     let line = |(number, mut rule): (usize, Value)| {
@@ -49,13 +76,13 @@ fn assert_findings(crds: &str, cases: &[(Value, &str)]) {
     for (number, (rule, wanted)) in cases.iter().enumerate() {
         let text = |finding: &Value| {
             assert_eq!((&finding["file"], &finding["line"]), (&json!("rules.yaml"), &json!(number + 3)), "{finding}");
-            let parts = [&finding["message"]].into_iter().chain(finding["help"].as_array().unwrap());
-            let parts: Vec<_> = parts.map(|part| part.as_str().unwrap()).collect();
-            format!("{}: {}", finding["code"].as_str().unwrap(), parts.join("; "))
+            text_of(finding)
         };
         let all = report["findings"].as_array().unwrap();
-        let found: Vec<_> =
-            all.iter().filter(|finding| finding["rule"] == json!(number.to_string())).map(text).collect();
+        // Whether a `where` is watched depends on the other rules, which here are strangers.
+        let is_own =
+            |finding: &&Value| finding["rule"] == json!(number.to_string()) && finding["code"] != "missing-watch";
+        let found: Vec<_> = all.iter().filter(is_own).map(text).collect();
         let is_right = match &found[..] {
             [] => wanted.is_empty(),
             [only] => !wanted.is_empty() && wanted.split(" ... ").all(|part| only.contains(part)),

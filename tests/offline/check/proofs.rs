@@ -116,8 +116,10 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
 fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
     let (scratch, cases) = (Scratch::new(), proofs());
     let rules = |mended: bool| {
-        rule_file(cases.iter().map(|(watch, waits_for, when, _)| {
-            json!({"watch": watch, "waitsFor": waits_for, "when": if mended { format!("became({waits_for})") } else { (*when).to_owned() }})
+        // Each has targets of its own, or those with one `waitsFor` would be proved together.
+        rule_file(cases.iter().enumerate().map(|(number, (watch, waits_for, when, _))| {
+            let map = json!([{"ref": {"kind": "Secret", "from": format!("'{number}'")}}]);
+            json!({"watch": watch, "map": map, "waitsFor": waits_for, "when": if mended { format!("became({waits_for})") } else { (*when).to_owned() }})
         }))
     };
     let report = scratch.check(&rules(false), &[]);
@@ -130,7 +132,8 @@ fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
     let wrong: Vec<_> = cases.iter().zip(outcomes).filter(|(case, outcome)| outcome != case.3).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 
-    let missed = cases.iter().filter(|case| !case.3.ends_with("proved")).count();
+    let missed = report["findings"].as_array().unwrap().iter().filter(|it| it["code"] == "missed-wake-up").count();
+    assert!(missed > cases.iter().filter(|case| !case.3.ends_with("proved")).count());
     scratch.run(&["check", "rules.yaml", "--write-test", "all.test.yaml"]);
     let (_, output) = scratch.run(&["test"]);
     assert!(output.ends_with(&format!("0 passed, {missed} failed\n")), "{output}");

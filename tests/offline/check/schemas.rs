@@ -231,7 +231,7 @@ fn library_rules(version: &str) -> String {
             let starts = |prefix: &str| name.starts_with(prefix);
             let kinds = match name {
                 "capi.infrastructureReady" => vec![capi("Cluster"), capi("Machine"), capi("MachinePool")],
-                "capi.bootstrapReady" => vec![capi("Machine"), capi("MachinePool")],
+                "capi.bootstrapReady" | "capi.bootstrapDataAvailable" => vec![capi("Machine"), capi("MachinePool")],
                 _ if starts("capi.machineDeployment") => vec![capi("MachineDeployment")],
                 _ if starts("capi.machineSet") => vec![capi("MachineSet")],
                 _ if starts("capi.machinePool") => vec![capi("MachinePool")],
