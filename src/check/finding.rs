@@ -20,6 +20,7 @@ pub(crate) enum Code {
     EmptyChain,
     LikelyTypo,
     OtherNamespaces,
+    CrossesNamespaces,
     UnknownValue,
     NeverFires,
     NoGeneration,

@@ -11,6 +11,7 @@ mod prove;
 pub(crate) mod report;
 mod routes;
 pub(crate) mod schema;
+mod sharding;
 pub(crate) mod test_file;
 #[cfg(test)]
 mod tests;
@@ -48,12 +49,18 @@ pub(crate) struct Effort {
     other_versions: bool,
     /// The most steps in one search for a missed wake-up.
     steps: usize,
+    /// Also names the chains that a shard cannot follow.
+    is_sharded: bool,
 }
 
 impl Effort {
-    pub const FULL: Self = Self { other_versions: true, steps: prove::MAX_STEPS };
+    pub const FULL: Self = Self { other_versions: true, steps: prove::MAX_STEPS, is_sharded: false };
     /// The watches share a thread with this one.
-    const START_UP: Self = Self { other_versions: false, steps: 10_000 };
+    const START_UP: Self = Self { other_versions: false, steps: 10_000, is_sharded: false };
+
+    pub fn sharded(self, is_sharded: bool) -> Self {
+        Self { is_sharded, ..self }
+    }
 }
 
 pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> Report {
@@ -88,6 +95,9 @@ impl<'a> Checker<'a> {
             all.extend(self.sampler.check(rule));
         }
         all.extend(vacuous::check(rule));
+        if self.effort.is_sharded {
+            all.extend(sharding::check(rule, catalog));
+        }
         let outcome = self.wake_ups.check(number, &mut all);
         let as_wait = matches!(outcome, Some(Outcome::Missed | Outcome::NotProved)).then(|| as_wait::write(rule));
         let mut findings: Vec<Finding> = Vec::new();

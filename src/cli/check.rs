@@ -44,6 +44,9 @@ pub(super) struct Check {
     /// Try the chains on the objects in this file or folder, as `kubectl get -o yaml` prints them; repeat it for several
     #[arg(long, value_name = "DUMP")]
     sample: Vec<PathBuf>,
+    /// Name the chains that cross namespaces, which `run --shard` cannot follow
+    #[arg(long)]
+    sharded: bool,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -99,7 +102,7 @@ impl Check {
         } else {
             self.connection.warn_if_given();
         }
-        let report = check::check(&rules, &catalog, Effort::FULL);
+        let report = check::check(&rules, &catalog, Effort::FULL.sharded(self.sharded));
         let text = match self.output {
             Format::Text => report.draw(terminal::palette()),
             Format::Json => format!("{:#}\n", report.to_json()),

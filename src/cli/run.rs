@@ -13,7 +13,10 @@ use super::{
 use crate::{
     cluster::discovery::Discovery,
     diagnostic::error::Result,
-    model::selector::{self, Selector},
+    model::{
+        selector::{self, Selector},
+        shard::Shard,
+    },
     plan::{Plan, PlanOptions},
     rules::Rules,
     runtime::RuntimeOptions,
@@ -33,6 +36,9 @@ pub(super) struct Run {
     /// Fire rules only for objects with these labels; what mappers read is not narrowed
     #[arg(short = 'l', long, env = "KUBEWAKE_SELECTOR", value_parser = labels)]
     selector: Option<Selector>,
+    /// Serve only this share of the namespaces: 0/3, 1/3 and 2/3 split a cluster among three processes
+    #[arg(long, env = "KUBEWAKE_SHARD", value_name = "INDEX/COUNT")]
+    shard: Option<Shard>,
     /// Fire no rule for the objects that are there at start-up
     #[arg(long, env = "KUBEWAKE_NO_CATCH_UP", value_parser = BoolishValueParser::new())]
     no_catch_up: bool,
@@ -65,6 +71,7 @@ impl Run {
         PlanOptions {
             namespaces: self.namespaces.namespaces.clone(),
             source_labels: self.selector.clone().unwrap_or_default(),
+            shard: self.shard,
             no_catch_up: self.no_catch_up,
             ..PlanOptions::default()
         }

@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use crate::{
     mapper::step::all_steps,
-    model::{cluster::Remote, kind::KindRef, selector::Selector},
+    model::{cluster::Remote, kind::KindRef, selector::Selector, shard::Shard},
     plan::{Plan, Watch},
     value::projection::Projection,
 };
@@ -23,6 +23,7 @@ pub(crate) struct Query {
     /// These failures are no fault, so they get no warning.
     pub may_be_absent: bool,
     pub may_be_forbidden: bool,
+    pub shard: Option<Shard>,
 }
 
 impl Query {
@@ -47,6 +48,7 @@ impl Query {
             cluster: None,
             may_be_absent: false,
             may_be_forbidden: false,
+            shard: None,
         }
     }
 
@@ -80,6 +82,7 @@ pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
         cluster: watch.cluster.clone(),
         may_be_absent: watch.is_for_packs,
         may_be_forbidden: watch.may_be_forbidden(),
+        shard: watch.shard,
         ..Query::all_of(&watch.kind, watch.projection.clone())
     }
     .split(&watch.namespaces)
@@ -102,7 +105,7 @@ pub(crate) fn target_queries(plan: &Plan, rule: usize) -> Vec<Query> {
         }
     };
     let queries = planned.rule.targets.iter().flat_map(of_kind);
-    queries.map(|query| Query { projection: Projection::default(), ..query }).collect()
+    queries.map(|query| Query { projection: Projection::default(), shard: plan.options.shard, ..query }).collect()
 }
 
 #[cfg(test)]

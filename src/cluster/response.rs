@@ -6,7 +6,7 @@ use async_compression::futures::bufread::GzipDecoder;
 use futures::{AsyncRead, AsyncReadExt, TryStreamExt};
 use http::{
     HeaderValue,
-    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, RETRY_AFTER},
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING, RETRY_AFTER},
 };
 use http_body_util::BodyExt;
 use kube::Client;
@@ -29,15 +29,9 @@ pub(super) async fn send(
     mut request: http::Request<Vec<u8>>,
     compressed: bool,
 ) -> Result<Body, ApiError> {
-    let headers = request.headers_mut();
-    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(if compressed { "gzip" } else { "identity" }));
-    // An aggregated API may not offer metadata alone, and whole objects do as well.
-    if let Some(only) = headers.get_mut(ACCEPT)
-        && let Ok(or_whole) = HeaderValue::from_bytes(&[only.as_bytes(), b",application/json"].concat())
-    {
-        *only = or_whole;
-    }
-
+    request
+        .headers_mut()
+        .insert(ACCEPT_ENCODING, HeaderValue::from_static(if compressed { "gzip" } else { "identity" }));
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let bytes =
         Box::pin(body.into_data_stream().map_err(|error| io::Error::other(root_cause(&error)))).into_async_read();

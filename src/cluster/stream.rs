@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::{AsyncReadExt, StreamExt, stream::BoxStream};
+use http::header::ACCEPT;
 use kube::{
     Client,
     api::{ListParams, WatchParams},
@@ -181,8 +182,9 @@ impl Connection {
         };
         // Nothing may hold an event back, and a compressor would.
         let compressed = self.config.compress_lists && matches!(call, Call::Page { .. } | Call::WholeList);
-        let request =
+        let mut request =
             request(&self.query, resource, call, seconds).map_err(|error| ApiError::Broken(error.to_string()))?;
+        ask_for_less(&mut request, &self.query, resource).map_err(|error| ApiError::Broken(error.to_string()))?;
         let body = deadline.bound(response::send(&self.client, request, compressed)).await?;
         let (decoder, meta, listed) = (EventDecoder::default(), resource.type_meta(), (!is_watch).then_some(0));
         self.answer = Some(Answer { body, decoder, meta, deadline, lasts, started, listed });
@@ -227,6 +229,23 @@ fn request(
     if query.metadata_only() { collection.list_metadata(&list) } else { collection.list(&list) }
 }
 
+/// Asks for only this shard's objects, and for no `managedFields` unless they are read. An older server ignores both.
+fn ask_for_less(request: &mut http::Request<Vec<u8>>, query: &Query, resource: &Resource) -> http::Result<()> {
+    if let Some(shard) = query.shard.filter(|_| resource.namespaced) {
+        *request.uri_mut() = format!("{}&shardSelector={}", request.uri(), shard.selector()).parse()?;
+    }
+    let drop = if query.projection.child("metadata").child("managedFields").is_empty() {
+        ";drop=metadata.managedFields"
+    } else {
+        ""
+    };
+    // An aggregated API may not offer metadata alone, and whole objects do as well.
+    let only_metadata = request.headers().get(ACCEPT).and_then(|only| only.to_str().ok());
+    let accepted = only_metadata.map(|only| format!("{only}{drop},")).unwrap_or_default() + "application/json" + drop;
+    request.headers_mut().insert(ACCEPT, accepted.try_into()?);
+    Ok(())
+}
+
 impl Answer {
     /// Waits for more of the body, and gives what it completes.
     async fn read(&mut self, query: &Query, config: WatchConfig) -> Vec<Reply> {
@@ -245,7 +264,11 @@ impl Answer {
                     if self.listed.is_some_and(|count| count % PAGE_SIZE == 0) {
                         self.deadline = Deadline::after(Instant::now(), config.list_timeout);
                     }
-                    Reply::Object(event_type, object)
+                    if query.shard.is_some_and(|shard| !shard.sees(&object.namespace)) {
+                        Reply::Skipped { version: object.resource_version }
+                    } else {
+                        Reply::Object(event_type, object)
+                    }
                 }
                 Ok(Some(Piece::Bookmark { resource_version, ends_list })) => {
                     if ends_list {

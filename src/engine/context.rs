@@ -10,7 +10,12 @@ use super::{
 use crate::{
     diagnostic::text::printable,
     mapper::view::WatchId,
-    model::{change::Change, kind::ObjectKey, request::Cause, sequence::Sequence},
+    model::{
+        change::Change,
+        kind::ObjectKey,
+        request::{Cause, Request},
+        sequence::Sequence,
+    },
     plan::PlannedRule,
     value::decode::Object,
 };
@@ -37,6 +42,15 @@ impl Context<'_> {
             order: Sequence::now().0,
             cluster: spec.cluster.clone(),
             ..Cause::new(&self.planned.rule.name, change.event(), key, object.resource_version.clone())
+        }
+    }
+
+    pub fn send(&mut self, target: ObjectKey, cause: Arc<Cause>) {
+        // Every shard sees what has no namespace, so then the target decides which of them sends.
+        let is_seen_by_all = cause.object.namespace.is_empty() || self.planned.rule.is_wait();
+        if !is_seen_by_all || self.own.plan.options.shard.is_none_or(|shard| shard.owns(&target.namespace)) {
+            self.stats.requests += 1;
+            self.out.requests.push(Request { target, cause });
         }
     }
 

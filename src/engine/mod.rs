@@ -14,7 +14,7 @@ mod rule_watches;
 pub(crate) mod status;
 #[cfg(test)]
 mod tests;
-mod wait;
+pub(crate) mod wait;
 mod waits;
 pub(crate) mod watches;
 
@@ -129,6 +129,7 @@ impl Core {
     /// These were all the kinds that matched `pattern` at some time after `as_of`.
     pub fn learn_served(&mut self, pattern: &KindRef, kinds: Vec<GroupKind>, as_of: Sequence, out: &mut Output) {
         let is_first = self.watches.served.insert(pattern.clone(), (kinds, as_of)).is_none();
+        let first_new = self.watches.next_id();
         for rule in Vec::from_iter(self.rules.keys().copied()) {
             self.with_running(rule, out, |state, wait, context| {
                 if context.own.follow_patterns(context.watches) || is_first {
@@ -138,6 +139,9 @@ impl Core {
                 state.close(context);
             });
         }
+        // A kind that has been installed since is no part of the start, however soon it came.
+        let is_later = !is_first && !self.plan.options.offline;
+        self.watches.streams_mut().for_each(|(id, stream)| stream.late |= is_later && id.watch >= first_new);
         self.has_work = true;
     }
 

@@ -9,11 +9,17 @@ use super::{
     reload::Phase,
     rule::RuleState,
     wait::Source,
+    watches::order,
 };
 use crate::{
-    mapper::view::{Dependency, WatchId},
+    mapper::{
+        eval::LateMatch,
+        step::step_numbered,
+        view::{Dependency, WatchId},
+    },
     model::{
         change::{Arrival, Change, Versioned, WatchEventType, changes_between},
+        kind::ObjectKey,
         sequence::Sequence,
     },
     store::Slot,
@@ -27,9 +33,11 @@ impl Core {
         let progress = &mut watch.streams[stream.part];
         if !matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished) {
             progress.version = object.resource_version.clone();
-        } else if !progress.listed {
+        } else {
+            progress.version =
+                std::cmp::max_by_key(&progress.version, &object.resource_version, |it| order(it)).clone();
             // A long first list is no failure, whatever came before it.
-            progress.failing_since = None;
+            progress.failing_since = progress.failing_since.filter(|_| progress.listed);
         }
         if matches!(event_type, WatchEventType::Deleted | WatchEventType::Vanished) {
             return self.observe_removal(stream, event_type, object, out);
@@ -99,7 +107,7 @@ impl Core {
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         let progress = &mut watch.streams[stream.part];
         let is_relist = std::mem::replace(&mut progress.listed, true);
-        (progress.restored, progress.version) = (false, version);
+        (progress.is_listing, progress.restored, progress.version) = (false, false, version);
         if progress.state == State::Listing {
             progress.state = State::Watching;
         }
@@ -180,14 +188,14 @@ impl Core {
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
         if users.iter().any(|user| user.is_wait) {
             let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
-            let source = match progress.state {
-                _ if at_start_up => Source::StartUp,
-                State::Listing if change.is_catch_up() => Source::List,
+            let source = match () {
+                () if at_start_up => Source::StartUp,
+                () if progress.is_listing && change.is_catch_up() => Source::List,
                 // A wait may read the generation, and that is all it keeps of a spec that has changed too.
-                _ if is_own_write && change.old().map(generation) == Some(generation(change.object())) => {
+                () if is_own_write && change.old().map(generation) == Some(generation(change.object())) => {
                     Source::OwnWrite
                 }
-                _ => Source::Watch,
+                () => Source::Watch,
             };
             self.tell_waits(stream.watch, change, source, out);
         }
@@ -209,9 +217,16 @@ impl Core {
                 if state.pending.has_open() {
                     let store = &context.watches[watch].store;
                     let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
-                    let reads = context.planned.reads.iter().filter(|read| read.watch == user.planned);
-                    let focus = slot.filter(|_| reads.count() == 1).map(|slot| (watch, slot));
-                    state.remap_dependants(context, answered, focus);
+                    let planned = context.planned;
+                    let key = ObjectKey::new(
+                        &context.watches[watch].spec.kind.kind,
+                        object.namespace.clone(),
+                        object.name.clone(),
+                    );
+                    let reads = planned.reads.iter().filter(|read| read.watch == user.planned);
+                    for step in reads.filter_map(|read| step_numbered(&planned.rule.chain, read.step)) {
+                        state.match_late(context, LateMatch { step, watch, key: &key, slot }, answered);
+                    }
                 }
             });
         }

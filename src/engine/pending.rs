@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use crate::{
     mapper::view::{Dependency, WatchId},
-    model::{change::Change, request::Cause, sequence::Sequence},
+    model::{change::Change, kind::ObjectKey, request::Cause, sequence::Sequence},
     value::{Value, digest},
 };
 
@@ -19,10 +19,36 @@ pub(super) struct Firing {
     pub change: Change<Value>,
     /// The change was made after this moment, so its mapper sees the states that have ended since.
     pub since: Sequence,
-    /// Digests of the targets that have had its request, in order.
-    pub sent: Vec<u64>,
+    pub sent: Sent,
     /// In order.
     pub dependencies: Vec<Dependency>,
+}
+
+/// Digests of the targets that have had a firing's request.
+#[derive(Default)]
+pub(super) struct Sent {
+    /// In order. Most firings never get more.
+    first: Box<[u64]>,
+    later: BTreeSet<u64>,
+}
+
+impl Sent {
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+
+    /// Gives those of `targets` that are new.
+    pub fn add(&mut self, mut targets: Vec<ObjectKey>) -> Vec<ObjectKey> {
+        if self.is_empty() {
+            self.first = targets.iter().map(digest).collect();
+            self.first.sort_unstable();
+        } else {
+            targets.retain(|target| {
+                self.first.binary_search(&digest(target)).is_err() && self.later.insert(digest(target))
+            });
+        }
+        targets
+    }
 }
 
 impl Firing {

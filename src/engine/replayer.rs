@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 
 use super::{
     Core,
-    event::{State, StreamId, WatchEvent},
+    event::{StreamId, WatchEvent},
     output::Output,
     rule::RuleState,
     wait::WaitState,
@@ -167,8 +167,8 @@ impl Replayer {
     /// Holds back every mapping until [`Self::finish_snapshot`], since a list may have an object before those it maps to.
     pub fn begin_snapshot(&mut self, at_start_up: bool) {
         self.set_every_stream(|stream| {
-            (stream.state, stream.listed, stream.late, stream.current) =
-                (State::Listing, false, !at_start_up, Sequence::NEVER);
+            (stream.is_listing, stream.listed, stream.late, stream.current) =
+                (true, false, !at_start_up, Sequence::NEVER);
         });
         self.relisted = (!at_start_up).then(Vec::new);
         if at_start_up {
@@ -178,7 +178,7 @@ impl Replayer {
 
     pub fn finish_snapshot(&mut self) {
         self.set_every_stream(|stream| {
-            (stream.state, stream.listed, stream.current) = (State::Watching, true, Sequence::ALWAYS)
+            (stream.is_listing, stream.listed, stream.current) = (false, true, Sequence::ALWAYS)
         });
         let Self { core, out, relisted, .. } = self;
         relisted.take().into_iter().flatten().for_each(|watch| core.tell_of_relist(watch, out));

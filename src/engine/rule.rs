@@ -5,18 +5,18 @@ use std::sync::Arc;
 use super::{
     context::Context,
     output::Stage,
-    pending::{Firing, PendingFirings},
+    pending::{Firing, PendingFirings, Sent},
 };
 use crate::{
     expr::eval::Scope,
     mapper::{
-        eval::MapperEval,
+        eval::{LateMatch, MapperEval},
+        step::Action,
         view::{Dependency, StoreView, WatchId},
     },
-    model::{change::Change, request::Request, sequence::Sequence},
+    model::{change::Change, sequence::Sequence},
     plan::PlannedRule,
-    store::Slot,
-    value::{Value, decode::Object, digest},
+    value::{Value, decode::Object},
 };
 
 fn are_reads_listed(context: &Context<'_>) -> bool {
@@ -61,7 +61,11 @@ impl RuleState {
         if verdict.passes() {
             context.stats.fired += 1;
             let change = mapped_part(planned, states);
-            self.fire(context, source, Firing { cause, change, since, sent: Vec::new(), dependencies: Vec::new() });
+            self.fire(
+                context,
+                source,
+                Firing { cause, change, since, sent: Sent::default(), dependencies: Vec::new() },
+            );
         } else {
             let mut stores = context.stores();
             let mut view = StoreView::new(&mut stores);
@@ -122,16 +126,22 @@ impl RuleState {
     }
 
     /// Maps again the open firings that read any of `answered`.
-    pub fn remap_dependants(
-        &mut self,
-        context: &mut Context<'_>,
-        answered: &[Dependency],
-        focus: Option<(WatchId, Slot)>,
-    ) {
+    fn remap_dependants(&mut self, context: &mut Context<'_>, answered: &[Dependency], late: Option<LateMatch<'_>>) {
         for sequence in self.pending.dependants(answered) {
-            if self.remap(context, sequence, focus) {
+            if self.remap(context, sequence, late) {
                 self.pending.set_failed(sequence, true);
             }
+        }
+    }
+
+    /// The same for those in which a step has read an object that has now changed, or has looked for it.
+    pub fn match_late(&mut self, context: &mut Context<'_>, late: LateMatch<'_>, answered: &[Dependency]) {
+        let of_step = Vec::from_iter(answered.iter().map(|dependency| dependency.of_step(late.step.id)));
+        match &late.step.action {
+            // A closure may conclude anything from anything.
+            Action::Native(_) => self.remap_dependants(context, &of_step, None),
+            action if action.searches() && late.slot.is_none() => {}
+            _ => self.remap_dependants(context, &of_step, Some(late)),
         }
     }
 
@@ -154,36 +164,28 @@ impl RuleState {
     }
 
     /// Says whether it must be mapped once more.
-    fn remap(&mut self, context: &mut Context<'_>, sequence: Sequence, focus: Option<(WatchId, Slot)>) -> bool {
+    fn remap(&mut self, context: &mut Context<'_>, sequence: Sequence, late: Option<LateMatch<'_>>) -> bool {
         let Some(firing) = self.pending.open_mut(sequence) else { return false };
-        let mapped = map(context, firing, focus);
+        let mapped = map(context, firing, late);
         self.pending.extend_open(sequence, mapped.dependencies);
         mapped.incomplete
     }
 }
 
 /// Requests those of the firing's targets that have not had its request yet.
-fn map(context: &mut Context<'_>, firing: &mut Firing, focus: Option<(WatchId, Slot)>) -> Mapped {
+fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_>>) -> Mapped {
     let (planned, is_traced) = (context.planned, context.out.traces.is_some());
     let mut stores = context.stores();
-    let mut view = StoreView { focus, since: firing.since, ..StoreView::new(&mut stores) };
-    let eval = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), is_traced);
+    let mut view = StoreView { since: firing.since, ..StoreView::new(&mut stores) };
+    let mut eval = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), is_traced);
+    eval.late = late;
     let mapping = eval.map(&planned.rule.chain, &firing.cause.object);
     let dependencies = view.dependencies;
     mapping.failures.iter().for_each(|failure| context.count_failure(&firing.cause.object, failure));
     context.trace(&firing.cause, || Stage::Mapped { steps: mapping.trace, targets: mapping.targets.clone() });
-    let earlier = firing.sent.len();
-    firing.sent.reserve(if earlier == 0 { mapping.targets.len() } else { 0 });
-    for target in mapping.targets {
-        let sent = digest(&target);
-        if firing.sent[..earlier].binary_search(&sent).is_err() {
-            firing.sent.push(sent);
-            context.stats.requests += 1;
-            context.out.requests.push(Request { target, cause: firing.cause.clone() });
-        }
+    for target in firing.sent.add(mapping.targets) {
+        context.send(target, firing.cause.clone());
     }
-    // The stable sort merges the new tail into the sorted head in linear time.
-    firing.sent.sort();
     Mapped { dependencies, incomplete: mapping.incomplete }
 }
 

@@ -282,6 +282,10 @@ impl Stores for RuleStores<'_> {
         !self.is_pattern(read) || self.watches.served.contains_key(&self.own.plan.watches[read].kind)
     }
 
+    fn is_in_another_shard(&self, namespace: &str) -> bool {
+        self.own.plan.options.shard.is_some_and(|shard| !shard.sees(namespace))
+    }
+
     fn is_listed(&self, watch: WatchId) -> bool {
         self.watches[watch].is_listed()
     }

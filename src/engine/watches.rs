@@ -27,11 +27,18 @@ pub(crate) const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 /// A first list that begins later than this is no longer start-up, so `catchUp: false` does not cover it.
 const START_UP: SignedDuration = SignedDuration::from_secs(30);
 
+/// Resource versions are numbers, so the longer is the later.
+pub(super) fn order(version: &str) -> (usize, &str) {
+    (version.len(), version)
+}
+
 /// How far one stream has come.
 #[derive(Clone, Default)]
 pub(crate) struct Progress {
     pub state: State,
     pub listed: bool,
+    /// A list has begun and not ended, whatever has failed since.
+    pub is_listing: bool,
     /// The first list came too late to count as start-up.
     pub late: bool,
     /// The list under way is the first since the server's store was restored.
@@ -126,7 +133,7 @@ impl Watch {
     pub(super) fn begin_list(&mut self, part: usize, restored: bool, is_late: bool) {
         let stream = &mut self.streams[part];
         (stream.state, stream.restored) = (State::Listing, stream.restored || restored);
-        stream.late |= is_late;
+        (stream.is_listing, stream.late) = (true, stream.late || is_late);
         self.store.begin_list(|namespace| self.spec.part_covers(part, namespace));
     }
 
@@ -192,6 +199,10 @@ impl Watches {
 
     pub(super) fn is_past_start_up(&self) -> bool {
         self.now.duration_since(self.start_time) > START_UP
+    }
+
+    pub(super) fn next_id(&self) -> WatchId {
+        self.started
     }
 
     pub fn of_kind(&self, kind: &GroupKind) -> &[WatchId] {

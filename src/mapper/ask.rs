@@ -10,7 +10,11 @@ use crate::{
         node::{Node, Uses},
     },
     model::{group_kind::GroupKind, kind::ObjectKey},
-    store::{index::Key, selector},
+    store::{
+        Slot, Store,
+        index::{IndexId, Key},
+        selector,
+    },
     value::{Value, projection::FieldPath, reference::Reference},
 };
 
@@ -23,10 +27,16 @@ pub(crate) enum Ask {
 /// The objects of a step's kind that are in certain buckets of its indexes, and that pass [`Asker::accepts`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Search {
-    pub namespace: Option<SmolStr>,
+    namespace: Option<SmolStr>,
     /// An object must be under one key of each list. The lists go with the step's indexes, the last of which serves the rest.
-    pub terms: Vec<Vec<Key>>,
+    terms: Vec<Vec<Key>>,
     about: About,
+}
+
+impl Search {
+    pub fn scope(&self) -> (&[Vec<Key>], Option<&str>) {
+        (&self.terms, self.namespace.as_deref())
+    }
 }
 
 /// What an object that is found is compared with.
@@ -61,7 +71,7 @@ impl Asker<'_> {
             }
             Action::ReferencedBy { all_namespaces, .. } => {
                 self.note(|| format!("looked for a reference to {from}"));
-                let keys = vec![Key::of(&Value::Text(from.name.clone())), Key::EVERY];
+                let keys = Key::of_references_to(&from.namespace, &from.name, *all_namespaces);
                 asks.push(search(*all_namespaces, vec![keys], About::Object(from.clone())));
             }
             Action::Children { .. } => match body.at(["metadata", "uid"]) {
@@ -97,9 +107,21 @@ impl Asker<'_> {
     }
 
     /// Whether an object that the indexes gave is one that `search` is after.
-    pub fn accepts(&mut self, search: &Search, found: &ObjectKey, body: impl FnOnce() -> Value) -> bool {
+    pub fn accepts(
+        &mut self,
+        search: &Search,
+        found: &ObjectKey,
+        (store, slot): (&Store, Slot),
+        indexes: &[IndexId],
+    ) -> bool {
+        let body = || store.get(slot).body;
         match (&self.step.action, &search.about) {
-            (Action::ReferencedBy { link, .. }, About::Object(key)) => self.refers(link, found, &body(), key),
+            (Action::ReferencedBy { link, .. }, About::Object(key)) => {
+                let kept = indexes.first().and_then(|id| store.index(*id)?.references(slot, &key.name));
+                // If it cannot be told, it does refer.
+                let link = kept.or_else(|| self.link(link, Scope::of_object(&body())));
+                link.is_none_or(|(from, namespace)| self.refers(&from, namespace.as_str(), found, key))
+            }
             (Action::Children { controller_only: true, .. }, About::Value(uid)) => {
                 let controls =
                     |owner: &Value| owner.field("uid") == uid && *owner.field("controller") == Value::Bool(true);
@@ -122,7 +144,7 @@ impl Asker<'_> {
         let Some((value, namespace)) = self.link(link, scope) else { return };
         for reference in self.references(&value) {
             if reference.may_be(kind) {
-                let namespace = first_given([namespace.as_str(), reference.namespace, &from.namespace]);
+                let namespace = reference.namespace_among(namespace.as_str(), &from.namespace);
                 asks.extend(self.name(&reference, kind, namespace));
             } else {
                 self.note(|| format!("{from} refers to another kind or group"));
@@ -153,11 +175,9 @@ impl Asker<'_> {
         named.map(|kind| Ask::Name(ObjectKey::new(&kind, namespace, reference.name)))
     }
 
-    /// Whether `referrer` names `key`. If that cannot be told, it does.
-    fn refers(&mut self, link: &Link, referrer: &ObjectKey, body: &Value, key: &ObjectKey) -> bool {
-        let Some((from, namespace)) = self.link(link, Scope::of_object(body)) else { return true };
-        self.references(&from).iter().any(|reference| {
-            let namespace = first_given([namespace.as_str(), reference.namespace, &referrer.namespace]);
+    fn refers(&mut self, from: &Value, namespace: &str, referrer: &ObjectKey, key: &ObjectKey) -> bool {
+        self.references(from).iter().any(|reference| {
+            let namespace = reference.namespace_among(namespace, &referrer.namespace);
             let same_namespace = key.namespace.is_empty() || namespace.is_empty() || namespace == key.namespace;
             reference.name == key.name && same_namespace && reference.may_be(&key.kind)
         })
@@ -225,8 +245,4 @@ impl Asker<'_> {
         self.note(|| format!("failed: {failure}"));
         self.failures.push(failure);
     }
-}
-
-pub(crate) fn first_given<const N: usize>(candidates: [&str; N]) -> &str {
-    candidates.into_iter().find(|text| !text.is_empty()).unwrap_or_default()
 }

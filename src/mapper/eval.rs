@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::{
     ask::{Ask, Asker, Search},
-    step::{Action, NativeMapper, Step},
+    step::{Action, NativeMapper, Step, step_numbered},
     view::{Binding, StoreView, WatchId},
 };
 use crate::{
@@ -56,7 +56,17 @@ enum Found {
     Nowhere,
 }
 
+/// An object that has changed since one step read it, or looked for it. Only what leads through it can be new.
+#[derive(Clone, Copy)]
+pub(crate) struct LateMatch<'a> {
+    pub step: &'a Step,
+    pub watch: WatchId,
+    pub key: &'a ObjectKey,
+    pub slot: Option<Slot>,
+}
+
 pub(crate) struct MapperEval<'r, 'a> {
+    pub late: Option<LateMatch<'r>>,
     view: &'r mut StoreView<'a>,
     bindings: &'r [Binding],
     change: Change<&'r Value>,
@@ -67,7 +77,14 @@ pub(crate) struct MapperEval<'r, 'a> {
 impl<'r, 'a> MapperEval<'r, 'a> {
     pub fn new(view: &'r mut StoreView<'a>, bindings: &'r [Binding], change: Change<&'r Value>, traced: bool) -> Self {
         let trace = if traced { vec![StepTrace::default(); bindings.len()] } else { Vec::new() };
-        Self { view, bindings, change, state: change.object(), mapping: Mapping { trace, ..Mapping::default() } }
+        Self {
+            late: None,
+            view,
+            bindings,
+            change,
+            state: change.object(),
+            mapping: Mapping { trace, ..Mapping::default() },
+        }
     }
 
     /// Maps from the new state and from the old, so that a target that has just lost its link is woken too.
@@ -85,14 +102,31 @@ impl<'r, 'a> MapperEval<'r, 'a> {
     }
 
     fn chain(&mut self, chain: &[Step], mut items: Vec<Item>) -> Vec<Item> {
-        for step in chain {
+        // An explanation shows the whole way.
+        let late = self.late.filter(|_| self.mapping.trace.is_empty());
+        let leads_to_it = |steps: &[Step]| late.is_some_and(|late| step_numbered(steps, late.step.id).is_some());
+        // A name that was asked for once stays asked for, so the steps before need not run again.
+        let named = late.filter(|late| !late.step.action.searches());
+        let first = named.and_then(|_| chain.chunks(1).position(leads_to_it));
+        for step in &chain[first.unwrap_or(0)..] {
             if items.is_empty() {
                 break;
             }
-            let mut next = Vec::new();
-            match step.action.chains() {
-                [] => items.iter().for_each(|item| self.step(step, item, &mut next)),
-                chains => chains.iter().for_each(|chain| next.extend(self.chain(chain, items.clone()))),
+            let (mut next, read) = (Vec::new(), self.view.dependencies.len());
+            match (step.action.chains(), named.filter(|late| late.step.id == step.id)) {
+                ([], Some(late)) => self.locate(step, late.key.clone(), &mut next),
+                ([], None) => items.iter().for_each(|item| self.step(step, item, &mut next)),
+                (chains, _) => {
+                    let is_inside = leads_to_it(std::slice::from_ref(step));
+                    for chain in chains.iter().filter(|chain| !is_inside || leads_to_it(chain)) {
+                        next.extend(self.chain(chain, items.clone()));
+                    }
+                }
+            }
+            if step.action.chains().is_empty() {
+                self.view.dependencies[read..]
+                    .iter_mut()
+                    .for_each(|dependency| *dependency = dependency.of_step(step.id));
             }
             sort_and_dedup(&mut next);
             if let Some(trace) = self.mapping.trace.get_mut(step.id) {
@@ -168,11 +202,12 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         let watches = self.view.watches_to_search(read, None);
         let Some(watches) = self.usable(step, watches) else { return };
         self.mapping.incomplete |= !self.view.stores.knows_kinds(read);
-        for watch in watches {
+        let late = self.late.filter(|late| late.step.id == step.id);
+        for watch in watches.into_iter().filter(|watch| late.is_none_or(|late| late.watch == *watch)) {
             self.mapping.incomplete |= !self.view.stores.is_listed(watch);
-            for slot in self.view.search(watch, &binding.indexes, &search.terms, search.namespace.as_deref()) {
+            for slot in self.view.search(watch, &binding.indexes, search.scope(), late.and_then(|late| late.slot)) {
                 let (key, store) = (self.view.key(watch, slot), self.view.stores.store(watch));
-                if self.mapping.asker(step).accepts(search, &key, || store.get(slot).body) {
+                if self.mapping.asker(step).accepts(search, &key, (store, slot), &binding.indexes) {
                     out.push(Item { key, found: Found::In(watch, slot) });
                 }
             }
@@ -190,6 +225,9 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         let watch = self.view.stores.watch(read, &key.kind, None);
         let Some(watch) = self.usable(step, watch) else { return };
         let slot = self.view.find(watch, &key.namespace, &key.name);
+        if self.view.stores.is_in_another_shard(&key.namespace) {
+            self.mapping.asker(step).fail(format!("{}: {key} is in another shard, and cannot be read", step.place));
+        }
         if slot.is_none() && !self.view.stores.is_listed(watch) {
             return self.mapping.incomplete = true;
         }

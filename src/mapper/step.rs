@@ -157,6 +157,11 @@ impl Action {
         if let Self::Native(native) = self { native.reads.iter().chain([&native.gives]).collect() } else { Vec::new() }
     }
 
+    /// Whether it finds objects by an index, and not by their names.
+    pub fn searches(&self) -> bool {
+        self.written_kind().is_some() && !matches!(self, Self::Ref { .. } | Self::Owner { .. })
+    }
+
     pub fn written_kind(&self) -> Option<&WrittenKind> {
         match self {
             Self::Ref { kind, .. }

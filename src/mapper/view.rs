@@ -3,10 +3,7 @@
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
-use super::{
-    ask::first_given,
-    step::{NativeMapper, Reader},
-};
+use super::step::{NativeMapper, Reader};
 use crate::{
     model::{cluster::Remote, group_kind::GroupKind, kind::ObjectKey, sequence::Sequence},
     store::{
@@ -62,6 +59,8 @@ pub(crate) trait Stores {
     /// False until the server has said which kinds a pattern stands for.
     fn knows_kinds(&self, read: usize) -> bool;
 
+    fn is_in_another_shard(&self, namespace: &str) -> bool;
+
     fn is_listed(&self, watch: WatchId) -> bool;
 
     fn kind(&self, watch: WatchId) -> &GroupKind;
@@ -86,6 +85,15 @@ impl Dependency {
         Self::new(watch, 0)
     }
 
+    /// The same, as read by one step of a rule.
+    pub fn of_step(self, step: usize) -> Self {
+        if self == Self::KINDS {
+            self
+        } else {
+            Self { digest: self.digest ^ Self::new(0, digest(step)).digest, ..self }
+        }
+    }
+
     pub fn is_on(self, watch: WatchId) -> bool {
         self.watch == Self::on_watch(watch).watch
     }
@@ -107,7 +115,7 @@ impl Dependency {
     pub fn answered_by(watch: WatchId, store: &Store, object: &Object) -> Vec<Self> {
         let mut all = vec![Self::on_name(watch, &object.namespace, &object.name)];
         for index in &store.indexes {
-            for key in index.keys(&object.body) {
+            for key in index.keys(object) {
                 let namespaces = [None, Some(object.namespace.as_str())];
                 all.extend(namespaces.map(|namespace| Self::on_key(watch, index.id, key, namespace)));
             }
@@ -118,8 +126,6 @@ impl Dependency {
 
 pub(crate) struct StoreView<'a> {
     pub stores: &'a mut dyn Stores,
-    /// The one object that searches of its store may find, when only what leads through it can be new.
-    pub focus: Option<(WatchId, Slot)>,
     /// States that ended after this moment are found too.
     pub since: Sequence,
     pub dependencies: Vec<Dependency>,
@@ -128,7 +134,7 @@ pub(crate) struct StoreView<'a> {
 impl<'a> StoreView<'a> {
     /// A view of present states.
     pub fn new(stores: &'a mut dyn Stores) -> Self {
-        Self { stores, focus: None, since: Sequence::ALWAYS, dependencies: Vec::new() }
+        Self { stores, since: Sequence::ALWAYS, dependencies: Vec::new() }
     }
 
     /// The namespace of an object of `kind` that is said to be in `namespace`.
@@ -167,13 +173,14 @@ impl<'a> StoreView<'a> {
         self.stores.watches(read, cluster)
     }
 
-    /// The objects that are under one key of each of `terms`, and in `namespace` if they have one.
+    /// The objects that are under one key of each of the search's terms, and in its namespace if they have one. With
+    /// `only`, no other object is looked at.
     pub fn search(
         &mut self,
         watch: WatchId,
         indexes: &[IndexId],
-        terms: &[Vec<Key>],
-        namespace: Option<&str>,
+        (terms, namespace): (&[Vec<Key>], Option<&str>),
+        only: Option<Slot>,
     ) -> Vec<Slot> {
         let (store, kind) = (self.stores.store(watch), self.stores.kind(watch));
         let ids = indexes.iter().chain(indexes.last().into_iter().cycle());
@@ -186,9 +193,8 @@ impl<'a> StoreView<'a> {
         for namespace in [namespace].into_iter().chain(self.stores.facts(kind).is_none().then_some(Some(""))) {
             self.dependencies.extend(keys.iter().map(|key| Dependency::on_key(watch, index.id, *key, namespace)));
         }
-        let focus = self.focus.filter(|(focused, _)| *focused == watch);
         let all = || keys.iter().flat_map(|key| index.find(*key, namespace)).collect();
-        let mut found: Vec<_> = focus.map_or_else(all, |(_, slot)| vec![slot]);
+        let mut found: Vec<_> = only.map_or_else(all, |slot| vec![slot]);
         if keys.len() > 1 {
             found.sort_unstable();
             found.dedup();
@@ -197,7 +203,7 @@ impl<'a> StoreView<'a> {
             let own = store.name(*slot).0;
             namespace.is_none_or(|namespace| namespace == own)
                 && store.lasted_past(*slot, self.since)
-                && (focus.is_none() && terms.len() == 1
+                && (only.is_none() && terms.len() == 1
                     || terms.iter().all(|(index, keys)| keys.iter().any(|key| index.contains(*key, own, *slot))))
         });
         found
@@ -212,12 +218,16 @@ impl<'a> StoreView<'a> {
         body: &Value,
     ) -> Result<Vec<ObjectKey>, String> {
         // A closure may count or compare what it lists, so it must see all of it.
-        let (focus, since) = (self.focus.take(), std::mem::replace(&mut self.since, Sequence::ALWAYS));
+        let since = std::mem::replace(&mut self.since, Sequence::ALWAYS);
         let result = (native.map)(body, &mut NativeReader { view: self, binding });
-        (self.focus, self.since) = (focus, since);
+        self.since = since;
         let names = result.map_err(|cause| format!("the mapper `{}` failed on {from}: {cause}", native.name))?;
         let key = |(namespace, name): (SmolStr, _)| {
-            ObjectKey::new(&native.gives.kind, first_given([namespace.as_str(), &from.namespace]), name)
+            ObjectKey::new(
+                &native.gives.kind,
+                if namespace.is_empty() { from.namespace.clone() } else { namespace },
+                name,
+            )
         };
         Ok(names.into_iter().map(key).collect())
     }
@@ -246,7 +256,7 @@ impl Reader for NativeReader<'_, '_> {
 
     fn list(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<Vec<Value>, String> {
         let watch = self.watch_of(kind)?;
-        let mut slots = self.view.search(watch, &[IndexSpec::All.id()], &[vec![Key::EVERY]], namespace);
+        let mut slots = self.view.search(watch, &[IndexSpec::All.id()], (&[vec![Key::EVERY]], namespace), None);
         let store = self.view.stores.store(watch);
         slots.sort_by_key(|slot| store.name(*slot));
         Ok(slots.into_iter().map(|slot| store.get(slot).body).collect())

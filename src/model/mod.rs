@@ -9,3 +9,4 @@ pub(crate) mod pattern;
 pub(crate) mod request;
 pub(crate) mod selector;
 pub(crate) mod sequence;
+pub(crate) mod shard;

@@ -9,7 +9,7 @@ use crate::{
     },
     model::kind::KindRef,
     rules::{Filter, Need, Quantifier, Test},
-    store::index::IndexSpec,
+    store::{index::IndexSpec, referred::Referred},
     value::{
         projection::{FieldPath, Keep, Projection, Segment},
         reference::REFERENCE_FIELDS,
@@ -113,9 +113,11 @@ impl<'p> Binder<'p> {
                 self.bind(step, &kind.named, &later, vec![IndexSpec::Path(uids)]);
                 needed.add(&FieldPath::of(["metadata", "uid"]), Keep::Whole);
             }
-            Action::ReferencedBy { kind, link, .. } => {
+            Action::ReferencedBy { kind, link, all_namespaces } => {
                 self.add_link(link, &mut later);
-                self.bind(step, &kind.named, &later, vec![IndexSpec::Referred(link.from.clone())]);
+                let (from, namespace) = (link.from.clone(), link.namespace.clone());
+                let referred = Referred { from, namespace, all_namespaces: *all_namespaces };
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Referred(referred)]);
             }
             Action::Lookup { kind, terms, .. } => {
                 for term in terms {
@@ -146,7 +148,7 @@ impl<'p> Binder<'p> {
                 self.bind_if_read(step, &native.gives, &later);
                 for kind in &native.reads {
                     let read = Read { fields: Projection::WHOLE, indexes: vec![IndexSpec::All], ..Read::default() };
-                    let watch = self.require(kind, Reach::Always, read);
+                    let watch = self.require(step, kind, Reach::Always, read);
                     self.bindings[step.id].native_reads.push((kind.kind.clone(), watch));
                 }
                 needed = Projection::WHOLE;
@@ -180,13 +182,13 @@ impl<'p> Binder<'p> {
         };
         self.bindings[step.id].indexes = indexes.iter().map(IndexSpec::id).collect();
         let read = Read { fields: fields.clone(), indexes, sees_former: self.need.is_none(), ..Read::default() };
-        self.bindings[step.id].read = Some(self.require(kind, reach, read));
+        self.bindings[step.id].read = Some(self.require(step, kind, reach, read));
     }
 
-    fn require(&mut self, kind: &KindRef, reach: Reach, read: Read) -> usize {
+    fn require(&mut self, step: &Step, kind: &KindRef, reach: Reach, read: Read) -> usize {
         let watch = self.plan.watch(kind, Filter::default(), reach);
         self.plan.watches[watch].projection.merge(&read.fields);
-        self.reads.push(Read { watch, need: self.need, ..read });
+        self.reads.push(Read { step: step.id, watch, need: self.need, ..read });
         watch
     }
 }

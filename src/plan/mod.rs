@@ -11,7 +11,7 @@ use self::bind::{Binder, reads_of, tested_of_waiter};
 use crate::{
     expr::node::Uses,
     mapper::{step::all_steps, view::Binding},
-    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, selector::Selector},
+    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, selector::Selector, shard::Shard},
     rules::{Filter, Need, Rule},
     store::index::IndexSpec,
     value::projection::{FieldPath, Keep, Projection},
@@ -22,6 +22,8 @@ use crate::{
 pub(crate) struct PlanOptions {
     /// The namespaces to watch, or none for all. A rule that names its own namespace watches that one regardless.
     pub namespaces: Vec<SmolStr>,
+    /// Narrows every watch at home to some namespaces.
+    pub shard: Option<Shard>,
     /// Narrows what rules watch, and never what their mappers read.
     pub source_labels: Selector,
     /// Turns catching up at start-up off for every rule.
@@ -60,6 +62,7 @@ pub(crate) struct Watch {
     pub kind: KindRef,
     /// None for all of them.
     pub namespaces: Vec<SmolStr>,
+    pub shard: Option<Shard>,
     pub name: Option<SmolStr>,
     pub labels: Selector,
     pub projection: Projection,
@@ -79,6 +82,12 @@ impl Watch {
     /// The roles for a pack grant no Secrets, and so no other clusters, unless the user asks.
     pub fn may_be_forbidden(&self) -> bool {
         self.is_for_packs && (self.kind.kind.is_secret() || self.reach == Reach::Remote)
+    }
+
+    /// Whether it would tell of an object in this namespace.
+    pub fn covers(&self, namespace: &str) -> bool {
+        (0..self.parts()).any(|part| self.part_covers(part, namespace))
+            && self.shard.is_none_or(|shard| shard.sees(namespace))
     }
 
     /// How many streams feed it: one for each namespace, or one for all.
@@ -119,6 +128,7 @@ pub(crate) struct PlannedNeed {
 /// What one step of a mapper needs of a watch.
 #[derive(Debug, Default)]
 pub(crate) struct Read {
+    pub step: usize,
     pub watch: usize,
     pub fields: Projection,
     pub indexes: Vec<IndexSpec>,
@@ -194,8 +204,18 @@ impl Plan {
         let namespaces = filter.namespace.map_or_else(given, |only| vec![only]);
         let Filter { name, labels, .. } = filter;
         let (projection, cluster) = Default::default();
-        let wanted =
-            Watch { kind: kind.clone(), namespaces, name, labels, projection, reach, cluster, is_for_packs: true };
+        let shard = self.options.shard.filter(|_| reach != Reach::Remote);
+        let wanted = Watch {
+            kind: kind.clone(),
+            namespaces,
+            shard,
+            name,
+            labels,
+            projection,
+            reach,
+            cluster,
+            is_for_packs: true,
+        };
         let is_same = |watch: &Watch| watch.reach == reach && self.have_one_scope(watch, &wanted);
         let Some(id) = self.watches.iter().position(is_same) else {
             self.watches.push(wanted);

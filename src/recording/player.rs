@@ -12,6 +12,7 @@ use crate::{
     diagnostic::error::{Error, Result},
     engine::replayer::{Replayer, Route},
     expr::eval::Scope,
+    expr::node::Uses,
     model::{
         change::{Change, WatchEventType},
         cluster::RemoteCluster,
@@ -124,7 +125,9 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         let is_silent = |kind: &&GroupKind| core.watches.of_kind(kind).iter().all(|id| core.watch_stats(*id).0 == 0);
         let silent: BTreeSet<_> = fixed.filter(is_silent).collect();
         let mut warnings = std::mem::take(&mut self.warnings);
-        if core.next_timer().is_some() && core.watches.now == Timestamp::UNIX_EPOCH {
+        let mut expressions = core.plan().rules.iter().flat_map(|planned| planned.rule.expressions());
+        let reads_the_clock = expressions.any(|expression| expression.uses.any_of(Uses::CLOCK));
+        if reads_the_clock && core.next_timer().is_some() && core.watches.now == Timestamp::UNIX_EPOCH {
             warnings.push("the events have no `time`, as `record` writes it, so `passed` was never true".to_owned());
         }
         for kind in silent {

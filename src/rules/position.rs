@@ -61,8 +61,7 @@ impl Position {
             _ => {}
         }
         let Some(kind) = action.gives() else { return Ok(()) };
-        let is_by_name = matches!(action, Action::Ref { .. } | Action::Owner { .. });
-        if kind.kind.is_pattern() && !is_by_name && self.clusters != [None] {
+        if kind.kind.is_pattern() && action.searches() && self.clusters != [None] {
             let message = "in another cluster, only `ref` and `owner` take a pattern";
             return Err(place.error(message).help("name the kind, or several of them in a `union`"));
         }

@@ -101,7 +101,9 @@ impl Resyncs {
         let (list, mut requests, mut has_ended) = (&mut self.lists[at], Vec::new(), false);
         for event in events {
             has_ended |= matches!(event, WatchEvent::ListEnded { .. });
-            if let WatchEvent::Object(_, object) = event {
+            if let WatchEvent::Object(_, object) = event
+                && list.query.shard.is_none_or(|shard| shard.owns(&object.namespace))
+            {
                 let target = ObjectKey::new(&list.query.kind.kind, object.namespace, object.name);
                 requests.push(Request::generic(&key.rule, target, object.resource_version));
             }

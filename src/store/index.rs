@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use hashbrown::HashMap;
 use kube::core::Selector;
 
-use super::{Slot, selector};
-use crate::{
-    expr::{eval::Scope, node::Expr},
-    value::{Value, decode::Object, digest, projection::FieldPath, reference::Reference},
+use super::{
+    Slot,
+    referred::{self, ByName, Referred},
+    selector,
 };
+use crate::value::{Value, decode::Object, digest, projection::FieldPath};
 
 /// What an object is found by.
 #[derive(Clone, Debug)]
@@ -19,7 +20,7 @@ pub(crate) enum IndexSpec {
     /// The values at a path.
     Path(FieldPath),
     /// The names that an expression refers to. An object on which it fails is under [`Key::EVERY`].
-    Referred(Expr),
+    Referred(Referred),
     /// Each of its labels, and [`Key::EVERY`].
     Labels,
     /// A label that the selector at a path requires. An object whose selector requires none is under [`Key::EVERY`].
@@ -37,7 +38,9 @@ impl IndexSpec {
             Self::Labels => 1,
             Self::Path(path) => digest(path),
             Self::Selector(path) => digest((path, "selector")),
-            Self::Referred(from) => digest(Arc::as_ptr(from)),
+            Self::Referred(Referred { from, namespace, all_namespaces }) => {
+                digest((Arc::as_ptr(from), namespace.as_ref().map(Arc::as_ptr), all_namespaces))
+            }
         })
     }
 }
@@ -50,6 +53,13 @@ impl Key {
 
     pub fn of(value: &Value) -> Self {
         Self(digest(value))
+    }
+
+    /// Whatever refers to this object is under one of these in [`IndexSpec::Referred`].
+    pub fn of_references_to(namespace: &str, name: &str, all_namespaces: bool) -> Vec<Self> {
+        let namespaces =
+            if all_namespaces && !namespace.is_empty() { &[Some(namespace), Some("")][..] } else { &[None] };
+        namespaces.iter().map(|namespace| Self(referred::key(*namespace, name))).chain([Self::EVERY]).collect()
     }
 
     /// The keys of an object in [`IndexSpec::Labels`]. Whatever selects it is under one of them in [`IndexSpec::Selector`].
@@ -82,25 +92,25 @@ pub(crate) struct Index {
     pub id: IndexId,
     spec: IndexSpec,
     buckets: HashMap<Key, BTreeSet<Entry>>,
+    /// Of the objects that have many references.
+    references: HashMap<Slot, ByName>,
 }
 
 impl Index {
     pub(super) fn new(spec: IndexSpec) -> Self {
-        Self { id: spec.id(), spec, buckets: HashMap::new() }
+        Self { id: spec.id(), spec, buckets: HashMap::new(), references: HashMap::new() }
     }
 
     /// The keys that an object may be under.
-    pub fn keys(&self, body: &Value) -> Vec<Key> {
+    pub fn keys(&self, object: &Object) -> Vec<Key> {
+        let body = &object.body;
         match &self.spec {
             IndexSpec::All => vec![Key::EVERY],
             IndexSpec::Labels => Key::of_labels(body),
             IndexSpec::Selector(path) => selectors(path, body).flatten().flatten().collect(),
             IndexSpec::Path(path) => path.values(body).into_iter().map(Key::of).collect(),
-            IndexSpec::Referred(from) => {
-                let Ok(value) = from.evaluate(Scope::of_object(body)).result else { return vec![Key::EVERY] };
-                let (references, unusable) = Reference::all(&value);
-                let names = references.iter().map(|reference| Key::of(&Value::text(reference.name)));
-                names.chain(unusable.map(|_| Key::EVERY)).collect()
+            IndexSpec::Referred(referred) => {
+                referred.keys(object).map_or(vec![Key::EVERY], |keys| keys.into_iter().map(Key).collect())
             }
         }
     }
@@ -112,8 +122,11 @@ impl Index {
             IndexSpec::Selector(path) => selectors(path, &object.body)
                 .flat_map(|lists| lists.into_iter().min_by_key(|keys| self.count(keys)).unwrap_or_default())
                 .collect(),
-            _ => self.keys(&object.body),
+            _ => self.keys(object),
         };
+        if let IndexSpec::Referred(referred) = &self.spec {
+            self.references.extend(referred.by_name(&object.body, keys.len()).map(|by_name| (slot, by_name)));
+        }
         for key in keys {
             self.buckets.entry(key).or_default().insert(entry);
         }
@@ -125,7 +138,8 @@ impl Index {
 
     pub(super) fn remove(&mut self, slot: Slot, object: &Object) {
         let entry = (namespace_digest(&object.namespace), slot);
-        for key in self.keys(&object.body) {
+        self.references.remove(&slot);
+        for key in self.keys(object) {
             if self.buckets.get_mut(&key).is_some_and(|bucket| bucket.remove(&entry) && bucket.is_empty()) {
                 self.buckets.remove(&key);
             }
@@ -135,6 +149,12 @@ impl Index {
     /// How many entries are under `keys`, in all namespaces.
     pub fn count(&self, keys: &[Key]) -> usize {
         keys.iter().filter_map(|key| self.buckets.get(key)).map(BTreeSet::len).sum()
+    }
+
+    /// An object's references to `name`, and the namespace that its step gives, if those are kept apart.
+    pub fn references(&self, slot: Slot, name: &str) -> Option<(Value, Value)> {
+        let (references, namespace) = self.references.get(&slot)?.get(&referred::key(None, name))?;
+        Some((Value::list(references.iter().cloned()), namespace.clone()))
     }
 
     pub fn contains(&self, key: Key, namespace: &str, slot: Slot) -> bool {

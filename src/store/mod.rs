@@ -2,6 +2,7 @@
 
 mod former;
 pub(crate) mod index;
+pub(crate) mod referred;
 pub(crate) mod selector;
 
 use std::hash::BuildHasher;

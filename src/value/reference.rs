@@ -36,6 +36,11 @@ impl<'a> Reference<'a> {
         (items.iter().filter_map(read).collect(), unusable)
     }
 
+    /// The namespace that a step gives comes first, and that of the object which refers comes last.
+    pub fn namespace_among(&self, given: &'a str, of_referrer: &'a str) -> &'a str {
+        [given, self.namespace, of_referrer].into_iter().find(|text| !text.is_empty()).unwrap_or_default()
+    }
+
     /// Whether nothing in the reference rules out `kind`.
     pub fn may_be(&self, kind: &GroupKind) -> bool {
         let text = |key| self.fields.field(key).as_str();

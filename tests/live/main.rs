@@ -13,3 +13,4 @@ mod servers;
 mod sidecar;
 mod stale_stores;
 mod stories;
+mod waits;

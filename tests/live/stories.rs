@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use futures::{FutureExt, StreamExt, channel::mpsc, stream::BoxStream};
+use futures::{FutureExt, StreamExt, channel::mpsc, future::OptionFuture, stream::BoxStream};
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind},
@@ -60,8 +60,9 @@ async fn engine(env: &Env, rules: kubewake::EngineBuilder) -> Engine {
     engine
 }
 
-async fn example_engine(env: &Env, story: &str) -> Engine {
-    engine(env, Engine::builder().rules_at(repository(&format!("examples/{story}.rules.yaml")))).await
+async fn example_engine(env: &Env, story: &str, written: Written) -> Engine {
+    let folder = if written == Written::AsWaits { "examples/waits" } else { "examples" };
+    engine(env, Engine::builder().rules_at(repository(&format!("{folder}/{story}.rules.yaml")))).await
 }
 
 fn requests(engine: &Engine, like: &Value) -> Requests {
@@ -108,8 +109,13 @@ impl Reconciler {
 
 /// A paused Cluster as `clusterctl move` leaves it, and its VSphereMachines, which are not named as their Machines are.
 async fn moved_cluster(env: &Env, name: &str, vms: &[&str]) -> (Value, Vec<Value>) {
-    env.create_all(vms.iter().map(|vm| capi::machine(&format!("machine-of-{vm}"), name, vm))).await;
-    let vms = env.create_all(vms.iter().map(|vm| capi::vsphere_machine(vm, name))).await;
+    let machines = env.create_all(vms.iter().map(|vm| capi::machine(&format!("machine-of-{vm}"), name, vm))).await;
+    let owned = vms.iter().zip(&machines).map(|(vm, machine)| {
+        let mut vm = capi::vsphere_machine(vm, name);
+        vm["metadata"]["ownerReferences"] = owned_by(machine);
+        vm
+    });
+    let vms = env.create_all(owned).await;
     (env.create(capi::cluster(name, true)).await, vms)
 }
 
@@ -127,16 +133,17 @@ async fn provision(env: Arc<Env>, vm: Value) -> &'static str {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Written {
     AsRules,
+    AsWaits,
     Typed,
 }
 
 async fn move_requests(env: &Env, written: Written, when: &str) -> Requests {
     let vm = capi::vsphere_machine("", "");
     match written {
-        Written::AsRules => {
+        Written::AsRules | Written::AsWaits => {
             let rules = std::fs::read_to_string(repository("examples/move.rules.yaml")).unwrap();
             let rules = rules.replace("capi.clusterUnpausedAndInfrastructureReady()", when);
             let engine = engine(env, Engine::builder().rules(rules)).await;
@@ -174,6 +181,19 @@ async fn after_a_move_the_machines_proceed() {
 
 #[tokio::test(flavor = "local")]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn as_a_wait_the_move_wakes_each_machine_only_when_it_can_proceed() {
+    let env = Arc::new(Env::shared().await);
+    let (cluster, vms) = moved_cluster(&env, "prod", &["vm0", "vm1"]).await;
+    let engine = example_engine(&env, "move", Written::AsWaits).await;
+    let mut reconciler = Reconciler::start(&env, &vms[0], requests(&engine, &vms[0]), provision);
+
+    env.patch(&cluster, capi::paused(false)).await;
+    env.patch_status(&cluster, capi::infrastructure_ready(true)).await;
+    reconciler.does(&["vm0: provisioned", "vm1: provisioned"]).await;
+}
+
+#[tokio::test(flavor = "local")]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn with_only_the_unpause_the_machines_stay_stuck() {
     for written in [Written::AsRules, Written::Typed] {
         let env = Arc::new(Env::shared().await);
@@ -206,7 +226,9 @@ async fn both_example_controllers_finish_a_move() {
         let (cluster, vms) = moved_cluster(&env, "prod", &["vm0"]).await;
         let mut controller = JoinSet::new();
         match written {
-            Written::AsRules => controller.spawn(move_rules::run(env.client.clone()).map(Result::unwrap)),
+            Written::AsRules | Written::AsWaits => {
+                controller.spawn(move_rules::run(env.client.clone()).map(Result::unwrap))
+            }
             Written::Typed => controller.spawn(move_typed::run(env.client.clone())),
         };
         let reaches = async |pointer: &str, expected: &str| {
@@ -231,6 +253,11 @@ async fn both_example_controllers_finish_a_move() {
 #[tokio::test(flavor = "local")]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_consumer_of_a_deleted_host_is_marked_at_once_and_after_deprovisioning() {
+    host_deletion(Written::AsRules).await;
+    host_deletion(Written::AsWaits).await;
+}
+
+async fn host_deletion(written: Written) {
     let env = Arc::new(Env::shared().await);
     let consumer = json!({"apiVersion": INFRASTRUCTURE, "kind": "Metal3Machine", "metadata": {"name": "worker"}});
     let consumer = env.create(consumer).await;
@@ -251,7 +278,7 @@ async fn the_consumer_of_a_deleted_host_is_marked_at_once_and_after_deprovisioni
     };
     env.patch_status(&host, state("provisioned")).await;
 
-    let engine = example_engine(&env, "host-deletion").await;
+    let engine = example_engine(&env, "host-deletion", written).await;
     let its_host = host.clone();
     let mut reconciler = Reconciler::start(&env, &consumer, requests(&engine, &consumer), move |env, consumer| {
         let host = its_host.clone();
@@ -278,6 +305,11 @@ async fn the_consumer_of_a_deleted_host_is_marked_at_once_and_after_deprovisioni
 #[tokio::test(flavor = "local")]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_removed_extension_is_deleted() {
+    extension_removed(Written::AsRules).await;
+    extension_removed(Written::AsWaits).await;
+}
+
+async fn extension_removed(written: Written) {
     let env = Arc::new(Env::shared().await);
     let entries =
         |names: &[&str]| Vec::from_iter(names.iter().map(|name| json!({"name": name, "extensionType": "any"})));
@@ -299,12 +331,14 @@ async fn a_removed_extension_is_deleted() {
     });
     let extensions = env.create_all(extensions).await;
 
-    // Two controllers on one engine.
-    let engine = example_engine(&env, "extension-removed").await;
-    let mut planes = Reconciler::start(&env, &plane, requests(&engine, &plane), async |env: Arc<Env>, plane| {
+    // The rule wakes the control plane too, so there are two controllers on one engine.
+    let engine = example_engine(&env, "extension-removed", written).await;
+    let count = async |env: Arc<Env>, plane| {
         let entries = env.get(&plane).await["spec"]["extensions"].as_array().unwrap().len();
         if entries == 2 { "has both" } else { "has one" }
-    });
+    };
+    let mut planes =
+        (written == Written::AsRules).then(|| Reconciler::start(&env, &plane, requests(&engine, &plane), count));
     let prune = async |env: Arc<Env>, extension: Value| {
         let owner = &extension["metadata"]["ownerReferences"][0];
         let plane = current(&env, owner, &owner["name"]).await;
@@ -316,12 +350,12 @@ async fn a_removed_extension_is_deleted() {
         "deleted"
     };
     let mut pruner = Reconciler::start(&env, &extensions[0], requests(&engine, &extensions[0]), prune);
-    planes.does(&["aks: has both"]).await;
+    OptionFuture::from(planes.as_mut().map(|planes| planes.does(&["aks: has both"]))).await;
 
     env.patch(&plane, json!({"spec": {"extensions": entries(&["flux", "Azure_ML"])}})).await;
     env.patch(&plane, json!({"spec": {"extensions": entries(&["flux"])}})).await;
     pruner.does(&["azure-ml: deleted"]).await;
-    planes.does(&["aks: has one"]).await;
+    OptionFuture::from(planes.as_mut().map(|planes| planes.does(&["aks: has one"]))).await;
     let left = api(&env, &extensions[0]).list(&Default::default()).await.unwrap();
     assert_eq!(Vec::from_iter(left.iter().map(ResourceExt::name_any)), ["flux"]);
 }
@@ -329,6 +363,11 @@ async fn a_removed_extension_is_deleted() {
 #[tokio::test(flavor = "local")]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_finalizers_are_released_once_the_disks_are_gone() {
+    disk_delete(Written::AsRules).await;
+    disk_delete(Written::AsWaits).await;
+}
+
+async fn disk_delete(written: Written) {
     let env = Arc::new(Env::shared().await);
     let mut machine = capi::machine("worker", "prod", "vm0");
     machine["metadata"]["finalizers"] = json!([FINALIZER]);
@@ -360,12 +399,14 @@ async fn the_finalizers_are_released_once_the_disks_are_gone() {
         env.patch(&object, json!({"metadata": {"finalizers": null}})).await;
         "released"
     };
-    let engine = example_engine(&env, "disk-delete").await;
+    let engine = example_engine(&env, "disk-delete", written).await;
     let mut vms = Reconciler::start(&env, &vm, requests(&engine, &vm), release);
     let mut machines = Reconciler::start(&env, &machine, requests(&engine, &machine), release);
-    // Start-up cannot tell whether an operation has just ended.
-    vms.does(&["vm0: waits for the disks"]).await;
-    machines.does(&["worker: waits for the disks"]).await;
+    // At start-up, a rule cannot tell whether an operation has just ended.
+    if written == Written::AsRules {
+        vms.does(&["vm0: waits for the disks"]).await;
+        machines.does(&["worker: waits for the disks"]).await;
+    }
 
     env.patch_status(&vm, disks("Deleting", Some("c2Vjb25k"))).await;
     env.patch_status(&vm, disks("Deleted", None)).await;

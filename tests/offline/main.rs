@@ -12,3 +12,4 @@ mod program;
 mod rbac;
 mod stable;
 mod structure;
+mod waits;

@@ -49,6 +49,10 @@ pub(crate) enum Reply {
     /// The server has answered 200.
     Accepted,
     Object(WatchEventType, Object),
+    /// An object of another shard, from a server that does not filter those.
+    Skipped {
+        version: SmolStr,
+    },
     Bookmark {
         version: SmolStr,
         ends_list: bool,
@@ -160,7 +164,11 @@ impl Watcher {
                 events.extend(matches!(call, Call::Watch { .. }).then_some(WatchEvent::State(State::Watching)));
                 return ControlFlow::Continue(());
             }
-            (Reply::Object(..), Call::Probe) => return ControlFlow::Continue(()),
+            (Reply::Skipped { version }, Call::Watch { .. }) => {
+                self.delivered(version);
+                return ControlFlow::Continue(());
+            }
+            (Reply::Skipped { .. }, _) | (Reply::Object(..), Call::Probe) => return ControlFlow::Continue(()),
             (Reply::Object(event_type, object), Call::Watch { .. }) => {
                 self.delivered(object.resource_version.clone());
                 events.push(WatchEvent::Object(event_type, object));
@@ -175,7 +183,7 @@ impl Watcher {
             (Reply::Bookmark { version, ends_list }, call) => {
                 if matches!(call, Call::Watch { .. }) {
                     self.delivered(version);
-                    events.push(WatchEvent::Current(self.opened));
+                    events.extend(self.proof_of_currency());
                 } else if ends_list {
                     self.list_ended(version, events);
                     events.push(WatchEvent::State(State::Watching));
@@ -195,7 +203,7 @@ impl Watcher {
                 self.call = if *brief { self.list() } else { self.watch() };
                 self.watches_since_relist += 1;
                 self.retrier.succeeded();
-                events.push(WatchEvent::Current(self.opened));
+                events.extend(self.proof_of_currency());
             }
             (Reply::Closed { .. }, Call::Watch { .. }) => {
                 self.ended_early();
@@ -208,6 +216,11 @@ impl Watcher {
             (Reply::Failed(error), _) => self.failed(error, events),
         }
         ControlFlow::Break(())
+    }
+
+    /// A watch proves nothing if the server may have been restored.
+    fn proof_of_currency(&self) -> Option<WatchEvent> {
+        (!self.must_relist).then_some(WatchEvent::Current(self.opened))
     }
 
     fn list(&self) -> Call {

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::node::{Flag, Name, Node, Query, Tally};
+use super::{
+    clause::Clause,
+    node::{Flag, Name, Node, Query, Tally},
+};
 use crate::{
     engine::{
         context::Context,
@@ -25,7 +28,7 @@ use crate::{
     },
     rules::Quantifier,
     store::Slot,
-    value::{Value, decode::Object},
+    value::Value,
 };
 
 /// When a Rust mapper that failed is run again, or a watch that a limit forbade is asked for again.
@@ -101,15 +104,16 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let (planned, watch) = (self.context.planned, &self.context.watches[name.watch]);
         let Some(slot) = watch.store.find(&name.namespace, &name.name) else { return };
         let key = ObjectKey::new(&watch.spec.kind.kind, name.namespace.clone(), name.name.clone());
-        let Object { uid, body, .. } = watch.store.get(slot);
+        let body = watch.store.get(slot).body;
         let at = At { key: &key, body: &body, waiter: &body, cluster: None };
         let (has_work, _) = self.decide(&planned.rule.when, at);
         self.result.has_work = Some(has_work);
         for (number, need) in planned.rule.needs.iter().enumerate().filter(|_| has_work.passes()) {
             (self.need, self.tally, self.done) = (number, Tally::default(), Vec::new());
-            self.tally.mix((&uid, has_work, planned.needs[number].tested_of_waiter.trim(&body)));
+            self.tally.mix(has_work);
+            self.tally.note(Clause::FieldsOfWaiter, planned.needs[number].tested_of_waiter.trim(&body));
             if has_work == Verdict::Unknown {
-                self.tally.mix(planned.rule.when.reads().of_one_object().trim(&body));
+                self.tally.note(Clause::FieldsOfFailure, planned.rule.when.reads().of_one_object().trim(&body));
             }
             let says = need.says.as_ref().map_or(Verdict::No, |says| self.decide(says, at).0);
             self.result.says.extend(says.passes().then_some(number));
@@ -122,7 +126,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     fn object(&mut self, step: usize, name: &Name, waiter: &Value, doubtful: bool) {
         let spec = self.context.watches[name.watch].spec.clone();
         let mut key = ObjectKey::new(&spec.kind.kind, name.namespace.clone(), name.name.clone());
-        self.tally.mix((step, &key, &spec.cluster));
+        self.tally.note(Clause::AskedName, (step, &key, &spec.cluster));
         let slot = self.with_view(|view| {
             view.drop_needless_namespace(&mut key);
             view.find(name.watch, &key.namespace, &key.name)
@@ -138,22 +142,22 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             return self
                 .describe(|status| status.reached.push(Reached { key, cluster: spec.cluster.clone(), tested: None }));
         };
-        let Object { uid, body, .. } = self.context.watches[name.watch].store.get(slot);
-        self.tally.mix(uid);
+        let body = self.context.watches[name.watch].store.get(slot).body;
+        self.tally.note(Clause::Given, "is there");
         if doubtful {
             self.tally.raise(Flag::Failed);
-            self.tally.mix(&body);
+            self.tally.note(Clause::FieldsOfFailure, &body);
         }
         let at = At { key: &key, body: &body, waiter, cluster: spec.cluster.as_ref() };
         self.pass(step, at);
     }
 
     fn search(&mut self, query: &Query) {
-        self.tally.mix((query.step, &query.search, &query.cluster));
+        self.tally.note(Clause::AskedKeys, (query.step, &query.search, &query.cluster));
         let Some(read) = self.context.planned.bindings[query.step].read else { return };
         let found = self.with_view(|view| view.watches_to_search(read, query.cluster.as_ref()));
         let Some(watches) = self.retried(query.step, found) else { return };
-        let namespace = query.search.namespace.as_deref().unwrap_or_default();
+        let namespace = query.search.scope().1.unwrap_or_default();
         if !self.context.stores().knows_kinds(read) {
             self.tally.raise(Flag::Pending);
         }
@@ -172,17 +176,14 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     fn members(&mut self, query: &Query, watch: WatchId, only: Option<Slot>) {
         let Some(step) = self.step(query.step) else { return };
         let (indexes, search) = (&self.context.planned.bindings[step.id].indexes, &query.search);
-        let slots = self.with_view(|view| {
-            view.focus = only.map(|slot| (watch, slot));
-            view.search(watch, indexes, &search.terms, search.namespace.as_deref())
-        });
+        let slots = self.with_view(|view| view.search(watch, indexes, search.scope(), only));
         for slot in slots {
             let running = &self.context.watches[watch];
             let name = Name::new(watch, running.store.name(slot));
             let key = ObjectKey::new(&running.spec.kind.kind, name.namespace.clone(), name.name.clone());
             let (notes, mut failures) = (self.details.as_mut().map(|it| &mut it.steps[step.id].notes), Vec::new());
             let accepts =
-                Asker { step, notes, failures: &mut failures }.accepts(search, &key, || running.store.get(slot).body);
+                Asker { step, notes, failures: &mut failures }.accepts(search, &key, (&running.store, slot), indexes);
             let doubtful = !failures.is_empty();
             self.result.children.extend((accepts || doubtful).then(|| query.member(name, doubtful)));
             failures.into_iter().for_each(|failure| self.report(failure));
@@ -211,7 +212,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         match &step.action {
             Action::Where(test) => {
                 let (verdict, passed) = self.decide(test, at);
-                self.tally.mix((step.id, verdict, passed));
+                self.tally.note(Clause::Given, (step.id, verdict));
+                self.tally.note(Clause::PassedInstants, passed);
                 if verdict == Verdict::Unknown {
                     self.failed_on(step.action.expressions(), at);
                 }
@@ -264,7 +266,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             self.ask(step, |asker| asker.ask(at.key, scope(at, None), &mut asks));
             if self.result.failures.len() > failures {
                 self.tally.raise(Flag::Failed);
-                self.tally.mix((at.body, at.waiter));
+                self.tally.note(Clause::FieldsOfFailure, (at.body, at.waiter));
             }
         }
         let (Some(read), waiter) = (binding.read, binding.of_waiter.trim(at.waiter)) else { return };
@@ -292,17 +294,19 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             let evaluated = test.evaluate(scope(at, Some(&clock)));
             evaluated.failure.inspect(|failure| self.report(failure.to_string()));
             self.wake_at(clock.next());
-            self.tally.mix((evaluated.result.as_ref().ok(), clock.passed()));
+            self.tally.note(Clause::TestValue, evaluated.result.as_ref().ok());
+            self.tally.note(Clause::PassedInstants, clock.passed());
             if evaluated.result.is_ok() { Verdict::Yes } else { Verdict::Unknown }
         } else {
-            let decided = self.decide(test, at);
-            self.tally.mix(decided);
-            decided.0
+            let (verdict, passed) = self.decide(test, at);
+            self.tally.note(Clause::TestValue, verdict);
+            self.tally.note(Clause::PassedInstants, passed);
+            verdict
         };
         match (verdict, quantifier) {
             (Verdict::Unknown, _) => {
                 self.tally.raise(Flag::Failed);
-                self.tally.mix(planned.needs[self.need].tested.trim(at.body));
+                self.tally.note(Clause::FieldsOfFailure, planned.needs[self.need].tested.trim(at.body));
             }
             (Verdict::Yes, Quantifier::Any | Quantifier::None) | (Verdict::No, Quantifier::All) => {
                 self.tally.raise(Flag::Decides)
@@ -327,13 +331,22 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     /// Only a change of what they read can tell that they may have come out differently.
     fn failed_on<'x>(&mut self, expressions: impl IntoIterator<Item = &'x Arc<Expression>>, at: At<'_>) {
         self.tally.raise(Flag::Failed);
-        expressions.into_iter().for_each(|expression| self.tally.mix(expression.reads().object.trim(at.body)));
+        expressions
+            .into_iter()
+            .for_each(|expression| self.tally.note(Clause::FieldsOfFailure, expression.reads().object.trim(at.body)));
     }
 
     fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
         let running = &self.context.watches[watch];
         let (spec, availability) = (running.spec.clone(), running.availability);
         let asked = ObjectKey::new(&spec.kind.kind, namespace, name);
+        let is_namespaced = self.context.watches.kinds.get(&asked.kind).is_none_or(|facts| facts.namespaced);
+        let is_in_part = if namespace.is_empty() { spec.shard.is_some() } else { !spec.covers(namespace) };
+        if is_namespaced && is_in_part {
+            // What is in view may still decide it.
+            self.cannot_read(step, Flag::Unreadable, asked.clone(), None);
+            return name.is_empty() && availability == Availability::Listed;
+        }
         if availability == Availability::Listed {
             return self.check_input(step, asked, spec.cluster.as_ref());
         }

@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use jiff::Timestamp;
 
 use super::{
+    clause::Clause,
     evaluate::{Evaluation, Evaluator},
     node::{Name, Node, Summary, Tally},
     relation::Relation,
@@ -151,9 +152,12 @@ impl Graph {
             let mut whole = entry.tallies.first().copied().unwrap_or_default();
             entry.tallies.iter().skip(1).for_each(|need| whole.mix(need.digest));
             let new = whole.summary(entry.touches);
+            let is_hidden = matches!(entry.node, Node::Object { .. }) && !Clause::Given.applies();
+            let new = if is_hidden { new.without_digest() } else { new };
             let old = std::mem::replace(&mut entry.summary, new);
             match entry.node.step().map(|step| context.planned.bindings[step].need) {
                 _ if old == new => {}
+                None if old == Summary::default() && !Clause::NewWork.applies() => {}
                 None => changed.push(id),
                 Some(need) => {
                     Vec::from_iter(self.edges.lefts(id))
@@ -184,7 +188,7 @@ impl Graph {
 
         let mut says: Vec<_> = says.into_iter().filter_map(|need| u32::try_from(need).ok()).collect();
         let said = self.says.rights(id).count();
-        if said - self.says.set(id, &mut says).len() < says.len() {
+        if said - self.says.set(id, &mut says).len() < says.len() && Clause::Says.applies() {
             self.touch(id);
         }
         self.loose.extend(tallies.is_empty().then_some(id));

@@ -3,6 +3,7 @@
 //! That is more often than "the wait has come to hold", on purpose: a reconciler's caches run at other speeds than
 //! ours, so it can go to sleep in a state that we never pass through.
 
+pub(crate) mod clause;
 mod evaluate;
 mod graph;
 pub(super) mod judge;
@@ -18,6 +19,7 @@ use hashbrown::HashSet;
 use jiff::Timestamp;
 
 use self::{
+    clause::Clause,
     graph::{Graph, NodeId},
     node::{Name, Node},
 };
@@ -25,14 +27,14 @@ use super::{
     context::Context,
     output::Stage,
     status::{Blocked, NeedState},
-    watches::{Availability, User, Watches},
+    watches::{Availability, User, Watches, order},
 };
 use crate::{
     mapper::view::{Dependency, WatchId},
     model::{
-        change::{Change, Event, Versioned},
+        change::{Change, Event},
         kind::ObjectKey,
-        request::{Cause, Request, Versions},
+        request::{Cause, Versions},
         sequence::Sequence,
     },
     plan::Reach,
@@ -186,11 +188,9 @@ impl WaitState {
         change: &Change<Object>,
         source: Source,
     ) {
-        let (object, is_gap) = (change.object(), change.is_catch_up());
+        let (object, is_gap) = (change.object(), change.is_catch_up() && Clause::Gap.applies());
         let matters = |user: &&User| match change {
-            Change::Updated { old, new } => {
-                old.is_recreated(new) || user.fields.trim(&old.body) != user.fields.trim(&new.body)
-            }
+            Change::Updated { old, new } => user.fields.trim(&old.body) != user.fields.trim(&new.body),
             _ => true,
         };
         let (is_waiter, is_read) = users.filter(matters).fold((false, false), |(is_waiter, is_read), user| {
@@ -240,6 +240,7 @@ impl WaitState {
         let planned = context.planned;
         let is_exposed = |need: usize| planned.rule.needs[need].test.quantifier != Quantifier::Any;
         if user.is_source
+            || !Clause::Relist.applies()
             || !planned.reads.iter().any(|read| read.watch == user.planned && read.need.is_some_and(is_exposed))
         {
             return;
@@ -355,8 +356,7 @@ impl WaitState {
             }
         }
         context.stats.fired += 1;
-        context.stats.requests += 1;
-        context.out.requests.push(Request { target, cause });
+        context.send(target, cause);
     }
 }
 
@@ -399,8 +399,7 @@ fn versions(context: &Context<'_>) -> Versions {
     let at_home = context.own.all().map(|watch| &context.watches[watch]).filter(|watch| watch.spec.cluster.is_none());
     let streams = at_home.flat_map(|watch| watch.streams.iter().map(|stream| (&watch.spec.kind.kind, &stream.version)));
     let mut all: Vec<_> = streams.filter(|(_, version)| !version.is_empty()).collect();
-    // They are numbers, so the longer is the later.
-    all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse((version.len(), *version))));
+    all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse(order(version))));
     all.dedup_by_key(|(kind, _)| *kind);
     all.into_iter().map(|(kind, version)| (kind.clone(), version.clone())).collect()
 }

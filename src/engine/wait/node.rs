@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::clause::Clause;
 use crate::{
     engine::status::NeedState,
     mapper::{ask::Search, view::WatchId},
@@ -88,9 +89,21 @@ pub(super) struct Tally {
     counts: [u32; 4],
 }
 
+impl Summary {
+    pub fn without_digest(self) -> Self {
+        Self { digest: 0, ..self }
+    }
+}
+
 impl Tally {
     pub fn mix(&mut self, part: impl std::hash::Hash) {
         self.digest = crate::value::digest((self.digest, part));
+    }
+
+    pub fn note(&mut self, clause: Clause, part: impl std::hash::Hash) {
+        if clause.applies() {
+            self.mix(part);
+        }
     }
 
     pub fn raise(&mut self, flag: Flag) {

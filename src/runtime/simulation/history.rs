@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::Range,
     sync::Arc,
     time::Duration,
 };
@@ -13,8 +14,9 @@ use super::{
     connection::{Connection, refusal},
     model::Fault,
     process::Process,
-    rules::RULES,
+    rules::{PlainRule, RULES},
     server::NAMESPACES,
+    waits::{PlainWait, WAITS},
 };
 use crate::{
     cluster::error::ApiError,
@@ -37,20 +39,30 @@ pub(super) struct Counts {
     pub faults: BTreeMap<&'static str, usize>,
 }
 
-/// A rule's number, and that of its form.
+/// What a history runs.
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    Rules,
+    Waits,
+    /// This one, and any other.
+    Wait(&'static str),
+}
+
+/// A number among the rules and then the waits, and that of its form.
 type Choice = Vec<(usize, usize)>;
 
 /// What histories share, since it is slow to make.
 pub(super) struct Catalog {
     forms: [Rules; FORMS],
-    plans: HashMap<(Choice, bool), Arc<Plan>>,
+    plans: HashMap<(Choice, bool, bool), Arc<Plan>>,
 }
 
 impl Catalog {
     pub fn new() -> Self {
         let load = |form| {
             let rules = RULES.iter().map(|rule| rule.form(form)).collect::<Vec<_>>().join(", ");
-            load_text("rules.yaml", &format!("version: 1\nrules: [{rules}]")).unwrap()
+            let waits = WAITS.iter().map(|wait| wait.form(form)).collect::<Vec<_>>().join(", ");
+            load_text("rules.yaml", &format!("version: 1\nrules: [{rules}]\nwaits: [{waits}]")).unwrap()
         };
         Self { forms: std::array::from_fn(load), plans: HashMap::new() }
     }
@@ -59,11 +71,19 @@ impl Catalog {
         chosen.iter().map(|(rule, form)| self.forms[*form][*rule].clone()).collect()
     }
 
-    fn plan(&mut self, chosen: &Choice, by_namespace: bool) -> Arc<Plan> {
-        let rules = self.rules(chosen);
-        let make = || Arc::new(Plan::new(&rules, options(by_namespace)));
-        self.plans.entry((chosen.clone(), by_namespace)).or_insert_with(make).clone()
+    fn plan(&mut self, chosen: &Choice, by_namespace: bool, without: Option<Without>) -> Arc<Plan> {
+        let (rules, no_catch_up) = (self.rules(chosen), without == Some(Without::CatchUp));
+        let make = || Arc::new(Plan::new(&rules, PlanOptions { no_catch_up, ..options(by_namespace) }));
+        self.plans.entry((chosen.clone(), by_namespace, no_catch_up)).or_insert_with(make).clone()
     }
+}
+
+fn rules_among(chosen: &Choice) -> Vec<&'static PlainRule> {
+    chosen.iter().filter_map(|(number, _)| RULES.get(*number)).collect()
+}
+
+fn waits_among(chosen: &Choice) -> Vec<&'static PlainWait> {
+    chosen.iter().filter_map(|(number, _)| WAITS.get(number.checked_sub(RULES.len())?)).collect()
 }
 
 fn options(by_namespace: bool) -> PlanOptions {
@@ -73,56 +93,73 @@ fn options(by_namespace: bool) -> PlanOptions {
 
 pub(super) struct History<'a> {
     rng: Rng,
+    subject: Subject,
     calm: bool,
     without: Option<Without>,
     outside: Outside,
     process: Process,
+    /// What may be chosen, and what is.
+    numbers: Range<usize>,
     chosen: Choice,
     by_namespace: bool,
     pending_cap: usize,
     catalog: &'a mut Catalog,
     counts: &'a mut Counts,
-    verbose: bool,
 }
 
 impl<'a> History<'a> {
     pub fn new(
         seed: u64,
+        subject: Subject,
         calm: bool,
         without: Option<Without>,
         catalog: &'a mut Catalog,
         counts: &'a mut Counts,
     ) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let chosen: Choice = rng.choose_multiple(0..RULES.len(), 2).into_iter().map(|rule| (rule, 0)).collect();
+        let numbers =
+            if matches!(subject, Subject::Rules) { 0..RULES.len() } else { RULES.len()..RULES.len() + WAITS.len() };
+        let mut chosen: Choice = rng.choose_multiple(numbers.clone(), 2).into_iter().map(|rule| (rule, 0)).collect();
+        if let Subject::Wait(name) = subject
+            && waits_among(&chosen).iter().all(|wait| wait.name != name)
+        {
+            chosen[0].0 = RULES.len() + WAITS.iter().position(|wait| wait.name == name).unwrap();
+        }
         let by_namespace = rng.u8(..3) == 0;
         let pending_cap = if !calm && rng.u8(..3) == 0 { 0 } else { PENDING_CAP };
 
         let mut outside = Outside::default();
-        outside.model.rules = chosen.iter().map(|(rule, _)| &RULES[*rule]).collect();
+        outside.model.rules = rules_among(&chosen);
+        outside.reconciler.set_waits(&waits_among(&chosen));
         (outside.model.exact, outside.model.may_collapse) = (calm, pending_cap == 0);
         (outside.server.streams, outside.server.is_busy) = (rng.bool(), !calm && rng.u8(..6) == 0);
-        let process = Process::start(&catalog.plan(&chosen, by_namespace), pending_cap, without, &mut outside);
+        let process = Process::start(&catalog.plan(&chosen, by_namespace, without), pending_cap, without, &mut outside);
         Self {
             rng,
+            subject,
             calm,
             without,
             outside,
             process,
+            numbers,
             chosen,
             by_namespace,
             pending_cap,
             catalog,
             counts,
-            verbose: false,
         }
     }
 
     pub fn play(mut self, verbose: bool) -> Vec<Fault> {
-        self.verbose = verbose;
-        self.say(format_args!("{:?}", Vec::from_iter(self.outside.model.rules.iter().map(|rule| rule.name))));
+        self.outside.is_verbose = verbose;
+        self.say(format_args!("{:?}", Vec::from_iter(self.catalog.rules(&self.chosen).iter().map(|rule| &rule.name))));
         if self.outside.server.is_busy {
             self.count("busy server");
+        }
+        if self.numbers.start > 0 {
+            // A wait seldom holds among few objects, or at the first hour.
+            (0..20).for_each(|_| self.write());
+            self.outside.reconciler.hour = self.rng.u32(..3);
         }
         (0..self.rng.usize(4..20)).for_each(|_| self.write());
         for _ in 0..2 {
@@ -134,14 +171,12 @@ impl<'a> History<'a> {
             self.settle();
         }
         self.counts.histories += 1;
-        self.counts.debts_paid += self.outside.model.paid;
+        self.counts.debts_paid += self.outside.model.paid + self.outside.reconciler.woken;
         self.outside.model.faults
     }
 
     fn say(&self, step: std::fmt::Arguments<'_>) {
-        if self.verbose {
-            println!("{step}");
-        }
+        self.outside.say(step);
     }
 
     fn count(&mut self, fault: &'static str) {
@@ -151,7 +186,7 @@ impl<'a> History<'a> {
 
     fn write(&mut self) {
         let write = self.outside.server.write_something(&mut self.rng);
-        self.say(format_args!("{write:?}"));
+        self.say(format_args!("{} {:?} {:?}", write.version, write.id, write.after.map(|after| after.state)));
         self.outside.model.written(write, &self.outside.server);
         self.counts.writes += 1;
     }
@@ -181,8 +216,7 @@ impl<'a> History<'a> {
         (0..self.rng.usize(..12)).for_each(|_| self.write());
         for _ in 0..self.rng.usize(8..40) {
             let stream = self.rng.choice(self.process.streams()).unwrap();
-            let choice = self.rng.u8(..69);
-            self.say(format_args!("step {choice} on {stream:?}"));
+            let choice = self.rng.u8(..if self.numbers.start == 0 { 69 } else { 96 });
             match choice {
                 0..20 => self.write(),
                 20..44 if Some(stream) != held_back => {
@@ -196,13 +230,23 @@ impl<'a> History<'a> {
                     self.resync();
                 }
                 60..64 if !consumer_is_stuck => self.process.consume(self.rng.usize(1..6), &mut self.outside),
+                // Each of these ends in a catch-up, which would hide what one clause is for.
+                64..69 if self.is_about_a_clause() => {}
                 64 => self.restart(),
                 65..67 if self.process.can_reload() => self.reload(),
                 67 => self.restore(),
                 68 => self.revoke(),
+                69..71 => self.outside.reconciler.hour += 1,
+                71..74 => self.process.tick(&mut self.outside),
+                74..82 => self.process.consume(usize::MAX, &mut self.outside),
+                82.. => self.outside.reconciler.run_a_little(&self.outside.server, &mut self.rng),
                 _ => {}
             }
         }
+    }
+
+    fn is_about_a_clause(&self) -> bool {
+        matches!(self.subject, Subject::Wait(_))
     }
 
     fn break_call(&mut self, stream: StreamId) {
@@ -220,18 +264,19 @@ impl<'a> History<'a> {
     fn restart(&mut self) {
         self.count("restart");
         self.outside.model.crashed();
-        let plan = self.catalog.plan(&self.chosen, self.by_namespace);
+        let plan = self.catalog.plan(&self.chosen, self.by_namespace, self.without);
         self.process = Process::start(&plan, self.pending_cap, self.without, &mut self.outside);
     }
 
     /// Changes the form of a rule, or puts another rule in its place.
     fn reload(&mut self) {
         self.count("reload");
-        let (at, other, form) = (self.rng.usize(..2), self.rng.usize(..RULES.len()), self.rng.usize(..FORMS));
+        let (at, other, form) = (self.rng.usize(..2), self.rng.usize(self.numbers.clone()), self.rng.usize(..FORMS));
         let is_replaced = self.rng.u8(..3) == 0 && self.chosen.iter().all(|(rule, _)| *rule != other);
         self.chosen[at] = (if is_replaced { other } else { self.chosen[at].0 }, form);
         self.say(format_args!("{:?}", self.chosen));
-        self.outside.model.reloaded(self.chosen.iter().map(|(rule, _)| &RULES[*rule]).collect());
+        self.outside.model.reloaded(rules_among(&self.chosen));
+        self.outside.reconciler.set_waits(&waits_among(&self.chosen));
         self.process.reload(&self.catalog.rules(&self.chosen), options(self.by_namespace), &mut self.outside);
     }
 
@@ -249,6 +294,7 @@ impl<'a> History<'a> {
         let changed = self.outside.server.restore(self.rng.usize(1..12));
         self.say(format_args!("back to {}", self.outside.server.version()));
         self.outside.model.restored(&changed, &self.outside.server);
+        self.outside.reconciler.restart(&self.outside.server);
         for stream in self.process.streams() {
             let is_listing = self.drive(stream, |connection| connection.is_listing());
             if is_noticed && self.without == Some(Without::RelistAfterOutage) && !is_listing {
@@ -274,8 +320,18 @@ impl<'a> History<'a> {
         (0..self.process.resync(&self.outside)).for_each(|_| self.count("resync"));
     }
 
-    /// Lets the streams run dry, in any order, and the consumer take everything.
+    /// Lets the streams run dry, in any order, and the consumers take everything.
     fn deliver_all(&mut self) {
+        self.run_dry();
+        while self.outside.reconciler.catch_up(&mut self.outside.server, &mut self.rng) {
+            self.run_dry();
+        }
+        self.outside.model.expect_all_paid();
+        self.outside.model.faults.extend(self.outside.reconciler.sleepers(&self.outside.server));
+    }
+
+    fn run_dry(&mut self) {
+        self.process.tick(&mut self.outside);
         for _ in 0..10 {
             let (mut streams, mut has_moved) = (self.process.streams(), false);
             self.rng.shuffle(&mut streams);
@@ -289,7 +345,6 @@ impl<'a> History<'a> {
         }
         self.resync();
         self.process.consume(usize::MAX, &mut self.outside);
-        self.outside.model.expect_all_paid();
     }
 
     /// Also lets every watch prove itself current, after which the engine may hold nothing but its objects.
@@ -306,6 +361,9 @@ impl<'a> History<'a> {
             self.process.work(usize::MAX, &mut self.outside);
         }
         self.outside.model.close_all(&self.outside.server);
-        self.outside.model.faults.extend(self.process.leftovers().map(|what| Fault::Spare(what.to_owned())));
+        self.outside
+            .model
+            .faults
+            .extend(self.process.leftovers(&self.outside).map(|what| Fault::Spare(what.to_owned())));
     }
 }

@@ -7,22 +7,36 @@ mod connection;
 mod history;
 mod model;
 mod process;
+mod reconciler;
 mod rules;
 mod server;
+mod waits;
 
 use std::ops::Range;
 
 use self::{
-    history::{Catalog, Counts, History},
+    history::{Catalog, Counts, History, Subject},
     model::{Fault, Model},
+    reconciler::Reconciler,
     server::Server,
 };
+use crate::engine::wait::clause::{Clause, SWITCHED_OFF};
 
 /// What is outside the process, and outlives it.
 #[derive(Default)]
 struct Outside {
     server: Server,
     model: Model,
+    reconciler: Reconciler,
+    is_verbose: bool,
+}
+
+impl Outside {
+    fn say(&self, step: std::fmt::Arguments<'_>) {
+        if self.is_verbose {
+            println!("{step}");
+        }
+    }
 }
 
 /// A guarantee that is switched off, by withholding from the engine what it needs for it.
@@ -50,14 +64,19 @@ enum Without {
     PageRetries,
     /// A credential that was refused is used again.
     Renewal,
+    /// A start requests nothing.
+    CatchUp,
+    /// A consumer waits for the cause alone.
+    Versions,
+    Clause(Clause),
 }
 
 /// The faults of each history that had any, by its seed.
-fn simulate(seeds: Range<u64>, calm: bool) -> (Vec<(u64, Vec<Fault>)>, Counts) {
+fn simulate(seeds: Range<u64>, subject: Subject, calm: bool) -> (Vec<(u64, Vec<Fault>)>, Counts) {
     let (mut catalog, mut failed, mut counts) = (Catalog::new(), Vec::new(), Counts::default());
     let verbose = seeds.end - seeds.start == 1;
     for seed in seeds {
-        let faults = History::new(seed, calm, None, &mut catalog, &mut counts).play(verbose);
+        let faults = History::new(seed, subject, calm, None, &mut catalog, &mut counts).play(verbose);
         failed.extend((!faults.is_empty()).then_some((seed, faults)));
     }
     (failed, counts)
@@ -65,10 +84,10 @@ fn simulate(seeds: Range<u64>, calm: bool) -> (Vec<(u64, Vec<Fault>)>, Counts) {
 
 const QUICK_SET: u64 = 1_000;
 
-fn assert_faultless(calm: bool) -> Counts {
+fn assert_faultless(subject: Subject, calm: bool) -> Counts {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let all = 0..number("KUBEWAKE_HISTORIES").unwrap_or(QUICK_SET);
-    let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), calm);
+    let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), subject, calm);
     println!("{counts:?}");
     for (seed, faults) in failed.iter().take(5) {
         faults.iter().for_each(|(Fault::Missing(text) | Fault::Spare(text))| println!("history {seed}: {text}"));
@@ -79,7 +98,7 @@ fn assert_faultless(calm: bool) -> Counts {
 
 #[test]
 fn under_faults_no_request_is_missing() {
-    let Counts { histories, debts_paid, faults, .. } = assert_faultless(false);
+    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Rules, false);
     assert!(histories == 1 || faults.len() == history::SORTS_OF_FAULT, "{faults:?}");
     let rarest = faults.into_values().min().unwrap_or_default();
     assert!(histories == 1 || (rarest >= histories / 30 && debts_paid >= histories * 3), "too little happened");
@@ -87,74 +106,76 @@ fn under_faults_no_request_is_missing() {
 
 #[test]
 fn without_faults_no_request_is_missing_or_spare() {
-    let Counts { histories, debts_paid, .. } = assert_faultless(true);
+    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Rules, true);
     assert!(histories == 1 || debts_paid >= histories * 2, "too little happened");
 }
 
 /// Fails unless some history loses a request, and none does so with the guarantee on.
 #[track_caller]
-fn assert_requests_are_lost(without: Without) {
+fn assert_is_needed(subject: Subject, without: Without) {
     let (mut catalog, mut counts) = (Catalog::new(), Counts::default());
     let mut loses = |seed, without| {
-        let faults = History::new(seed, false, without, &mut catalog, &mut counts).play(false);
+        SWITCHED_OFF.set(if let Some(Without::Clause(clause)) = without { Some(clause) } else { None });
+        let faults = History::new(seed, subject, false, without, &mut catalog, &mut counts).play(false);
         faults.iter().any(|fault| matches!(fault, Fault::Missing(_)))
     };
-    let seed = (0..20 * QUICK_SET).find(|seed| loses(*seed, Some(without))).expect("no history loses a request");
+    let seed = (0..5 * QUICK_SET).find(|seed| loses(*seed, Some(without)));
+    let seed = seed.unwrap_or_else(|| panic!("without {without:?}, no history loses a request"));
     println!("without {without:?}, history {seed} is the first to lose a request");
     assert!(!loses(seed, None));
 }
 
 #[test]
-fn requests_are_lost_if_mapping_does_not_wait_for_lists() {
-    assert_requests_are_lost(Without::Start);
+fn requests_are_lost_without_any_one_guarantee() {
+    use Without::*;
+    for without in [
+        Start,
+        Relist,
+        Gaps,
+        LateMatches,
+        FormerStates,
+        Resyncs,
+        HandOver,
+        Probe,
+        RelistAfterOutage,
+        PageRetries,
+        Renewal,
+    ] {
+        assert_is_needed(Subject::Rules, without);
+    }
 }
 
 #[test]
-fn requests_are_lost_if_a_relist_finds_no_deletions() {
-    assert_requests_are_lost(Without::Relist);
+fn under_faults_no_waiter_is_left_asleep() {
+    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Waits, false);
+    // A wait has no firings that could collapse into a resync.
+    assert!(histories == 1 || faults.len() == history::SORTS_OF_FAULT - 1, "{faults:?}");
+    assert!(histories == 1 || debts_paid >= histories * 2, "too little happened");
 }
 
 #[test]
-fn requests_are_lost_if_gaps_pass_for_plain_events() {
-    assert_requests_are_lost(Without::Gaps);
+fn without_faults_only_waiters_whose_wait_holds_are_requested() {
+    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Waits, true);
+    assert!(histories == 1 || debts_paid >= histories, "too little happened");
 }
 
 #[test]
-fn requests_are_lost_if_firings_close_at_once() {
-    assert_requests_are_lost(Without::LateMatches);
-}
-
-#[test]
-fn requests_are_lost_if_a_collapse_gets_no_resync() {
-    assert_requests_are_lost(Without::Resyncs);
-}
-
-#[test]
-fn requests_are_lost_if_mappers_see_present_states_only() {
-    assert_requests_are_lost(Without::FormerStates);
-}
-
-#[test]
-fn requests_are_lost_if_a_replaced_rule_stops_at_once() {
-    assert_requests_are_lost(Without::HandOver);
-}
-
-#[test]
-fn requests_are_lost_if_a_watch_resumes_from_the_future() {
-    assert_requests_are_lost(Without::Probe);
-}
-
-#[test]
-fn requests_are_lost_if_no_list_follows_an_outage() {
-    assert_requests_are_lost(Without::RelistAfterOutage);
-}
-
-#[test]
-fn requests_are_lost_if_a_list_starts_again_after_a_429() {
-    assert_requests_are_lost(Without::PageRetries);
-}
-
-#[test]
-fn requests_are_lost_if_a_credential_is_not_renewed() {
-    assert_requests_are_lost(Without::Renewal);
+fn requests_are_lost_without_any_one_clause_of_the_waking_rule() {
+    for (clause, wait) in [
+        (Clause::NewWork, "unpaused"),
+        (Clause::AskedName, "unpaused"),
+        (Clause::AskedKeys, "siblings-gone"),
+        (Clause::Given, "parts-ready"),
+        (Clause::TestValue, "reads"),
+        (Clause::FieldsOfFailure, "fails"),
+        (Clause::FieldsOfWaiter, "reads-the-waiter"),
+        (Clause::PassedInstants, "timer"),
+        (Clause::Says, "says"),
+        (Clause::Gap, "unpaused"),
+        (Clause::Relist, "siblings-gone"),
+    ] {
+        assert_is_needed(Subject::Wait(wait), Without::Clause(clause));
+    }
+    assert_is_needed(Subject::Waits, Without::CatchUp);
+    assert_is_needed(Subject::Waits, Without::Versions);
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     Outside, Without,
     connection::Connection,
-    model::{Model, Reason, Watch},
+    model::{Fault, Model, Reason, Watch},
     server::{Id, Kind, NAMES, NAMESPACES, Query},
 };
 use crate::{
@@ -43,18 +43,39 @@ fn id_of(key: &ObjectKey) -> Id {
     Id { kind: Kind::named(key.kind()), namespace, name }
 }
 
+fn time(outside: &Outside) -> Timestamp {
+    Timestamp::from_second(3600 * i64::from(outside.reconciler.hour)).unwrap()
+}
+
 impl Process {
     pub fn start(plan: &Arc<Plan>, pending_cap: usize, without: Option<Without>, outside: &mut Outside) -> Self {
-        let mut core = Core::new(plan.clone(), Timestamp::UNIX_EPOCH);
+        let mut core = Core::new(plan.clone(), time(outside));
         core.pending_cap = pending_cap;
         let mut process =
             Self { core, out: Output::default(), queue: Queue::default(), streams: BTreeMap::new(), without };
-        process.pass_on(outside);
+        process.discover(outside);
         for stream in process.streams().into_iter().filter(|_| without == Some(Without::Start)) {
             let ended = WatchEvent::ListEnded { opened: Sequence::ALWAYS, version: "0".into() };
             process.core.handle(stream, ended, &mut process.out);
         }
         process
+    }
+
+    fn discover(&mut self, outside: &mut Outside) {
+        for pattern in self.core.patterns() {
+            let kinds = Kind::ALL.map(|kind| GroupKind::new("x.io", kind.name()));
+            let matching = kinds.into_iter().filter(|kind| pattern.kind.matches(kind)).collect();
+            self.core.learn_served(&pattern, matching, Sequence::now(), &mut self.out);
+        }
+        self.pass_on(outside);
+    }
+
+    /// Tells the engine the time, if it has asked to be told by now.
+    pub fn tick(&mut self, outside: &mut Outside) {
+        if self.core.next_deadline().is_some_and(|due| due <= time(outside)) {
+            self.core.advance(time(outside), &mut self.out);
+            self.pass_on(outside);
+        }
     }
 
     pub fn streams(&self) -> Vec<StreamId> {
@@ -70,7 +91,14 @@ impl Process {
     ) -> T {
         let Some(connection) = self.streams.get_mut(&stream) else { return T::default() };
         let result = step(connection, outside);
+        self.core.advance(time(outside), &mut self.out);
         for event in std::mem::take(&mut connection.events) {
+            match &event {
+                WatchEvent::Object(seen, it) => {
+                    outside.say(format_args!("  {stream:?} {seen:?} {}", it.resource_version))
+                }
+                other => outside.say(format_args!("  {stream:?} {other:?}")),
+            }
             if let Some(event) = self.sabotaged(stream, event) {
                 self.core.handle(stream, event, &mut self.out);
             }
@@ -100,7 +128,7 @@ impl Process {
     }
 
     /// Does what the engine has asked for.
-    fn pass_on(&mut self, Outside { server, model, .. }: &mut Outside) {
+    fn pass_on(&mut self, Outside { server, model, reconciler, .. }: &mut Outside) {
         let commands = self.core.take_commands();
         for command in &commands {
             match command {
@@ -125,8 +153,12 @@ impl Process {
         for request in self.out.requests.drain(..) {
             let cause = request.cause();
             let (version, deleted) = (cause.resource_version().parse().unwrap(), cause.event() == Event::Delete);
-            let reason = Reason { source: id_of(cause.object()), version, deleted };
-            model.requested(request.rule(), reason, id_of(request.target()), server);
+            let (rule, target) = (request.rule(), id_of(request.target()));
+            if cause.versions.is_none() {
+                model.requested(rule, Reason { source: id_of(cause.object()), version, deleted }, target, server);
+            } else if model.exact && rule != "fails" && !reconciler.holds(rule, target, server) {
+                model.faults.push(Fault::Spare(format!("{rule} wakes {target:?}, whose wait does not hold")));
+            }
             self.queue.push(request);
         }
         if !commands.is_empty() {
@@ -150,6 +182,7 @@ impl Process {
     pub fn work(&mut self, limit: usize, outside: &mut Outside) -> bool {
         let has_work = self.core.has_work();
         if has_work {
+            self.core.advance(time(outside), &mut self.out);
             self.core.work(limit, &mut self.out);
             self.pass_on(outside);
             self.describe_watches(&mut outside.model);
@@ -163,8 +196,9 @@ impl Process {
     }
 
     pub fn reload(&mut self, rules: &Rules, options: PlanOptions, outside: &mut Outside) {
+        self.core.advance(time(outside), &mut self.out);
         self.core.reload(rules, options, &mut self.out);
-        self.pass_on(outside);
+        self.discover(outside);
         self.describe_watches(&mut outside.model);
     }
 
@@ -184,19 +218,27 @@ impl Process {
     /// The consumer takes up to `limit` requests.
     pub fn consume(&mut self, limit: usize, outside: &mut Outside) {
         for request in std::iter::from_fn(|| self.queue.pop()).take(limit) {
+            let (cause, mut versions) = (request.cause(), [0; 3]);
+            let of_cause = [(cause.object.kind.clone(), cause.resource_version.clone())];
+            let carried = cause.versions.as_deref().filter(|_| self.without != Some(Without::Versions));
+            for (kind, version) in carried.unwrap_or(&of_cause) {
+                versions[Kind::named(kind.kind()) as usize] = version.parse().unwrap();
+            }
+            outside.say(format_args!("  {} wakes {} at {versions:?}", request.rule(), request.target()));
             outside.model.consumed(request.rule(), id_of(request.target()));
+            outside.reconciler.requested(request.rule(), id_of(request.target()), versions);
         }
     }
 
     /// What it should no longer hold once every watch is current.
-    pub fn leftovers(&self) -> Option<&'static str> {
+    pub fn leftovers(&self, outside: &Outside) -> Option<&'static str> {
         let watches = || self.core.watches.iter();
         let rules: Vec<_> = self.core.rules().collect();
         if rules.iter().any(|(rule, _)| self.core.rule_stats(*rule).pending > 0) {
             Some("a firing never closes")
         } else if watches().any(|(_, watch)| watch.store.former_count() > 0) {
             Some("a former state is never forgotten")
-        } else if rules.iter().all(|(_, rule)| !rule.is_wait()) && self.core.node_count() > 0 {
+        } else if !outside.reconciler.has_work(&outside.server) && self.core.node_count() > 0 {
             Some("a wait leaves something behind")
         } else if self.core.reload_state() != Reload::Done || self.core.rule_count() > rules.len() {
             Some("a reload never ends")

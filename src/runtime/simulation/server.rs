@@ -15,7 +15,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 3] = [Self::Cluster, Self::Machine, Self::Infra];
+    pub const ALL: [Self; 3] = [Self::Cluster, Self::Machine, Self::Infra];
 
     pub fn name(self) -> &'static str {
         ["Cluster", "Machine", "Infra"][self as usize]
@@ -27,11 +27,17 @@ impl Kind {
 }
 
 /// A kind, and positions in [`NAMESPACES`] and [`NAMES`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Id {
     pub kind: Kind,
     pub namespace: usize,
     pub name: usize,
+}
+
+impl std::fmt::Debug for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}/{}", self.kind.name(), NAMESPACES[self.namespace], NAMES[self.name])
+    }
 }
 
 /// All zero is also what a bare identity reads as.
@@ -108,9 +114,11 @@ impl Write {
     }
 }
 
+pub(super) type Objects = [[[Option<Resource>; NAMES.len()]; NAMESPACES.len()]; Kind::ALL.len()];
+
 #[derive(Default)]
 pub(super) struct Server {
-    objects: [[[Option<Resource>; NAMES.len()]; NAMESPACES.len()]; Kind::ALL.len()],
+    pub objects: Objects,
     /// In the order of their versions.
     pub log: Vec<Write>,
     restores: usize,
@@ -159,14 +167,29 @@ impl Server {
             Some(last) if rng.u8(..4) == 0 => last.id,
             _ => Id { kind: Kind::ALL[rng.usize(..3)], namespace: usize::from(rng.u8(..5) == 0), name: some_name(rng) },
         };
-        let (before, version) = (self.get(id), (self.log.len() + 1) * MOST_RESTORES + self.restores);
-        let after = match before {
+        let version = self.next_version();
+        let after = match self.get(id) {
             None => Some(Resource { id, uid: version, version, state: some_state(rng) }),
             Some(_) if rng.u8(..5) == 0 => None,
             Some(before) => Some(Resource { version, state: edited(before.state, rng), ..before }),
         };
+        self.write(id, after)
+    }
+
+    /// Changes an object, if it is there.
+    pub fn edit(&mut self, id: Id, edit: impl FnOnce(State) -> State) {
+        if let Some(before) = self.get(id) {
+            self.write(id, Some(Resource { version: self.next_version(), state: edit(before.state), ..before }));
+        }
+    }
+
+    fn next_version(&self) -> usize {
+        (self.log.len() + 1) * MOST_RESTORES + self.restores
+    }
+
+    fn write(&mut self, id: Id, after: Option<Resource>) -> Write {
+        let write = Write { id, version: self.next_version(), before: self.get(id), after };
         self.objects[id.kind as usize][id.namespace][id.name] = after;
-        let write = Write { id, version, before, after };
         self.log.push(write);
         write
     }

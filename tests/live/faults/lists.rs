@@ -74,3 +74,22 @@ async fn a_page_that_gets_429_is_asked_for_again_and_an_expired_token_does_not_l
     list_and_watch(&env, &forgetful, &targets).await;
     assert_eq!(forgetful.plain_lists("configmaps"), 3);
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_server_is_asked_to_drop_managed_fields_unless_a_rule_reads_them() {
+    let rules =
+        "{version: 1, rules: [{name: plain, watch: ConfigMap}, {name: whole, watch: Secret, when: has(object.data.a)},
+        {name: reads, watch: ServiceAccount, when: size(object.metadata.managedFields) > 0}]}";
+    let env = Env::shared().await;
+    let proxy = Proxy::start(&env).await;
+    start(&env, rules, &proxy.kubeconfig, &[]).ready().await;
+    let drops = |resource| {
+        let seen = proxy.seen().into_iter().find(|seen| seen.resource() == resource).unwrap();
+        Vec::from_iter(seen.accept.unwrap().split(',').map(|form| form.ends_with(";drop=metadata.managedFields")))
+    };
+    assert_eq!(
+        ["configmaps", "secrets", "serviceaccounts"].map(drops),
+        [vec![true, true], vec![true], vec![false, false]]
+    );
+}

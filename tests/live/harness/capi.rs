@@ -49,6 +49,13 @@ pub fn vsphere_machine(name: &str, cluster: &str) -> Value {
     })
 }
 
+pub fn owned(mut object: Value, owner: &Value) -> Value {
+    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    object["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);
+    object
+}
+
 /// The patch that pauses or unpauses a Cluster. As with `clusterctl move`, an unpause removes the field.
 pub fn paused(paused: bool) -> Value {
     json!({"spec": {"paused": paused.then_some(true)}})

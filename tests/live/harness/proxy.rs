@@ -31,6 +31,7 @@ pub enum Fault {
 pub struct Seen {
     pub uri: http::Uri,
     pub user_agent: Option<String>,
+    pub accept: Option<String>,
     pub at: Instant,
     /// The status with which the proxy itself refused it.
     pub refused: Option<u16>,
@@ -222,8 +223,9 @@ impl Drop for Proxy {
 }
 
 async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let user_agent = request.headers().get("user-agent").map(|value| value.to_str().unwrap().to_owned());
-    let mut seen = Seen { uri: request.uri().clone(), user_agent, at: Instant::now(), refused: None };
+    let [user_agent, accept] =
+        ["user-agent", "accept"].map(|name| Some(request.headers().get(name)?.to_str().unwrap().to_owned()));
+    let mut seen = Seen { uri: request.uri().clone(), user_agent, accept, at: Instant::now(), refused: None };
     let refusal = shared.refusals.lock().unwrap().status_for(&seen).map(|status| refuse(&status));
     seen.refused = refusal.as_ref().map(|response| response.status().as_u16());
     shared.seen.lock().unwrap().push(seen.clone());

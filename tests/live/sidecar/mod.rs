@@ -7,6 +7,7 @@ mod queue;
 mod receiver;
 mod reload;
 mod scale;
+mod shards;
 mod stdout;
 mod stream;
 mod webhook;

@@ -239,3 +239,36 @@ fn all_over_what_may_be_empty_is_warned_of_and_nothing_is_proved_beside_it() {
     let scratch = Scratch::new();
     assert_eq!(scratch.run(&["check", &scratch.file("rules.yaml", file(&all)), "--strict"]).0, 1);
 }
+
+#[test]
+fn the_chains_that_a_shard_cannot_follow_are_named() {
+    let rule =
+        |watch: &str, map: Value| rule_file([json!({"watch": watch, "when": "changed(object.spec)", "map": map})]);
+    let wait = |waiter: &str, of: Value| {
+        let wait = json!({"name": "w", "waiter": waiter, "needs": [{"name": "n", "of": of, "any": true}]});
+        json!({"version": 1, "waits": [wait]}).to_string()
+    };
+    let pods = json!({"lookup": {"kind": "Pod", "fields": {"spec.nodeName": "object.metadata.name"}}});
+    let node = json!({"ref": {"kind": "Node", "from": "object.spec.nodeName"}});
+    let secret = |from: &str| json!({"ref": {"kind": "Secret", "from": from}});
+    let far = json!({"ref": {"kind": "Secret", "from": "object.spec.name", "namespace": "object.spec.where"}});
+    let everywhere = rule(WIDGET, json!([{"lookup": {"kind": "Pod", "allNamespaces": true}}]));
+    assert_files(
+        &["--sharded"],
+        &[
+            (rule("Node", json!([pods])), &[]),
+            (rule(WIDGET, json!([far])), &[]),
+            (wait("Pod", json!([node])), &[]),
+            (wait(WIDGET, json!([secret("object.spec.secretRef.name")])), &[]),
+            (everywhere.clone(), &["fault crosses-namespaces: ... `allNamespaces`"]),
+            (rule("Pod", json!([node, pods])), &["fault crosses-namespaces: ... a Node has no namespace"]),
+            (wait("Node", json!([pods])), &["fault crosses-namespaces: ... a Node has no namespace"]),
+            (wait(WIDGET, json!([far])), &["fault crosses-namespaces: ... has `namespace`"]),
+            (
+                wait(WIDGET, json!([secret("object.spec.secretRef")])),
+                &["warning crosses-namespaces: ... may name another"],
+            ),
+        ],
+    );
+    assert_files(&[], &[(everywhere, &[])]);
+}
