@@ -36,6 +36,7 @@ pub struct Fleet {
     paused: Template,
     running: Template,
     machine: Template,
+    vms: [Template; 2],
 }
 
 impl Fleet {
@@ -48,14 +49,31 @@ impl Fleet {
         let machine = json!({
             "metadata": {"name": name, "uid": "6c0d41aa-11fe-4c0e-9d3b-@1", "resourceVersion": "@2",
                          "labels": {"cluster.x-k8s.io/cluster-name": "cluster-@0"}},
-            "spec": {"infrastructureRef": {"name": name}},
+            "spec": {"clusterName": "cluster-@0", "infrastructureRef": {"name": name}},
         });
-        Self { paused: cluster(Some(true)), running: cluster(None), machine: Template::new("Machine", &machine) }
+        let vm = |provisioned: bool| {
+            let owner =
+                json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "name": name, "controller": true});
+            let metadata = json!({"name": name, "uid": "91b0c2de-5a3f-4e61-8c17-@1", "resourceVersion": "1@1", "ownerReferences": [owner]});
+            let status = json!({"ready": null, "initialization": {"provisioned": provisioned}});
+            Template::new("VSphereMachine", &json!({"metadata": metadata, "status": status}))
+        };
+        Self {
+            paused: cluster(Some(true)),
+            running: cluster(None),
+            machine: Template::new("Machine", &machine),
+            vms: [false, true].map(vm),
+        }
     }
 
     /// A Cluster whose infrastructure is ready.
     pub fn cluster(&self, number: usize, paused: bool, version: usize) -> String {
         if paused { &self.paused } else { &self.running }.fill(&[number, version])
+    }
+
+    #[allow(dead_code, reason = "not every benchmark needs it")]
+    pub fn vsphere_machine(&self, cluster: usize, number: usize, provisioned: bool) -> String {
+        self.vms[usize::from(provisioned)].fill(&[cluster, number])
     }
 
     pub fn machine(&self, cluster: usize, number: usize, version: usize) -> String {

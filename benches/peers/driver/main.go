@@ -43,6 +43,7 @@ type options struct {
 	data     string
 	chart    string
 	loadOnly bool
+	entered  int
 }
 
 func main() {
@@ -78,6 +79,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.timed, "timed", 40, "unpauses in a run, for each program, whose latency is measured")
 	flags.StringVar(&opts.data, "data", "", "keep the loaded objects in this `folder`, and reuse those that are there")
 	flags.BoolVar(&opts.loadOnly, "load-only", false, "fill the folder of --data and stop")
+	flags.IntVar(&opts.entered, "workload-clusters", 0, "measure only what kubewake holds for up to this `many` workload clusters")
 	flags.StringVar(&opts.chart, "chart", "", "write an SVG chart to this `file`")
 	if err := flags.Parse(args); err != nil {
 		return opts, err
@@ -105,6 +107,9 @@ func parseOptions(args []string) (options, error) {
 }
 
 func bench(ctx context.Context, opts options) (err error) {
+	if opts.entered > 0 {
+		return workloadClusters(ctx, opts.entered)
+	}
 	for _, p := range opts.programs {
 		if _, err := os.Stat(p.command[0]); err != nil && !opts.loadOnly {
 			return fmt.Errorf("%s is not built: %w", p.name, err)

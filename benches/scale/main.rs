@@ -2,7 +2,10 @@
 //!
 //! Each case runs in a process of its own, so that its peak memory is its own. It needs Linux.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod growth;
+mod waits;
 
 use std::{hint::black_box, process::Command, time::Instant};
 
@@ -10,11 +13,17 @@ use common::{Fleet, RULES, events_of};
 use kube::core::{DynamicObject, WatchEvent};
 use kubewake::bench::{Rig, replay};
 
-const CASES: [(&str, fn()); 8] = [
+const CASES: [(&str, fn()); 14] = [
     ("replay", replay_against_decoding),
     ("tenth", || fleet(10_000)),
     ("full", || fleet(100_000)),
     ("wake-up", wake_up_at_both_sizes),
+    ("wait-tenth", || waits::fleet(10_000, false)),
+    ("wait-full", || waits::fleet(100_000, false)),
+    ("waiting-tenth", || waits::fleet(10_000, true)),
+    ("waiting-full", || waits::fleet(100_000, true)),
+    ("siblings", waits::siblings),
+    ("growth", growth::all),
     ("other-rules", rules_on_other_kinds),
     ("churn", || churn(Machines::Current)),
     ("churn-forbidden", || churn(Machines::NeverListed)),
