@@ -13,4 +13,5 @@ mod servers;
 mod sidecar;
 mod stale_stores;
 mod stories;
+mod tutorial;
 mod waits;

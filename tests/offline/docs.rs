@@ -83,9 +83,7 @@ fn the_links_lead_somewhere() {
 }
 
 #[test]
-fn the_readme_shows_the_real_rule_and_its_real_graph() {
-    let readme = fs::read_to_string(repository("README.md")).unwrap();
-    let example = fs::read_to_string(repository("examples/move.rules.yaml")).unwrap();
-    assert!(example.ends_with(&blocks(&readme, "yaml")[0]));
-    assert_eq!(blocks(&readme, "mermaid"), [run(&["graph", "examples/move.rules.yaml"]).out]);
+fn the_graph_that_is_shown_is_the_real_one() {
+    let page = fs::read_to_string(repository("docs/checking.md")).unwrap();
+    assert_eq!(blocks(&page, "mermaid"), [run(&["graph", "examples/move.rules.yaml"]).out]);
 }
