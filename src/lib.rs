@@ -63,6 +63,8 @@ mod recording;
 mod rules;
 mod ruletest;
 mod runtime;
+#[cfg(test)]
+mod seeded_tests;
 #[cfg(feature = "cli")]
 mod sidecar;
 mod store;

@@ -5,13 +5,7 @@
 
 use std::{cell::Cell, collections::BTreeSet, fmt};
 
-use proptest::{
-    collection::vec,
-    option,
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value as Json, json};
 
 use super::{Effort, check, schema::Catalog, wake_ups::Outcome};
@@ -21,13 +15,8 @@ use crate::{
     plan::PlanOptions,
     recording::player::Player,
     rules::{Rules, load::load_text},
+    seeded_tests::runner,
 };
-
-/// `KUBEWAKE_TEST_CASES` asks for a longer run.
-pub(super) fn runner(cases: u32) -> TestRunner {
-    let cases = std::env::var("KUBEWAKE_TEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })
-}
 
 const KINDS: [&str; 3] = ["A", "B", "C"];
 /// The objects of each kind.

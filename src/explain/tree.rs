@@ -1,7 +1,5 @@
 //! An expression as a tree, with the value of each part. The real evaluator computes every one.
 
-use smol_str::SmolStr;
-
 use super::style::{Branch, Palette, shortened};
 use crate::{
     diagnostic::text::printable,
@@ -11,7 +9,10 @@ use crate::{
         node::{Expr, Node, Op, Uses, Variable},
     },
     model::change::Change,
-    value::{Value, projection::FieldPath},
+    value::{
+        Value,
+        projection::{FieldPath, Segment},
+    },
 };
 
 const MAX_EXPRESSION_CHARS: usize = 90;
@@ -55,7 +56,7 @@ impl Drawing<'_> {
             self.parts(node).into_iter().map(|part| self.branch(part, node.op.compares_states())).collect();
         if let (Op::ChangedExcept(_, ignored), Change::Updated { old, new }) = (&node.op, self.change) {
             let mut paths = Vec::new();
-            differences(old, new, &mut Vec::new(), ignored, &mut paths);
+            differences(old, new, &FieldPath::default(), ignored, &mut paths);
             children.extend(
                 paths.iter().map(|path| Branch::leaf(format!("object.{} differs", printable(&path.to_string())))),
             );
@@ -106,18 +107,21 @@ impl Drawing<'_> {
     }
 }
 
-fn differences(old: &Value, new: &Value, at: &mut Vec<SmolStr>, ignored: &[Vec<SmolStr>], found: &mut Vec<FieldPath>) {
-    if old == new || ignored.contains(at) || found.len() == MAX_DIFFERENCES {
+fn differences(old: &Value, new: &Value, at: &FieldPath, ignored: &[FieldPath], found: &mut Vec<FieldPath>) {
+    let below: Vec<_> = ignored.iter().filter_map(|path| path.0.strip_prefix(&at.0[..])).collect();
+    if !old.differs_except(new, &below) || found.len() == MAX_DIFFERENCES || found.contains(at) {
         return;
+    }
+    if !below.is_empty() && !old.items().is_empty() && old.items().len() == new.items().len() {
+        let pairs = old.items().iter().zip(new.items());
+        return pairs.for_each(|(old, new)| differences(old, new, &at.then(Segment::Elements), ignored, found));
     }
     let only_in_new = new.entries().iter().filter(|(key, _)| old.field(key).is_absent());
     let keys: Vec<_> = old.entries().iter().chain(only_in_new).map(|(key, _)| key).collect();
     if keys.is_empty() {
-        found.push(FieldPath::of(at.iter().cloned()));
+        found.push(at.clone());
     }
     for key in keys {
-        at.push(key.clone());
-        differences(old.field(key), new.field(key), at, ignored, found);
-        at.pop();
+        differences(old.field(key), new.field(key), &at.then(Segment::Field(key.clone())), ignored, found);
     }
 }

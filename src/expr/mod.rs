@@ -8,6 +8,7 @@ pub(crate) mod eval;
 pub(crate) mod functions;
 pub(crate) mod lower;
 pub(crate) mod node;
+mod pattern;
 mod print;
 pub(crate) mod reads;
 pub(crate) mod syntax;

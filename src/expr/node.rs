@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 pub(crate) use super::types::Type;
 use super::{definitions::NativePredicate, functions::Function, syntax::Site};
-use crate::value::Value;
+use crate::value::{Value, projection::FieldPath};
 
 /// Shared, because an argument of a named predicate stands wherever its parameter did.
 pub(crate) type Expr = Arc<Node>;
@@ -39,6 +39,7 @@ pub(crate) enum Op {
         of: Expr,
         key: SmolStr,
     },
+    /// `orValue`, or `or` if the second is an optional too.
     OrValue(Expr, Expr),
     List(Vec<Expr>),
     Map(Vec<(Expr, Expr)>),
@@ -52,16 +53,20 @@ pub(crate) enum Op {
     },
     /// A function that needs the values of all its arguments. A method's receiver is the first.
     Call(Function, Vec<Expr>),
-    /// `matches`, or with a replacement `regex.replace`. A constant pattern is compiled at load.
+    /// A function that takes a regular expression. A constant pattern is compiled at load.
     Regex {
+        function: RegexFunction,
         text: Expr,
         pattern: Expr,
         compiled: Option<Regex>,
-        replacement: Option<Expr>,
+        /// The replacement, or the most matches to find.
+        third: Option<Expr>,
     },
     Loop {
         kind: LoopKind,
         over: Expr,
+        /// The first of two variables, which is the index or the key. `local` is then a map's value, not its key.
+        position: Option<(usize, SmolStr)>,
         local: usize,
         name: SmolStr,
         body: Expr,
@@ -69,8 +74,8 @@ pub(crate) enum Op {
     Old(Expr),
     Transition(Transition, Expr),
     Changed(Vec<Expr>),
-    /// The paths as written, and as the keys to ignore, with those that always are.
-    ChangedExcept(Vec<Expr>, Vec<Vec<SmolStr>>),
+    /// The paths as written, and as they are ignored, with those that always are.
+    ChangedExcept(Vec<Expr>, Vec<FieldPath>),
     /// `added` or `removed`.
     Difference {
         added: bool,
@@ -128,16 +133,60 @@ pub(crate) enum LoopKind {
     All,
     ExistsOne,
     Filter,
+    /// `map`, or with two variables `transformList`.
     Map,
+    /// Each turn gives a map, and they are joined.
+    Entries,
+    SortBy,
 }
 
 impl LoopKind {
-    pub const ALL: [(&str, Self); 5] = [
+    /// A kind's first name is the one that is printed.
+    pub const ALL: [(&str, Self); 10] = [
         ("exists", Self::Exists),
         ("all", Self::All),
         ("exists_one", Self::ExistsOne),
+        ("existsOne", Self::ExistsOne),
         ("filter", Self::Filter),
         ("map", Self::Map),
+        ("transformList", Self::Map),
+        ("transformMapEntry", Self::Entries),
+        ("transformMap", Self::Entries),
+        ("sortBy", Self::SortBy),
+    ];
+
+    /// What its body must give.
+    pub fn takes(self) -> Type {
+        match self {
+            Self::Exists | Self::All | Self::ExistsOne | Self::Filter => Type::Bool,
+            Self::Map | Self::SortBy => Type::Any,
+            Self::Entries => Type::Map,
+        }
+    }
+
+    pub fn yields(self) -> Type {
+        match self {
+            Self::Exists | Self::All | Self::ExistsOne => Type::Bool,
+            Self::Filter | Self::Map | Self::SortBy => Type::List,
+            Self::Entries => Type::Map,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RegexFunction {
+    Matches,
+    Find,
+    FindAll,
+    Replace,
+}
+
+impl RegexFunction {
+    pub const ALL: [(&str, Self); 4] = [
+        ("matches", Self::Matches),
+        ("find", Self::Find),
+        ("findAll", Self::FindAll),
+        ("regex.replace", Self::Replace),
     ];
 }
 
@@ -204,7 +253,7 @@ impl Op {
             }
             Self::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
             Self::If { test, then, otherwise } => vec![test, then, otherwise],
-            Self::Regex { text, pattern, replacement, .. } => [text, pattern].into_iter().chain(replacement).collect(),
+            Self::Regex { text, pattern, third, .. } => [text, pattern].into_iter().chain(third).collect(),
         }
     }
 
@@ -219,13 +268,15 @@ impl Op {
     fn yields(&self) -> Type {
         match self {
             Self::Literal(value) => Type::of(value),
-            Self::Variable(Variable::Event) | Self::Regex { replacement: Some(_), .. } => Type::Text,
+            Self::Variable(Variable::Event)
+            | Self::Regex { function: RegexFunction::Find | RegexFunction::Replace, .. } => Type::Text,
             Self::Variable(_) | Self::Map(_) => Type::Map,
             Self::Local(..) => Type::Any,
             Self::Index { of, key, .. } => well_known_type(of, key),
-            Self::List(_) | Self::Difference { .. } | Self::Loop { kind: LoopKind::Filter | LoopKind::Map, .. } => {
+            Self::List(_) | Self::Difference { .. } | Self::Regex { function: RegexFunction::FindAll, .. } => {
                 Type::List
             }
+            Self::Loop { kind, .. } => kind.yields(),
             Self::OrValue(a, b) | Self::If { then: a, otherwise: b, .. } => {
                 if a.yields == b.yields {
                     a.yields
@@ -245,7 +296,6 @@ impl Op {
             | Self::And(_)
             | Self::Or(_)
             | Self::Regex { .. }
-            | Self::Loop { .. }
             | Self::Transition(..)
             | Self::Changed(_)
             | Self::ChangedExcept(..)
@@ -302,6 +352,19 @@ impl Node {
     /// This node, with the names around it peeled off.
     pub fn unfolded(&self) -> &Self {
         if let Op::Named { body, .. } = &self.op { body.unfolded() } else { self }
+    }
+
+    /// Whether it is one of CEL's optionals. No named predicate gives or takes one.
+    pub fn is_optional(&self) -> bool {
+        match &self.op {
+            Op::Index { optional, .. } => *optional,
+            Op::OrValue(_, last) | Op::If { otherwise: last, .. } => last.is_optional(),
+            Op::Call(function, _) => matches!(
+                function,
+                Function::OptionalOf | Function::OptionalOfNonZero | Function::OptionalNone | Function::Last
+            ),
+            _ => false,
+        }
     }
 
     pub fn constant(&self) -> Option<&Value> {

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    functions::Spelling,
-    node::{Expr, LoopKind, Node, Op, Transition, Variable, name_of},
+    functions::{Function, Spelling},
+    node::{Expr, LoopKind, Node, Op, RegexFunction, Transition, Variable, name_of},
 };
 use crate::{
     diagnostic::text::printable,
@@ -21,7 +21,7 @@ fn precedence(node: &Node) -> u8 {
         Op::And(_) => 2,
         Op::Not(_) => UNARY,
         Op::Call(function, _) => {
-            if let Spelling::Operator(level) = function.spelling().1 {
+            if let Spelling::Operator(level) = function.signature().spelling {
                 level
             } else {
                 POSTFIX
@@ -40,15 +40,21 @@ fn joined(nodes: &[Expr], separator: &str, level: u8) -> String {
     nodes.iter().map(|node| operand(node, level).to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// What goes before an element or an entry that is left out if it has no value.
+fn mark(value: &Node) -> &'static str {
+    if value.is_optional() { "?" } else { "" }
+}
+
 impl Display for Node {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let list = |nodes| joined(nodes, ", ", 0);
         match &self.op {
+            Op::Literal(Value::Opaque(name)) => name.fmt(f),
             Op::Literal(value) => f.write_str(&printable(&value.to_json().to_string())),
             Op::Variable(variable) => f.write_str(name_of(&Variable::ALL, variable)),
             Op::Local(_, name) => f.write_str(name),
             Op::Index { of, key, optional } => {
-                let mark = if *optional && !matches!(of.op, Op::Index { optional: true, .. }) { "?" } else { "" };
+                let mark = if *optional && !of.is_optional() { "?" } else { "" };
                 match &key.op {
                     Op::Literal(Value::Text(field)) if is_identifier(field) => {
                         write!(f, "{}.{mark}{field}", operand(of, POSTFIX))
@@ -58,17 +64,25 @@ impl Display for Node {
             }
             Op::Has { of, key } if is_identifier(key) => write!(f, "has({}.{key})", operand(of, POSTFIX)),
             Op::Has { of, key } => write!(f, "has({}[{key:?}])", operand(of, POSTFIX)),
-            Op::OrValue(optional, default) => write!(f, "{optional}.orValue({default})"),
-            Op::List(items) => write!(f, "[{}]", list(items)),
+            Op::OrValue(optional, default) => {
+                let name = if default.is_optional() { "or" } else { "orValue" };
+                write!(f, "{}.{name}({default})", operand(optional, POSTFIX))
+            }
+            Op::Call(Function::Unwrap, args) if matches!(args[0].op, Op::List(_) | Op::Map(_)) => args[0].fmt(f),
+            Op::List(items) => {
+                let items: Vec<_> = items.iter().map(|item| format!("{}{item}", mark(item))).collect();
+                write!(f, "[{}]", items.join(", "))
+            }
             Op::Map(entries) => {
-                let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+                let entries: Vec<_> =
+                    entries.iter().map(|(key, value)| format!("{}{key}: {value}", mark(value))).collect();
                 write!(f, "{{{}}}", entries.join(", "))
             }
             Op::Not(inner) => write!(f, "!{}", operand(inner, UNARY)),
             Op::And(all) => f.write_str(&joined(all, " && ", 2)),
             Op::Or(any) => f.write_str(&joined(any, " || ", 1)),
             Op::If { test, then, otherwise } => write!(f, "{} ? {} : {otherwise}", operand(test, 1), operand(then, 1)),
-            Op::Call(function, args) => match (function.spelling(), &args[..]) {
+            Op::Call(function, args) => match ((function.signature().name, function.signature().spelling), &args[..]) {
                 ((name, Spelling::Operator(level)), [a, b]) => {
                     write!(f, "{} {name} {}", operand(a, level), operand(b, level + 1))
                 }
@@ -78,14 +92,21 @@ impl Display for Node {
                 }
                 ((name, _), _) => write!(f, "{name}({})", list(args)),
             },
-            Op::Regex { text, pattern, replacement: None, .. } => {
-                write!(f, "{}.matches({pattern})", operand(text, POSTFIX))
+            Op::Regex { function, text, pattern, third, .. } => {
+                let name = name_of(&RegexFunction::ALL, function);
+                let third = third.as_ref().map(|third| format!(", {third}")).unwrap_or_default();
+                match function {
+                    RegexFunction::Replace => write!(f, "{name}({text}, {pattern}{third})"),
+                    _ => write!(f, "{}.{name}({pattern}{third})", operand(text, POSTFIX)),
+                }
             }
-            Op::Regex { text, pattern, replacement: Some(with), .. } => {
-                write!(f, "regex.replace({text}, {pattern}, {with})")
-            }
-            Op::Loop { kind, over, name, body, .. } => {
-                write!(f, "{}.{}({name}, {body})", operand(over, POSTFIX), name_of(&LoopKind::ALL, kind))
+            Op::Loop { kind, over, position, name, body, .. } => {
+                let method = match (kind, position) {
+                    (LoopKind::Map, Some(_)) => "transformList",
+                    _ => name_of(&LoopKind::ALL, kind),
+                };
+                let first = position.as_ref().map(|(_, first)| format!("{first}, ")).unwrap_or_default();
+                write!(f, "{}.{method}({first}{name}, {body})", operand(over, POSTFIX))
             }
             Op::Old(inner) => write!(f, "old({inner})"),
             Op::Transition(transition, inner) => write!(f, "{}({inner})", name_of(&Transition::ALL, transition)),

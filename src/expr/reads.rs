@@ -1,7 +1,5 @@
 //! Which fields an expression reads, and how much it needs of each.
 
-use smol_str::SmolStr;
-
 use super::{
     functions::Function,
     node::{Expr, LoopKind, Node, Op, Type, Uses, Variable},
@@ -151,17 +149,29 @@ impl Analysis {
                 self.keep_unnested(&origins, Keep::Scalar);
                 return in_a_list(self.step(origins, &Segment::Elements));
             }
-            Op::Call(Function::Flatten, args) => {
+            Op::Call(function, args) if function.is_identity() => return self.any_of(args),
+            Op::Call(Function::Last, args) => return self.inside(&args[0], &Segment::Elements),
+            Op::Call(Function::Unwrap | Function::Slice, args) => {
+                args[1..].iter().for_each(|position| self.need(position, Keep::Whole));
+                return in_a_list(self.inside(&args[0], &Segment::Elements));
+            }
+            Op::Call(Function::HasValue, args) => self.need(&args[0], Keep::Shape),
+            // A digest has no type.
+            Op::Call(Function::Type, args) => {
+                let origins = self.any_of(args);
+                self.keep_unnested(&origins, Keep::Scalar);
+            }
+            Op::Call(Function::Flatten, args) if args.len() == 1 => {
                 let lists = self.any_of(args);
                 let elements = self.step(lists, &Segment::Elements);
                 let inner = self.step(elements.clone(), &Segment::Elements);
                 return in_a_list(elements.into_iter().filter(|origin| origin.nesting == 0).chain(inner).collect());
             }
-            Op::Loop { kind, over, local, body, .. } => {
-                // Over a map the variable is a key, so no value of a map is needed for it.
+            Op::Loop { kind, over, position, local, body, .. } => {
+                // Over a map a lone variable is a key, so no value of a map is needed for it.
                 let range = self.origins(over);
-                self.step(range.clone(), &Segment::Each);
-                let elements = self.step(range, &Segment::Elements);
+                let values = self.step(range.clone(), &Segment::Each);
+                let elements = if position.is_some() { values } else { self.step(range, &Segment::Elements) };
                 self.locals.push((*local, elements.clone()));
                 let results = self.origins(body);
                 self.locals.pop();
@@ -169,7 +179,7 @@ impl Analysis {
                     return in_a_list(results);
                 }
                 self.keep(&results, Keep::Whole);
-                if *kind == LoopKind::Filter {
+                if matches!(kind, LoopKind::Filter | LoopKind::SortBy) {
                     return in_a_list(elements);
                 }
             }
@@ -197,7 +207,7 @@ impl Analysis {
                 }
             }
             Op::ChangedExcept(_, ignored) => {
-                let ignored: Vec<&[SmolStr]> = ignored.iter().map(Vec::as_slice).collect();
+                let ignored: Vec<_> = ignored.iter().map(|path| &path.0[..]).collect();
                 self.reads.object.merge(&Projection::all_but(&ignored));
             }
             Op::Native(_) => self.reads.object.merge(&Projection::WHOLE),

@@ -84,8 +84,9 @@ pub(super) enum Form {
         receiver: Option<Box<Syntax>>,
         args: Vec<Syntax>,
     },
-    List(Vec<Syntax>),
-    Map(Vec<(Syntax, Syntax)>),
+    /// Each element, and whether it is marked with `?`.
+    List(Vec<(Syntax, bool)>),
+    Map(Vec<(Syntax, Syntax, bool)>),
 }
 
 impl Syntax {
@@ -114,6 +115,7 @@ fn parse_on_this_stack(snippet: &Arc<Snippet>) -> Result<Syntax> {
     let parser = cel::Env::default()
         .parser()
         .enable_optional_syntax(true)
+        .enable_ident_escape_syntax(true)
         .max_recursion_depth(MAX_LEVELS)
         .error_recovery_limit(1);
     match parser.parse_with_source_info(&snippet.text) {
@@ -198,12 +200,14 @@ impl Converter<'_> {
                 receiver: call.target.as_deref().map(child).transpose()?.map(Box::new),
                 args: children(&call.args)?,
             },
-            ast::Expr::List(list) if list.optional_indices.is_empty() => Form::List(children(&list.elements)?),
-            ast::Expr::List(_) => return Err(refuse("optional elements")),
+            ast::Expr::List(list) => {
+                let marks = (0..).map(|index| list.optional_indices.binary_search(&index).is_ok());
+                Form::List(children(&list.elements)?.into_iter().zip(marks).collect())
+            }
             ast::Expr::Map(map) => {
                 let entries = map.entries.iter().map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) if !entry.optional => Ok((child(&entry.key)?, child(&entry.value)?)),
-                    _ => Err(refuse("optional entries")),
+                    EntryExpr::MapEntry(entry) => Ok((child(&entry.key)?, child(&entry.value)?, entry.optional)),
+                    EntryExpr::StructField(_) => Err(refuse("message literals")),
                 });
                 Form::Map(entries.collect::<Result<_>>()?)
             }

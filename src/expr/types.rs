@@ -1,6 +1,6 @@
 //! The types that are known when an expression is loaded.
 
-use crate::value::Value;
+use crate::value::{Value, opaque::Opaque};
 
 /// What is known of a value before there is an object. Any of them may also be absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,11 @@ pub(crate) enum Type {
     Map,
     Timestamp,
     Duration,
+    Quantity,
+    Semver,
+    /// What `type` gives.
+    #[expect(clippy::enum_variant_names)]
+    Type,
 }
 
 impl Type {
@@ -25,6 +30,11 @@ impl Type {
             Value::Map(_) => Self::Map,
             Value::Timestamp(_) => Self::Timestamp,
             Value::Duration(_) => Self::Duration,
+            Value::Opaque(opaque) => match **opaque {
+                Opaque::Quantity(_) => Self::Quantity,
+                Opaque::Semver(_) => Self::Semver,
+                Opaque::Type(_) => Self::Type,
+            },
             Value::Absent | Value::Null | Value::Digest(_) => Self::Any,
         }
     }
@@ -37,6 +47,18 @@ impl Type {
         matches!(self, Self::Timestamp | Self::Duration)
     }
 
+    /// The function that makes one, if JSON has no such type.
+    pub fn maker(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Timestamp => "timestamp",
+            Self::Duration => "duration",
+            Self::Quantity => "quantity",
+            Self::Semver => "semver",
+            Self::Type => "type",
+            _ => return None,
+        })
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Any => "any value",
@@ -47,6 +69,9 @@ impl Type {
             Self::Map => "a map",
             Self::Timestamp => "a timestamp",
             Self::Duration => "a duration",
+            Self::Quantity => "a quantity",
+            Self::Semver => "a version",
+            Self::Type => "a type",
         }
     }
 }

@@ -15,10 +15,9 @@ use crate::{
 /// The fields of `metadata` that the server may change when an annotation is written.
 const CHANGED_BY_ANY_WRITE: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
 
-fn paths(key: &SmolStr) -> (Vec<SmolStr>, [[SmolStr; 2]; 3]) {
-    let metadata = SmolStr::new_static("metadata");
-    let annotation = vec![metadata.clone(), SmolStr::new_static("annotations"), key.clone()];
-    (annotation, CHANGED_BY_ANY_WRITE.map(|key| [metadata.clone(), SmolStr::new_static(key)]))
+fn paths(key: &SmolStr) -> (FieldPath, [FieldPath; 3]) {
+    let annotation = FieldPath::of(["metadata", "annotations", key]);
+    (annotation, CHANGED_BY_ANY_WRITE.map(|key| FieldPath::of(["metadata", key])))
 }
 
 /// Whether `when` is surely false for an update in which no field that it names has changed, but for those above.
@@ -45,11 +44,11 @@ impl Plan {
             for field in CHANGED_BY_ANY_WRITE {
                 projection.add(&FieldPath::of(["metadata", field]), Keep::Nothing);
             }
-            projection.add(&FieldPath::of(generation.clone()), Keep::Whole);
-            projection.add(&FieldPath::of(annotation.clone()), Keep::Whole);
+            projection.add(&generation, Keep::Whole);
+            projection.add(&annotation, Keep::Whole);
             // One write may set the annotation and change a field that such a rule reacts to without reading it.
             if !planned.rule.is_wait() && !ignores_other_fields(&planned.rule.when) {
-                projection.merge(&Projection::all_but(&[&annotation, &version, &generation, &managers]));
+                projection.merge(&Projection::all_but(&[&annotation.0, &version.0, &generation.0, &managers.0]));
             }
         }
     }
@@ -63,7 +62,8 @@ impl Plan {
         }
         let (annotation, [version, generation, managers]) = paths(key);
         // kubewake's values are rising times. Applying an edited, older copy of the object turns that back.
-        let is_stale_edit = written.as_str() < before.as_str() && old.body.at(&generation) != new.body.at(&generation);
-        !is_stale_edit && !old.body.differs_except(&new.body, &[&annotation, &version, &generation, &managers])
+        let is_stale_edit =
+            written.as_str() < before.as_str() && generation.values(&old.body) != generation.values(&new.body);
+        !is_stale_edit && !old.body.differs_except(&new.body, &[&annotation.0, &version.0, &generation.0, &managers.0])
     }
 }

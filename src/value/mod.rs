@@ -3,8 +3,10 @@
 mod brackets;
 pub(crate) mod cursor;
 pub(crate) mod decode;
+pub(crate) mod opaque;
 pub(crate) mod packed;
 pub(crate) mod projection;
+pub(crate) mod quantity;
 pub(crate) mod reference;
 pub(crate) mod time;
 
@@ -17,7 +19,11 @@ use std::{
 use serde::{Serialize, Serializer};
 use smol_str::SmolStr;
 
-use self::time::{Timestamp, duration_text};
+use self::{
+    opaque::Opaque,
+    projection::Segment,
+    time::{Timestamp, duration_text},
+};
 
 /// A JSON value that is cheap to clone. `==` is strict: absent differs from every zero value.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +45,12 @@ pub(crate) enum Value {
     Timestamp(Timestamp),
     /// In nanoseconds, as in Go.
     Duration(i64),
+    /// A quantity, a version or a type.
+    Opaque(Arc<Opaque>),
 }
+
+// Objects are made of these, so a new variant must not widen them all.
+const _: () = assert!(size_of::<Value>() == size_of::<SmolStr>());
 
 /// A keyed hash. The key is new in every process, so nobody can aim for a collision or guess a Secret from it.
 pub(crate) fn digest(value: impl Hash) -> u64 {
@@ -73,6 +84,7 @@ impl Value {
             Self::Text(text) => text.is_empty(),
             Self::List(items) => items.is_empty(),
             Self::Map(map) => map.entries().is_empty(),
+            Self::Opaque(opaque) => opaque.is_zero(),
             Self::Bool(true) | Self::Int(_) | Self::Digest(_) | Self::Duration(_) => false,
         }
     }
@@ -105,6 +117,10 @@ impl Value {
         if let Self::Map(map) = self { map.entries() } else { &[] }
     }
 
+    pub fn opaque(&self) -> Option<&Opaque> {
+        if let Self::Opaque(opaque) = self { Some(opaque) } else { None }
+    }
+
     /// The type for a message, which must not show the value itself.
     pub fn type_name(&self) -> &'static str {
         match self {
@@ -118,6 +134,7 @@ impl Value {
             Self::Digest(_) => "a digest",
             Self::Timestamp(_) => "a timestamp",
             Self::Duration(_) => "a duration",
+            Self::Opaque(opaque) => opaque.type_name(),
         }
     }
 
@@ -134,21 +151,24 @@ impl Value {
     }
 
     /// Whether the two differ anywhere but at the `ignored` paths.
-    pub fn differs_except(&self, other: &Self, ignored: &[&[SmolStr]]) -> bool {
+    pub fn differs_except(&self, other: &Self, ignored: &[&[Segment]]) -> bool {
         let has_fields = |value: &Self| matches!(value, Self::Map(_) | Self::Absent);
-        if ignored.iter().any(|path| path.is_empty()) {
-            return false;
+        match (self, other) {
+            _ if ignored.is_empty() => self != other,
+            _ if ignored.iter().any(|path| path.is_empty()) => false,
+            (Self::List(a), Self::List(b)) => {
+                let below = Segment::Elements.rests(ignored);
+                a.len() != b.len() || a.iter().zip(b.iter()).any(|(a, b)| a.differs_except(b, &below))
+            }
+            _ if !has_fields(self) || !has_fields(other) => self != other,
+            // A map that holds only ignored fields counts as missing: the first annotation also creates `annotations`.
+            _ => {
+                let only_in_other = other.entries().iter().filter(|(key, _)| self.field(key).is_absent());
+                self.entries().iter().chain(only_in_other).any(|(key, _)| {
+                    self.field(key).differs_except(other.field(key), &Segment::Field(key.clone()).rests(ignored))
+                })
+            }
         }
-        if ignored.is_empty() || !has_fields(self) || !has_fields(other) {
-            return self != other;
-        }
-        // A map that holds only ignored fields counts as missing: the first annotation also creates `annotations`.
-        let only_in_other = other.entries().iter().filter(|(key, _)| self.field(key).is_absent());
-        self.entries().iter().chain(only_in_other).any(|(key, _)| {
-            let below: Vec<_> =
-                ignored.iter().filter_map(|path| path.strip_prefix(std::slice::from_ref(key))).collect();
-            self.field(key).differs_except(other.field(key), &below)
-        })
     }
 
     pub fn to_json(&self) -> serde_json::Value {
@@ -167,6 +187,7 @@ impl PartialEq for Value {
             (Self::Digest(a), Self::Digest(b)) => a == b,
             (Self::Timestamp(a), Self::Timestamp(b)) => a == b,
             (Self::Duration(a), Self::Duration(b)) => a == b,
+            (Self::Opaque(a), Self::Opaque(b)) => a == b,
             _ => self.compare_numbers(other) == Some(Ordering::Equal),
         }
     }
@@ -193,6 +214,7 @@ impl Hash for Value {
             Self::Digest(digest) => (7u8, digest).hash(state),
             Self::Timestamp(instant) => (8u8, instant).hash(state),
             Self::Duration(nanos) => (9u8, nanos).hash(state),
+            Self::Opaque(opaque) => (10u8, opaque).hash(state),
         }
     }
 }
@@ -210,7 +232,14 @@ impl Serialize for Value {
             Self::Digest(_) => serializer.serialize_str("<digest>"),
             Self::Timestamp(instant) => serializer.collect_str(instant),
             Self::Duration(nanos) => serializer.serialize_str(&duration_text(*nanos)),
+            Self::Opaque(opaque) => serializer.collect_str(opaque),
         }
+    }
+}
+
+impl From<Opaque> for Value {
+    fn from(opaque: Opaque) -> Self {
+        Self::Opaque(Arc::new(opaque))
     }
 }
 

@@ -53,7 +53,9 @@ impl Dictionary {
             Value::Digest(digest) => fixed(DIGEST, digest.to_le_bytes()),
             Value::Text(text) => self.write_word(text, out),
             // No object holds one.
-            Value::Timestamp(_) | Value::Duration(_) => self.write(&Value::from(&value.to_json()), out),
+            Value::Timestamp(_) | Value::Duration(_) | Value::Opaque(_) => {
+                self.write(&Value::from(&value.to_json()), out)
+            }
             Value::List(items) => {
                 out.push(LIST);
                 write_length(items.len(), out);

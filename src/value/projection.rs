@@ -1,6 +1,6 @@
 //! Which parts of an object to keep.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use smol_str::SmolStr;
 
@@ -31,6 +31,13 @@ pub(crate) enum Segment {
     Elements,
     /// Every element of a list, or every value of a map.
     Each,
+}
+
+impl Segment {
+    /// What follows it in those of `paths` that start with it.
+    pub fn rests<'p>(&self, paths: &[&'p [Self]]) -> Vec<&'p [Self]> {
+        paths.iter().filter_map(|path| path.strip_prefix(std::slice::from_ref(self))).collect()
+    }
 }
 
 /// A path such as `spec.resources[*].name`.
@@ -103,18 +110,16 @@ impl Projection {
     }
 
     /// A digest of everything but the `ignored` paths.
-    pub fn all_but(ignored: &[&[SmolStr]]) -> Self {
+    pub fn all_but(ignored: &[&[Segment]]) -> Self {
         if ignored.iter().any(|path| path.is_empty()) {
             return Self::default();
         }
-        let mut keys: Vec<_> = ignored.iter().map(|path| &path[0]).collect();
-        keys.sort();
-        keys.dedup();
-        let below = |key: &SmolStr| -> Vec<_> {
-            ignored.iter().filter(|path| path[0] == *key).map(|path| &path[1..]).collect()
-        };
-        let fields = keys.into_iter().map(|key| (key.clone(), Self::all_but(&below(key)))).collect();
-        Self { fields, ..Self::leaf(Keep::Digest) }
+        let mut all = Self::leaf(Keep::Digest);
+        for segment in BTreeSet::from_iter(ignored.iter().map(|path| &path[0])) {
+            let child = if let Segment::Field(key) = segment { all.child_mut(key) } else { all.elements_mut() };
+            *child = Self::all_but(&segment.rests(ignored));
+        }
+        all
     }
 
     pub fn add(&mut self, path: &FieldPath, keep: Keep) {

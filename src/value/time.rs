@@ -6,6 +6,7 @@ use jiff::{
     SignedDuration,
     civil::{DateTime, date},
     fmt::temporal::Pieces,
+    tz::TimeZone,
 };
 
 const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
@@ -35,6 +36,12 @@ impl Timestamp {
         let pieces = Pieces::parse(text).ok()?;
         let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
         Self::after_epoch(local - SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into()))
+    }
+
+    /// What a calendar and a clock in `zone` show.
+    pub fn civil(self, zone: &TimeZone) -> Option<DateTime> {
+        let offset = zone.to_offset(jiff::Timestamp::from_duration(self.0).unwrap_or(jiff::Timestamp::MAX));
+        EPOCH.checked_add(self.0 + SignedDuration::from_secs(offset.seconds().into())).ok()
     }
 
     /// Rounds down, also before 1970.

@@ -1,5 +1,6 @@
 //! Tests against a real etcd and kube-apiserver. `scripts/test` finds those programs and runs these.
 
+mod cel;
 mod check;
 mod client;
 mod deploy;

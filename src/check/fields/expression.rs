@@ -10,12 +10,15 @@ use crate::{
     expr::{
         functions::Function,
         lower::NOT_A_CONDITION_HELP,
-        node::{Expr, LoopKind, Node, Op, Type, Uses, Variable},
+        node::{Expr, LoopKind, Node, Op, RegexFunction, Type, Uses, Variable},
     },
     model::kind::KindRef,
     rules::registry::is_built_in,
     value::{Value, projection::Segment},
 };
+
+/// A call on constants that costs more than this is not worked out.
+const MAX_COST: usize = 1_000;
 
 pub(super) struct Typer<'w, 'a> {
     pub walk: &'w mut Walk<'a>,
@@ -100,7 +103,9 @@ impl Typer<'_, '_> {
                 }
             }
             Op::Call(function, args) => self.call(node, *function, args).unwrap_or(plain),
-            Op::Loop { kind, over, local, body, .. } => self.looping(*kind, over, *local, body),
+            Op::Loop { kind, over, position, local, body, .. } => {
+                self.looping(*kind, over, position.is_some(), *local, body)
+            }
             Op::Old(inner) => self.typed(inner),
             Op::Difference { list, key, .. } => {
                 let list = self.expect(list, &[Type::List]);
@@ -114,8 +119,10 @@ impl Typer<'_, '_> {
                 typed
             }
             Op::Named { body, .. } => self.typed(body),
-            Op::Regex { .. } => {
-                node.op.children().into_iter().for_each(|text| drop(self.expect(text, &[Type::Text])));
+            Op::Regex { function, text, pattern, third, .. } => {
+                [text, pattern].into_iter().for_each(|text| drop(self.expect(text, &[Type::Text])));
+                let wanted = if *function == RegexFunction::FindAll { Type::Number } else { Type::Text };
+                third.iter().for_each(|third| drop(self.expect(third, &[wanted])));
                 plain
             }
             Op::ChangedExcept(parts, _) | Op::Changed(parts) => {
@@ -135,26 +142,29 @@ impl Typer<'_, '_> {
         child
     }
 
-    fn looping(&mut self, kind: LoopKind, over: &Node, local: usize, body: &Node) -> Typed {
+    fn looping(&mut self, kind: LoopKind, over: &Node, has_two_variables: bool, local: usize, body: &Node) -> Typed {
         let over = self.expect(over, &[Type::List, Type::Map]);
-        let element = if over.yields() == Type::Map { Typed::Plain(Type::Text) } else { over.elements() };
+        let element = match over.yields() {
+            Type::Map if has_two_variables => over.child(&Segment::Each).unwrap_or(Typed::ANY),
+            Type::Map => Typed::Plain(Type::Text),
+            _ => over.elements(),
+        };
         self.locals.push((local, element.clone()));
-        let body = self.expect(body, &[if kind == LoopKind::Map { Type::Any } else { Type::Bool }]);
+        let body = self.expect(body, &[kind.takes()]);
         self.locals.pop();
         match kind {
-            LoopKind::Filter => Typed::list_of(element),
+            LoopKind::Filter | LoopKind::SortBy => Typed::list_of(element),
             LoopKind::Map => Typed::list_of(body),
-            LoopKind::Exists | LoopKind::All | LoopKind::ExistsOne => Typed::Plain(Type::Bool),
+            _ => Typed::Plain(kind.yields()),
         }
     }
 
     /// Gives the result where the schema says more of it than the function does.
     fn call(&mut self, node: &Node, function: Function, args: &[Expr]) -> Option<Typed> {
         match (function, args) {
-            // What these take is checked when the rule is loaded.
-            _ if matches!(function, Function::String | Function::Int | Function::Passed)
-                || node.yields.is_time()
-                || args.iter().any(|arg| arg.yields.is_time()) =>
+            // The operands of arithmetic on times are checked when the rule is loaded.
+            (Function::Add | Function::Subtract | Function::Negate, _)
+                if args.iter().any(|arg| arg.yields.is_time()) =>
             {
                 args.iter().for_each(|arg| drop(self.typed(arg)));
                 None
@@ -198,13 +208,16 @@ impl Typer<'_, '_> {
                 Some(Typed::list_of(Typed::either(elements.choices().iter().map(flat))))
             }
             _ => {
-                let wanted: &[_] = match (function, node.yields) {
-                    (Function::Size, _) => &[Type::Text, Type::List, Type::Map],
-                    (_, Type::Number) => &[Type::Number],
-                    _ => &[Type::Text],
-                };
-                args.iter().for_each(|arg| drop(self.expect(arg, wanted)));
-                None
+                let typed: Vec<_> = (0..).zip(args).map(|(at, arg)| self.expect(arg, function.takes(at))).collect();
+                let first = typed.into_iter().next()?;
+                match function {
+                    Function::Last => Some(first.elements()),
+                    Function::OptionalOf | Function::OptionalOfNonZero | Function::Value | Function::Unwrap => {
+                        Some(first)
+                    }
+                    Function::Slice | Function::Distinct | Function::Sort | Function::Reverse => Some(first),
+                    _ => None,
+                }
             }
         }
     }
@@ -277,8 +290,8 @@ impl Typer<'_, '_> {
             }
             Op::If { test, then, otherwise } => self.known(if self.known_truth(test)? { then } else { otherwise }),
             Op::List(items) => all(items).map(Value::list),
-            Op::Call(function, args) => function.apply(&all(args)?).ok(),
-            Op::Regex { text, compiled: Some(regex), replacement: None, .. } => {
+            Op::Call(function, args) => function.apply(&all(args).filter(|args| function.cost(args) < MAX_COST)?).ok(),
+            Op::Regex { function: RegexFunction::Matches, text, compiled: Some(regex), .. } => {
                 Some(Value::Bool(regex.is_match(self.known(text)?.as_str())))
             }
             _ => None,

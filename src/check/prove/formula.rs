@@ -9,6 +9,7 @@ use super::{
 use crate::{
     expr::node::{Expr, Node, Op, Transition, Uses},
     model::change::Event,
+    value::projection::Segment,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +77,18 @@ pub(super) struct Leaf {
     pub variables: Vec<usize>,
 }
 
+/// Whether ignoring the path `ignored` may hide a change of what is at `path`.
+fn may_hide(ignored: &[Segment], path: &[Key]) -> bool {
+    let ([segment, ignored @ ..], [key, path @ ..]) = (ignored, path) else { return true };
+    match (segment, key) {
+        (Segment::Field(name), Key::Field(field) | Key::Member(field)) => name == field && may_hide(ignored, path),
+        (Segment::Field(_), _) | (_, Key::Field(_)) => false,
+        // Another element is found once the field that it is found by has changed.
+        (_, Key::Entry { field, .. }) if ignored.first() == Some(&Segment::Field(field.clone())) => true,
+        _ => may_hide(ignored, path),
+    }
+}
+
 /// The leaves for one kind of event. Each slot has two variables, and after them each free leaf has one.
 pub(super) struct Problem<'a> {
     pub slots: &'a Slots,
@@ -115,11 +128,7 @@ impl<'a> Problem<'a> {
                 Formula::Any(any.iter().map(|part| self.changed(part)).collect())
             }
             Op::ChangedExcept(_, ignored) if self.event == Event::Update => {
-                let is_apart = |slot: &Slot| {
-                    let same =
-                        |(key, name): (&Key, _)| matches!(key, Key::Field(field) | Key::Member(field) if field == name);
-                    !ignored.iter().any(|path| slot.path.iter().zip(path).all(same))
-                };
+                let is_apart = |slot: &Slot| !ignored.iter().any(|path| may_hide(&path.0, &slot.path));
                 Formula::Any(vec![self.any_differs(is_apart), self.test(condition, state)])
             }
             Op::Changed(_) | Op::ChangedExcept(..) => Formula::Is(self.event != Event::Generic),

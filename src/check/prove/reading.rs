@@ -137,6 +137,11 @@ fn constant(node: &Node) -> Option<Value> {
     if varies { None } else { node.evaluate(Scope::of_object(&Value::Absent)).result.ok() }
 }
 
+/// An object holds a time, a quantity or a version as text.
+fn as_field(value: Value) -> Value {
+    if Type::of(&value).maker().is_some() { Value::from(&value.to_json()) } else { value }
+}
+
 /// The field and the text, if `test` is `local.field == "text"`.
 fn entry_key(test: &Node, local: usize) -> Option<Key> {
     let Op::Call(Function::Equal, sides) = &test.unfolded().op else { return None };
@@ -261,7 +266,7 @@ impl Reader {
     fn loose(&mut self, node: &Node, state: State, demand: &Demand) -> bool {
         let children = node.op.children();
         let mut passed_on = Demand { constants: demand.constants.clone(), ..Demand::default() };
-        extend_distinct(&mut passed_on.constants, children.iter().filter_map(|child| constant(child)));
+        extend_distinct(&mut passed_on.constants, children.iter().filter_map(|child| constant(child)).map(as_field));
         match &node.op {
             Op::ChangedExcept(..) | Op::Native(_) => {
                 let whole = |state| Read { state, path: Path::new(), demand: Demand::default() };
@@ -273,7 +278,7 @@ impl Reader {
                 self.term(over, state, &Demand::guessing(Type::List));
                 let element = self.element(over, loop_key(body, *local), state);
                 self.locals.extend(element.map(|element| (*local, element)));
-                let demand = if *kind == LoopKind::Map { Demand::default() } else { Demand::typed(Type::Bool) };
+                let demand = if kind.takes() == Type::Bool { Demand::typed(Type::Bool) } else { Demand::default() };
                 return self.term(body, state, &demand) & false;
             }
             Op::Call(Function::Size, _) => {
@@ -291,7 +296,7 @@ impl Reader {
             }
             Op::Call(function, _) if function.is_comparison() || matches!(node.yields, Type::Number | Type::Any) => {
                 let known = children.iter().map(|child| child.yields).find(|known| *known != Type::Any);
-                passed_on.guess = known.or(Some(Type::Number));
+                passed_on.guess = known.or(Some(Type::Number)).filter(|known| known.maker().is_none());
             }
             _ => {}
         }

@@ -238,7 +238,7 @@ fn representatives(path: &[Key], demand: &Demand) -> Vec<Value> {
                 });
                 [0].into_iter().chain(whole).flat_map(near).collect()
             }
-            Type::Text | Type::Timestamp | Type::Duration | Type::Any => {
+            Type::Text | Type::Timestamp | Type::Duration | Type::Quantity | Type::Semver | Type::Type | Type::Any => {
                 let fresh =
                     (1..).map(|number| made_up_text(name, number)).filter(|text| !demand.constants.contains(text));
                 fresh

@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 
 use super::*;
 use crate::{
-    check::tests::runner,
     rules::{Rule, load::load_text},
+    seeded_tests::runner,
 };
 
 /// A few fields, tests of them, and states of them. The states were not chosen with the prover's values in mind.
@@ -42,13 +42,13 @@ fn themes() -> Vec<Theme> {
         },
         Theme {
             exact: &["object.spec.n > 2", "object.spec.n >= 3", "object.spec.n < 0", "object.spec.n == 0", "object.spec.n <= 7"],
-            inexact: &["object.spec.n % 2 == 0", "object.spec.n * 3 > 20", "object.spec.n * object.spec.n == 2500"],
+            inexact: &["object.spec.n % 2 == 0", "object.spec.n * 3 > 20", r#"quantity(object.spec.n) > quantity("7")"#, "object.spec.n * object.spec.n == 2500"],
             paths: &["object.spec.n"],
             states: [-9, 0, 1, 3, 7, 50, 51].map(|n| json!({"spec": {"n": n}})).into_iter().chain([json!({})]).collect(),
         },
         Theme {
             exact: &[r#"label("a") == "x""#, r#"hasLabel("a")"#, r#"label("a") == """#, r#"hasAnnotation("a")"#],
-            inexact: &["size(object.metadata.labels) > 1", r#"object.metadata.labels.exists(key, key == "b")"#],
+            inexact: &["size(object.metadata.labels) > 1", r#"object.metadata.labels.exists(key, key == "b")"#, r#"object.metadata.labels.all(k, v, v == "x")"#],
             paths: &[r#"label("a")"#, "object.metadata.labels", "object.metadata.annotations"],
             states: json!([
                 {},
@@ -85,7 +85,7 @@ fn themes() -> Vec<Theme> {
         },
         Theme {
             exact: &["has(object.spec.sub)", "has(object.spec.sub.deep)", r#"object.spec.sub.deep.v == "a""#],
-            inexact: &["object.spec.sub == {}"],
+            inexact: &["object.spec.sub == {}", r#"object.spec.?sub.optMap(s, s.deep.v) == optional.of("b")"#],
             paths: &["object.spec.sub", "object.spec.sub.deep.v"],
             states: json!([{}, {"deep": {}}, {"deep": {"v": "a"}}, {"deep": {"v": "b"}}, {"deep": {"v": "a"}, "z": 1}, null])
                 .as_array().unwrap().iter().map(|sub| json!({"spec": {"sub": sub}})).collect(),

@@ -1,13 +1,13 @@
 //! Likely mistakes in an expression, and what was probably meant.
 
-use super::{Bindings, Call, Compiler, PARAMS, builtin_names};
+use super::{Bindings, Call, Compiler, PARAMS, builtin_names, unsupported};
 use crate::{
     diagnostic::{
         error::{Error, Result},
         text::did_you_mean,
     },
     expr::{
-        functions::Function,
+        functions::{self, Function},
         node::{Expr, Node, Op, Type, Uses, Variable},
         syntax::Site,
     },
@@ -32,7 +32,7 @@ impl Compiler<'_> {
             _ if site.snippet.text[..site.offset].ends_with('/') && site.snippet.text.contains(".metadata.") => {
                 "a key with a `/` goes in quotes, as in `label(\"a.io/b\")` or `annotation(\"a.io/b\")`".to_owned()
             }
-            "self" => "did you mean `object`?".to_owned(),
+            _ if let Some(refusal) = unsupported::variable(name, site) => return refusal,
             _ => did_you_mean(name, variables.chain(["true", "false"]))
                 .unwrap_or_else(|| format!("text needs quotes of its own inside YAML's, as in '\"{name}\"'")),
         };
@@ -77,38 +77,65 @@ pub(super) fn check_event_names(event: &Node, names: &Node) -> Result<()> {
     })
 }
 
-/// Refuses a conversion or a use of a time that would fail on every object.
-pub(super) fn check_time(function: Function, args: &[Expr]) -> Result<()> {
-    // A loop's variable or a parameter may be a time although nothing shows it, and a field never is.
-    let is_no_time = |arg: &Expr| {
-        arg.field_path().is_some() || !arg.yields.is_time() && arg.yields != Type::Any && !arg.uses.any_of(Uses::LOCAL)
-    };
+/// Whether it is surely of a type that JSON has. A loop's variable or a parameter may not be although nothing shows it.
+fn is_json(arg: &Node) -> bool {
+    arg.field_path().is_some()
+        || arg.yields.maker().is_none() && arg.yields != Type::Any && !arg.uses.any_of(Uses::LOCAL)
+}
+
+/// Refuses a call that would fail, or be false, on every object.
+pub(super) fn check_arguments(function: Function, args: &[Expr]) -> Result<()> {
+    let name = function.signature().name;
     match (function, args) {
-        (Function::String | Function::Int | Function::Timestamp | Function::Duration, [arg]) => {
-            let converted = arg.constant().map(|value| function.apply(std::slice::from_ref(value)));
-            converted.transpose().map(drop).map_err(|cause| arg.site.error(cause))
+        (Function::Passed, [arg]) if arg.yields == Type::Duration => {
+            let help = format!("add it to a time, as in `timestamp(object.metadata.creationTimestamp) + {arg}`");
+            return Err(arg.site.error("`passed` takes a timestamp").help(help));
         }
-        (Function::Passed, [arg]) if is_no_time(arg) || arg.yields == Type::Duration => {
-            let help = match arg.yields {
-                Type::Duration => {
-                    format!("add it to a time, as in `timestamp(object.metadata.creationTimestamp) + {arg}`")
-                }
-                _ => format!("did you mean `timestamp({arg})`?"),
-            };
-            Err(arg.site.error("`passed` takes a timestamp").help(help))
+        (Function::Add | Function::Subtract, [a, b]) if [a, b].iter().any(|arg| arg.yields == Type::Quantity) => {
+            let method = if function == Function::Add { "add" } else { "sub" };
+            let help = format!("did you mean `{a}.{method}({b})`?");
+            return Err(a.site.error(format!("`{name}` does not take quantities")).help(help));
         }
         (_, [a, b]) if function.is_comparison() || matches!(function, Function::Add | Function::Subtract) => {
-            let is_null = |arg: &Expr| arg.constant().is_some_and(Value::is_absent);
-            let unlike = [(a, b), (b, a)]
-                .into_iter()
-                .find(|(time, other)| time.yields.is_time() && is_no_time(other) && !is_null(other));
-            unlike.map_or(Ok(()), |(time, other)| {
-                let message = format!("`{time}` is {}, and this is no time", time.yields.name());
-                Err(other.site.error(message).help("turn text into one with `timestamp(...)` or `duration(...)`"))
-            })
+            return check_alike(a, b).and(check_alike(b, a));
         }
-        _ => Ok(()),
+        (Function::Format, [template, _]) => {
+            let checked = functions::check_template(template.constant().map_or("", Value::as_str));
+            return checked.map_err(|cause| template.site.error(cause));
+        }
+        (_, [_, zone])
+            if function.takes_time_zone() && !functions::is_time_zone(zone.constant().map_or("", Value::as_str)) =>
+        {
+            return Err(zone.site.error("there is no such time zone").help("write one as `Europe/Paris` or `+01:00`"));
+        }
+        _ => {}
     }
+    for (arg, takes) in args.iter().zip(function.signature().takes) {
+        let makers = takes.iter().map(|wanted| Some(format!("`{}({arg})`", wanted.maker()?)));
+        let is_other = arg.yields.maker().is_some() && !takes.contains(&arg.yields);
+        if let Some(made) = makers.collect::<Option<Vec<_>>>().filter(|_| is_json(arg) || is_other) {
+            let wanted = Vec::from_iter(takes.iter().map(|wanted| wanted.name())).join(" or ");
+            let help = (!is_other).then(|| format!("did you mean {}?", made.join(" or ")));
+            return Err(arg.site.error(format!("`{name}` takes {wanted}")).maybe_help(help));
+        }
+    }
+    let constants: Option<Vec<_>> = args.iter().map(|arg| arg.constant().cloned()).collect();
+    match constants.filter(|_| function.is_conversion()) {
+        Some(values) => function.apply(&values).map(drop).map_err(|cause| args[0].site.error(cause)),
+        None => Ok(()),
+    }
+}
+
+/// What a function has made, such as a time or a quantity, is like nothing that a field can hold.
+fn check_alike(made: &Node, other: &Node) -> Result<()> {
+    let is_null = other.constant().is_some_and(Value::is_absent);
+    let Some(maker) = made.yields.maker().filter(|_| is_json(other) && !is_null) else { return Ok(()) };
+    let (what, help) = match made.yields {
+        Type::Type => ("no type", "a type is written without quotes, as in `type(x) == string`".to_owned()),
+        time if time.is_time() => ("no time", "turn text into one with `timestamp(...)` or `duration(...)`".to_owned()),
+        _ => ("not", format!("did you mean `{maker}({other})`?")),
+    };
+    Err(other.site.error(format!("`{made}` is {}, and this is {what}", made.yields.name())).help(help))
 }
 
 /// Refuses an expression that can never be of the `wanted` type.

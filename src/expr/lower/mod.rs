@@ -1,11 +1,15 @@
 //! Syntax to nodes: resolves names, unfolds named predicates, and refuses what is not in the language.
 
+mod loops;
 mod mistakes;
+mod optionals;
 mod placement;
 mod two_states;
+mod unsupported;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -14,13 +18,15 @@ use smol_str::SmolStr;
 
 pub(crate) use self::mistakes::{NOT_A_CONDITION_HELP, expect};
 use self::{
-    mistakes::{check_event_names, check_time},
+    mistakes::{check_arguments, check_event_names},
+    optionals::plain,
     two_states::over_change,
 };
 use super::{
     definitions::{Definition, NamedPredicate, Predicates, is_built_in, is_shorthand},
     functions::{self, FUNCTIONS, Function, Spelling},
-    node::{Expr, LoopKind, Node, Op, Transition, Type, Uses, Variable, by_name},
+    node::{Expr, LoopKind, Node, Op, RegexFunction, Transition, Type, Uses, Variable, by_name},
+    pattern,
     syntax::{self, Form, Site, Snippet, Syntax},
 };
 use crate::{
@@ -40,15 +46,16 @@ const MAX_TOTAL_NODES: usize = 2_000_000;
 const PARAMS: &str = "params";
 
 /// The functions that are not in one of the tables.
-const SPECIAL_FORMS: [&str; 4] = ["has", "orValue", "matches", "regex.replace"];
+const SPECIAL_FORMS: [&str; 7] = ["has", "or", "orValue", "first", "optMap", "optFlatMap", "unwrapOpt"];
 const OVER_CHANGE: [&str; 5] = ["old", "changed", "changedExcept", "added", "removed"];
 
 /// The names that belong to the language itself.
 fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
-    let functions = FUNCTIONS.iter().filter(|row| !matches!(row.2, Spelling::Operator(_))).map(|row| row.1);
+    let functions = FUNCTIONS.iter().filter(|row| !matches!(row.spelling, Spelling::Operator(_))).map(|row| row.name);
     functions
         .chain(SPECIAL_FORMS)
         .chain(OVER_CHANGE)
+        .chain(RegexFunction::ALL.map(|row| row.0))
         .chain(Transition::ALL.map(|row| row.0))
         .chain(LoopKind::ALL.map(|row| row.0))
 }
@@ -142,14 +149,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn lower(&mut self, syntax: &Syntax, bindings: &Bindings) -> Result<Expr> {
-        let expr = self.lower_allowing_optional(syntax, bindings)?;
-        if is_optional(syntax) {
-            return Err(syntax
-                .site
-                .error("optional syntax must end in `.orValue(default)`")
-                .help("a plain `.field` is safe too: a missing field is absent"));
-        }
-        Ok(expr)
+        plain(self.lower_allowing_optional(syntax, bindings)?)
     }
 
     fn lower_allowing_optional(&mut self, syntax: &Syntax, bindings: &Bindings) -> Result<Expr> {
@@ -178,11 +178,19 @@ impl<'a> Compiler<'a> {
         Ok(Arc::new(node))
     }
 
+    fn lower_all(&mut self, all: &[&Syntax], bindings: &Bindings) -> Result<Vec<Expr>> {
+        self.lower_all_allowing_optional(all.iter().copied(), bindings)?.into_iter().map(plain).collect()
+    }
+
     /// Stops as soon as the parts are too many together, since each may take long to unfold.
-    fn lower_all<'s>(&mut self, all: impl IntoIterator<Item = &'s Syntax>, bindings: &Bindings) -> Result<Vec<Expr>> {
+    fn lower_all_allowing_optional<'s>(
+        &mut self,
+        all: impl IntoIterator<Item = &'s Syntax>,
+        bindings: &Bindings,
+    ) -> Result<Vec<Expr>> {
         let mut size = 0;
         let lower = |syntax: &Syntax| {
-            let expr = self.lower(syntax, bindings)?;
+            let expr = self.lower_allowing_optional(syntax, bindings)?;
             size += expr.size;
             if size > MAX_UNFOLDED_NODES { Err(too_large(&syntax.site)) } else { Ok(expr) }
         };
@@ -196,7 +204,10 @@ impl<'a> Compiler<'a> {
             Form::Literal(value) => Op::Literal(value.clone()),
             Form::Name(name) => match by_name(&Variable::ALL, name) {
                 Some(variable) => Op::Variable(variable),
-                None => return Err(self.unknown_variable(name, site, bindings)),
+                None => match functions::type_named(name).filter(|_| self.predicate(name, site).is_none()) {
+                    Some(named) => Op::Literal(named),
+                    None => return Err(self.unknown_variable(name, site, bindings)),
+                },
             },
             Form::Select(of, field) => {
                 let is_param = matches!(&of.form, Form::Name(name) if name == PARAMS) && !is_bound(PARAMS);
@@ -205,25 +216,30 @@ impl<'a> Compiler<'a> {
                 }
                 // A variable's field stays one, should the library come to have a prefix of the variable's name.
                 let is_field = |name: &str| is_bound(name.split('.').next().unwrap_or_default());
-                let name = syntax.dotted_name().filter(|name| !is_field(name) && self.predicate(name, site).is_some());
-                if let Some(name) = name {
-                    return Err(self.unknown_variable(&name, site, bindings));
+                if let Some(name) = syntax.dotted_name().filter(|name| !is_field(name)) {
+                    if self.predicate(&name, site).is_some() {
+                        return Err(self.unknown_variable(&name, site, bindings));
+                    }
+                    if let Some(named) = functions::type_named(&name) {
+                        return Ok(Op::Literal(named));
+                    }
                 }
                 if is_param {
                     return Err(self.unknown_param(field, site));
                 }
-                let key = Arc::new(Node::new(Op::Literal(Value::text(field)), site));
-                Op::Index { of: self.lower_allowing_optional(of, bindings)?, key, optional: is_optional(of) }
+                let of = self.lower_allowing_optional(of, bindings)?;
+                Op::Index { optional: of.is_optional(), of, key: part(Op::Literal(Value::text(field)), site) }
             }
-            Form::List(items) => Op::List(self.lower_all(items, bindings)?),
+            Form::List(items) => {
+                let parts = self.lower_all_allowing_optional(items.iter().map(|(item, _)| item), bindings)?;
+                optionals::literal(parts, items.iter().map(|item| item.1).collect(), Op::List, site)?
+            }
             Form::Map(entries) => {
-                let parts = self.lower_all(entries.iter().flat_map(|(key, value)| [key, value]), bindings)?;
-                Op::Map(
-                    parts
-                        .chunks(2)
-                        .map(|pair| Ok((expect(pair[0].clone(), Type::Text)?, pair[1].clone())))
-                        .collect::<Result<_>>()?,
-                )
+                let keys = self.lower_all(&Vec::from_iter(entries.iter().map(|entry| &entry.0)), bindings)?;
+                let keys = keys.into_iter().map(|key| expect(key, Type::Text)).collect::<Result<Vec<_>>>()?;
+                let values = self.lower_all_allowing_optional(entries.iter().map(|entry| &entry.1), bindings)?;
+                let map = |values| Op::Map(keys.into_iter().zip(values).collect());
+                optionals::literal(values, entries.iter().map(|entry| entry.2).collect(), map, site)?
             }
             Form::Call { name, receiver, args } => {
                 // `capi.paused()` parses as a method of `capi`, which is no variable.
@@ -232,7 +248,9 @@ impl<'a> Compiler<'a> {
                     let first = dotted.split('.').next().unwrap_or_default();
                     match first {
                         _ if Variable::is_reserved(first) || is_bound(first) => false,
-                        _ if dotted == "regex.replace" || self.predicate(dotted, site).is_some() => true,
+                        _ if builtin_names().any(|known| known == dotted) || self.predicate(dotted, site).is_some() => {
+                            true
+                        }
                         _ if first == PARAMS || by_name(&Variable::ALL, first).is_some() => false,
                         _ => !builtin_names().any(|known| known == name),
                     }
@@ -252,27 +270,15 @@ impl<'a> Compiler<'a> {
     fn call(&mut self, call: &Call<'_>, bindings: &Bindings) -> Result<Op> {
         let (name, site) = (call.name, call.site);
         if let Some(kind) = by_name(&LoopKind::ALL, name).filter(|_| call.is_method) {
-            return self.looping(kind, call, bindings);
+            return self.looping(kind, call, bindings, plain);
         }
         if let Some(predicate) = self.predicate(name, site).filter(|_| !call.is_method) {
             return self.named(predicate, call, bindings);
         }
+        if let Some(op) = self.with_optionals(call, bindings)? {
+            return Ok(op);
+        }
         Ok(match (name, call.is_method) {
-            ("_[_]" | "_[?_]" | "_?._", _) => {
-                let [of, key] = call.exactly()?;
-                let optional = name != "_[_]" || is_optional(of);
-                Op::Index { of: self.lower_allowing_optional(of, bindings)?, key: self.lower(key, bindings)?, optional }
-            }
-            ("orValue", true) => match call.exactly()? {
-                [of, default] if is_optional(of) => {
-                    Op::OrValue(self.lower_allowing_optional(of, bindings)?, self.lower(default, bindings)?)
-                }
-                _ => {
-                    return Err(site
-                        .error("`orValue` must follow optional syntax")
-                        .help("write `object.?spec.replicas.orValue(1)`"));
-                }
-            },
             ("has", false) => {
                 let [field] = call.exactly()?;
                 let field = self.lower_allowing_optional(field, bindings)?;
@@ -289,7 +295,8 @@ impl<'a> Compiler<'a> {
                 }
             }
             _ => {
-                let args = self.lower_all(call.args.iter().copied(), bindings)?;
+                unsupported::check_function(call)?;
+                let args = self.lower_all(&call.args, bindings)?;
                 self.call_on_values(call, args)?
             }
         })
@@ -297,6 +304,9 @@ impl<'a> Compiler<'a> {
 
     fn call_on_values(&mut self, call: &Call<'_>, args: Vec<Expr>) -> Result<Op> {
         let boolean = |expr: &Expr| expect(expr.clone(), Type::Bool);
+        if let Some(function) = by_name(&RegexFunction::ALL, call.name) {
+            return self.regex(function, call, &args);
+        }
         Ok(match (call.name, call.is_method, &args[..]) {
             ("!_", _, [inner]) => Op::Not(boolean(inner)?),
             ("_&&_" | "_||_", ..) => {
@@ -310,13 +320,6 @@ impl<'a> Compiler<'a> {
                 }
                 if is_and { Op::And(parts) } else { Op::Or(parts) }
             }
-            ("_?_:_", _, [test, then, otherwise]) => {
-                Op::If { test: boolean(test)?, then: then.clone(), otherwise: otherwise.clone() }
-            }
-            ("matches", _, [text, pattern]) => self.regex(text, pattern, None)?,
-            ("matches", ..) => return Err(call.wrong_count(2)),
-            ("regex.replace", _, [text, pattern, replacement]) => self.regex(text, pattern, Some(replacement))?,
-            ("regex.replace", ..) => return Err(call.wrong_count(3)),
             (name, false, _) if OVER_CHANGE.contains(&name) || by_name(&Transition::ALL, name).is_some() => {
                 over_change(call, args)?
             }
@@ -326,30 +329,31 @@ impl<'a> Compiler<'a> {
 
     fn function(&self, call: &Call<'_>, args: &[Expr]) -> Result<Function> {
         let symbol = call.name.trim_matches(['_', '@']);
-        let found = FUNCTIONS.iter().find(|(_, name, spelling, count)| match spelling {
-            Spelling::Operator(_) => *name == symbol && *count == args.len(),
-            Spelling::Method => *name == call.name && call.is_method,
-            Spelling::Global => *name == call.name && !call.is_method,
-            Spelling::MethodOrGlobal => *name == call.name,
+        let found = FUNCTIONS.iter().find(|row| match row.spelling {
+            Spelling::Operator(_) => row.name == symbol && row.takes.len() == args.len(),
+            Spelling::Method => row.name == call.name && call.is_method,
+            Spelling::Global => row.name == call.name && !call.is_method,
+            Spelling::MethodOrGlobal => row.name == call.name,
         });
-        match (found, args) {
-            (None, _) => Err(self.unknown_function(call)),
-            (Some((.., count)), _) if *count != args.len() => Err(call.wrong_count(*count)),
-            (Some((function @ (Function::Equal | Function::NotEqual | Function::In), ..)), [a, b]) => {
-                check_event_names(a, b)
-                    .and(check_event_names(b, a))
-                    .and(check_time(*function, args))
-                    .map(|()| *function)
-            }
-            (Some((function, ..)), _) => check_time(*function, args).map(|()| *function),
+        let row = found.ok_or_else(|| self.unknown_function(call))?;
+        call.check_count(row.takes.len() - row.optional..=row.takes.len())?;
+        if let (Function::Equal | Function::NotEqual | Function::In, [a, b]) = (row.function, args) {
+            check_event_names(a, b).and(check_event_names(b, a))?;
         }
+        check_arguments(row.function, args).map(|()| row.function)
     }
 
-    fn regex(&mut self, text: &Expr, pattern: &Expr, replacement: Option<&Expr>) -> Result<Op> {
+    fn regex(&mut self, function: RegexFunction, call: &Call<'_>, args: &[Expr]) -> Result<Op> {
+        call.check_count(match function {
+            RegexFunction::Matches | RegexFunction::Find => 2..=2,
+            RegexFunction::FindAll => 2..=3,
+            RegexFunction::Replace => 3..=3,
+        })?;
+        let (text, pattern, third) = (args[0].clone(), args[1].clone(), args.get(2).cloned());
         let compiled = match expect(pattern.clone(), Type::Text)?.constant() {
             Some(Value::Text(source)) if self.regexes.contains_key(source) => self.regexes.get(source).cloned(),
             Some(Value::Text(source)) => {
-                let regex = functions::compile_regex(source).map_err(|error| {
+                let regex = pattern::compile(source).map_err(|error| {
                     let error = error.to_string();
                     let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
                     pattern.site.error(format!("bad regular expression: {cause}"))
@@ -361,37 +365,11 @@ impl<'a> Compiler<'a> {
             }
             _ => None,
         };
-        if let (Some(regex), Some(replacement)) = (&compiled, replacement) {
+        if let (RegexFunction::Replace, Some(regex), Some(replacement)) = (function, &compiled, &third) {
             let template = replacement.constant().map_or("", Value::as_str);
-            functions::regex_replace(regex, "", template).map_err(|cause| replacement.site.error(cause))?;
+            pattern::template(regex, template).map_err(|cause| replacement.site.error(cause))?;
         }
-        Ok(Op::Regex { text: text.clone(), pattern: pattern.clone(), compiled, replacement: replacement.cloned() })
-    }
-
-    fn looping(&mut self, kind: LoopKind, call: &Call<'_>, bindings: &Bindings) -> Result<Op> {
-        let (over, variable, filter, body) = match call.args[..] {
-            [over, variable, filter, body] if kind == LoopKind::Map => (over, variable, Some(filter), body),
-            _ => call.exactly().map(|[over, variable, body]| (over, variable, None, body))?,
-        };
-        let Form::Name(name) = &variable.form else {
-            return Err(variable
-                .site
-                .error(format!("`{0}` takes a variable's name first, as in `list.{0}(x, ...)`", call.name)));
-        };
-        let mut over = self.lower(over, bindings)?;
-        self.locals += 1;
-        let local = self.locals;
-        let mut inner = bindings.to_vec();
-        inner.push((name.clone(), Arc::new(Node::new(Op::Local(local, name.into()), &variable.site))));
-        if let Some(filter) = filter {
-            let body = expect(self.lower(filter, &inner)?, Type::Bool)?;
-            over = Arc::new(Node::new(
-                Op::Loop { kind: LoopKind::Filter, over, local, name: name.into(), body },
-                call.site,
-            ));
-        }
-        let body = expect(self.lower(body, &inner)?, if kind == LoopKind::Map { Type::Any } else { Type::Bool })?;
-        Ok(Op::Loop { kind, over, local, name: name.into(), body })
+        Ok(Op::Regex { function, text, pattern, compiled, third })
     }
 
     fn named(&mut self, predicate: &NamedPredicate, call: &Call<'_>, bindings: &Bindings) -> Result<Op> {
@@ -411,7 +389,7 @@ impl<'a> Compiler<'a> {
             let cycle = Vec::from_iter(self.unfolding[start..].iter().map(|(name, _)| name.as_str())).join(" -> ");
             return Err(call.site.error(format!("predicates call each other in a cycle: {cycle} -> {}", call.name)));
         }
-        let args = self.lower_all(call.args.iter().copied(), bindings)?;
+        let args = self.lower_all(&call.args, bindings)?;
         if unfolded.1 && is_shorthand(call.name) {
             args.iter().try_for_each(|arg| expect(arg.clone(), Type::Text).map(drop))?;
         }
@@ -436,11 +414,25 @@ impl<'s> Call<'s> {
         self.args[..].try_into().map_err(|_| self.wrong_count(N))
     }
 
-    fn wrong_count(&self, wanted: usize) -> Error {
-        let receiver = usize::from(self.is_method);
-        let wanted = counted(wanted.saturating_sub(receiver), "argument");
-        self.site.error(format!("`{}` takes {wanted}, not {}", self.name, self.args.len() - receiver))
+    fn check_count(&self, wanted: RangeInclusive<usize>) -> Result<()> {
+        if wanted.contains(&self.args.len()) { Ok(()) } else { Err(self.outside_of(wanted)) }
     }
+
+    fn wrong_count(&self, wanted: usize) -> Error {
+        self.outside_of(wanted..=wanted)
+    }
+
+    fn outside_of(&self, wanted: RangeInclusive<usize>) -> Error {
+        let [least, most, given] =
+            [*wanted.start(), *wanted.end(), self.args.len()].map(|count| count.saturating_sub(self.is_method.into()));
+        let wanted = if least == most { counted(most, "argument") } else { format!("{least} or {most} arguments") };
+        self.site.error(format!("`{}` takes {wanted}, not {given}", self.name))
+    }
+}
+
+/// A node that no syntax of its own stands for.
+fn part(op: Op, site: &Site) -> Expr {
+    Arc::new(Node::new(op, site))
 }
 
 fn too_large(site: &Site) -> Error {
@@ -450,13 +442,4 @@ fn too_large(site: &Site) -> Error {
 /// Whether it depends on a parameter that has no value, as when a definition is validated by itself.
 fn is_placeholder(expr: &Node) -> bool {
     expr.find(&|node| matches!(node.op, Op::Local(0, _)).then_some(())).is_some()
-}
-
-fn is_optional(syntax: &Syntax) -> bool {
-    match &syntax.form {
-        Form::Select(of, _) => is_optional(of),
-        Form::Call { name, args, .. } if name == "_[_]" => args.first().is_some_and(is_optional),
-        Form::Call { name, .. } => name == "_[?_]" || name == "_?._",
-        _ => false,
-    }
 }

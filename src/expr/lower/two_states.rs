@@ -3,9 +3,31 @@
 use super::{Call, expect, is_placeholder};
 use crate::{
     diagnostic::error::Result,
-    expr::node::{Expr, Node, Op, Transition, Type, Uses, Variable, by_name},
-    value::Value,
+    expr::node::{Expr, LoopKind, Node, Op, Transition, Type, Uses, Variable, by_name},
+    value::{
+        Value,
+        projection::{FieldPath, Segment},
+    },
 };
+
+/// The path that `node` spells, from `object` or else from the loop variable `root`. `list.map(x, x.a)` is `list[*].a`.
+fn path_of(node: &Node, root: Option<usize>) -> Option<FieldPath> {
+    match &node.unfolded().op {
+        Op::Variable(Variable::Object) if root.is_none() => Some(FieldPath::default()),
+        Op::Local(number, _) if root == Some(*number) => Some(FieldPath::default()),
+        // What `map` gives has no fields.
+        Op::Index { of, key, .. } if !matches!(of.unfolded().op, Op::Loop { .. }) => match key.constant()? {
+            Value::Text(key) => Some(path_of(of, root)?.then(Segment::Field(key.clone()))),
+            _ => None,
+        },
+        Op::Loop { kind: LoopKind::Map, over, position: None, local, body, .. } => {
+            let mut path = path_of(over, root)?.then(Segment::Elements);
+            path.0.extend(path_of(body, Some(*local))?.0);
+            Some(path)
+        }
+        _ => None,
+    }
+}
 
 pub(super) fn over_change(call: &Call<'_>, args: Vec<Expr>) -> Result<Op> {
     let name = call.name;
@@ -28,11 +50,13 @@ pub(super) fn over_change(call: &Call<'_>, args: Vec<Expr>) -> Result<Op> {
         ("old", _, [inner]) => Op::Old(inner.clone()),
         ("changed", _, [_, ..]) => Op::Changed(args),
         ("changedExcept", ..) => {
-            let path = |arg: &Expr| match arg.field_path() {
-                Some((Variable::Object, path)) => Ok(path),
-                _ => Err(arg.site.error("`changedExcept` takes paths into `object`, such as `object.status`")),
+            let path = |arg: &Expr| {
+                path_of(arg, None).filter(|path| path.0.last() != Some(&Segment::Elements)).ok_or_else(|| {
+                    let error = arg.site.error("`changedExcept` takes paths into `object`, such as `object.status`");
+                    error.help("for a field of each element, write `object.status.conditions.map(c, c.message)`")
+                })
             };
-            let always = ["resourceVersion", "managedFields"].map(|key| Ok(vec!["metadata".into(), key.into()]));
+            let always = ["resourceVersion", "managedFields"].map(|key| Ok(FieldPath::of(["metadata", key])));
             let ignored =
                 args.iter().filter(|arg| !is_placeholder(arg)).map(path).chain(always).collect::<Result<_>>()?;
             Op::ChangedExcept(args, ignored)
@@ -45,9 +69,7 @@ pub(super) fn over_change(call: &Call<'_>, args: Vec<Expr>) -> Result<Op> {
             let key = key.first().filter(|key| !is_placeholder(key)).map(field_name).transpose()?;
             Op::Difference { added: name == "added", list: expect(list.clone(), Type::List)?, key }
         }
-        ("added" | "removed", ..) => {
-            return Err(call.site.error(format!("`{name}` takes 1 or 2 arguments, not {}", args.len())));
-        }
+        ("added" | "removed", ..) => return Err(call.outside_of(1..=2)),
         _ => return Err(call.wrong_count(1)),
     })
 }

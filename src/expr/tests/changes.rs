@@ -72,7 +72,21 @@ fn every_function_on_every_event() {
 #[test]
 fn what_counts_as_a_difference() {
     let annotated = |annotations: Json| json!({"metadata": {"annotations": annotations}});
+    let (but_times, list) = ("changedExcept(object.a.map(c, c.time))", |items: Json| json!({"a": items}));
     let rows = [
+        (but_times, list(json!([{"is": 1, "time": 1}, {}])), list(json!([{"is": 1, "time": 2}, {"time": 2}])), "false"),
+        (but_times, list(json!([{"is": 1, "time": 1}])), list(json!([{"is": 2, "time": 2}])), "true"),
+        (but_times, list(json!([{"time": 1}])), list(json!([{"time": 1}, {"time": 1}])), "true"),
+        (but_times, list(json!([{"is": 1}, {"is": 2}])), list(json!([{"is": 2}, {"is": 1}])), "true"),
+        (but_times, list(json!({"time": 1})), list(json!({"time": 2})), "true"),
+        (but_times, json!({}), list(json!([])), "true"),
+        ("changedExcept(object.a.time)", list(json!([{"time": 1}])), list(json!([{"time": 2}])), "true"),
+        (
+            "changedExcept(object.a.map(x, x.a.map(y, y.b)))",
+            list(json!([{"a": [{"b": 1}]}])),
+            list(json!([{"a": [{}]}])),
+            "false",
+        ),
         ("changed(object.a)", json!({}), json!({"a": false}), "true"),
         ("changed(object.a)", json!({"a": []}), json!({}), "true"),
         ("changed(object.a)", json!({"a": null}), json!({}), "false"),

@@ -1,139 +1,120 @@
-//! Random expressions and objects that mostly fit each other: a field's name says what type it usually has.
+//! Random expressions that mostly fit the random objects.
+//!
+//! proptest makes and shrinks a tree of choices, from which the text follows. Each choice's simplest option comes first.
 
-use fastrand::Rng;
-use serde_json::{Value as Json, json};
+use std::fmt;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
-    Bool,
-    Int,
-    Float,
-    Text,
-    Texts,
-    Ints,
-    Items,
-    Item,
-    Labels,
+use proptest::{prelude::*, sample::Index};
+use serde_json::json;
+
+use super::objects::{
+    FIELDS, FLOATS, INTS, SORTS,
+    Sort::{self, Bool, Float, Int, Ints, Item, Items, Labels, Text, Texts},
+    TEXTS,
+};
+
+/// The most holes in a template.
+const HOLES: usize = 4;
+
+#[derive(Clone, Debug)]
+struct Choices {
+    own: [Index; 12],
+    /// Those for a template's holes. Without them it is a leaf.
+    parts: Option<Vec<Choices>>,
 }
 
-use Sort::{Bool, Float, Int, Ints, Item, Items, Labels, Text, Texts};
+fn choices(depth: u8) -> BoxedStrategy<Choices> {
+    let parts = match depth.checked_sub(1) {
+        Some(depth) => prop::option::weighted(0.8, vec![choices(depth); HOLES]).boxed(),
+        None => Just(None).boxed(),
+    };
+    (parts, any::<[Index; 12]>()).prop_map(|(parts, own)| Choices { own, parts }).boxed()
+}
 
-const FIELDS: [(&str, Sort); 10] = [
-    ("b", Bool),
-    ("n", Int),
-    ("f", Float),
-    ("s", Text),
-    ("t", Text),
-    ("ss", Texts),
-    ("ns", Ints),
-    ("items", Items),
-    ("o", Item),
-    ("m", Labels),
-];
-const TEXTS: [&str; 9] = ["", "a", "b", "s", "ab", "a,b", " Ab ", "Éa", "aXa"];
-const INTS: [i64; 8] = [0, 0, 1, 1, 2, -3, 7, i64::MAX];
-const FLOATS: [f64; 5] = [0.0, 0.5, -1.5, 2.0, 1e300];
+/// An expression's text, which prints as it is.
+#[derive(Clone)]
+pub(super) struct Source(pub String);
 
-pub(super) struct Generator {
-    pub rng: Rng,
-    /// Whether to go beyond CEL: functions of two states, shorthands, loops that keep a map's order, and JSON's `null`.
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// `extended` goes beyond the `cel` crate: functions of two states, shorthands, and the API server's libraries.
+pub(super) fn expression(sorts: &'static [Sort], extended: bool) -> impl Strategy<Value = Source> {
+    (prop_oneof![choices(1), choices(2), choices(3)], prop::sample::select(sorts))
+        .prop_map(move |(choices, sort)| Source(Writer::new(&choices, extended).expression(sort)))
+}
+
+/// The same, with `template` at the top.
+pub(super) fn expression_from(template: &'static str, sort: Sort) -> impl Strategy<Value = Source> {
+    (vec![choices(1); HOLES], choices(0))
+        .prop_map(move |(parts, top)| Source(Writer::new(&top, true).fill(template, sort, &parts)))
+}
+
+/// Every template that only `extended` expressions use.
+pub(super) fn extended_templates() -> impl Iterator<Item = (&'static str, Sort)> {
+    let of = |sort: &Sort| [change_templates_for(*sort), library_templates_for(*sort)].concat();
+    SORTS.iter().flat_map(move |sort| of(sort).into_iter().map(|template| (template, *sort)))
+}
+
+/// Writes one node.
+#[derive(Clone)]
+struct Writer<'c> {
+    choices: &'c Choices,
+    used: usize,
     extended: bool,
     in_two_states: bool,
     locals: Vec<(String, Sort)>,
 }
 
-impl Generator {
-    pub fn new(seed: u64, extended: bool) -> Self {
-        Self { rng: Rng::with_seed(seed), extended, in_two_states: false, locals: Vec::new() }
+impl<'c> Writer<'c> {
+    fn new(choices: &'c Choices, extended: bool) -> Self {
+        Self { choices, used: 0, extended, in_two_states: false, locals: Vec::new() }
     }
 
-    fn pick<T: Copy>(&mut self, all: &[T]) -> T {
-        all[self.rng.usize(..all.len())]
+    fn below(&mut self, count: usize) -> usize {
+        self.used += 1;
+        self.choices.own[self.used % self.choices.own.len()].index(count)
     }
 
-    fn one_in(&mut self, count: u8) -> bool {
-        self.rng.u8(..count) == 0
+    fn pick<T: Clone>(&mut self, all: &[T]) -> T {
+        all[self.below(all.len())].clone()
     }
 
-    pub fn sort(&mut self) -> Sort {
-        self.pick(&FIELDS).1
-    }
-
-    pub fn object(&mut self) -> Json {
-        let mut object = self.json(Item, 2);
-        object["metadata"] = json!({
-            "name": self.pick(&TEXTS), "uid": self.pick(&TEXTS), "resourceVersion": self.pick(&TEXTS),
-            "labels": self.json(Labels, 0),
-        });
-        (object["apiVersion"], object["kind"]) = (json!("a/v1"), json!("A"));
-        object
-    }
-
-    /// `object` with one small edit, which is what a digest or a projection could miss.
-    pub fn edited(&mut self, object: &Json) -> Json {
-        let mut edited = object.clone();
-        let mut place = &mut edited;
-        let mut depth = 0;
-        while depth == 0 || !self.one_in(4) {
-            let is_type_meta = |key: &str| ["apiVersion", "kind"].contains(&key);
-            let keys = place.as_object().into_iter().flat_map(|fields| fields.keys());
-            let keys: Vec<_> = keys.filter(|key| !is_type_meta(key)).cloned().collect();
-            place = match (self.rng.choice(keys), place.as_array().map_or(0, Vec::len)) {
-                (Some(key), _) => &mut place[key],
-                (None, 0) => break,
-                (None, length) => &mut place[self.rng.usize(..length)],
-            };
-            depth += 1;
-        }
-        let sort = match place {
-            Json::Bool(_) => Bool,
-            Json::String(_) => Text,
-            _ => self.sort(),
-        };
-        *place = if self.extended && self.one_in(4) { Json::Null } else { self.json(sort, 1) };
-        edited
-    }
-
-    fn json(&mut self, sort: Sort, depth: u8) -> Json {
-        let mut list = |of| (0..self.rng.usize(..4)).map(|_| self.json(of, depth)).collect();
-        match sort {
-            Texts => list(Text),
-            Ints => list(Int),
-            Items => list(Item),
-            Bool => json!(self.rng.bool()),
-            Int => json!(self.pick(&INTS)),
-            Float => json!(self.pick(&FLOATS)),
-            Text => json!(self.pick(&TEXTS)),
-            Labels => (0..self.rng.usize(..4)).map(|_| (self.pick(&TEXTS[..4]), self.pick(&TEXTS))).collect(),
-            Item => {
-                let mut fields = serde_json::Map::new();
-                for (name, sort) in FIELDS {
-                    let sort = if self.one_in(30) { self.sort() } else { sort };
-                    if self.extended && self.one_in(20) {
-                        fields.insert(name.to_owned(), Json::Null);
-                    } else if !self.one_in(10) && (depth > 0 || !matches!(sort, Item | Items)) {
-                        fields.insert(name.to_owned(), self.json(sort, depth.saturating_sub(1)));
-                    }
-                }
-                fields.into()
-            }
-        }
+    fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == count - 1
     }
 
     fn field_name(&mut self, sort: Sort) -> &'static str {
-        let names: Vec<_> = FIELDS.iter().filter(|field| field.1 == sort).map(|field| field.0).collect();
-        self.pick(&names)
+        self.pick(&Vec::from_iter(FIELDS.iter().filter(|field| field.1 == sort).map(|field| field.0)))
     }
 
     fn path(&mut self, sort: Sort) -> String {
         let root = if self.one_in(6) && !self.in_two_states { "oldObject" } else { "object" };
-        match (self.rng.u8(..8), sort) {
+        match (self.below(8), sort) {
             (0..3, Item) => root.to_owned(),
-            (0, Labels) => format!("{root}.metadata.labels"),
-            (0, Text) => format!("{root}.{}", self.pick(&["kind", "metadata.name", "metadata.uid", "m.a", "m.b"])),
-            (1 | 2, _) => format!("{root}.o.{}", self.field_name(sort)),
+            (7, Labels) => format!("{root}.metadata.labels"),
+            (7, Text) => format!("{root}.{}", self.pick(&["kind", "metadata.name", "metadata.uid", "m.a", "m.b"])),
+            (5 | 6, _) => format!("{root}.o.{}", self.field_name(sort)),
             _ => format!("{root}.{}", self.field_name(sort)),
         }
+    }
+
+    fn literal(&mut self, sort: Sort) -> String {
+        let count = self.below(3);
+        let literal = match sort {
+            _ if self.one_in(20) => json!(null),
+            Bool => json!(self.one_in(2)),
+            Int => json!(self.pick(INTS)),
+            Float => json!(self.pick(FLOATS)),
+            Text => json!(self.pick(TEXTS)),
+            Texts => (0..count).map(|_| self.pick(TEXTS)).collect(),
+            Ints => (0..count).map(|_| self.pick(INTS)).collect(),
+            _ => (0..count).map(|_| (self.pick(&TEXTS[..4]), self.pick(TEXTS))).collect(),
+        };
+        literal.to_string()
     }
 
     fn leaf(&mut self, sort: Sort) -> String {
@@ -143,66 +124,71 @@ impl Generator {
             Item => Some(format!("{name}.{field}")),
             _ => None,
         });
-        match self.rng.choice(locals.collect::<Vec<_>>()) {
-            Some(local) if !self.one_in(4) => local,
+        match &locals.collect::<Vec<_>>()[..] {
+            locals @ [_, ..] if !self.one_in(4) => self.pick(locals),
             _ if matches!(sort, Item | Items) || !self.one_in(3) => self.path(sort),
-            _ if self.one_in(20) => "null".to_owned(),
-            _ => self.json(sort, 0).to_string(),
+            _ => self.literal(sort),
         }
     }
 
-    pub fn expression(&mut self, sort: Sort, depth: u8) -> String {
-        let sort = if self.one_in(40) { self.sort() } else { sort };
-        if depth == 0 || self.one_in(6) {
-            return self.leaf(sort);
-        }
-        let field = self.field_name(sort);
-        let mut templates = vec!["(B ? X : X)", "O.#", "O['#']", "O.?#.orValue(X)", "O.?o.#.orValue(X)", "[X, X][0]"];
+    fn expression(&mut self, sort: Sort) -> String {
+        let sort = if self.one_in(40) { self.pick(SORTS) } else { sort };
+        let Some(parts) = &self.choices.parts else { return self.leaf(sort) };
+        let mut templates = vec!["O.#", "(B ? X : X)", "O['#']", "O.?#.orValue(X)", "O.?o.#.orValue(X)", "[X, X][0]"];
         templates.extend(["{'k': X, 'l': A}.k", "O[?'#'].orValue(X)"]);
         templates.extend(templates_for(sort));
         if self.extended {
-            templates.extend(extended_templates_for(sort, self.in_two_states));
+            templates.extend(library_templates_for(sort));
+        }
+        if self.extended && !self.in_two_states {
+            templates.extend(change_templates_for(sort).repeat(2));
         }
         let template = self.pick(&templates);
-        self.fill(template, field, sort, depth - 1)
+        self.fill(template, sort, parts)
     }
 
-    /// Each capital letter outside a name is a hole. `@` binds a variable to the elements of the hole before it,
-    /// `$` starts a function of two states, and `P` is one path wherever it stands.
-    fn fill(&mut self, template: &str, field: &str, own: Sort, depth: u8) -> String {
-        let (outer_locals, outer_state) = (self.locals.clone(), self.in_two_states);
-        let (any, list) = (self.sort(), self.pick(&[Texts, Ints, Items]));
-        let (mut text, mut last, mut path) = (String::new(), own, None);
+    /// Each capital letter outside a name is a hole. `@` binds a variable to the elements of the hole before it, and
+    /// `§` to their positions; `~` binds one to `A`. `$` starts a function of two states. `P` is one path wherever it
+    /// stands, and `Q` any path. `#` is a field of the template's own sort, and `.%` any field.
+    fn fill(&mut self, template: &str, own: Sort, parts: &[Choices]) -> String {
+        let (any, list) = (self.pick(SORTS), self.pick(&[Texts, Ints, Items]));
+        let (mut text, mut last, mut path, mut parts) = (String::new(), own, None, parts.iter());
         for (at, c) in template.char_indices() {
             let in_a_name = template[..at].ends_with(|c: char| c.is_ascii_lowercase());
             let hole = [Bool, Int, Float, Text, Texts, Ints, Items, Item, Labels, own, any, list];
-            match "BNFSTUIOMXAL".find(c).filter(|_| !in_a_name) {
-                Some(index) => {
+            match ("BNFSTUIOMXAL".find(c), c) {
+                (Some(_), _) | (_, 'P' | 'Q') if in_a_name => text.push(c),
+                (Some(index), _) => {
                     last = hole[index];
-                    let part = self.expression(last, depth);
+                    let part = Writer { choices: parts.next().unwrap(), used: 0, ..self.clone() }.expression(last);
                     // CEL leaves the order of a map's keys open, so a list is never made from a stray map.
                     let makes_a_list = [".map(", ".filter("].iter().any(|name| template[at + 1..].starts_with(name));
                     text +=
                         &if makes_a_list && !self.extended && last != Labels { format!("({part} + [])") } else { part };
                 }
-                None if c == '@' => {
-                    let name = format!("x{}", self.rng.u8(..3));
+                (_, '@' | '§' | '~') => {
+                    let name = format!("{}{}", if c == '§' { 'k' } else { 'x' }, self.below(3));
                     self.locals.retain(|(known, _)| *known != name);
                     text += &name;
-                    let element = [(Ints, Int), (Items, Item)].into_iter().find(|(of, _)| *of == last);
-                    self.locals.push((name, element.map_or(Text, |(_, element)| element)));
+                    let sort = match (c, last) {
+                        ('~', _) => any,
+                        ('§', Texts | Ints | Items) | ('@', Ints) => Int,
+                        ('@', Items) => Item,
+                        _ => Text,
+                    };
+                    self.locals.push((name, sort));
                 }
-                None if c == '$' => (self.in_two_states, self.locals) = (true, Vec::new()),
-                None if c == '#' => text += field,
-                None if c == 'P' => text += path.get_or_insert_with(|| self.path(any)),
-                None if c == 'Q' => {
-                    let sort = self.sort();
+                (_, '$') => (self.in_two_states, self.locals) = (true, Vec::new()),
+                (_, '#') => text += self.field_name(own),
+                (_, '%') if template[..at].ends_with(['.', '?']) => text += self.pick(&FIELDS).0,
+                (_, 'P') => text += path.get_or_insert_with(|| self.path(any)),
+                (_, 'Q') => {
+                    let sort = self.pick(SORTS);
                     text += &self.path(sort);
                 }
-                None => text.push(c),
+                _ => text.push(c),
             }
         }
-        (self.locals, self.in_two_states) = (outer_locals, outer_state);
         text
     }
 }
@@ -214,7 +200,7 @@ fn templates_for(sort: Sort) -> &'static [&'static str] {
             "(!B)", "(B && B)", "(B || B)", "(B && B || B)", "(A == A)", "(A != A)", "(N == F)", "(A == null)",
             "(N < N)", "(N >= F)", "(F <= F)", "(S > S)", "(B < B)", "(N in U)", "(F in U)", "(S in T)", "(S in M)",
             "(O in I)", "('n' in O)", "has(O.s)", "has(O.o.n)", "has(M.a)", "S.startsWith(S)", "S.endsWith(S)",
-            "S.contains(S)", "S.matches('^a|b$')", "S.matches(S)", "L.exists(@, B)", "L.all(@, B)",
+            "S.contains(S)", "S.matches('^a|b')", "S.matches(S)", "L.exists(@, B)", "L.all(@, B)",
             "L.exists_one(@, B)", "M.exists(@, B)", "M.all(@, B)",
         ],
         Int => &[
@@ -236,18 +222,53 @@ fn templates_for(sort: Sort) -> &'static [&'static str] {
 }
 
 #[rustfmt::skip]
-fn extended_templates_for(sort: Sort, in_two_states: bool) -> &'static [&'static str] {
-    match (sort, in_two_states) {
-        (Bool, false) => &[
+fn change_templates_for(sort: Sort) -> &'static [&'static str] {
+    match sort {
+        Bool => &[
             "$became(B)", "$ceased(B)", "$flipped(B)", "$changed(A)", "$changed(P)", "$changed(P)", "$changed(Q, Q)",
             "$changedExcept()", "$changedExcept(Q)", "$changedExcept(Q, Q)", "$(old(P) == P)", "$(P != old(P))",
-            "(event == 'update')", "(event != 'create' && B)", "hasLabel(S)",
+            "$changedExcept(Q.map(e, e.%))", "$changedExcept(object.items.map(e, e.%), object.items.map(e, e.o.%), Q)",
+            "$changedExcept(object.items.map(e, e.items.map(f, f.%)), object.o.items.map(e, e.%))",
+            "(event == 'update')", "(event != 'create' && B)",
         ],
-        (Items, false) => &["$added(I)", "$removed(I, 's')", "$added(I, 'n')", "$old(X)"],
-        (Texts | Ints, false) => &["$added(X)", "$removed(X)", "$old(X)", "M.map(@, S)"],
-        (Text, _) => &["label(S)", "labelValue(S)", "regex.replace(S, 'a+', S)", "O[S]", "string(A)", "string(int(A))",
-            "string(timestamp(N) + duration(string(N) + 's'))"],
-        (_, false) => &["$old(X)"],
-        (_, true) => &[],
+        Items => &["$added(I)", "$removed(I, 's')", "$added(I, 'n')", "$old(X)"],
+        Texts | Ints => &["$added(X)", "$removed(X)", "$old(X)"],
+        _ => &["$old(X)"],
+    }
+}
+
+#[rustfmt::skip]
+fn library_templates_for(sort: Sort) -> &'static [&'static str] {
+    match sort {
+        Bool => &[
+            "hasLabel(S)", "bool(string(B))", "(type(A) == type(A))", "[type(P) == string, type(P) == list][N]",
+            "L.exists(§, @, B)", "M.all(§, @, B)", "O.existsOne(§, ~, B)", "O.?%.hasValue()", "L[?N].hasValue()",
+            "(O.?% == optional.of(A))", "(O.?% != optional.none())", "optional.ofNonZeroValue(A).hasValue()",
+            "U.isSorted()", "sets.contains(L, L)", "sets.equivalent(L, L)", "sets.intersects(L, L)", "isQuantity(S)",
+            "quantity(N).isInteger()", "quantity(N).isLessThan(quantity(N))", "isSemver(S, B)",
+            "semver(string(size(S)), true).isGreaterThan(semver('1.0.0'))",
+        ],
+        Int => &[
+            "int(N)", "S.indexOf(S, N)", "T.indexOf(S)", "S.lastIndexOf(S)", "I.lastIndexOf(O)", "U.min()", "U.max()",
+            "U.sum()", "quantity(N).add(N).sub(quantity(N)).asInteger()", "sign(quantity(N))",
+            "quantity(N).compareTo(quantity(F))", "[semver(string(size(S)), true)].map(v, v.major() + v.minor() + v.patch())[0]",
+            "[timestamp(N)].map(t, t.getFullYear() + t.getMonth() + t.getDate() + t.getDayOfMonth() + t.getDayOfWeek())[0]",
+            "[timestamp(N)].map(t, t.getDayOfYear() + t.getHours() + t.getMinutes() + t.getSeconds() + t.getMilliseconds())[0]",
+        ],
+        Float => &["double(N)", "dyn(X)", "quantity(N).asApproximateFloat()"],
+        Text => &[
+            "label(S)", "labelValue(S)", "regex.replace(S, 'a+', S)", "O[S]", "string(A)", "string(int(A))",
+            "string(timestamp(N) + duration(string(N) + 's'))", "S.upperAscii()", "S.charAt(N)", "S.substring(N)", "T.join(S)",
+            "S.replace(S, S, N)", "strings.quote(S)", "'%s:%d'.format([S, N])", "S.reverse()", "S.find('a.')",
+            "O.?#.or(M[?S]).value()", "O.?o.optFlatMap(e, e.?#).orValue(X)",
+        ],
+        Texts => &[
+            "M.map(@, S)", "S.split(S, N)", "S.findAll('a', N)", "T.sort()", "M.transformList(§, @, S)", "[?O.?s, S, ?T.last()]",
+            "optional.unwrap(I.map(@, O.?#))",
+        ],
+        Ints => &["lists.range(size(L))", "L.transformList(§, @, B, N)", "[[U], U].flatten(N)", "U.distinct()"],
+        Labels => &["M.transformMap(§, @, S)", "M.transformMap(§, @, B, S)", "L.transformMapEntry(§, @, M)", "{?'a': O.?s, 'b': S}"],
+        Items => &["I.sortBy(@, N)", "I.slice(0, N)", "I.reverse()", "I.distinct()", "dyn(X)", "[I.first(), O.?o].unwrapOpt()"],
+        Item => &["I.first().value()", "I.last().orValue(O)", "optional.of(A).optMap(~, O).value()", "(B ? O.?o : I[?0]).orValue(O)"],
     }
 }

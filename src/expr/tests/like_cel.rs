@@ -2,10 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{assert_none, compile, generate::Generator, seeds};
+use proptest::{collection::vec, prelude::*};
+
+use super::{
+    Share, compile, for_all,
+    generate::{Source, expression},
+    objects::{SORTS, Sort, object},
+};
 use crate::{expr::eval::Scope, model::change::Change, value::Value};
 
-const OBJECTS_PER_EXPRESSION: u64 = 6;
+const OBJECTS_PER_EXPRESSION: usize = 6;
 
 fn to_cel(value: &Value) -> cel::Value {
     match value {
@@ -18,7 +24,12 @@ fn to_cel(value: &Value) -> cel::Value {
             let entries = map.entries().iter().map(|(key, value)| (key.to_string().into(), to_cel(value)));
             cel::Value::Map(cel::objects::Map { map: Arc::new(entries.collect()) })
         }
-        Value::Absent | Value::Null | Value::Digest(_) | Value::Timestamp(_) | Value::Duration(_) => cel::Value::Null,
+        Value::Absent
+        | Value::Null
+        | Value::Digest(_)
+        | Value::Timestamp(_)
+        | Value::Duration(_)
+        | Value::Opaque(_) => cel::Value::Null,
     }
 }
 
@@ -42,46 +53,34 @@ fn wherever_cel_gives_a_value_ours_is_the_same() {
     env.add_extension(cel::extensions::strings).unwrap();
     env.add_extension(cel::extensions::lists).unwrap();
     let env = Arc::new(env);
-    let (seeds, mut compared, mut wrong) = (seeds(400), 0, Vec::new());
     let run = || {
-        for seed in 0..seeds {
-            let mut generator = Generator::new(seed, false);
-            let sort = if seed % 2 == 0 { super::generate::Sort::Bool } else { generator.sort() };
-            let text = generator.expression(sort, 3);
+        let compared = Share::default();
+        let expression = prop_oneof![expression(&[Sort::Bool], false), expression(SORTS, false)];
+        for_all(400, &(expression, vec(object(false), 2..=OBJECTS_PER_EXPRESSION)), |(Source(text), objects)| {
             let ours = match compile(&text) {
-                Ok(ours) => ours,
                 // We refuse a type that cannot fit when we load, where CEL may never come to evaluate it.
-                Err(error) if error.message().starts_with("expected ") => continue,
-                Err(error) => {
-                    wrong.push(format!("seed {seed}: {error}"));
-                    continue;
-                }
+                Err(error) if error.message().starts_with("expected ") => return Ok(()),
+                ours => ours?,
             };
             let theirs = env.compile(&text).unwrap();
-            for _ in 0..OBJECTS_PER_EXPRESSION {
-                let [old, new] = [generator.object(), generator.object()].map(|json| Value::from(&json));
+            for [old, new] in Vec::from_iter(objects.iter().map(Value::from)).array_windows() {
                 let mut context = cel::Context::with_env(env.clone());
-                context.add_variable_from_value("object", to_cel(&new));
-                context.add_variable_from_value("oldObject", to_cel(&old));
-                let Ok(wanted) = theirs.execute(&context) else { continue };
-                let found = ours.evaluate(Scope::of(Change::Updated { old: &old, new: &new }));
+                context.add_variable_from_value("object", to_cel(new));
+                context.add_variable_from_value("oldObject", to_cel(old));
+                let wanted = theirs.execute(&context);
+                compared.count(wanted.is_ok());
+                let Ok(wanted) = wanted else { continue };
+                let found = ours.evaluate(Scope::of(Change::Updated { old, new }));
+                let found = found.result.map_err(|_| found.failure.map(|failure| failure.cause).unwrap_or_default());
                 // The crate appends a map's keys to a list. CEL's definition has no such sum.
-                if found.failure.as_ref().is_some_and(|failure| failure.cause == "`+` does not take a list and a map") {
-                    continue;
-                }
-                compared += 1;
-                if !found.result.as_ref().is_ok_and(|found| same(found, &wanted)) {
-                    let found = found.result.map_err(|_| found.failure.map(|failure| failure.cause));
-                    wrong.push(format!("seed {seed}: {text}  gives {found:?}, not {wanted:?}"));
-                    break;
-                }
+                let is_excused = |cause: &String| cause == "`+` does not take a list and a map";
+                let agrees = found.as_ref().map_or_else(is_excused, |found| same(found, &wanted));
+                prop_assert!(agrees, "{text}  gives {found:?}, not {wanted:?}");
             }
-        }
+            Ok(())
+        });
+        compared.assert_at_least(40, "cases gave a value");
     };
     // Its parser needs a large stack in a debug build.
     std::thread::scope(|scope| drop(std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, run)));
-    assert_none(&wrong);
-    let cases = seeds * OBJECTS_PER_EXPRESSION;
-    println!("{seeds} expressions, {cases} cases, of which CEL gave a value in {compared}");
-    assert!(compared * 5 >= cases * 2, "only {compared} of {cases} cases gave a value");
 }

@@ -110,10 +110,60 @@ fn wrong_numbers_of_arguments() {
         (rule("when: «hasLabel('a', 'b')"), "takes 1 argument, not 2", "hasLabel(key)"),
         (rule("when: capi.«paused(object)"), "takes 0 arguments, not 1", ""),
         (rule("when: object.a.«startsWith()"), "takes 1 argument, not 0", ""),
-        (rule("when: object.a.«exists(true)"), "takes 2 arguments, not 1", ""),
+        (rule("when: object.a.«exists(true)"), "takes 2 or 3 arguments, not 1", ""),
         (rule("when: object.a.«matches()"), "takes 1 argument, not 0", ""),
         (rule("when: size(«added(object.a, 'b', 'c')) > 0"), "takes 1 or 2 arguments, not 3", ""),
         (rule("when: regex.«replace('a', 'b') == ''"), "takes 3 arguments, not 2", ""),
+    ]);
+}
+
+#[test]
+fn what_other_hosts_of_cel_have_is_refused_by_name() {
+    let row = |(text, name, help): (&str, &str, &'static str)| {
+        (rule(&format!("when: {text}")), format!("`{name}` is not supported"), help)
+    };
+    for (file, message, help) in [
+        ("«self.a", "self", "`object`"),
+        ("«oldSelf.hasValue()", "oldSelf", "`oldObject`"),
+        ("«request.operation == 'CREATE'", "request", "`event`"),
+        ("«variables.ready", "variables", "`predicates`"),
+        ("cel.«bind(x, 1, x > 0)", "cel.bind", "`predicates`"),
+        ("authorizer.«group('').size() > 0", "authorizer.group", ""),
+        ("«uint(object.a) > 1", "uint", "`int`"),
+        ("type(object.a) == «bytes", "bytes", ""),
+        ("base64.«decode(object.a) == ''", "base64.decode", ""),
+        ("url(object.a).«getHost() == ''", "getHost", "`find`"),
+        ("«isIP(object.a)", "isIP", "`matches`"),
+        ("math.«greatest(1, 2) > 1", "math.greatest", "max()"),
+        ("«math.sign(1) > 0", "math", ""),
+        ("format.«dns1123Label() == 1", "format.dns1123Label", ""),
+    ]
+    .map(row)
+    {
+        check(&[(file, &message, help)]);
+    }
+}
+
+#[test]
+fn mistakes_with_the_functions_of_the_api_server() {
+    check(&[
+        (rule("when: object.«a.isLessThan(quantity('1'))"), "takes a quantity or a version", "`quantity(object.a)`"),
+        (rule("when: object.«a.getHours() > 1"), "takes a timestamp or a duration", "`timestamp(object.a)`"),
+        (rule("when: quantity(object.a) == «'1Gi'"), "is a quantity", "`quantity(\"1Gi\")`"),
+        (rule("when: «quantity(object.a) + quantity('1') == null"), "does not take quantities", ".add("),
+        (rule("when: quantity(«'1GB').isInteger()"), "an amount such as", ""),
+        (rule("when: semver(«'v1.2').major() > 1"), "`semver(text, true)`", ""),
+        (rule("when: type(object.a) == «'string'"), "this is no type", "without quotes"),
+        (rule("when: timestamp(0).getHours(«'Mars/Base') > 1"), "no such time zone", "Europe/Paris"),
+        (rule("when: size(«'%.2f'.format([1.0])) > 1"), "%f and %e are not part", ""),
+        (rule("when: object.«a.hasValue()"), "expected an optional", "object.?"),
+        (rule("when: size([object«.?a]) > 1"), "an optional must end", ""),
+        (rule("when: object.a.all(x, «x, true)"), "both variables", ""),
+        (rule("when: object.a.«substring() == ''"), "takes 1 or 2 arguments, not 0", ""),
+        (rule("when: sets.«contain(object.a, [])"), "unknown function", "`sets.contains`"),
+        (rule("when: changedExcept(object.a.«map(x, x))"), "takes paths", "map(c, c.message)"),
+        (rule("when: changedExcept(object.a.«map(x, object.b))"), "takes paths", ""),
+        (rule("when: changedExcept(object.a.map(x, x.b).«c)"), "takes paths", ""),
     ]);
 }
 

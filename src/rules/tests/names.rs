@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{mistakes::check, rule};
 use crate::{
     diagnostic::error::{Result, Source},
-    expr::{eval::Scope, syntax::Snippet},
+    expr::{eval::Scope, functions::FUNCTIONS, syntax::Snippet},
     rules::{file::RuleFile, load::Loader, registry::Registry, released},
     value::Value,
 };
@@ -75,6 +75,21 @@ mappers:
     let all = "[passed(), string(1), now(), waiter.ready(), params.size(), both({'a': 2}, {'a': 4})] \
                + [7].map(waiter, waiter) + [{'a': 8}].map(params, params.a)";
     assert_eq!(value_of(&loader.registry, all), "[1,2,3,4,5,6,7,8]");
+}
+
+#[test]
+fn a_files_names_shadow_every_later_function_and_type() {
+    let special =
+        "or first optMap optFlatMap unwrapOpt find findAll sortBy transformMap uint url math.abs cel.bind list";
+    let later =
+        FUNCTIONS.iter().map(|row| row.name).filter(|name| name.starts_with(char::is_alphabetic) && *name != "in");
+    for name in later.chain(special.split(' ')).filter(|name| !released::is_function(name)) {
+        let dotted = format!("mine.{name}");
+        let loader = loader(&format!("version: 1\npredicates: {{{name}(x): x + 1, {dotted}(x): x + 2}}"));
+        assert_eq!(value_of(&loader.registry, &format!("[{name}(1), {dotted}(1)]")), "[2,3]", "{name}");
+    }
+    let variables = "[1].map(int, int) + ['a'].map(sets, sets.contains('a')) + [{'a': 2}].map(request, request.a)";
+    assert_eq!(value_of(&Registry::standard().unwrap(), variables), "[1,true,2]");
 }
 
 #[test]

@@ -60,6 +60,23 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
         ),
         (widget(), "'fast' in object.status.options", "changedExcept(object.status.options.fast)", "not proved"),
         (widget(), "object.spec.a == 1 && object.spec.a == 2", "deleting()", "not proved"),
+        // A function that the prover cannot see into is a fact by itself.
+        (
+            widget(),
+            "quantity(object.spec.n) > quantity('1Gi')",
+            "became(quantity(object.spec.n) > quantity('1Gi'))",
+            "proved",
+        ),
+        (widget(), "sets.contains(object.spec.a, ['x'])", "changed(object.spec.a)", "proved"),
+        (widget(), "object.spec.?a.hasValue()", "became(has(object.spec.a))", "proved"),
+        (widget(), READY, "changedExcept(object.status.conditions.map(c, c.lastTransitionTime))", "proved"),
+        (
+            widget(),
+            READY,
+            "changedExcept(object.status.conditions.map(c, c.status))",
+            "`condition(\"Ready\").status == \"True\"` becomes true",
+        ),
+        (widget(), READY, "changedExcept(object.status.conditions.map(c, c.type))", "not proved"),
         // The server's own fields.
         (widget(), "!object.spec.paused", "generationChanged()", "proved"),
         (widget(), "deleting()", "generationChanged()", "proved"),

@@ -42,6 +42,24 @@ fn a_kind_without_a_schema_is_unchecked_but_for_its_metadata() {
         &[
             (when(WIDGET, "changed(object.metadata.lables)"), "unknown-field ... mean `labels`?"),
             (when("Pod", "object.metadata.ownerReferences.exists(o, o.controler)"), "mean `controller`?"),
+            (when("Pod", "object.metadata.ownerReferences.exists(i, o, i > 0 && o.controler)"), "mean `controller`?"),
+            (
+                when("Pod", "object.metadata.ownerReferences.sortBy(o, o.name).last().value().nmae == ''"),
+                "mean `name`?",
+            ),
+            (when("Pod", "changedExcept(object.metadata.ownerReferences.map(o, o.uuid))"), "mean `uid`?"),
+            (when("Pod", "object.metadata.name.join() == ''"), "wrong-type ... expected a list"),
+            (
+                when("Pod", "object.metadata.labels.all(k, v, quantity(v).isInteger() || v.findAll(k, 1).size() > 0)"),
+                "",
+            ),
+            (
+                when(
+                    "Pod",
+                    "timestamp(object.metadata.creationTimestamp).getHours('UTC') < object.metadata.generation",
+                ),
+                "",
+            ),
             (when(WIDGET, r#"label("on") == true"#), r#"wrong-type ... mean `"true"`?"#),
         ],
     );

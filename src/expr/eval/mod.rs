@@ -1,13 +1,15 @@
 //! Evaluation, in three-valued logic. What fails is unknown, and so passes.
 
+mod loops;
+mod regexes;
+
 use hashbrown::HashSet;
-use regex::Regex;
 use smol_str::SmolStr;
 
 use super::{
     clock::Clock,
-    functions::{self, Function},
-    node::{Expr, LoopKind, Node, Op, Transition, Type, Uses, Variable},
+    functions::{self, BYTES_PER_UNIT, Function, MAX_ARGUMENTS},
+    node::{Expr, Node, Op, Transition, Type, Uses, Variable},
     syntax::Site,
 };
 use crate::{
@@ -17,8 +19,6 @@ use crate::{
 
 /// The work that one evaluation may do. A node, an element and 32 bytes of text cost one each.
 const COST_BUDGET: usize = 1_000_000;
-const BYTES_PER_UNIT: usize = 32;
-const COST_OF_COMPILING_A_REGEX: usize = 10_000;
 
 /// The value cannot be told: it depends on unseen history, or its computation failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -266,20 +266,22 @@ impl<'a> Evaluator<'a> {
                 }
             },
             Op::Call(function, args) => self.call(node, *function, args, state),
-            Op::Regex { text, pattern, compiled, replacement } => {
+            Op::Regex { function, text, pattern, compiled, third } => {
                 let regex = match compiled {
                     Some(regex) => regex,
                     None => &self.compile(pattern, state)?,
                 };
-                self.regex(node, regex, text, replacement.as_deref(), state)
+                self.regex(node, *function, regex, text, third.as_deref(), state)
             }
-            Op::Loop { kind, over, local, body, .. } => self.run_loop(*kind, over, *local, body, state),
+            Op::Loop { kind, over, position, local, body, .. } => {
+                self.run_loop(*kind, over, position.as_ref().map(|(number, _)| *number), *local, body, state)
+            }
             Op::Old(inner) => self.old_state()?.map_or(Ok(Value::Absent), |old| self.value(inner, old)),
             Op::Changed(any) => outcome(change.changed(|old, new| {
                 any.iter().fold(Verdict::No, |so_far, next| so_far.or(|| self.differs(next, old, new)))
             })),
             Op::ChangedExcept(_, ignored) => {
-                let ignored: Vec<_> = ignored.iter().map(Vec::as_slice).collect();
+                let ignored: Vec<_> = ignored.iter().map(|path| &path.0[..]).collect();
                 outcome(change.changed(|old, new| {
                     self.weigh(node, new).map_or(Verdict::Unknown, |()| old.differs_except(new, &ignored).into())
                 }))
@@ -328,23 +330,16 @@ impl<'a> Evaluator<'a> {
     }
 
     fn call(&mut self, node: &Node, function: Function, args: &[Expr], state: &Value) -> Outcome {
-        let mut values = [const { Value::Absent }; 3];
+        let mut values = [const { Value::Absent }; MAX_ARGUMENTS];
+        let values = &mut values[..args.len()];
         for (slot, arg) in values.iter_mut().zip(args) {
             *slot = self.value(arg, state)?;
-            // These two do not look inside, and must cost the same whatever the projection kept there.
-            match (function, &*slot) {
-                (Function::Size, Value::List(_) | Value::Map(_)) | (Function::In, Value::Map(_)) => {}
-                _ => self.weigh(node, slot)?,
+            if function.visits(slot) {
+                self.weigh(node, slot)?;
             }
         }
-        let [first, second, third] = values.each_ref().map(Value::as_str);
+        self.spend(node, function.cost(values))?;
         match function {
-            Function::Replace => {
-                self.spend(node, first.matches(second).count().saturating_mul(third.len()) / BYTES_PER_UNIT)?
-            }
-            Function::Split => self.spend(node, first.matches(second).count())?,
-            // Each part of a duration, which may be as short as two bytes, is parsed by itself.
-            Function::Duration => self.spend(node, first.len() / 2)?,
             Function::Passed => return self.passed(node, &values[0]),
             // Two absent values do not show that they stand for times.
             Function::Subtract | Function::Negate
@@ -354,7 +349,7 @@ impl<'a> Evaluator<'a> {
             }
             _ => {}
         }
-        function.apply(&values[..args.len()]).map_err(|cause| self.fail(node, cause))
+        function.apply(values).map_err(|cause| self.fail(node, cause))
     }
 
     fn passed(&mut self, node: &Node, instant: &Value) -> Outcome {
@@ -365,54 +360,6 @@ impl<'a> Evaluator<'a> {
             (other, _) => {
                 Err(self.fail(node, format!("`passed` takes a timestamp, and this is {}", other.type_name())))
             }
-        }
-    }
-
-    fn compile(&mut self, pattern: &Node, state: &Value) -> Result<Regex, Unknown> {
-        self.spend(pattern, COST_OF_COMPILING_A_REGEX)?;
-        let text = self.text(pattern, state)?;
-        functions::compile_regex(&text)
-            .map_err(|_| self.fail(pattern, "this is not a valid regular expression".to_owned()))
-    }
-
-    fn regex(&mut self, node: &Node, regex: &Regex, text: &Node, replacement: Option<&Node>, state: &Value) -> Outcome {
-        let text = self.text(text, state)?;
-        self.spend(node, text.len().saturating_mul(regex.as_str().len()) / BYTES_PER_UNIT.pow(2))?;
-        let Some(replacement) = replacement else { return Ok(Value::Bool(regex.is_match(&text))) };
-        let replacement = self.text(replacement, state)?;
-        self.spend(node, text.len().saturating_mul(1 + replacement.len()) / BYTES_PER_UNIT)?;
-        functions::regex_replace(regex, &text, &replacement).map_err(|cause| self.fail(node, cause))
-    }
-
-    fn run_loop(&mut self, kind: LoopKind, over: &Node, local: usize, body: &Node, state: &Value) -> Outcome {
-        let range = match self.value(over, state)? {
-            Value::Map(map) => Value::list(map.entries().iter().map(|(key, _)| Value::Text(key.clone()))),
-            range @ (Value::List(_) | Value::Absent | Value::Null) => range,
-            other => return Err(self.fail(over, format!("cannot loop over {}", other.type_name()))),
-        };
-        self.spend(over, range.items().len())?;
-        let mut so_far = Verdict::from(kind == LoopKind::All);
-        let mut kept = Vec::new();
-        for item in range.items() {
-            self.locals.push((local, item.clone()));
-            let result =
-                if kind == LoopKind::Map { self.weighed(body, state) } else { outcome(self.verdict(body, state)) };
-            self.locals.pop();
-            match (kind, result) {
-                (LoopKind::Exists, Ok(Value::Bool(true))) => return Ok(Value::Bool(true)),
-                (LoopKind::All, Ok(Value::Bool(false))) => return Ok(Value::Bool(false)),
-                (LoopKind::Exists | LoopKind::All, Err(Unknown)) => so_far = Verdict::Unknown,
-                (LoopKind::Map, result) => kept.push(result?),
-                (LoopKind::Filter | LoopKind::ExistsOne, result) => {
-                    kept.extend((!result?.is_zero()).then(|| item.clone()))
-                }
-                _ => {}
-            }
-        }
-        match kind {
-            LoopKind::Exists | LoopKind::All => outcome(so_far),
-            LoopKind::ExistsOne => Ok(Value::Bool(kept.len() == 1)),
-            LoopKind::Filter | LoopKind::Map => Ok(Value::List(kept.into())),
         }
     }
 
