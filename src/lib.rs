@@ -86,8 +86,8 @@ pub use typed::{
     expression::Expression,
     kind::{Kind, kind},
     lookups::Lookups,
-    mapper::{Mapper, index::Index},
-    predicate::{Predicate, became, ceased, changed, flipped, holds, not},
+    mapper::{BoxMapper, Mapper, index::Index},
+    predicate::{BoxPredicate, Predicate, became, ceased, changed, flipped, holds, not},
 };
 
 /// Compiles the Rust blocks of the manual's page.

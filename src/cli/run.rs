@@ -19,8 +19,8 @@ use crate::{
     },
     plan::{Plan, PlanOptions},
     rules::Rules,
-    runtime::RuntimeOptions,
-    sidecar::{self, RuleFiles, Sidecar, permissions, persist},
+    runtime::{RuntimeOptions, files::RuleFiles},
+    sidecar::{self, Sidecar, permissions, persist},
 };
 
 /// Run rules on a cluster, and send each request to the sinks: by default, print it as a line of JSON
@@ -80,7 +80,15 @@ impl Run {
     async fn serve(&self, sidecar: &mut Sidecar<'_>) -> Finish {
         let keep_trying = self.sidecar.keep_trying;
         let rule_args = self.rule_args.clone();
-        let mut files = RuleFiles::new(self.rules.as_deref(), move |path| rule_args.load(path.as_slice()))?;
+        let path = self.rules.clone();
+        let mut files = RuleFiles::new(self.rules.as_slice().into(), move || rule_args.load(path.as_slice()));
+        // From now on SIGHUP reloads, and no longer ends the process.
+        #[cfg(unix)]
+        {
+            let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())
+                .map_err(|cause| crate::Error::new(format!("cannot listen for signals: {cause}")))?;
+            files.requests = Box::pin(futures::stream::poll_fn(move |context| hangups.poll_recv(context)));
+        }
         sidecar.serve_health().await?;
         let rules = persist(keep_trying, async || files.load()).await?;
         let server = persist(keep_trying, async || self.connection.server().await).await?;

@@ -1,22 +1,24 @@
 //! What an engine is made from.
 
 use std::{
+    future::ready,
     path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use kube::Client;
+use tokio::task::JoinSet;
 
 use super::{Engine, inbox::REPLAY_CAP, registry::Registry, stores::Stores};
 use crate::{
     cluster::discovery::Discovery,
     delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
     diagnostic::error::{Error, Result},
-    model::selector::is_dns_name,
+    model::selector::{self, is_dns_name},
     plan::PlanOptions,
     rules::{Rules, load::Loader},
-    runtime::{Runtime, RuntimeOptions},
+    runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
 };
 
 /// The rules and settings of an [`Engine`]. Mistakes in them are reported by [`connect`](Self::connect).
@@ -28,7 +30,9 @@ pub struct EngineBuilder {
     packs: Vec<String>,
     registry: Registry,
     namespaces: Vec<String>,
+    selector: Option<String>,
     keep_trying: bool,
+    reload: bool,
     params: Vec<(String, serde_json::Value)>,
     max_wait: Option<Duration>,
 }
@@ -70,6 +74,21 @@ impl EngineBuilder {
         self
     }
 
+    /// Watches only the objects that match a label selector, written as for `kubectl -l`. It narrows what rules watch
+    /// and the waiters of waits, and never what their steps read.
+    pub fn selector(mut self, labels: impl Into<String>) -> Self {
+        self.selector = Some(labels.into());
+        self
+    }
+
+    /// Follows the files and folders of [`rules_at`](Self::rules_at), as `kubewake run` does.
+    ///
+    /// The streams go on across a reload. Rules that fail to load are logged, and the old ones run on.
+    pub fn reload(mut self) -> Self {
+        self.reload = true;
+        self
+    }
+
     /// Starts even if the cluster cannot be reached or a kind looks misspelt, and logs and retries those instead.
     pub fn keep_trying(mut self) -> Self {
         self.keep_trying = true;
@@ -88,15 +107,27 @@ impl EngineBuilder {
     /// be reached. A kind whose CRD is not installed counts as empty until it is, and once started the engine retries
     /// whatever fails.
     pub async fn connect(self, client: Client) -> Result<Engine, Error> {
-        let rules = self.load()?;
-        let plan =
-            PlanOptions { namespaces: self.namespaces.into_iter().map(Into::into).collect(), ..PlanOptions::default() };
+        if self.reload && self.paths.is_empty() {
+            return Err(Error::new("`reload` follows files, and there is none").help("name one with `rules_at`"));
+        }
+        let sources = self.clone();
+        let mut files = RuleFiles::new(self.paths, move || sources.load());
+        let rules = files.load()?;
+        let plan = PlanOptions {
+            namespaces: self.namespaces.into_iter().map(Into::into).collect(),
+            source_labels: self.selector.as_deref().map(selector::parse).transpose()?.unwrap_or_default(),
+            ..PlanOptions::default()
+        };
         let options = RuntimeOptions { plan, keep_trying: self.keep_trying, ..RuntimeOptions::default() };
         let dispatcher = Arc::new(Dispatcher::default());
         dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
         let runtime = Runtime::start(&Discovery::new(&client), &rules, options, dispatcher.clone()).await?;
+        let (runtime, mut reloader) = (Arc::new(runtime), JoinSet::new());
+        if self.reload {
+            reloader.spawn(follow(files, runtime.clone(), client));
+        }
         let stores = Stores::new(self.max_wait);
-        Ok(Engine { runtime: Arc::new(runtime), dispatcher, inboxes: Mutex::default(), stores, rules })
+        Ok(Engine { runtime, reloader: Arc::new(reloader), dispatcher, inboxes: Mutex::default(), stores })
     }
 
     pub(super) fn load(&self) -> Result<Rules> {
@@ -116,4 +147,8 @@ impl EngineBuilder {
         })?;
         loader.finish()
     }
+}
+
+async fn follow(files: RuleFiles, runtime: Arc<Runtime>, client: Client) {
+    Reloader { on_stale: &|_| {}, runtime: &runtime, client: &client }.follow(files, |_, _| ready(Ok(()))).await;
 }

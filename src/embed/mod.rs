@@ -18,13 +18,14 @@ use kube::{
     Resource,
     runtime::{reflector::ObjectRef, watcher},
 };
+use tokio::task::JoinSet;
 
 use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores};
 use crate::{
     delivery::dispatcher::{Dispatcher, Interest, Subscription},
     diagnostic::error::Error,
     model::request::Request,
-    rules::{Rule, Rules, woken_kinds},
+    rules::{Rules, woken_kinds},
     runtime::{Runtime, Status},
     sync::lock,
     typed::kind::Kind,
@@ -63,10 +64,11 @@ use crate::{
 #[must_use = "dropping the engine stops it"]
 pub struct Engine {
     runtime: Arc<Runtime>,
+    /// Dropping the set stops the task that follows the files.
+    reloader: Arc<JoinSet<()>>,
     dispatcher: Arc<Dispatcher>,
     inboxes: Mutex<Vec<Weak<Inbox>>>,
     stores: Arc<Stores>,
-    rules: Rules,
 }
 
 impl Engine {
@@ -94,13 +96,13 @@ impl Engine {
         T: Resource + 'static,
         T::DynamicType: Clone + Send + Sync,
     {
-        let wanted = kind.named().kind;
-        if !self.rules().any(|rule| rule.wakes(&wanted)) {
-            let targets = woken_kinds(self.rules());
+        let (wanted, running) = (kind.named().kind, self.rules());
+        if !running.iter().any(|rule| rule.wakes(&wanted)) {
+            let targets = woken_kinds(running.iter().map(Arc::as_ref));
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
         }
         let interest = Interest { kinds: vec![wanted], rules: rules.iter().copied().map(Into::into).collect() };
-        interest.check_names(&self.rules)?;
+        interest.check_names(&running)?;
         let name = move |request: Request| kind.object_ref(&request.target.namespace, &request.target.name);
         Ok(self.subscribe(interest).map(name).boxed())
     }
@@ -150,11 +152,13 @@ impl Engine {
 
     /// Lets the engine run until the last of its streams is dropped.
     pub fn detach(self) {
-        self.inboxes().iter().for_each(|inbox| inbox.keep_alive(self.runtime.clone()));
+        self.inboxes()
+            .iter()
+            .for_each(|inbox| inbox.keep_alive(Arc::new((self.runtime.clone(), self.reloader.clone()))));
     }
 
-    fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().map(Arc::as_ref)
+    fn rules(&self) -> Rules {
+        self.runtime.status().rules
     }
 
     fn inboxes(&self) -> Vec<Arc<Inbox>> {
@@ -186,7 +190,7 @@ impl Drop for Engine {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rules: Vec<_> = self.rules().map(|rule| &rule.name).collect();
+        let rules: Vec<_> = self.rules().iter().map(|rule| rule.name.clone()).collect();
         f.debug_struct("Engine").field("rules", &rules).field("ready", &self.is_ready()).finish()
     }
 }

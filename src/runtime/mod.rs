@@ -1,6 +1,8 @@
 //! Runs an engine against a cluster. `pipeline.rs` is the task that does it, and [`Runtime`] the handle on that task.
 
+pub(crate) mod files;
 mod pipeline;
+pub(crate) mod reload;
 mod resync;
 #[cfg(test)]
 mod simulation;

@@ -5,7 +5,6 @@
 
 mod election;
 mod events;
-mod files;
 mod flags;
 mod health;
 mod listen;
@@ -13,7 +12,6 @@ mod metrics;
 mod missed;
 mod pace;
 pub(crate) mod permissions;
-mod reload;
 mod schedule;
 mod sink_queue;
 mod sinks;
@@ -29,25 +27,24 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 
+pub(crate) use self::flags::Flags;
 use self::{
     election::Elector,
     events::{Reason, Recorder},
     flags::Sink,
     missed::Waits,
-    reload::Reloader,
     schedule::Outcome,
     sink_queue::SinkQueue,
     sinks::{annotate::Annotator, webhook::Webhook},
     state::Shared,
 };
-pub(crate) use self::{files::RuleFiles, flags::Flags};
 use crate::{
     cluster::{discovery::Discovery, error::delays},
     diagnostic::{error::Result, text::counted},
     engine::Core,
     model::request::Request,
     rules::Rules,
-    runtime::{Runtime, RuntimeOptions},
+    runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
     sync::lock,
     value::digest,
 };
@@ -111,7 +108,18 @@ impl<'a> Sidecar<'a> {
         let runtime = Arc::new(Runtime::start(discovery, &rules, options, self.shared.dispatcher.clone()).await?);
         self.shared.set_runtime(Some(runtime.clone()));
         self.tasks.spawn(look_at_waiters(self.shared.clone(), self.events.clone()).map(drop));
-        let reloader = Reloader { shared: &self.shared, runtime: &runtime, client, vet };
+        let shared = self.shared.clone();
+        let on_stale = &|is_stale| {
+            shared.rules_are_stale.store(is_stale, std::sync::atomic::Ordering::Relaxed);
+            if !is_stale {
+                shared.missed.waits.keep_only(&runtime.status().rules);
+            }
+        };
+        let reloader = Reloader { on_stale, runtime: &runtime, client };
+        let (vet, waits) = (&vet, &shared.missed.waits);
+        let admit = |discovery: Arc<Discovery>, rules: Rules| async move {
+            vet(&discovery, &rules).await.map(|()| waits.add(&rules))
+        };
         self.stream = stream.map(tokio::spawn);
         if election.leader_elect {
             let elector = Elector::new(client, election);
@@ -121,7 +129,7 @@ impl<'a> Sidecar<'a> {
             self.tasks.spawn(resync(self.shared.clone(), pace.resync));
         }
         tokio::select! {
-            () = reloader.follow(files) => Ok(Ok(())),
+            () = reloader.follow(files, admit) => Ok(Ok(())),
             Some(Ok(printed)) = OptionFuture::from(output) => Ok(printed),
         }
     }

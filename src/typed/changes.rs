@@ -1,12 +1,16 @@
 //! From a watcher's events to changes.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::Hash,
+    sync::Arc,
+};
 
 use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use kube::{
     Resource,
     runtime::{
-        reflector::{ObjectRef, reflector, store::Writer},
+        reflector::{ObjectRef, Store, reflector, store::Writer},
         watcher::{self, Event},
     },
 };
@@ -37,16 +41,36 @@ impl<K: Resource> Versioned for Arc<K> {
 pub(super) struct LastSeen<K> {
     pub known: HashMap<Name, Arc<K>>,
     /// The list in progress. A reflector's store shows none of it until it is complete, so neither may we.
-    listing: Vec<Arc<K>>,
+    listing: Option<Vec<Arc<K>>>,
+    /// What came of a list that was followed by another before it ended. It broke off, or was another watcher's.
+    interrupted: HashMap<Name, Arc<K>>,
+    /// Once the events have shown that they are those of several watchers: what no list since the last has held.
+    merged: Option<BTreeSet<Name>>,
+    has_listed: bool,
 }
 
 impl<K: Resource> LastSeen<K> {
     pub fn new() -> Self {
-        Self { known: HashMap::new(), listing: Vec::new() }
+        Self { known: HashMap::new(), listing: None, interrupted: HashMap::new(), merged: None, has_listed: false }
     }
 
     /// `share` may swap a state that is about to be kept for an equal one that is in memory anyway.
     pub fn apply(&mut self, event: Event<K>, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
+        let is_out_of_turn = match event {
+            Event::Init => false,
+            Event::InitApply(_) | Event::InitDone => self.listing.is_none() && self.has_listed,
+            Event::Apply(_) | Event::Delete(_) => self.listing.is_some() && self.has_listed,
+        };
+        let mut changes = if is_out_of_turn && self.merged.is_none() { self.notice_merge(&share) } else { Vec::new() };
+        changes.extend(if self.merged.is_some() {
+            self.apply_merged(event, share)
+        } else {
+            self.apply_own(event, share)
+        });
+        changes
+    }
+
+    fn apply_own(&mut self, event: Event<K>, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
         match event {
             Event::Apply(object) => {
                 let new = share(Arc::new(object));
@@ -58,24 +82,66 @@ impl<K: Resource> LastSeen<K> {
                 namesake.map(Change::Vanished).into_iter().chain([Change::Deleted(object)]).collect()
             }
             Event::Init => {
-                self.listing = Vec::new();
+                let earlier = self.listing.replace(Vec::new());
+                if earlier.is_none() {
+                    self.interrupted = HashMap::new();
+                }
+                self.interrupted.extend(earlier.into_iter().flatten().map(|object| (name_of(&*object), object)));
                 Vec::new()
             }
             Event::InitApply(object) => {
                 let new = Arc::new(object);
                 let is_unchanged =
                     |last: &&Arc<K>| changes_between(Some(Arc::clone(last)), new.clone(), Arrival::Listed).count() == 0;
-                self.listing.push(self.known.get(&name_of(&*new)).filter(is_unchanged).unwrap_or(&new).clone());
+                let kept = self.known.get(&name_of(&*new)).filter(is_unchanged).unwrap_or(&new).clone();
+                self.listing.get_or_insert_default().push(kept);
                 Vec::new()
             }
             Event::InitDone => self.finish_list(share),
         }
     }
 
+    /// One watcher would not have sent this event now.
+    fn notice_merge(&mut self, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
+        tracing::error!(
+            watched = std::any::type_name::<K>(),
+            "these are the events of several watchers, so a relist of one reports the objects of the others as vanished; \
+             call `changes()` on each watcher and merge those streams, or make an `Index` for each"
+        );
+        self.merged = Some(if self.listing.is_some() { self.known.keys().cloned().collect() } else { BTreeSet::new() });
+        let mut held = std::mem::take(&mut self.interrupted);
+        held.retain(|name, _| !self.known.contains_key(name));
+        let held = held.into_values().chain(self.listing.take().into_iter().flatten());
+        held.flat_map(|object| self.take_listed(share(object))).collect()
+    }
+
+    /// No event says whose it is. What a relist lacks may have vanished, so it is reported, and may not, so it is kept.
+    fn apply_merged(&mut self, event: Event<K>, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
+        match event {
+            Event::Init => {
+                self.merged = Some(self.known.keys().cloned().collect());
+                Vec::new()
+            }
+            Event::InitApply(object) => self.take_listed(share(Arc::new(object))),
+            Event::InitDone => {
+                let unlisted = self.merged.replace(BTreeSet::new()).unwrap_or_default();
+                unlisted.iter().filter_map(|name| self.known.get(name).cloned()).map(Change::Vanished).collect()
+            }
+            watched => self.apply_own(watched, share),
+        }
+    }
+
+    fn take_listed(&mut self, new: Arc<K>) -> Vec<Change<Arc<K>>> {
+        let name = name_of(&*new);
+        self.merged.as_mut().map(|unlisted| unlisted.remove(&name));
+        changes_between(self.known.insert(name, new.clone()), new, Arrival::Listed).collect()
+    }
+
     fn finish_list(&mut self, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
         let mut unlisted = std::mem::take(&mut self.known);
         let mut changes = Vec::new();
-        for new in std::mem::take(&mut self.listing).into_iter().map(share) {
+        self.has_listed = true;
+        for new in self.listing.take().into_iter().flatten().map(share) {
             let name = name_of(&*new);
             let before = unlisted.remove(&name);
             // A streaming list may hold an object twice.
@@ -105,8 +171,19 @@ where
     K: Resource + Clone + Send + Sync + 'static,
     K::DynamicType: Clone + Eq + Hash + Send + Sync,
 {
-    let store = writer.as_reader();
-    // A writer does not tell its dynamic type, without which its store cannot be asked.
+    let share = sharing(writer.as_reader());
+    of(reflector(writer, events), share)
+}
+
+/// Swaps an object for the one in `store`, if that is the same state.
+pub(super) fn sharing<K>(store: Store<K>) -> impl Fn(Arc<K>) -> Arc<K> + Send
+where
+    K: Resource + Clone + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+{
+    // A store does not tell its dynamic type, without which it cannot be asked.
     let stored = move |object: &K| store.get(&ObjectRef::from_obj_with(object, static_type::<K>()?.clone()));
-    of(reflector(writer, events), move |object| stored(&object).unwrap_or(object))
+    move |object| {
+        stored(&object).filter(|stored| stored.resource_version() == object.resource_version()).unwrap_or(object)
+    }
 }

@@ -12,7 +12,10 @@ use std::{
 use kube::Resource;
 use serde::Serialize;
 
-use super::{predicate::Predicate, static_type};
+use super::{
+    predicate::{BoxPredicate, Predicate},
+    static_type,
+};
 use crate::{
     diagnostic::{error::Error, text::printable},
     expr::{eval::Scope, lower::Compiler, node::Expr, syntax::Snippet},
@@ -101,6 +104,10 @@ impl<K: Resource + Serialize + 'static> Predicate<K> for Expression {
             }
             Verdict::Unknown
         })
+    }
+
+    fn boxed(self) -> BoxPredicate<K> {
+        BoxPredicate::new(format!("{self:?}"), move |change| self.test(change))
     }
 }
 

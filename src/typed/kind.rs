@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::Serialize;
 
-use super::mapper::Mapper;
+use super::{mapper::BoxMapper, shown_call};
 use crate::{
     model::{group_kind::GroupKind, kind::KindRef},
     value::{Value, reference::Reference},
@@ -54,18 +54,20 @@ impl<T: Resource> Kind<T> {
 
 impl<T: Resource<DynamicType: Clone + Send + Sync> + 'static> Kind<T> {
     /// From an object to itself.
-    pub fn itself(self) -> impl Mapper<T, Target = ObjectRef<T>> {
-        move |object: &T| object.meta().name.as_ref().map(|name| self.object_ref(namespace_of(object), name))
+    pub fn itself(self) -> BoxMapper<T, ObjectRef<T>> {
+        BoxMapper::new(format!("{self:?}.itself()"), move |object: &T, _| {
+            object.meta().name.iter().map(|name| self.object_ref(namespace_of(object), name)).collect()
+        })
     }
 
     /// From an object to its owners of this group and kind. Their versions and UIDs are not compared.
-    pub fn owners<K: Resource + 'static>(self) -> impl Mapper<K, Target = ObjectRef<T>> {
-        self.references(|object: &K| object.meta().owner_references.clone())
+    pub fn owners<K: Resource + 'static>(self) -> BoxMapper<K, ObjectRef<T>> {
+        self.referred_to("owners()", |object: &K| object.meta().owner_references.clone())
     }
 
     /// From an object to its controlling owner, if that is of this group and kind.
-    pub fn controller<K: Resource + 'static>(self) -> impl Mapper<K, Target = ObjectRef<T>> {
-        self.references(|object: &K| {
+    pub fn controller<K: Resource + 'static>(self) -> BoxMapper<K, ObjectRef<T>> {
+        self.referred_to("controller()", |object: &K| {
             object.meta().owner_references.iter().flatten().find(|owner| owner.controller == Some(true)).cloned()
         })
     }
@@ -83,9 +85,17 @@ impl<T: Resource<DynamicType: Clone + Send + Sync> + 'static> Kind<T> {
     pub fn references<K: Resource + 'static, R: Serialize>(
         self,
         from: impl Fn(&K) -> R + Send + Sync + 'static,
-    ) -> impl Mapper<K, Target = ObjectRef<T>> {
+    ) -> BoxMapper<K, ObjectRef<T>> {
+        self.referred_to(&shown_call("references", &from), from)
+    }
+
+    fn referred_to<K: Resource + 'static, R: Serialize>(
+        self,
+        shown: &str,
+        from: impl Fn(&K) -> R + Send + Sync + 'static,
+    ) -> BoxMapper<K, ObjectRef<T>> {
         let kind = self.named().kind;
-        move |object: &K| {
+        BoxMapper::new(format!("{self:?}.{shown}"), move |object: &K, _| {
             let json = serde_json::to_value(from(object));
             let value = json.as_ref().map(Value::from).unwrap_or_default();
             let (references, unusable) = Reference::all(&value);
@@ -95,8 +105,8 @@ impl<T: Resource<DynamicType: Clone + Send + Sync> + 'static> Kind<T> {
             let locate = |to: &Reference<'_>| {
                 self.object_ref(if to.namespace.is_empty() { namespace_of(object) } else { to.namespace }, to.name)
             };
-            references.iter().filter(|reference| reference.may_be(&kind)).map(locate).collect::<Vec<_>>()
-        }
+            references.iter().filter(|reference| reference.may_be(&kind)).map(locate).collect()
+        })
     }
 
     /// A controller takes two references that differ in namespace for two objects, so a cluster-scoped one has none.

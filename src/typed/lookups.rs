@@ -14,6 +14,8 @@ use tokio::{
     time::Instant,
 };
 
+use crate::value::digest;
+
 /// How far a stream may fall behind an index before it maps all of its open firings again.
 const INVALIDATION_CAPACITY: usize = 1024;
 
@@ -21,7 +23,7 @@ const INVALIDATION_CAPACITY: usize = 1024;
 pub(super) type Dependency = u64;
 
 /// Tells one index, or one step of a mapper, from every other.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Id(u64);
 
 impl Id {
@@ -75,16 +77,27 @@ pub struct Lookups {
     pub(super) asked: Vec<(Id, Dependency)>,
     /// Every lookup must give its whole index.
     pub(super) resyncing: bool,
+    /// The step that is running.
+    step: Id,
     followed: Vec<(Arc<IndexHandle>, broadcast::Receiver<Invalidation>)>,
 }
 
 impl Lookups {
+    /// Runs one mapper. A step is known by the mappers around it too, since a clone may stand in two places.
+    pub(super) fn within<R>(&mut self, mapper: Id, run: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.step;
+        self.step = Id(digest((outer, mapper)));
+        let result = run(self);
+        self.step = outer;
+        result
+    }
+
     /// Call this before reading the index, so that no change falls between the answer and the invalidations.
-    pub(super) fn ask(&mut self, step: Id, of: &Arc<IndexHandle>, dependency: Dependency) {
+    pub(super) fn ask(&mut self, of: &Arc<IndexHandle>, dependency: Dependency) {
         if !self.followed.iter().any(|(known, _)| known.id == of.id) {
             self.followed.push((of.clone(), of.invalidations.subscribe()));
         }
-        self.asked.push((step, dependency));
+        self.asked.push((self.step, dependency));
     }
 
     /// The worst of the indexes that were ever asked.

@@ -47,6 +47,9 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
     /// A list gives its changes when it is complete: a [`Change::Gap`] for each object that is new or has a new
     /// `resourceVersion`, a [`Change::Vanished`] for each that is gone, and nothing for the rest. The stream keeps the
     /// last state of every object. If the watcher has a selector, add [`behind_selector`](Self::behind_selector).
+    ///
+    /// For several watchers, call this on each and merge the results. Merged events do not say whose they are, so one
+    /// watcher's relist reports the objects of the others as vanished. That is logged as an error once it shows.
     fn changes<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
@@ -105,6 +108,19 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
     {
         Enqueue::new(self.boxed(), mapper, open::CAP).into_stream()
     }
+
+    /// The changed objects that still exist, and the watcher's errors, for `Controller::for_stream`.
+    ///
+    /// With [`changes_into`](Self::changes_into) and [`when`](Self::when) before it, that is a predicate on the
+    /// controller's own kind.
+    fn changed_objects<K>(self) -> BoxStream<'static, watcher::Result<K>>
+    where
+        Self: Stream<Item = watcher::Result<Change<Arc<K>>>>,
+        K: Clone + Send + Sync + 'static,
+    {
+        let exists = |change: &Change<Arc<K>>| ready(!matches!(change, Change::Deleted(_) | Change::Vanished(_)));
+        self.try_filter(exists).map_ok(|change| K::clone(change.object())).boxed()
+    }
 }
 
 impl<S: Stream + Send + 'static> WakeStreamExt for S {}
@@ -112,6 +128,11 @@ impl<S: Stream + Send + 'static> WakeStreamExt for S {}
 /// The dynamic type of `K`, if it needs none.
 fn static_type<K: Resource + 'static>() -> Option<&'static K::DynamicType> {
     (&() as &dyn Any).downcast_ref()
+}
+
+/// Such as `became(app::is_ready)`. A closure is known only by the function that it is written in.
+fn shown_call<F>(name: &str, _argument: &F) -> String {
+    format!("{name}({})", std::any::type_name::<F>())
 }
 
 fn log_watch_error<K>(error: &watcher::Error) {

@@ -1,7 +1,8 @@
 //! The [`Predicate`] trait and its combinators. Their meaning is in [`Change`] and [`Verdict`].
 
-use std::sync::Arc;
+use std::{any::type_name, fmt, sync::Arc};
 
+use super::shown_call;
 use crate::model::change::{Change, Verdict};
 
 /// Decides whether a change to an object of type `K` matters.
@@ -34,7 +35,7 @@ pub trait Predicate<K: 'static>: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        three_valued(move |change| self.test(change).and(|| other.test(change)))
+        self.boxed().and(other)
     }
 
     /// Holds if either does.
@@ -42,7 +43,15 @@ pub trait Predicate<K: 'static>: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        three_valued(move |change| self.test(change).or(|| other.test(change)))
+        self.boxed().or(other)
+    }
+
+    /// Gives it the one type that can be cloned and printed.
+    fn boxed(self) -> BoxPredicate<K>
+    where
+        Self: Sized,
+    {
+        BoxPredicate::new(type_name::<Self>(), move |change| self.test(change))
     }
 }
 
@@ -60,50 +69,105 @@ impl<K: 'static, P: Predicate<K> + ?Sized> Predicate<K> for Arc<P> {
 }
 
 /// Holds if `predicate` does not. What is unknown stays unknown.
-pub fn not<K: 'static>(predicate: impl Predicate<K>) -> impl Predicate<K> {
-    three_valued(move |change| !predicate.test(change))
+pub fn not<K: 'static>(predicate: impl Predicate<K>) -> BoxPredicate<K> {
+    let predicate = predicate.boxed();
+    BoxPredicate::new(format!("not({predicate:?})"), move |change| !predicate.test(change))
 }
 
 /// `state` is true of the object now, or was when it was deleted. This is known even after a gap.
-pub fn holds<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> impl Predicate<K> {
-    three_valued(move |change| state(change.object()).into())
+pub fn holds<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> BoxPredicate<K> {
+    BoxPredicate::new(shown_call("holds", &state), move |change| state(change.object()).into())
 }
 
 /// `state` was false and is true, or the object is created with it true.
 ///
 /// After a gap it is unknown if `state` is true now, and otherwise false.
-pub fn became<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> impl Predicate<K> {
-    three_valued(move |change| change.became(|object| state(object).into()))
+pub fn became<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> BoxPredicate<K> {
+    BoxPredicate::new(shown_call("became", &state), move |change| change.became(|object| state(object).into()))
 }
 
 /// `state` was true and is false, or the object is deleted with it true.
 ///
 /// After a gap it is unknown if `state` is false now, and otherwise false.
-pub fn ceased<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> impl Predicate<K> {
-    three_valued(move |change| change.ceased(|object| state(object).into()))
+pub fn ceased<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> BoxPredicate<K> {
+    BoxPredicate::new(shown_call("ceased", &state), move |change| change.ceased(|object| state(object).into()))
 }
 
 /// Either [`became`] or [`ceased`].
-pub fn flipped<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> impl Predicate<K> {
-    three_valued(move |change| change.flipped(|object| state(object).into()))
+pub fn flipped<K: 'static>(state: impl Fn(&K) -> bool + Send + Sync + 'static) -> BoxPredicate<K> {
+    BoxPredicate::new(shown_call("flipped", &state), move |change| change.flipped(|object| state(object).into()))
 }
 
 /// `value` differs between the old object and the new, or the object is created or deleted.
 ///
 /// After a gap it is unknown, since the value may have changed and changed back.
-pub fn changed<K: 'static, V: PartialEq>(value: impl Fn(&K) -> V + Send + Sync + 'static) -> impl Predicate<K> {
-    three_valued(move |change| change.changed(|old, new| (value(old) != value(new)).into()))
+pub fn changed<K: 'static, V: PartialEq>(value: impl Fn(&K) -> V + Send + Sync + 'static) -> BoxPredicate<K> {
+    BoxPredicate::new(shown_call("changed", &value), move |change| {
+        change.changed(|old, new| (value(old) != value(new)).into())
+    })
 }
 
-/// A closure that answers for gaps itself.
-struct ThreeValued<F>(F);
-
-fn three_valued<K, F: Fn(Change<&K>) -> Verdict>(test: F) -> ThreeValued<F> {
-    ThreeValued(test)
+/// A predicate of any type, which can be cloned, printed and kept in a list. The functions of this crate give one, and
+/// so does every combination that starts with one.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Node;
+/// use kubewake::{BoxPredicate, Expression, Predicate, became};
+///
+/// fn labelled(node: &Node) -> bool {
+///     node.metadata.labels.is_some()
+/// }
+/// let deleting: BoxPredicate<Node> = Expression::new("deleting()")?.boxed();
+/// let either = became(labelled).or(deleting.clone());
+/// assert!(format!("{either:?}").ends_with("labelled).or(Expression(deleting()))"));
+/// # Ok::<(), kubewake::Error>(())
+/// ```
+pub struct BoxPredicate<K> {
+    test: Arc<Test<K>>,
+    shown: Arc<str>,
 }
 
-impl<K: 'static, F: Fn(Change<&K>) -> Verdict + Send + Sync + 'static> Predicate<K> for ThreeValued<F> {
+type Test<K> = dyn Fn(Change<&K>) -> Verdict + Send + Sync;
+
+impl<K: 'static> BoxPredicate<K> {
+    /// Unlike a user's closure, `test` answers for gaps itself.
+    pub(super) fn new(
+        shown: impl Into<Arc<str>>,
+        test: impl Fn(Change<&K>) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        Self { test: Arc::new(test), shown: shown.into() }
+    }
+}
+
+#[expect(refining_impl_trait, reason = "so that a combination can be cloned and printed too")]
+impl<K: 'static> Predicate<K> for BoxPredicate<K> {
     fn test(&self, change: Change<&K>) -> Verdict {
-        (self.0)(change)
+        (self.test)(change)
+    }
+
+    fn and(self, other: impl Predicate<K>) -> Self {
+        let other = other.boxed();
+        Self::new(format!("{self:?}.and({other:?})"), move |change| self.test(change).and(|| other.test(change)))
+    }
+
+    fn or(self, other: impl Predicate<K>) -> Self {
+        let other = other.boxed();
+        Self::new(format!("{self:?}.or({other:?})"), move |change| self.test(change).or(|| other.test(change)))
+    }
+
+    fn boxed(self) -> Self {
+        self
+    }
+}
+
+impl<K> Clone for BoxPredicate<K> {
+    fn clone(&self) -> Self {
+        Self { test: self.test.clone(), shown: self.shown.clone() }
+    }
+}
+
+impl<K> fmt::Debug for BoxPredicate<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
     }
 }

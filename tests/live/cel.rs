@@ -42,10 +42,9 @@ fn surveys() -> Vec<String> {
     let quantities = QUANTITIES.iter().map(|text| {
         let order = "['-1', '1n', '1500m', '1Ki', '9223372036854775807'].map(b, q.compareTo(quantity(b)))";
         // On the server a sum or a comparison can alter its operand, so neither comes before another use of it.
-        let facts = format!(
-            "(q.isInteger() ? [q.asInteger()] : []) + [quantity('{text}').add(1).isInteger() ? 1 : 0] + {order}"
-        );
-        format!("['{text}'].filter(t, isQuantity(t)).map(t, quantity(t)).map(q, {facts})")
+        let facts =
+            format!("(q.isInteger() ? [q.asInteger()] : []) + [quantity(t).add(1).isInteger() ? 1 : 0] + {order}");
+        format!("['{text}'].filter(t, isQuantity(t)).map(t, [quantity(t)].map(q, {facts}))")
     });
     let versions = VERSIONS.iter().map(|text| {
         let facts = "[v.major(), v.minor(), v.patch(), v.compareTo(semver('1.0.0-rc')), isSemver(t) ? 1 : 0]";

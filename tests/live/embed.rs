@@ -78,6 +78,26 @@ async fn every_stream_gets_every_request_also_one_that_is_asked_for_late() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_detached_engine_keeps_to_its_selector_and_follows_its_files() {
+    let env = Env::shared().await;
+    let builder = Engine::builder().rules_at(env.write("followed.yaml", TO_SECRET)).namespace(&env.namespace).reload();
+    let refusal = builder.clone().selector("a in (").connect(env.client.clone()).await.unwrap_err();
+    assert!(refusal.to_string().contains("selector"), "{refusal}");
+    let engine = builder.selector("tier=1").connect(env.client.clone()).await.unwrap();
+    let mut requests = engine.requests(kind::<Secret>()).unwrap();
+    engine.detach();
+
+    env.create(config_map("unselected", "never")).await;
+    let mut selected = config_map("selected", "one");
+    selected["metadata"]["labels"] = json!({"tier": "1"});
+    env.create(selected).await;
+    assert_eq!(next(&mut requests).await.name, "one");
+    env.write("followed.yaml", &TO_SECRET.replace("object.data.secret", "object.data.secret + '-reloaded'"));
+    assert_eq!(next(&mut requests).await.name, "one-reloaded");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_stream_gets_only_the_rules_that_it_names() {
     let env = Env::shared().await;
     let fixed = r#"  - {name: fixed, watch: ConfigMap, map: [{ref: {kind: Secret, from: '"fixed"'}}]}"#;

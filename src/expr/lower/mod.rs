@@ -16,7 +16,9 @@ use std::{
 use regex::Regex;
 use smol_str::SmolStr;
 
-pub(crate) use self::mistakes::{NOT_A_CONDITION_HELP, expect};
+#[cfg(feature = "cli")]
+pub(crate) use self::mistakes::NOT_A_CONDITION_HELP;
+pub(crate) use self::mistakes::expect;
 use self::{
     mistakes::{check_arguments, check_event_names},
     optionals::plain,

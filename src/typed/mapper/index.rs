@@ -1,31 +1,33 @@
-//! A second watcher's objects, by name and by key.
+//! Another watcher's objects, by name and by key.
 
 use std::{
+    any::type_name,
     collections::BTreeSet,
     fmt,
+    hash::Hash,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::pin,
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use kube::{
     Resource,
     runtime::{
-        reflector::ObjectRef,
+        reflector::{ObjectRef, Store},
         watcher::{self, Event},
     },
 };
 use smol_str::SmolStr;
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{Mapper, with_lookups};
+use super::{BoxMapper, Mapper};
 use crate::{
     model::change::Change,
     typed::{
-        changes::{LastSeen, Name, name_of},
+        changes::{LastSeen, Name, name_of, sharing},
         log_watch_error,
-        lookups::{Dependency, Health, Id, IndexHandle, Invalidation, Lookups},
+        lookups::{Dependency, Health, IndexHandle, Invalidation},
+        shown_call,
     },
     value::digest,
 };
@@ -79,36 +81,76 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         events: impl Stream<Item = watcher::Result<Event<T>>> + Send + 'static,
         keys: impl Fn(&T) -> I + Send + 'static,
     ) -> Self {
-        let contents = Mutex::new(Contents { history: LastSeen::new(), by_key: BTreeSet::new() });
-        let shared = Arc::new(Shared { handle: IndexHandle::new(), contents });
-        let keys = move |object: &T| {
-            let keys =
-                catch_unwind(AssertUnwindSafe(|| keys(object).into_iter().map(|key| Some(key.into())).collect()));
-            keys.unwrap_or_else(|_| vec![None])
-        };
-        let mut task = JoinSet::new();
-        task.spawn(shared.clone().follow(events, keys));
+        let (shared, mut task) = (Shared::new(), JoinSet::new());
+        let mut writer = Writer::new(&shared, keys, |object| object);
+        task.spawn(events.for_each(move |event| {
+            match event {
+                Ok(event) => writer.take(event),
+                Err(error) => {
+                    log_watch_error::<T>(&error);
+                    writer.note_error();
+                }
+            }
+            std::future::ready(())
+        }));
         Self { shared, task: Arc::new(task) }
     }
 
+    /// An index of a reflector's store that you already have, and the event handler that keeps it current.
+    ///
+    /// A store does not tell of its changes, so give the handler to `inspect`, after the reflector. There is then no
+    /// second watch and, unless the type is dynamic, no second copy of the objects.
+    ///
+    /// ```
+    /// use futures::StreamExt;
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube::runtime::{WatchStreamExt, reflector, watcher};
+    ///
+    /// # fn example(pods: kube::Api<Pod>) {
+    /// let (store, writer) = reflector::store();
+    /// let (by_node, handler) = kubewake::Index::over(&store, |pod: &Pod| pod.spec.as_ref()?.node_name.clone());
+    /// let events = watcher(pods, watcher::Config::default()).default_backoff().reflect(writer).inspect(handler);
+    /// # }
+    /// ```
+    pub fn over<I, F>(store: &Store<T>, keys: F) -> (Self, impl FnMut(&watcher::Result<Event<T>>) + Send + use<T, I, F>)
+    where
+        T: Clone,
+        T::DynamicType: Clone + Eq + Hash + Send + Sync,
+        I: IntoIterator<Item = String>,
+        F: Fn(&T) -> I + Send + 'static,
+    {
+        let shared = Shared::new();
+        let mut writer = Writer::new(&shared, keys, sharing(store.clone()));
+        // The store may have been filled before the handler joined its stream.
+        if store.wait_until_ready().now_or_never().is_some() {
+            let listed = store.state().into_iter().map(|object| Event::InitApply(T::clone(&object)));
+            [Event::Init].into_iter().chain(listed).chain([Event::InitDone]).for_each(|event| writer.take(event));
+        }
+        let handler = move |event: &watcher::Result<Event<T>>| match event {
+            Ok(event) => writer.take(event.clone()),
+            Err(_) => writer.note_error(),
+        };
+        (Self { shared, task: Arc::default() }, handler)
+    }
+
     /// From an object to those under any of the `keys` that it gives, in its own namespace if both have one.
-    pub fn lookup<K, I, F>(&self, keys: F) -> impl Mapper<K, Target = Arc<T>> + use<T, K, I, F>
+    pub fn lookup<K, I, F>(&self, keys: F) -> BoxMapper<K, Arc<T>>
     where
         K: Resource + 'static,
         I: IntoIterator<Item = String>,
         F: Fn(&K) -> I + Send + Sync + 'static,
     {
-        self.by_key(keys, |object: &K| object.meta().namespace.as_deref())
+        self.by_key("lookup", keys, |object: &K| object.meta().namespace.as_deref())
     }
 
     /// Like [`lookup`](Self::lookup), in all namespaces.
-    pub fn lookup_everywhere<K, I, F>(&self, keys: F) -> impl Mapper<K, Target = Arc<T>> + use<T, K, I, F>
+    pub fn lookup_everywhere<K, I, F>(&self, keys: F) -> BoxMapper<K, Arc<T>>
     where
         K: 'static,
         I: IntoIterator<Item = String>,
         F: Fn(&K) -> I + Send + Sync + 'static,
     {
-        self.by_key(keys, |_| None)
+        self.by_key("lookup_everywhere", keys, |_| None)
     }
 
     /// A closure that named the field would own that alone, and let the task go.
@@ -116,22 +158,18 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         &self.shared
     }
 
-    fn by_key<K, I, F>(
-        &self,
-        keys: F,
-        namespace: fn(&K) -> Option<&str>,
-    ) -> impl Mapper<K, Target = Arc<T>> + use<T, K, I, F>
+    fn by_key<K, I, F>(&self, method: &str, keys: F, namespace: fn(&K) -> Option<&str>) -> BoxMapper<K, Arc<T>>
     where
         K: 'static,
         I: IntoIterator<Item = String>,
         F: Fn(&K) -> I + Send + Sync + 'static,
     {
-        let (index, step) = (self.clone(), Id::new());
-        with_lookups(move |object, lookups| {
+        let index = self.clone();
+        BoxMapper::new(format!("{self:?}.{}", shown_call(method, &keys)), move |object, lookups| {
             let (shared, mut found) = (index.shared(), Vec::new());
             for key in keys(object) {
                 for namespace in namespaces_to_try(namespace(object)) {
-                    lookups.ask(step, &shared.handle, shared.key_question(&key, namespace));
+                    lookups.ask(&shared.handle, shared.key_question(&key, namespace));
                     if lookups.resyncing {
                         return shared.everything();
                     }
@@ -144,17 +182,13 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         })
     }
 
-    pub(super) fn by_name<K: 'static>(
-        self,
-        names: impl Mapper<K, Target = ObjectRef<T>>,
-    ) -> impl Mapper<K, Target = Arc<T>> {
-        let step = Id::new();
-        with_lookups(move |object, lookups: &mut Lookups| {
+    pub(super) fn by_name<K: 'static>(self, names: BoxMapper<K, ObjectRef<T>>) -> BoxMapper<K, Arc<T>> {
+        BoxMapper::new(format!("{names:?}.resolve({self:?})"), move |object, lookups| {
             let (shared, mut found) = (self.shared(), Vec::new());
             for reference in names.map(object, lookups) {
                 for namespace in namespaces_to_try(reference.namespace.as_deref()) {
                     let name = (namespace.unwrap_or_default().into(), reference.name.as_str().into());
-                    lookups.ask(step, &shared.handle, shared.name_question(&name));
+                    lookups.ask(&shared.handle, shared.name_question(&name));
                     if lookups.resyncing {
                         return shared.everything();
                     }
@@ -172,7 +206,59 @@ fn namespaces_to_try(namespace: Option<&str>) -> impl Iterator<Item = Option<&st
     [namespace].into_iter().chain(namespace.map(|_| Some("")))
 }
 
+/// What feeds a watcher's events to an index.
+struct Writer<T: Resource> {
+    shared: Arc<Shared<T>>,
+    keys: Box<Keys<T>>,
+    share: Box<dyn Fn(Arc<T>) -> Arc<T> + Send>,
+}
+
+type Keys<T> = dyn Fn(&T) -> Vec<Key> + Send;
+
+impl<T: Resource> Writer<T> {
+    fn new<I: IntoIterator<Item = String>>(
+        shared: &Arc<Shared<T>>,
+        keys: impl Fn(&T) -> I + Send + 'static,
+        share: impl Fn(Arc<T>) -> Arc<T> + Send + 'static,
+    ) -> Self {
+        let keys = move |object: &T| {
+            let keys =
+                catch_unwind(AssertUnwindSafe(|| keys(object).into_iter().map(|key| Some(key.into())).collect()));
+            keys.unwrap_or_else(|_| vec![None])
+        };
+        Self { shared: shared.clone(), keys: Box::new(keys), share: Box::new(share) }
+    }
+
+    fn take(&mut self, event: Event<T>) {
+        let ends_a_list = matches!(event, Event::InitDone);
+        if matches!(event, Event::Init) {
+            self.shared.handle.health().calm_since = None;
+        }
+        self.shared.apply(event, &self.keys, &self.share);
+        if ends_a_list {
+            self.shared.announce_complete();
+        }
+    }
+
+    fn note_error(&mut self) {
+        let mut health = self.shared.handle.health();
+        health.calm_since = health.calm_since.map(|_| Instant::now());
+    }
+}
+
+/// Nothing more will come, so no stream may wait for it.
+impl<T: Resource> Drop for Writer<T> {
+    fn drop(&mut self) {
+        self.shared.announce_complete();
+    }
+}
+
 impl<T: Resource> Shared<T> {
+    fn new() -> Arc<Self> {
+        let contents = Mutex::new(Contents { history: LastSeen::new(), by_key: BTreeSet::new() });
+        Arc::new(Self { handle: IndexHandle::new(), contents })
+    }
+
     fn contents(&self) -> MutexGuard<'_, Contents<T>> {
         crate::sync::lock(&self.contents)
     }
@@ -189,33 +275,6 @@ impl<T: Resource> Shared<T> {
         digest((name, self.handle.id))
     }
 
-    async fn follow(
-        self: Arc<Self>,
-        events: impl Stream<Item = watcher::Result<Event<T>>>,
-        keys: impl Fn(&T) -> Vec<Key>,
-    ) {
-        let mut events = pin!(events);
-        while let Some(event) = events.next().await {
-            match event {
-                Err(error) => {
-                    log_watch_error::<T>(&error);
-                    let mut health = self.handle.health();
-                    health.calm_since = health.calm_since.map(|_| Instant::now());
-                }
-                Ok(event @ Event::Init) => {
-                    self.handle.health().calm_since = None;
-                    self.apply(event, &keys);
-                }
-                Ok(event @ Event::InitDone) => {
-                    self.apply(event, &keys);
-                    self.announce_complete();
-                }
-                Ok(event) => self.apply(event, &keys),
-            }
-        }
-        self.announce_complete();
-    }
-
     fn announce_complete(&self) {
         // Under the lock, so that whoever sees either of the two sees both.
         let mut health = self.handle.health();
@@ -223,17 +282,23 @@ impl<T: Resource> Shared<T> {
         self.handle.invalidations.send(Invalidation::Everything).ok();
     }
 
-    fn apply(&self, event: Event<T>, keys: impl Fn(&T) -> Vec<Key>) {
+    fn apply(&self, event: Event<T>, keys: impl Fn(&T) -> Vec<Key>, share: impl Fn(Arc<T>) -> Arc<T>) {
         let mut contents = self.contents();
         // A deleted object is filed under the keys of its last known state, which its final one may not have.
         let deleted = match &event {
             Event::Delete(object) => contents.history.known.get(&name_of(object)).cloned(),
             _ => None,
         };
-        for change in contents.history.apply(event, |object| object) {
+        for change in contents.history.apply(event, share) {
             let name = name_of(&**change.object());
             let (before, after) = match &change {
                 Change::Deleted(_) => (deleted.as_ref(), None),
+                // With merged watchers it is only in doubt, and stays.
+                Change::Vanished(last)
+                    if contents.history.known.get(&name).is_some_and(|known| Arc::ptr_eq(known, last)) =>
+                {
+                    continue;
+                }
                 Change::Vanished(last) => (Some(last), None),
                 other => (other.old(), Some(other.object())),
             };
@@ -273,6 +338,6 @@ impl<T> Clone for Index<T> {
 
 impl<T> fmt::Debug for Index<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Index").finish_non_exhaustive()
+        write!(f, "Index<{}>", type_name::<T>())
     }
 }

@@ -2,12 +2,15 @@
 
 pub(crate) mod index;
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{any::type_name, fmt, sync::Arc};
 
 use kube::{Resource, runtime::reflector::ObjectRef};
 
 use self::index::Index;
-use super::lookups::Lookups;
+use super::{
+    lookups::{Id, Lookups},
+    shown_call,
+};
 
 /// Leads from an object of type `K` to others.
 ///
@@ -42,8 +45,9 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     where
         Self: Mapper<K, Target = Arc<T>> + Sized,
     {
-        with_lookups(move |object, lookups| {
-            self.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
+        let (first, next) = (self.boxed(), next.boxed());
+        BoxMapper::new(format!("{first:?}.then({next:?})"), move |object, lookups| {
+            first.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
         })
     }
 
@@ -53,7 +57,7 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
         Self: Mapper<K, Target = ObjectRef<T>> + Sized,
         T: Resource + Send + Sync + 'static,
     {
-        index.by_name(self)
+        index.by_name(self.boxed())
     }
 
     /// Keeps the targets for which `keep` is true.
@@ -64,7 +68,7 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        with_lookups(move |object, lookups| self.map(object, lookups).into_iter().filter(&keep).collect())
+        self.boxed().filter(keep)
     }
 
     /// What either mapper gives.
@@ -72,9 +76,15 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        with_lookups(move |object, lookups| {
-            self.map(object, lookups).into_iter().chain(other.map(object, lookups)).collect()
-        })
+        self.boxed().union(other)
+    }
+
+    /// Gives it the one type that can be cloned and printed.
+    fn boxed(self) -> BoxMapper<K, Self::Target>
+    where
+        Self: Sized,
+    {
+        BoxMapper::new(type_name::<Self>(), move |object, lookups| self.map(object, lookups))
     }
 }
 
@@ -90,19 +100,59 @@ where
     }
 }
 
-/// A closure that may ask indexes.
-struct WithLookups<F, T>(F, PhantomData<fn() -> T>);
-
-fn with_lookups<K, T, F: Fn(&K, &mut Lookups) -> Vec<T>>(map: F) -> WithLookups<F, T> {
-    WithLookups(map, PhantomData)
+/// A mapper of any type from `K` to `T`, which can be cloned, printed and kept in a list. [`Kind`](crate::Kind) and
+/// [`Index`] give one, and [`Mapper::boxed`] makes one of any other mapper, such as what `then` gives.
+pub struct BoxMapper<K, T> {
+    id: Id,
+    map: Arc<Map<K, T>>,
+    shown: Arc<str>,
 }
 
-impl<K: 'static, T: 'static, F: Fn(&K, &mut Lookups) -> Vec<T> + Send + Sync + 'static> Mapper<K>
-    for WithLookups<F, T>
-{
+type Map<K, T> = dyn Fn(&K, &mut Lookups) -> Vec<T> + Send + Sync;
+
+impl<K: 'static, T: 'static> BoxMapper<K, T> {
+    pub(super) fn new(
+        shown: impl Into<Arc<str>>,
+        map: impl Fn(&K, &mut Lookups) -> Vec<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self { id: Id::new(), map: Arc::new(map), shown: shown.into() }
+    }
+}
+
+#[expect(refining_impl_trait, reason = "so that a combination can be cloned and printed too")]
+impl<K: 'static, T: 'static> Mapper<K> for BoxMapper<K, T> {
     type Target = T;
 
     fn map(&self, object: &K, lookups: &mut Lookups) -> Vec<T> {
-        (self.0)(object, lookups)
+        lookups.within(self.id, |lookups| (self.map)(object, lookups))
+    }
+
+    fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self::new(format!("{self:?}.{}", shown_call("filter", &keep)), move |object, lookups| {
+            self.map(object, lookups).into_iter().filter(&keep).collect()
+        })
+    }
+
+    fn union(self, other: impl Mapper<K, Target = T>) -> Self {
+        let other = other.boxed();
+        Self::new(format!("{self:?}.union({other:?})"), move |object, lookups| {
+            self.map(object, lookups).into_iter().chain(other.map(object, lookups)).collect()
+        })
+    }
+
+    fn boxed(self) -> Self {
+        self
+    }
+}
+
+impl<K, T> Clone for BoxMapper<K, T> {
+    fn clone(&self) -> Self {
+        Self { id: self.id, map: self.map.clone(), shown: self.shown.clone() }
+    }
+}
+
+impl<K, T> fmt::Debug for BoxMapper<K, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
     }
 }

@@ -118,3 +118,47 @@ async fn behind_a_selector_a_newcomer_has_an_unknown_past() {
     let switched_off = crate::ceased(|map: &ConfigMap| value(map).unwrap() == "on");
     assert_eq!(seen(&mut events.changes().behind_selector().when(switched_off)).await, [gap(None, "off")]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_changes_of_several_watchers_can_be_merged() {
+    let ((one, first), (other, second)) = (script(), script());
+    let mut changes = futures::stream::select(first.changes(), second.changes());
+    one.list([map("n/a", 1, "a")]);
+    other.list([map("m/b", 1, "b")]);
+    assert_eq!(seen(&mut changes).await, [gap(None, "a"), gap(None, "b")]);
+    other.list([]);
+    assert_eq!(seen(&mut changes).await, [Change::Vanished("b".into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_merged_events_of_several_watchers_lose_no_change() {
+    let (script, events) = script();
+    let mut changes = events.changes();
+    let listed = |path, value| Event::InitApply(map(path, 1, value));
+    let start = [Event::Init, listed("n/a", "a"), Event::Init, listed("m/b", "b"), Event::InitDone, listed("n/c", "c")];
+    start.into_iter().chain([Event::InitDone]).for_each(|event| script.send(event));
+    assert_eq!(seen(&mut changes).await, [gap(None, "b"), gap(None, "a"), gap(None, "c")]);
+
+    // Whose relist this is cannot be told. All that it lacks is reported, and yet keeps its past.
+    script.list([map("n/a", 1, "a")]);
+    script.apply(map("m/b", 2, "b2"));
+    let vanished = |value: &str| Change::Vanished(value.to_owned());
+    let updated = Change::Updated { old: "b".into(), new: "b2".into() };
+    assert_eq!(seen(&mut changes).await, [vanished("b"), vanished("c"), updated]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_gets_the_objects_that_pass_and_still_exist_and_the_errors() {
+    let (script, events) = script();
+    let (store, writer) = reflector::store();
+    let objects = events.changes_into(writer).when(crate::changed(value)).changed_objects();
+    script.list([map("n/a", 1, "1"), map("n/b", 1, "1")]);
+    script.apply(map("n/a", 2, "1"));
+    script.apply(map("n/a", 3, "2"));
+    script.send(Event::Delete(map("n/b", 4, "1")));
+    script.fail();
+    script.list([]);
+    let mut objects = objects.map(|object| object.ok().and_then(|object| object.metadata.resource_version));
+    assert_eq!(within(1, &mut objects).await, [Some("1"), Some("1"), Some("3"), None].map(|it| it.map(String::from)));
+    assert!(store.is_empty());
+}

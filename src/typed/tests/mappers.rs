@@ -189,3 +189,50 @@ async fn the_stream_ends_with_its_source_once_the_index_is_listed_and_then_lets_
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert!(members.0.is_closed());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_index_over_a_store_shares_its_objects_and_wakes_late_matches() {
+    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let (store, writer) = kube::runtime::reflector::store();
+    let mut member_events = Box::pin(kube::runtime::reflector(writer, member_events));
+    members.list([map("n/early", 1, "x")]);
+    within(1, &mut member_events).await;
+
+    let (index, handler) = Index::over(&store, value);
+    tokio::spawn(member_events.inspect(handler).count());
+    let lookup = index.lookup(value);
+    let mut requests = source_events.changes().enqueue(lookup.clone().then(kind::<ConfigMap>().itself()));
+    sources.apply(map("n/source", 1, "x"));
+    assert_eq!(paths(within(1, &mut requests).await), ["n/early"]);
+    members.apply(map("n/late", 2, "x"));
+    assert_eq!(paths(within(1, &mut requests).await), ["n/late"]);
+    members.list([map("n/late", 2, "x"), map("n/relisted", 3, "x")]);
+    assert_eq!(paths(within(1, &mut requests).await), ["n/relisted"]);
+
+    let found = lookup.map(&map("n/source", 1, "x"), &mut Lookups::default());
+    let is_shared = |object| store.state().iter().any(|stored| std::sync::Arc::ptr_eq(stored, object));
+    assert!(found.len() == 2 && found.iter().all(is_shared));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clone_in_two_places_is_two_steps_of_a_resync() {
+    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let lookup = Index::spawn(member_events, value).lookup(value);
+    let branch = |name: &'static str| {
+        let only =
+            move |source: &ConfigMap| (source.metadata.name.as_deref() == Some(name)).then(|| source.clone().into());
+        only.then(lookup.clone()).then(kind::<Secret>().references(move |_: &ConfigMap| name))
+    };
+    let mut requests = Enqueue::new(source_events.changes(), branch("a").union(branch("b")), 0).into_stream();
+    sources.list([map("n/a", 1, "x"), map("n/b", 1, "x")]);
+    assert_eq!(paths(within(1, &mut requests).await), NONE);
+    members.list([map("n/member", 2, "x")]);
+    assert_eq!(paths(within(30, &mut requests).await), ["n/a", "n/b"]);
+}
+
+#[test]
+fn a_mapper_prints_as_it_was_written() {
+    let mapper = kind::<Secret>().references(value).union(kind::<Secret>().owners());
+    let printed = format!("{:?}", mapper.clone()).replace("kubewake::typed::tests::", "");
+    assert_eq!(printed, "Kind(Secret.v1).references(value).union(Kind(Secret.v1).owners())");
+}

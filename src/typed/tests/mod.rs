@@ -1,6 +1,7 @@
 //! The typed API on scripted watchers, with paused time.
 
 mod changes;
+mod conformance;
 mod mappers;
 mod predicates;
 

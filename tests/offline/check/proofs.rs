@@ -67,7 +67,7 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
             "became(quantity(object.spec.n) > quantity('1Gi'))",
             "proved",
         ),
-        (widget(), "sets.contains(object.spec.a, ['x'])", "changed(object.spec.a)", "proved"),
+        (widget(), "sets.contains(object.spec.tags, ['x'])", "changed(object.spec.tags)", "proved"),
         (widget(), "object.spec.?a.hasValue()", "became(has(object.spec.a))", "proved"),
         (widget(), READY, "changedExcept(object.status.conditions.map(c, c.lastTransitionTime))", "proved"),
         (

@@ -1,43 +1,43 @@
 //! Has the engine follow the rule files.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use kube::Client;
 
-use super::{files::RuleFiles, state::Shared};
-use crate::{
-    cluster::discovery::Discovery, diagnostic::error::Result, engine::reload::Reload, rules::Rules, runtime::Runtime,
-};
+use super::{Runtime, files::RuleFiles};
+use crate::{cluster::discovery::Discovery, diagnostic::error::Result, engine::reload::Reload, rules::Rules};
 
 /// Rules that could not be started are tried again this often, since the fault may have been the cluster's.
 const RETRY: Duration = Duration::from_secs(10);
 
-pub(super) struct Reloader<'a, V> {
-    pub shared: &'a Shared,
+pub(crate) struct Reloader<'a> {
+    /// Told when the files come to hold other rules than those that run, and when they no longer do.
+    pub on_stale: &'a (dyn Fn(bool) + Sync),
     pub runtime: &'a Runtime,
     pub client: &'a Client,
-    /// It may refuse rules before they start.
-    pub vet: V,
 }
 
-impl<V: AsyncFn(&Discovery, &Rules) -> Result<()>> Reloader<'_, V> {
-    /// Follows the files until it is dropped.
-    pub async fn follow(&self, mut files: RuleFiles) {
+impl Reloader<'_> {
+    /// Follows the files until it is dropped. `vet` may refuse rules before they start.
+    pub async fn follow<F: Future<Output = Result<()>>>(
+        &self,
+        mut files: RuleFiles,
+        vet: impl Fn(Arc<Discovery>, Rules) -> F,
+    ) {
         let mut last_error = None;
         files.changed().await;
         loop {
-            self.shared.rules_are_stale.store(true, Ordering::Relaxed);
+            (self.on_stale)(true);
             let loaded = files.load();
             let may_pass = loaded.is_ok();
             let synced = tokio::select! {
-                synced = async { self.sync(loaded?).await } => synced,
+                synced = async { self.sync(loaded?, &vet).await } => synced,
                 // Rules that never sync must not stand in the way of their correction.
                 () = files.changed() => continue,
             };
             match synced {
                 Ok(true) => {
                     self.runtime.hand_over().await;
-                    self.shared.missed.waits.keep_only(&self.runtime.status().rules);
                     tracing::info!(rules = self.runtime.status().rules.len(), "reloaded the rules");
                 }
                 Ok(false) => tracing::info!("the rules have not changed"),
@@ -52,22 +52,25 @@ impl<V: AsyncFn(&Discovery, &Rules) -> Result<()>> Reloader<'_, V> {
                     continue;
                 }
             }
-            self.shared.rules_are_stale.store(false, Ordering::Relaxed);
+            (self.on_stale)(false);
             last_error = None;
             files.changed().await;
         }
     }
 
     /// Starts `rules` and waits until they have listed everything. Says whether they differ from those that ran.
-    async fn sync(&self, rules: Rules) -> Result<bool> {
+    async fn sync<F: Future<Output = Result<()>>>(
+        &self,
+        rules: Rules,
+        vet: impl Fn(Arc<Discovery>, Rules) -> F,
+    ) -> Result<bool> {
         let old = self.runtime.status();
         let is_old = |rule: &_| old.rules.iter().any(|old| old.does_the_same_as(rule));
         if old.reload == Reload::Done && rules.len() == old.rules.len() && rules.iter().all(|rule| is_old(rule)) {
             return Ok(false);
         }
-        let discovery = Discovery::new(self.client);
-        (self.vet)(&discovery, &rules).await?;
-        self.shared.missed.waits.add(&rules);
+        let discovery = Arc::new(Discovery::new(self.client));
+        vet(discovery.clone(), rules.clone()).await?;
         let changed = self.runtime.reload(&discovery, rules).await?;
         tracing::info!(changed, "the rules have changed; the old ones run until the new ones have synced");
         self.runtime.until(|status| status.reload != Reload::Syncing).await;
