@@ -86,7 +86,11 @@ impl Detail {
     ) -> Self {
         let none = Facts::default();
         let facts = snapshot.facts(object).unwrap_or(&none);
-        let mut writer = Writer { detail: Self::default(), snapshot, graph, object, facts };
+        let reads_status =
+            |(pair, need): &NeedId| graph.pairs[*pair].wait.needs[*need].test.expr.reads().object.has_named("status");
+        let lacks_status =
+            !facts.has_status && (snapshot.is_waiter_kind(&object.kind) || root.awaited_by.iter().any(reads_status));
+        let mut writer = Writer { detail: Self::default(), snapshot, graph, object, facts, lacks_status };
         match root.verdict() {
             Verdict::Absent => writer.absent(root),
             Verdict::Deadlock => writer.deadlock(root),
@@ -181,6 +185,8 @@ struct Writer<'a> {
     graph: &'a Graph<'a>,
     object: &'a ObjectKey,
     facts: &'a Facts,
+    /// It has none, and is not of a kind that never has one.
+    lacks_status: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -289,7 +295,7 @@ impl<'a> Writer<'a> {
                 let (need, waiter) = (self.need(*id), self.waiter(*id));
                 let who = if waiter == self.object { "it".to_owned() } else { named(waiter) };
                 let test = format!("{}: {}", need.test.quantifier, need.test.expr);
-                self.cause(&format!("Its status shows nothing amiss, but {who} waits for {} ({test}).", need.name));
+                self.cause(&format!("It shows nothing amiss, but {who} waits for {} ({test}).", need.name));
             }
         }
         self.unseen(false);
@@ -307,7 +313,7 @@ impl<'a> Writer<'a> {
                 "See why the controller of that finalizer has not removed it. Removing it by hand skips its clean-up."
                     .to_owned()
             }
-            None if !self.facts.has_status => {
+            None if self.lacks_status => {
                 format!("Check that the controller of {} runs, and read its log.", self.object.kind)
             }
             _ => format!("See `kubectl describe {}`, and the log of its controller.", for_kubectl(self.object)),
@@ -335,16 +341,14 @@ impl<'a> Writer<'a> {
 
     fn own_status(&mut self, needs: &[&Need]) {
         let facts = self.facts;
-        if let (Some(deletion), []) = (&facts.deletion, needs) {
-            self.cause(&match deletion.finalizers.len() {
-                0 => "It is being deleted.".to_owned(),
-                1 => format!("It is being deleted, and still has the finalizer {}.", deletion.finalizers[0]),
-                _ => format!(
-                    "It is being deleted, and still has the finalizers {}.",
-                    listed(deletion.finalizers.iter(), 2 * MAX_NAMED)
-                ),
-            });
-        } else if !facts.has_status && self.detail.cause.is_empty() {
+        let deletion = facts.deletion.as_ref().map(|deletion| match &deletion.finalizers[..] {
+            [] => "It is being deleted.".to_owned(),
+            [only] => format!("It is being deleted, and still has the finalizer {only}."),
+            all => format!("It is being deleted, and still has the finalizers {}.", listed(all.iter(), 2 * MAX_NAMED)),
+        });
+        if let (Some(deletion), []) = (&deletion, needs) {
+            self.cause(deletion);
+        } else if self.lacks_status && self.detail.cause.is_empty() {
             self.cause("It has no status, so no controller has reported on it.");
         } else if let (Some((ready, wanted)), []) = (facts.short_of_replicas, needs) {
             self.cause(&format!(
@@ -354,6 +358,8 @@ impl<'a> Writer<'a> {
         }
         facts.messages.iter().for_each(|message| self.cause(message));
         self.named_or_all_conditions(needs);
+        // Where a need of its own is the cause, this comes last. No line is said twice.
+        deletion.iter().for_each(|deletion| self.cause(deletion));
         if let Some(phase) = facts.abnormal_phase.filter(|_| facts.conditions.is_empty() && facts.deletion.is_none()) {
             self.cause(&format!("Its phase is {phase}."));
         }

@@ -198,7 +198,8 @@ fn abnormal_conditions(status: &Value, messages: &mut HashSet<SmolStr>) -> Vec<C
     };
     abnormal.sort_by_key(|condition| {
         let rank = ["True", "False"].iter().position(|status| *status == condition.status).unwrap_or(2);
-        (is_summary(condition), rank == 2, condition.message.is_empty(), rank)
+        let is_main = condition.name == "Ready" && !condition.message.is_empty();
+        (is_summary(condition), !is_main, rank == 2, condition.message.is_empty(), rank)
     });
     let telling = abnormal.iter().filter(|condition| !is_summary(condition)).count();
     abnormal.truncate(telling.max(1));

@@ -148,7 +148,7 @@ impl Snapshot {
         self.is_waiter_kind(kind) && (self.selects_namespace(namespace) || is_undiscovered)
     }
 
-    fn is_waiter_kind(&self, kind: &GroupKind) -> bool {
+    pub(super) fn is_waiter_kind(&self, kind: &GroupKind) -> bool {
         self.waits.iter().any(|wait| wait.watched.named.kind.matches(kind))
     }
 

@@ -17,7 +17,7 @@ waits:
         all: object.status.done
         says: condition("Ready").reason == "Waiting"
         hint: ask its owner
-      - {name: config, of: [{ref: {kind: ConfigMap, from: object.spec.config}}], all: true}
+      - {name: config, of: [{ref: {kind: ConfigMap, from: object.spec.config}}], all: has(object.data.key)}
       - {name: start-time, any: "!has(object.spec.at) || passed(timestamp(object.spec.at))"}
   - name: audit
     waiter: Task.a.io
@@ -80,6 +80,9 @@ fn what_the_input_does_not_cover_is_never_taken_for_empty() {
     own.finds(&objects, &[], &["unknown Task/a/t"]).says(1, &["ConfigMap c", "kubectl get configmap -n a -o yaml"]);
     objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "a", "name": "other"}}));
     own.finds(&objects, &[], &["absent ConfigMap/a/c"]);
+    change(&mut objects, "Task", "t", json!({"spec": {"config": "other"}}));
+    own.finds(&objects, &[], &["blocked ConfigMap/a/other"])
+        .says(1, &["Task t waits for config (all: has(object.data.key))"]);
     change(&mut objects, "Task", "t", json!({"spec": {"config": "b/c"}}));
     own.finds(&objects, &[], &["unknown Task/a/t"]).says(1, &["no ConfigMap in namespace b"]);
 
