@@ -104,7 +104,9 @@ impl Run {
     async fn vet(&self, discovery: &Discovery, rules: &Rules) -> Result<()> {
         permissions::check(discovery, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
         self.sidecar.sinks.warn_of_ignored_annotation(rules);
-        tokio::spawn(crate::check::warn_of_faults(discovery.clone(), rules.clone()));
+        // A pack reads the fields of every version and provider, and the user could not mend it.
+        let own = Rules::from_iter(rules.iter().filter(|rule| !rule.is_in_pack()).cloned());
+        tokio::spawn(crate::check::warn_of_faults(discovery.clone(), own));
         Ok(())
     }
 }

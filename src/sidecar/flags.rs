@@ -178,9 +178,9 @@ impl SinkFlags {
         let other = rules
             .iter()
             .find_map(|rule| Some((rule, rule.annotation.as_ref().filter(|key| **key != self.annotation)?)));
-        if let Some((wait, key)) = other.filter(|_| self.has(Sink::Annotate)) {
+        if let Some((wait, key)) = other.filter(|_| self.annotation != DEFAULT_ANNOTATION) {
             tracing::warn!(
-                "the waiters of `{}` ignore the annotation {}: give `--annotation {key}`",
+                "the waiters of `{}` ignore the annotation {}: leave `--annotation` out, and they get {key}",
                 wait.name,
                 self.annotation
             );

@@ -262,8 +262,8 @@ async fn flux_is_woken_by_its_own_annotation(env: &Env) {
     let start = |more: &[&str]| {
         env.spawn(env.kubewake().args(["run", "--pack=flux", "--sink=annotate", "-n", &env.namespace]).args(more))
     };
-    start(&[]).wait_for_log("give `--annotation reconcile.fluxcd.io/requestedAt`").await;
-    let mut run = start(&["--annotation", ANNOTATION]);
+    start(&["--annotation=other"]).wait_for_log(&format!("leave `--annotation` out, and they get {ANNOTATION}")).await;
+    let mut run = start(&[]);
     run.ready().await;
     env.patch_status(&git, json!({"artifact": {"revision": "r1"}})).await;
     let requested = async || env.get(&app).await["metadata"]["annotations"][ANNOTATION].as_str().map(str::to_owned);

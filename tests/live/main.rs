@@ -3,6 +3,7 @@
 mod cel;
 mod check;
 mod client;
+mod controllers;
 mod deploy;
 mod doctor;
 mod embed;

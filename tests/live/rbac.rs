@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::manifests::{documents, rights, stdout_of};
 use crate::harness::{Env, Options, Run, capi, eventually, repository, request};
+use crate::sidecar::{Health, WITH_METRICS};
 
 const DUTIES: &[&str] = &["--sink", "annotate", "--leader-elect"];
 
@@ -216,6 +217,52 @@ rules:
         account.env.wait_for_annotation(target).await;
     }
     assert_untroubled(&run);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn every_pack_runs_quietly_under_its_roles_whichever_kinds_are_installed() {
+    const FLAGS: [&str; 4] = ["--pack=capi,flux,k8s", "--only-missed", "--sink=annotate", "--grace=0"];
+    for more in [None, Some("--cluster")] {
+        let mut env = Env::shared().await;
+        let namespace = env.namespace.clone();
+        let kubeconfig = env.act_as(&namespace, "kubewake").await;
+        let mut rbac = env.kubewake();
+        rbac.arg("rbac").args(FLAGS).args(more).args(["-n", &namespace, "--name", &namespace]);
+        let roles = stdout_of(rbac.args(["--service-account", &format!("{namespace}/kubewake")]));
+        assert!(!roles.contains("secrets") && roles.contains('*') == more.is_none(), "{roles}");
+        env.apply(&roles, &[]);
+        env.wait_for_roles(&documents(&roles)).await;
+
+        // Its Node is in a workload cluster, and the Machine beside it has stayed paused.
+        let cluster = env.create(capi::cluster("c", false)).await;
+        let initialized = json!({"controlPlaneReady": true, "initialization": {"controlPlaneInitialized": true}});
+        env.patch_status(&cluster, initialized).await;
+        let joining = env.create(capi::machine("joining", "c", "vm")).await;
+        env.patch_status(&joining, capi::infrastructure_ready(true)).await;
+        let paused = env.create(capi::machine("paused", "c", "vm")).await;
+        let condition = json!({"type": "Paused", "status": "True", "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        env.patch_status(&paused, json!({"conditions": [condition]})).await;
+
+        let mut command = env.kubewake();
+        command.env("KUBECONFIG", kubeconfig).arg("run").args(FLAGS).args(["-n", &namespace]).args(WITH_METRICS);
+        let mut run = env.spawn(&mut command);
+        let health = Health::of(&mut run).await;
+        env.wait_for_annotation(&paused).await;
+        run.wait_for_log("ready: ").await;
+        health.wait_for(r#"unknown_needs_total{rule="capi-machine-node"}"#, |unknown| unknown > 0.0).await;
+        run.wait_for_log("INFO.*no permission to list secrets").await;
+        let (_, metrics) = health.get("/metrics").await;
+        let is_alarming = |line: &&str| match line.ends_with(" 0") {
+            true => line.starts_with("kubewake_rule_ready"),
+            false => line.contains(r#"state="failing""#),
+        };
+        assert_eq!(Vec::from_iter(metrics.lines().filter(is_alarming)), [""; 0]);
+        // No controller answers here, and the server answers 429 while it fills a new kind's cache.
+        let log = run.log();
+        let mut troubles = log.lines().filter(|line| line.contains("WARN") || line.contains("ERROR"));
+        assert!(troubles.all(|line| line.contains("has ignored") || line.contains("(429)")), "{log}");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! Missed wake-ups: `--only-missed`, which holds a wait's request for a grace period, and the second look, which tells
 //! whether a wake helped. `tracker` decides, and this asks the engine for it, and logs and counts what it finds.
 
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod waits;
 

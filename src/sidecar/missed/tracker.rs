@@ -172,7 +172,10 @@ impl Tracker {
         let is_news = !request.cause.catch_up;
         let entry = match self.take(&request.target, &request.cause.rule) {
             // A catch-up must not put off what is under way, as it does at each change of leader.
-            Some(under_way) if matches!(under_way.stage, Stage::Held(_) | Stage::Woken(_)) && !is_news => under_way,
+            // After a reload the grace period may be shorter than it was.
+            Some(under_way) if matches!(under_way.stage, Stage::Held(_) | Stage::Woken(_)) && !is_news => {
+                Entry { next_look: under_way.next_look.min(now + grace), ..under_way }
+            }
             Some(under_way @ Entry { stage: Stage::Held(_) | Stage::Woken(_), .. }) => {
                 Entry { request, latest: now, ..under_way }
             }

@@ -20,8 +20,14 @@ pub(in crate::sidecar) struct Waits {
     pub only_missed: bool,
     /// Of a need that has none of its own.
     pub grace: Duration,
-    /// By name, with the shortest grace period among the needs that have `says`.
-    known: Mutex<HashMap<SmolStr, Option<Duration>>>,
+    known: Mutex<HashMap<SmolStr, Known>>,
+}
+
+#[derive(Clone, Debug)]
+struct Known {
+    /// The shortest grace period among the needs that have `says`.
+    first_look: Option<Duration>,
+    annotation: Option<SmolStr>,
 }
 
 impl Waits {
@@ -33,10 +39,10 @@ impl Waits {
     pub fn add(&self, rules: &[Arc<Rule>]) {
         let (mut known, mut silent) = (lock(&self.known), Vec::new());
         for wait in rules.iter().filter(|rule| rule.is_wait()) {
-            let before = known.get(&wait.name).copied();
-            let shortest = self.shortest_grace(wait).into_iter().chain(before.flatten()).min();
-            silent.extend((before.is_none() && shortest.is_none()).then_some(wait.name.as_str()));
-            known.insert(wait.name.clone(), shortest);
+            let (before, new) = (known.get(&wait.name).map(|old| old.first_look), self.read(wait));
+            let first_look = new.first_look.into_iter().chain(before.flatten()).min();
+            silent.extend((before != Some(None) && new.first_look.is_none()).then_some(wait.name.as_str()));
+            known.insert(wait.name.clone(), Known { first_look, ..new });
         }
         if self.only_missed && !silent.is_empty() {
             let (count, names) = (counted(silent.len(), "wait"), silent.join(", "));
@@ -47,22 +53,23 @@ impl Waits {
     /// These rules are the only ones that run now.
     pub fn keep_only(&self, rules: &[Arc<Rule>]) {
         let waits = rules.iter().filter(|rule| rule.is_wait());
-        *lock(&self.known) = waits.map(|wait| (wait.name.clone(), self.shortest_grace(wait))).collect();
+        *lock(&self.known) = waits.map(|wait| (wait.name.clone(), self.read(wait))).collect();
     }
 
-    fn shortest_grace(&self, wait: &Rule) -> Option<Duration> {
-        wait.needs.iter().filter(|need| need.says.is_some()).map(|need| need.grace.unwrap_or(self.grace)).min()
+    fn read(&self, wait: &Rule) -> Known {
+        let graces = wait.needs.iter().filter(|need| need.says.is_some()).map(|need| need.grace.unwrap_or(self.grace));
+        Known { first_look: graces.min(), annotation: wait.annotation.clone() }
     }
 
     /// The names of those that have `says`.
     pub fn telling(&self) -> Vec<SmolStr> {
-        lock(&self.known).iter().filter(|(_, grace)| grace.is_some()).map(|(name, _)| name.clone()).collect()
+        lock(&self.known).iter().filter(|(_, known)| known.first_look.is_some()).map(|(name, _)| name.clone()).collect()
     }
 
     /// During a reload a rule and a wait may have one name. Only the requests of a resync look alike then.
-    fn find(&self, request: &Request) -> Option<Option<Duration>> {
+    fn find(&self, request: &Request) -> Option<Known> {
         let may_be_of_wait = request.cause.versions.is_some() || request.cause.event == Event::Generic;
-        may_be_of_wait.then(|| lock(&self.known).get(request.rule()).copied()).flatten()
+        may_be_of_wait.then(|| lock(&self.known).get(request.rule()).cloned()).flatten()
     }
 
     pub fn has(&self, request: &Request) -> bool {
@@ -76,6 +83,11 @@ impl Waits {
 
     /// The least time after which its waiter can count as having missed a wake-up, if that can be told at all.
     pub fn first_look(&self, request: &Request) -> Option<Duration> {
-        self.find(request).flatten()
+        self.find(request)?.first_look
+    }
+
+    /// The only annotation that its waiter's controller acts on, if there is such a one.
+    pub fn annotation(&self, request: &Request) -> Option<SmolStr> {
+        self.find(request)?.annotation
     }
 }

@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 
 use crate::{
     cluster::{
-        annotate::{TIMEOUT, annotate},
+        annotate::{DEFAULT_ANNOTATION, TIMEOUT, annotate},
         discovery::{Discovery, Resource},
         error::{ApiError, within},
     },
@@ -60,7 +60,8 @@ impl Annotator {
             missed.woken(wake, None);
             return Outcome::Needless;
         }
-        match within(TIMEOUT, self.patch(&wake.request.target)).await {
+        let own_key = missed.waits.annotation(&wake.request).filter(|_| self.key == DEFAULT_ANNOTATION);
+        match within(TIMEOUT, self.patch(&wake.request.target, own_key.as_ref().unwrap_or(&self.key))).await {
             Ok(Some(object)) => {
                 self.tell_of(&wake, &object);
                 missed.woken(wake, Some(object));
@@ -74,14 +75,14 @@ impl Annotator {
     /// Leaves a line in the log, and an Event on the object.
     fn tell_of(&self, wake: &Wake, object: &ObjectReference) {
         let (Request { target, cause }, needs) = (&wake.request, wake.needs());
+        let how = if cause.catch_up { "catch-up" } else { cause.event.as_str() };
         let need = (!needs.is_empty()).then(|| tracing::field::display(needs.join(",")));
-        tracing::info!(rule = %cause.rule, need, cause = %cause.object, event = %cause.event.as_str(), "woke {target}");
+        tracing::info!(rule = %cause.rule, need, cause = %cause.object, event = %how, "woke {target}");
 
         // An Event about an Event would fire the same rule again.
         let Some(events) = self.events.as_ref().filter(|_| target.kind() != "Event") else { return };
         let is_wait = self.shared.missed.waits.has(&wake.request);
         let source = if is_wait { naming(&cause.rule, needs) } else { format!("rule {}", cause.rule) };
-        let how = if cause.catch_up { "catch-up" } else { cause.event.as_str() };
         let elsewhere = cause.cluster.as_ref().map(|cluster| format!(" in the cluster {cluster}")).unwrap_or_default();
         let (reason, what) = match wake.is_missed {
             true => (Reason::MissedWakeUp, "It missed a wake-up, and was woken"),
@@ -95,9 +96,9 @@ impl Annotator {
     }
 
     /// Nothing if there is no such object.
-    async fn patch(&self, target: &ObjectKey) -> Result<Option<ObjectReference>, ApiError> {
+    async fn patch(&self, target: &ObjectKey, key: &str) -> Result<Option<ObjectReference>, ApiError> {
         let resource = self.resource(&target.kind).await?;
-        let patched = annotate(&self.client, &resource, target, &self.key, &self.fresh_value()).await;
+        let patched = annotate(&self.client, &resource, target, key, &self.fresh_value()).await;
         // As when a version is no longer served.
         if patched.as_ref().is_err_and(|error| error.code() == Some(404)) {
             self.resources.lock().await.remove(&target.kind);

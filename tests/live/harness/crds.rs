@@ -49,7 +49,8 @@ impl Server {
         .await;
     }
 
-    async fn install(&self, crds: Vec<&Value>) {
+    /// Installs CRDs, and waits until all are served.
+    pub async fn install(&self, crds: Vec<&Value>) {
         let client = self.admin().await;
         for crd in &crds {
             let created = request(&client, "POST", CRDS, crd).await;

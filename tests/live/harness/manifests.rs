@@ -45,6 +45,23 @@ impl Env {
         }
     }
 
+    /// The Events that kubewake has written in the test's namespace.
+    pub async fn events(&self) -> Vec<Value> {
+        let path = format!("/api/v1/namespaces/{}/events?fieldSelector=source=kubewake", self.namespace);
+        serde_json::from_value(request(&self.client, "GET", &path, &Value::Null).await.unwrap()["items"].take())
+            .unwrap()
+    }
+
+    /// Waits for one of those, with this reason and these words in its message.
+    pub async fn wait_for_event(&self, reason: &str, words: &str) -> Value {
+        eventually(&format!("an Event {reason} with `{words}`"), async || {
+            let events = self.events().await;
+            let fits = |event: &&Value| event["reason"] == reason && event["message"].as_str().unwrap().contains(words);
+            events.iter().find(fits).cloned().ok_or_else(|| json!(events).to_string())
+        })
+        .await
+    }
+
     /// Waits until the annotate sink has written to `object`.
     pub async fn wait_for_annotation(&self, object: &Value) {
         eventually("the annotation", async || {

@@ -1,8 +1,10 @@
 //! `kubewake run` as a sidecar: its sinks, its queue, and what keeps it running.
 
 mod annotate;
+mod events;
 mod health;
 mod log;
+mod missed;
 mod queue;
 mod receiver;
 mod reload;
@@ -31,7 +33,7 @@ rules:
 ";
 
 const ANNOTATION: &str = "kubewake/requested-at";
-const WITH_METRICS: [&str; 2] = ["--http-listen", "127.0.0.1:0"];
+pub const WITH_METRICS: [&str; 2] = ["--http-listen", "127.0.0.1:0"];
 
 fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
@@ -92,7 +94,7 @@ async fn requests_before(env: &Env, run: &mut Run, marker: Value) -> Vec<Value> 
     }
 }
 
-fn http() -> reqwest::ClientBuilder {
+pub fn http() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
@@ -103,26 +105,28 @@ async fn address_of(run: &mut Run, what: &str) -> String {
 }
 
 /// The health endpoints of a run that has [`WITH_METRICS`].
-struct Health(String);
+pub struct Health(String);
 
 impl Health {
-    async fn of(run: &mut Run) -> Self {
+    pub async fn of(run: &mut Run) -> Self {
         Self(address_of(run, "health and metrics").await)
     }
 
-    async fn get(&self, path: &str) -> (u16, String) {
+    pub async fn get(&self, path: &str) -> (u16, String) {
         let answer = http().build().unwrap().get(format!("http://{}{path}", self.0)).send().await.unwrap();
         (answer.status().as_u16(), answer.text().await.unwrap())
     }
 
-    /// The value of a series, written without `kubewake_`.
-    async fn metric(&self, series: &str) -> f64 {
+    /// The value of a series, written without `kubewake_`. A name without labels gives the sum of its series.
+    pub async fn metric(&self, series: &str) -> f64 {
         let (_, text) = self.get("/metrics").await;
-        let value = text.lines().find_map(|line| line.strip_prefix(&format!("kubewake_{series} ")));
-        value.unwrap_or_else(|| panic!("no {series} in:\n{text}")).parse().unwrap()
+        let rests = text.lines().filter_map(|line| line.strip_prefix(&format!("kubewake_{series}")));
+        let values = rests.filter(|rest| rest.starts_with([' ', '{'])).filter_map(|rest| rest.rsplit(' ').next());
+        let sum = values.map(|value| value.parse().unwrap()).reduce(|sum: f64, value| sum + value);
+        sum.unwrap_or_else(|| panic!("no {series} in:\n{text}"))
     }
 
-    async fn wait_for(&self, series: &str, wanted: impl Fn(f64) -> bool) -> f64 {
+    pub async fn wait_for(&self, series: &str, wanted: impl Fn(f64) -> bool) -> f64 {
         eventually(series, async || {
             let value = self.metric(series).await;
             if wanted(value) { Ok(value) } else { Err(format!("it is {value}")) }
