@@ -151,7 +151,12 @@ pub(crate) async fn warn_of_faults(discovery: Discovery, rules: Rules) {
         Ok(Err(error)) => tracing::info!("the rules' fields are unchecked: {}", printable(error.message())),
         Err(_) => tracing::info!("the rules' fields are not all checked: the cluster's schemas took too long"),
     }
-    let mut checker = Checker::new(&rules, &catalog, Effort::START_UP);
+    // It can take seconds, which must not hold the engine's thread up.
+    drop(tokio::task::spawn_blocking(move || log_findings(&rules, &catalog)));
+}
+
+fn log_findings(rules: &Rules, catalog: &Catalog) {
+    let mut checker = Checker::new(rules, catalog, Effort::START_UP);
     for (number, rule) in rules.iter().enumerate() {
         // The search is cut short here, so its silence means nothing; and a rule may well mean to see every update.
         let is_noise = |code| matches!(code, Code::NotProved | Code::WakesItself | Code::UnusedWaiver);
@@ -161,6 +166,5 @@ pub(crate) async fn warn_of_faults(discovery: Discovery, rules: Rules) {
         for (kind, reason) in std::mem::take(&mut checker.unchecked) {
             tracing::debug!(rule = %rule.name, "{kind} is unchecked: {}", printable(&reason));
         }
-        tokio::task::yield_now().await;
     }
 }
