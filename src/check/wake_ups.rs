@@ -20,13 +20,13 @@ use crate::{
         eval::Scope,
         node::{Expr, Uses},
     },
-    mapper::step::Action,
+    mapper::step::{Action, Term},
     model::{
         change::{Event, Verdict},
         kind::KindRef,
     },
     rules::{Filter, Rule, registry::is_built_in},
-    value::Value,
+    value::{Value, projection::Segment},
 };
 
 /// The most rules that are proved together. Leaving some out can only show more misses.
@@ -133,6 +133,10 @@ impl<'a> WakeUps<'a> {
         if subject.never_gives(waits_for, true, &[Event::Update, Event::Create]) {
             return doubt(rule, "`waitsFor` can never hold".to_owned(), findings);
         }
+        if let Some(term) = own.iter().flat_map(|route| &route.hops).find_map(status_term) {
+            let reason = format!("a `lookup` asks for a value of `{}`, which may come later", term.field.path);
+            doubt(rule, format!("{reason}; as a `where` step, it could be checked"), findings);
+        }
         let alike = watch_and_waits_for(rule).and_then(|key| self.alike.get(&key)).into_iter().flatten();
         let alike: BTreeSet<_> = alike.copied().take(MAX_TOGETHER).chain([number]).collect();
         let serving = |routes: &[Route<'_>]| {
@@ -208,8 +212,9 @@ impl<'a> WakeUps<'a> {
         let filtered = routes.iter().any(|route| !route.filters.is_empty());
         let others = self.names(together.iter().filter(|(other, _)| *other != number));
         let covered = format!(
-            "every create and update of a {}{}{}",
+            "every create and update of a {}{}{}{}",
             rule.watched.named.kind.kind(),
+            if rule.filter == Filter::default() { "" } else { " that `watch` selects" },
             if filtered { ", past the leading `where`" } else { "" },
             others.map(|others| format!(", together with {others}")).unwrap_or_default()
         );
@@ -306,6 +311,13 @@ impl<'a> WakeUps<'a> {
         findings.push(Finding { is_fault: rule.waits_for.is_some(), ..Finding::new(Code::MissingWatch, error) });
         Outcome::Missed
     }
+}
+
+/// A term that compares the status with a constant is a `where` in all but name.
+fn status_term<'r>(hop: &Hop<'r>) -> Option<&'r Term> {
+    let Action::Lookup { terms, .. } = &hop.placed.step.action else { return None };
+    let is_of_status = |term: &Term| term.field.path.0.first() == Some(&Segment::Field("status".into()));
+    terms.iter().find(|term| is_of_status(term) && !term.value.uses.any_of(Uses::OBJECT | Uses::SOURCE))
 }
 
 /// Says why the rule's `waitsFor`, if it has one, is not proved.

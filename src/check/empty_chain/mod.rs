@@ -122,12 +122,11 @@ impl<'a> Sampler<'a> {
             let (action, from) = (&step.action, kind);
             kind = action.gives().unwrap_or(kind);
             let gives_names = matches!(action, Action::Ref { .. } | Action::Owner { .. });
-            if inputs.is_empty() && self.lacks(from) || reads_a_secret(action, from) || self.lacks(kind) && !gives_names
-            {
+            if inputs.is_empty() || reads_a_secret(action, from) || self.lacks(kind) && !gives_names {
                 return Tried::Untold;
             }
             let real: Keys<'a> = results.iter().filter_map(|(_, key)| Some(sample.find(key)?.0)).collect();
-            let is_emptied = results.is_empty() || real.is_empty() && sample.of(kind).next().is_some();
+            let is_emptied = real.is_empty() && results.iter().all(|(_, key)| sample.has(&key.kind));
             let wider = widened(&steps[..=index])
                 .filter(|_| is_emptied || matches!(action, Action::ReferencedBy { .. }))
                 .and_then(|steps| probe::run(rule, steps, starts, self.catalog).pop());

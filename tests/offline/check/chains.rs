@@ -101,6 +101,14 @@ fn a_where_after_a_hop_needs_a_watch_of_its_own() {
                 second(available, json!([{"children": {"kind": VM}}])),
                 &["not-proved ... may not lead to the same targets"],
             ),
+            (
+                rule_file([on_cluster(
+                    "true",
+                    BOTH,
+                    json!([{"lookup": {"kind": MACHINE, "fields": {"status.phase": "'Running'"}}}]),
+                )]),
+                &["not-proved ... `status.phase`, which may come later"],
+            ),
             // No update can make these hold.
             (after_hop("!deleting() && object.metadata.name != 'a'"), &[]),
             (after_hop("object.spec.version == source.spec.topology.version"), &[missing]),

@@ -99,6 +99,8 @@ items:
                 &["warning empty-chain: `selects Pod by spec.selector` gives nothing for the 1 Service"],
             ),
             (wait("deleting()", "any"), &[]),
+            // That the sample has other kinds of the pattern says nothing of the one that is named.
+            (from("Service", json!([{"ref": {"kind": "*.*", "from": "{'kind': 'ConfigMap', 'name': 'c'}"}}])), &[]),
             (wait("true", "none"), &[]),
             (
                 on_secret(referring(false)),
