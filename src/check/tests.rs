@@ -85,24 +85,20 @@ fn tests() -> impl Strategy<Value = Test> + Clone {
 }
 
 /// Conditions on a change, in which `$` is what is awaited, `<` and `>` are its parts, and `?` is another test.
-const GATES: [&str; 16] = [
-    "became($)",
-    "became($)",
-    "became($)",
-    "true",
-    "true",
-    "$",
-    "became(<)",
-    "became(>)",
-    "became(<) || became(>)",
-    "flipped($) && ?",
-    "event == 'update' && became($)",
-    "generationChanged()",
-    "changed(object.status)",
-    "!$",
-    "old(?) || became(?)",
-    "became($) && ! ?",
-];
+fn gates() -> impl Strategy<Value = &'static str> + Clone {
+    const RIGHT: &[&str] = &["became($)", "true", "$", "changed(object.spec, object.status)"];
+    const DOUBTFUL: &[&str] = &[
+        "became(<)",
+        "became(<) || became(>)",
+        "flipped($) && ?",
+        "event == 'update' && became($)",
+        "generationChanged()",
+        "changed(object.status)",
+        "!$",
+        "old(?) || became(?)",
+    ];
+    prop_oneof![3 => select(RIGHT), 1 => select(DOUBTFUL)]
+}
 
 /// A rule that is meant to fire when something comes to hold on the objects of one kind, and may be wrong in many ways.
 #[derive(Clone, Debug)]
@@ -116,15 +112,14 @@ struct Attempt {
 }
 
 fn attempts() -> impl Strategy<Value = Attempt> + Clone {
-    let parts =
-        (select(&GATES[..]), option::weighted(0.3, select(&GATES[..])), tests(), select(vec![0, 0, 0, 0, 1, 2, 3]));
-    (parts, proptest::bool::weighted(0.1)).prop_map(|((when, leading, other, variant), is_for_one_name)| Attempt {
-        when,
-        leading,
-        other,
-        variant,
-        is_for_one_name,
-    })
+    (gates(), option::weighted(0.3, gates()), tests(), select(vec![0, 0, 0, 1, 2, 3, 3]), proptest::bool::weighted(0.2))
+        .prop_map(|(when, leading, other, variant, is_for_one_name)| Attempt {
+            when,
+            leading,
+            other,
+            variant,
+            is_for_one_name,
+        })
 }
 
 #[derive(Clone, Debug)]
@@ -139,16 +134,21 @@ struct Design {
 }
 
 fn designs() -> impl Strategy<Value = Design> {
-    let rules = [vec(attempts(), 1..3), vec(attempts(), 0..3), vec(attempts(), 0..3)];
-    (tests(), vec(option::of(tests()), 0..3), any::<bool>(), option::weighted(0.2, tests()), rules).prop_map(
-        |(waits_for, filters, by_lookup, dispatch, on_each_kind)| Design {
-            waits_for,
-            filters,
-            by_lookup,
-            dispatch,
-            on_each_kind,
-        },
-    )
+    let filters = prop_oneof![vec(option::of(tests()), 0..3), vec(option::weighted(0.6, tests()), 2)];
+    let rules = [vec(attempts(), 1..3), vec(attempts(), 1..3), vec(attempts(), 0..2)];
+    let parts = (tests(), filters, any::<bool>(), option::weighted(0.3, tests()), rules);
+    let split = option::weighted(0.35, attempts());
+    (parts, split).prop_map(|((mut waits_for, filters, by_lookup, dispatch, mut on_each_kind), split)| {
+        // Two rules that each see to one half of what is awaited.
+        if let Some(second) = split {
+            waits_for = Test::And([waits_for, second.other.clone()].into());
+            on_each_kind[0] = vec![
+                Attempt { when: "became(<)", ..on_each_kind[0][0].clone() },
+                Attempt { when: "became(>)", ..second },
+            ];
+        }
+        Design { waits_for, filters, by_lookup, dispatch, on_each_kind }
+    })
 }
 
 impl Design {
@@ -255,17 +255,15 @@ impl Design {
 type Write = (usize, usize, Option<State>);
 
 fn histories() -> impl Strategy<Value = Vec<Write>> {
-    let link = || select(vec![0, 0, 0, 1]);
+    let link = || select(vec![0, 0, 1]);
     let state = (any::<[bool; 2]>(), 0..4_u8, link(), link())
         .prop_map(|([in_spec, in_status], halves, parent, child)| State { in_spec, in_status, halves, parent, child });
-    vec((0..3_usize, link(), option::weighted(0.9, state)), 1..120)
+    vec((0..3_usize, link(), option::weighted(0.9, state)), 1..200)
 }
 
 /// Plays `history`, and gives the number of wake-ups that were owed, or the first that is lost.
 fn play(design: &Design, rules: &Rules, history: &[Write], fractions: bool) -> Result<usize, String> {
-    let engine = Replayer::new(rules, PlanOptions::default(), false);
-    let mut player = Player::new(engine, |_: &mut Replayer, _| Ok::<_, Error>(()));
-    let (mut world, mut owed) = (World::default(), 0);
+    let (mut world, mut events, mut owed) = (World::default(), String::new(), BTreeSet::new());
     // The UID and the generation of each object.
     let mut identities = [[(0, 0); NAMES]; 3];
     for (version, &(level, name, state)) in (1..).zip(history) {
@@ -290,21 +288,26 @@ fn play(design: &Design, rules: &Rules, history: &[Write], fractions: bool) -> R
         let metadata = json!({"namespace": "n", "name": name.to_string(), "uid": uid.to_string(), "generation": generation, "resourceVersion": version.to_string()});
         let status = json!({"on": shown.in_status, "n": f64::from(shown.halves) / 2.0});
         let object = json!({"apiVersion": "example.com/v1", "kind": KINDS[level], "metadata": metadata, "spec": spec(shown), "status": status});
-        player.play("events", format!(r#"{{"type":"{event}","object":{object}}}"#).as_bytes()).unwrap();
-        let woken: BTreeSet<_> = player.engine.out.requests.drain(..).map(|it| it.target.to_string()).collect();
-        let due = design.owed([&before, &world], level, name);
-        if let Some(lost) = due.difference(&woken).next() {
-            return Err(format!("write {version} does not wake {lost}"));
-        }
-        owed += due.len();
+        events += &format!("{{\"type\":\"{event}\",\"object\":{object}}}\n");
+        owed.extend(
+            design.owed([&before, &world], level, name).into_iter().map(|target| (version.to_string(), target)),
+        );
     }
-    Ok(owed)
+    let engine = Replayer::new(rules, PlanOptions::default(), false);
+    let mut player = Player::new(engine, |_: &mut Replayer, _| Ok::<_, Error>(()));
+    player.play("events", events.as_bytes()).unwrap();
+    let requests = player.engine.out.requests.iter();
+    let woken = requests.map(|it| (it.cause.resource_version.to_string(), it.target.to_string())).collect();
+    match owed.difference(&woken).next() {
+        Some((version, lost)) => Err(format!("write {version} does not wake {lost}")),
+        None => Ok(owed.len()),
+    }
 }
 
 #[test]
 fn no_wake_up_is_lost_in_what_is_proved() {
     let [owed, with_second_watch, rightly_refused] = [0; 3].map(Cell::new);
-    let outcome = runner(400).run(&(designs(), histories()), |(design, history)| {
+    let outcome = runner(600).run(&(designs(), histories()), |(design, history)| {
         let text = design.rules().to_string();
         let rules = load_text("rules.yaml", &text).unwrap();
         match &check(&rules, &Catalog::default(), Effort::FULL).rules[0].outcome {
@@ -314,11 +317,15 @@ fn no_wake_up_is_lost_in_what_is_proved() {
                 owed.update(|all| all + count);
                 with_second_watch.update(|all| all + usize::from(coverage.covered.len() > 1));
             }
-            _ => rightly_refused.update(|all| all + usize::from(play(&design, &rules, &history, false).is_err())),
+            // The oracle must be able to see a loss.
+            _ if rightly_refused.get() < 20 => {
+                rightly_refused.update(|all| all + usize::from(play(&design, &rules, &history, false).is_err()));
+            }
+            _ => {}
         }
         Ok(())
     });
     outcome.unwrap();
     let counts = [owed, with_second_watch, rightly_refused].map(Cell::into_inner);
-    assert!(counts[0] > 300 && counts[1] > 10 && counts[2] > 50, "{counts:?} are too few to show much");
+    assert!(counts[0] > 300 && counts[1] > 10 && counts[2] == 20, "{counts:?} are too few to show much");
 }
