@@ -100,7 +100,7 @@ items:
             ),
             (wait("deleting()", "any"), &[]),
             // That the sample has other kinds of the pattern says nothing of the one that is named.
-            (from("Service", json!([{"ref": {"kind": "*.*", "from": "{'kind': 'ConfigMap', 'name': 'c'}"}}])), &[]),
+            (from("Pod", json!([{"ref": {"kind": "*.*", "from": "{'kind': 'ConfigMap', 'name': 'c'}"}}])), &[]),
             (wait("true", "none"), &[]),
             (
                 on_secret(referring(false)),
