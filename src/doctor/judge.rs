@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
-
 use super::{coverage::Unread, snapshot::Snapshot};
 use crate::{
     engine::status::{self, NeedStatus, Unreadable, WaitStatus},
@@ -78,16 +76,16 @@ impl Pair {
 
 /// The pairs whose wait does not simply hold, and how many of the selected objects are waiters at all.
 pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, usize) {
-    let (mut pairs, mut waiters) = (Vec::new(), HashSet::new());
-    for wait in 0..snapshot.waits.len() {
-        for waiter in snapshot.engine.core.waiters(wait) {
-            pairs.extend(judge(snapshot, wait, &waiter).filter(|pair| pair.state != PairState::Holds));
-            waiters.insert(waiter);
-        }
+    snapshot.engine.core.watches.now = snapshot.now();
+    let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
+    // The order of the input has no say.
+    waiters.sort_unstable();
+    for (waiter, waits) in &waiters {
+        let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter));
+        pairs.extend(judged.filter(|pair| pair.state != PairState::Holds));
     }
-    // The stable sort keeps each waiter's pairs in the order of the waits, and the order of the input has no say.
-    pairs.sort_by(|a, b| a.waiter.cmp(&b.waiter));
-    (pairs, waiters.iter().filter(|waiter| snapshot.is_selected(waiter)).count())
+    waiters.dedup_by(|a, b| a.0 == b.0);
+    (pairs, waiters.iter().filter(|(waiter, _)| snapshot.is_selected(waiter)).count())
 }
 
 /// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.

@@ -11,6 +11,7 @@ use super::{
     watches::Availability,
 };
 use crate::{
+    expr::{clock::Clock, eval::Scope},
     mapper::view::WatchId,
     model::{change::Change, kind::ObjectKey},
     value::decode::Object,
@@ -25,6 +26,23 @@ impl Core {
             names.map(|(namespace, name)| ObjectKey::new(&watch.spec.kind.kind, namespace, name))
         });
         keys.collect()
+    }
+
+    /// Every waiter, with the waits in which it has work. Each is unpacked once, however many waits its kind has.
+    pub fn all_waiters(&self) -> Vec<(ObjectKey, Vec<RuleId>)> {
+        let (clock, mut waiters) = (Clock::at(self.watches.now), Vec::new());
+        for (_, watch) in self.watches.iter() {
+            let waits =
+                Vec::from_iter(watch.users.iter().filter(|user| user.is_wait && user.is_source).map(|user| user.rule));
+            for slot in watch.store.slots().take_while(|_| !waits.is_empty()) {
+                let Object { namespace, name, body, .. } = watch.store.get(slot);
+                let scope = Scope { subject: Some(&body), clock: Some(&clock), ..Scope::of_object(&body) };
+                let has_work = |wait: &RuleId| self.rules[wait].rule().when.decide(scope).result.passes();
+                let key = ObjectKey::new(&watch.spec.kind.kind, namespace, name);
+                waiters.push((key, waits.iter().copied().filter(has_work).collect()));
+            }
+        }
+        waiters
     }
 
     /// Judges a waiter afresh, at the engine's present time. It gives nothing for what is no waiter of that wait.

@@ -60,7 +60,7 @@ impl Stage<'_> {
         let mut play = Play::new(self, test, false)?;
         let outcome = self.first_failure(test, &mut play);
         for (number, rule) in self.rules.iter().enumerate() {
-            report.note_rule(rule, play.engine.core.rule_stats(number));
+            report.note_rule(rule, play.engine.core.rule_stats(number), play.blocking.contains(&rule.name));
         }
         outcome
     }
@@ -186,6 +186,8 @@ struct Play<'a> {
     /// The one that the step acts in, and the others by the objects that stand for them.
     server: Server,
     others: HashMap<Option<Remote>, Server>,
+    /// The waits in which a `blocked` step has found an unmet need.
+    blocking: BTreeSet<smol_str::SmolStr>,
 }
 
 impl<'a> Play<'a> {
@@ -193,8 +195,14 @@ impl<'a> Play<'a> {
         let mut engine = Replayer::new(stage.rules, PlanOptions::default(), traced);
         stage.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
         let routes = engine.routes.clone();
-        let mut play =
-            Self { stage, engine, routes: routes.clone(), server: Server::default(), others: HashMap::new() };
+        let mut play = Self {
+            stage,
+            engine,
+            routes: routes.clone(),
+            server: Server::default(),
+            others: HashMap::new(),
+            blocking: BTreeSet::new(),
+        };
         play.engine.advance(test.now.0);
         for entry in &test.given {
             for object in stage.objects(std::slice::from_ref(entry))? {
@@ -244,6 +252,9 @@ impl<'a> Play<'a> {
             return Err(place.error(format!("no wait has a {} as its waiter", key.kind)));
         }
         let statuses = waiters_like(&mut self.engine.core, &pattern);
+        self.blocking.extend(
+            statuses.iter().filter(|status| status.unmet().next().is_some()).map(|status| status.wait.name.clone()),
+        );
         Ok(statuses.iter().flat_map(|status| status.unmet()).map(|(need, _)| need.name.to_string()).collect())
     }
 

@@ -78,13 +78,14 @@ struct Coverage {
 }
 
 impl Report {
-    pub(super) fn note_rule(&mut self, rule: &Rule, stats: RuleStats) {
+    /// A wait that only reports never fires, so one that a test `has_seen_blocked` counts as well.
+    pub(super) fn note_rule(&mut self, rule: &Rule, stats: RuleStats, has_seen_blocked: bool) {
         // Two test files may reach one rule file by different paths.
         let file = PathBuf::from(&rule.place.source.name);
         let key = (file.canonicalize().unwrap_or(file), rule.place.range.start);
         let coverage = self.rules.entry(key).or_default();
         coverage.rule = format!("{} ({})", printable(&rule.name), rule.place);
-        coverage.has_fired |= stats.fired > 0;
+        coverage.has_fired |= stats.fired > 0 || has_seen_blocked;
         self.failing.extend((stats.failures > 0).then(|| format!("the rule {}", coverage.rule)));
     }
 

@@ -1,29 +1,18 @@
 //! Packs wherever rules are named, and `flux` and `k8s` under `doctor`.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use super::{assert_findings, change};
-use crate::program::{MOVE_EVENTS, MOVE_RULES, Scratch, kubewake, repository, run};
-
-const PACKS: [&str; 3] = ["capi", "flux", "k8s"];
+use crate::program::{MOVE_EVENTS, MOVE_RULES, Scratch, kubewake, run};
 
 #[test]
-fn every_wait_of_a_pack_is_named_by_a_test() {
-    for pack in PACKS {
-        let read = |ending| {
-            let text = fs::read_to_string(repository(&format!("predicates/packs/{pack}.{ending}"))).unwrap();
-            serde_saphyr::from_str::<Value>(&text).unwrap()
-        };
-        let names = |file: Value, list: &str| -> Vec<String> {
-            file[list].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap().to_owned()).collect()
-        };
-        let tests = names(read("test.yaml"), "tests").join(" ");
-        for wait in names(read("yaml"), "waits") {
-            assert!(tests.split([' ', ',', ':']).any(|word| word == wait), "{wait}");
-        }
-    }
+fn every_wait_of_a_pack_fires_or_is_seen_blocked_in_a_test() {
+    let ran = run(&["test", "predicates/packs", "--strict"]);
+    assert!(
+        !ran.says(0, &["capi.test.yaml", "flux.test.yaml", "k8s.test.yaml"]).out.contains("warning"),
+        "{}",
+        ran.out
+    );
 }
 
 #[test]
