@@ -18,6 +18,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::{
     client::user_agent,
+    credentials::Credentials,
     discovery::Resource,
     query::Query,
     stream::{self, Events, WatchConfig},
@@ -163,9 +164,10 @@ async fn client_of(encoded: &str) -> Result<Client, &'static str> {
     if of_users.chain(clusters.map(|cluster| &cluster.certificate_authority)).any(Option::is_some) {
         return Err("holds a kubeconfig that names a file, and that is refused");
     }
-    let unusable = "holds a kubeconfig whose context, address or certificates are unusable";
+    let unusable = "holds a kubeconfig whose context, address or credentials are unusable";
     let mut config =
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.or(Err(unusable))?;
+    config.auth_info = Credentials::of(config.auth_info).await.or(Err(unusable))?.user;
     config.default_retry = false;
     config.headers.extend(HeaderValue::from_str(&user_agent()).map(|agent| (USER_AGENT, agent)));
     Client::try_from(config).or(Err(unusable))

@@ -28,22 +28,30 @@ pub(crate) fn served(client: &Client, patterns: Vec<KindRef>) -> BoxStream<'stat
     let answers = futures::stream::unfold(state, async |(client, patterns, mut retrier, mut delay)| {
         loop {
             tokio::time::sleep(delay).await;
-            match ask(&Discovery::new(&client), &patterns).await {
-                Ok(answer) => {
+            let (answer, failure) = ask(&Discovery::new(&client), &patterns).await;
+            delay = match failure {
+                Some(error) => retrier.failed(error),
+                None => {
                     retrier.succeeded();
-                    return Some((answer, (client, patterns, retrier, INTERVAL)));
+                    INTERVAL
                 }
-                Err(error) => delay = retrier.failed(error),
+            };
+            if !answer.patterns.is_empty() {
+                return Some((answer, (client, patterns, retrier, delay)));
             }
         }
     });
     answers.boxed()
 }
 
-async fn ask(discovery: &Discovery, patterns: &[KindRef]) -> Result<Served, ApiError> {
-    let mut served = Served { as_of: Sequence::now(), patterns: Vec::new() };
+/// A group that fails holds up only the patterns that match it.
+async fn ask(discovery: &Discovery, patterns: &[KindRef]) -> (Served, Option<ApiError>) {
+    let (mut served, mut failure) = (Served { as_of: Sequence::now(), patterns: Vec::new() }, None);
     for pattern in patterns {
-        served.patterns.push((pattern.clone(), discovery.matching(pattern).await?));
+        match discovery.matching(pattern).await {
+            Ok(resources) => served.patterns.push((pattern.clone(), resources)),
+            Err(error) => failure = Some(error),
+        }
     }
-    Ok(served)
+    (served, failure)
 }

@@ -48,8 +48,8 @@ pub(crate) const PENDING_CAP: usize = 10_000;
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(15);
-/// A watch that was started on demand stops when nothing has needed it at two looks in a row.
-const BETWEEN_LOOKS: SignedDuration = SignedDuration::from_secs(5);
+/// A watch that was started on demand stops when nothing has needed it at two checks in a row.
+const IDLE_CHECK_PERIOD: SignedDuration = SignedDuration::from_secs(5);
 
 /// A rule that runs. No id is used twice, and the first rules have their numbers in the first plan.
 pub(crate) type RuleId = usize;
@@ -78,8 +78,8 @@ pub(crate) struct Core {
     rules: BTreeMap<RuleId, Running>,
     rules_started: usize,
     has_work: bool,
-    /// When to look for watches that nothing needs any more.
-    next_look: Option<Timestamp>,
+    /// When to check for watches that nothing needs any more.
+    next_idle_check: Option<Timestamp>,
     /// When to map the firings again that are incomplete, and how long that was put off.
     retry: Option<(Timestamp, SignedDuration)>,
     pub pending_cap: usize,
@@ -93,7 +93,7 @@ impl Core {
             rules: BTreeMap::new(),
             rules_started: 0,
             has_work: true,
-            next_look: None,
+            next_idle_check: None,
             retry: None,
             pending_cap: PENDING_CAP,
         };
@@ -192,14 +192,14 @@ impl Core {
         if self.retry.is_none() && self.has_failed_mappers() {
             self.retry_after(FIRST_RETRY);
         }
-        if self.next_look.is_none()
+        if self.next_idle_check.is_none()
             && !self.plan.options.offline
             && self.rules.values().any(|running| running.watches.has_on_demand())
         {
-            self.next_look = self.watches.now.checked_add(BETWEEN_LOOKS).ok();
+            self.next_idle_check = self.watches.now.checked_add(IDLE_CHECK_PERIOD).ok();
         }
         let streams = self.watches.iter().flat_map(|(_, watch)| &watch.streams);
-        let others = [self.retry.map(|(due, _)| due), self.next_look, self.next_timer()].into_iter().flatten();
+        let others = [self.retry.map(|(due, _)| due), self.next_idle_check, self.next_timer()].into_iter().flatten();
         streams.filter_map(watches::Progress::down_at).chain(others).min()
     }
 
@@ -218,7 +218,7 @@ impl Core {
         if self.next_timer().is_some_and(|due| is_due(&due)) {
             self.for_each_wait(out, WaitState::advance);
         }
-        if self.next_look.take_if(|due| is_due(due)).is_some() {
+        if self.next_idle_check.take_if(|due| is_due(due)).is_some() {
             for Running { watches, state, wait, .. } in self.rules.values_mut() {
                 let is_needed = |watch| {
                     wait.as_ref().map_or_else(|| state.pending.depends_on(watch), |wait| wait.depends_on(watch))
@@ -234,7 +234,7 @@ impl Core {
         }
     }
 
-    fn has_failed_mappers(&self) -> bool {
+    pub fn has_failed_mappers(&self) -> bool {
         self.rules.values().any(|running| running.state.pending.has_failed())
     }
 
@@ -261,6 +261,11 @@ impl Core {
     pub fn rules(&self) -> impl Iterator<Item = (RuleId, &Arc<Rule>)> {
         let in_force = self.rules.iter().filter(|(_, running)| running.phase.is_in_force());
         in_force.map(|(id, running)| (*id, running.rule()))
+    }
+
+    /// Whether a rule of this name runs, in force or not.
+    pub fn runs(&self, name: &str) -> bool {
+        self.rules.values().any(|running| running.rule().name == name)
     }
 
     /// Whether every kind that the rule needs has been listed, and none of their watches is down.

@@ -8,7 +8,7 @@ use super::{
     output::Output,
     reload::Phase,
     rule::RuleState,
-    wait::Source,
+    wait::Origin,
     watches::order,
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
         view::{Dependency, WatchId},
     },
     model::{
+        builtin_kinds::annotating_raises_generation,
         change::{Arrival, Change, Versioned, WatchEventType, changes_between},
         kind::ObjectKey,
         sequence::Sequence,
@@ -89,7 +90,7 @@ impl Core {
         // A wait must find those that read the state that it knew, which need not be the last.
         if let Some(last) = last.clone().filter(|last| !last.is_recreated(&object) && last.body != object.body) {
             let last = Object { resource_version: object.resource_version.clone(), ..last };
-            self.tell_waits(stream.watch, &Change::Deleted(last), Source::Watch, out);
+            self.tell_waits(stream.watch, &Change::Deleted(last), Origin::Watch, out);
         }
         if let Some(last) = last.filter(|last| last.is_recreated(&object)) {
             self.evaluate(stream, &Change::Vanished(last), out);
@@ -188,16 +189,16 @@ impl Core {
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
         if users.iter().any(|user| user.is_wait) {
             let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
-            let source = match () {
-                () if at_start_up => Source::StartUp,
-                () if progress.is_listing && change.is_catch_up() => Source::List,
-                // A wait may read the generation, and that is all it keeps of a spec that has changed too.
-                () if is_own_write && change.old().map(generation) == Some(generation(change.object())) => {
-                    Source::OwnWrite
-                }
-                () => Source::Watch,
+            // A wait may read the generation, and that is all it keeps of a spec that has changed too.
+            let has_same_spec = annotating_raises_generation(&watch.spec.kind.kind)
+                || change.old().map(generation) == Some(generation(change.object()));
+            let origin = match () {
+                () if at_start_up => Origin::StartUp,
+                () if progress.is_listing && change.is_catch_up() => Origin::List,
+                () if is_own_write && has_same_spec => Origin::OwnWrite,
+                () => Origin::Watch,
             };
-            self.tell_waits(stream.watch, change, source, out);
+            self.tell_waits(stream.watch, change, origin, out);
         }
         let mut has_fired = false;
         for user in users.iter().filter(|user| user.is_source && !user.is_wait && !is_own_write) {

@@ -5,7 +5,7 @@ use super::{
     output::Output,
     status::{Blocked, WaitStatus},
     wait::{
-        Source, WaitState,
+        Origin, WaitState,
         judge::{CanRead, judge},
     },
     watches::Availability,
@@ -94,11 +94,11 @@ impl Core {
         waits
     }
 
-    pub(super) fn tell_waits(&mut self, watch: WatchId, change: &Change<Object>, source: Source, out: &mut Output) {
+    pub(super) fn tell_waits(&mut self, watch: WatchId, change: &Change<Object>, origin: Origin, out: &mut Output) {
         let users = self.watches[watch].users.clone();
         for rule in self.waits_on(watch) {
             let own = users.iter().filter(|user| user.rule == rule);
-            self.with_wait(rule, out, |wait, context| wait.observe(context, watch, own, change, source));
+            self.with_wait(rule, out, |wait, context| wait.observe(context, watch, own, change, origin));
         }
     }
 

@@ -98,7 +98,9 @@ impl Asker<'_> {
                 }
                 for value in values {
                     let Some(parsed) = self.selector(value, &written.path, from) else { continue };
-                    self.note(|| format!("looked for the labels `{parsed}`"));
+                    if !from.kind.is_secret() {
+                        self.note(|| format!("looked for the labels `{parsed}`"));
+                    }
                     asks.push(search(*all_namespaces, Key::required_by(Some(&parsed)), About::Value(value.clone())));
                 }
             }

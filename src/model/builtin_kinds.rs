@@ -80,3 +80,7 @@ pub(crate) fn has_generation(kind: &GroupKind) -> bool {
         RuntimeClass ServiceCIDR VolumeAttachment VolumeAttributesClass";
     !(lacks_generation(kind) || is_namespaced(kind).is_some() && NOT_YET.split(' ').any(|name| name == kind.kind()))
 }
+
+pub(crate) fn annotating_raises_generation(kind: &GroupKind) -> bool {
+    (kind.group(), kind.kind()) == ("apps", "Deployment")
+}

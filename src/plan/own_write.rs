@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::Plan;
 use crate::{
     expr::node::{Node, Op},
-    model::change::Change,
+    model::{builtin_kinds::annotating_raises_generation, change::Change},
     value::{
         decode::Object,
         projection::{FieldPath, Keep, Projection},
@@ -38,6 +38,11 @@ impl Plan {
     pub(super) fn keep_own_writes_apart(&mut self) {
         let Some(key) = &self.options.own_annotation else { return };
         let (annotation, [version, generation, managers]) = paths(key);
+        let needs_the_spec = |watch: &super::Watch| {
+            annotating_raises_generation(&watch.kind.kind)
+                && !watch.projection.child("metadata").child("generation").is_empty()
+        };
+        let needs_the_spec = Vec::from_iter(self.watches.iter().map(needs_the_spec));
         for planned in &self.rules {
             let projection = &mut self.watches[planned.source].projection;
             // Asking for nothing still keeps a field out of its parent's digest, so that its change can be set aside.
@@ -47,7 +52,9 @@ impl Plan {
             projection.add(&generation, Keep::Whole);
             projection.add(&annotation, Keep::Whole);
             // One write may set the annotation and change a field that such a rule reacts to without reading it.
-            if !planned.rule.is_wait() && !ignores_other_fields(&planned.rule.when) {
+            let rule = &planned.rule;
+            let needs_all = if rule.is_wait() { needs_the_spec[planned.source] } else { !ignores_other_fields(&rule.when) };
+            if needs_all {
                 projection.merge(&Projection::all_but(&[&annotation.0, &version.0, &generation.0, &managers.0]));
             }
         }

@@ -97,7 +97,13 @@ impl Runtime {
     }
 
     pub fn status(&self) -> Status {
-        self.status.borrow().clone()
+        let status = self.status.borrow().clone();
+        Status { can_run: status.can_run && !self.has_stopped(), ..status }
+    }
+
+    /// Only a panic stops the engine while this handle lives.
+    pub fn has_stopped(&self) -> bool {
+        self.jobs.is_closed()
     }
 
     /// Waits until the status is as wanted, or for ever if the engine has stopped.
@@ -135,10 +141,16 @@ impl Runtime {
     /// do not exist yet, and only a resync finds those of deleted sources. It happens whether or not it is waited for.
     pub fn catch_up(&self, consumer: Subscription, with_resync: bool) -> oneshot::Receiver<()> {
         self.ask(move |pipeline| {
+            // A catch-up takes the place of pending firings, so what those owe to every consumer leaves first.
+            pipeline.core.work(usize::MAX, &mut pipeline.out);
+            pipeline.publish_status();
+            let is_owed_to_all = pipeline.core.has_failed_mappers();
             let rules = pipeline.core.rules().filter(|(_, rule)| consumer.interest.concerns(rule));
             for (id, rule) in Vec::from_iter(rules.map(|(id, rule)| (id, rule.clone()))) {
                 pipeline.core.catch_up(id, &mut pipeline.out);
-                consumer.offer(&std::mem::take(&mut pipeline.out.requests));
+                if !is_owed_to_all {
+                    consumer.offer(&std::mem::take(&mut pipeline.out.requests));
+                }
                 if with_resync {
                     pipeline.resyncs.start(&rule, &pipeline.core.watches.kinds, Some(&consumer));
                 }

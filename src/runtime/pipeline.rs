@@ -121,7 +121,7 @@ impl Pipeline {
         }
     }
 
-    pub fn dispatch(&mut self) {
+    fn dispatch(&mut self) {
         self.out.resyncs.drain(..).for_each(|rule| self.resyncs.start(&rule, &self.core.watches.kinds, None));
         if !self.out.requests.is_empty() {
             self.dispatcher.dispatch(&self.out.requests);
@@ -150,7 +150,7 @@ impl Pipeline {
         } else if last.is_ready() && !status.is_ready() {
             tracing::error!("no rule can run, since each needs a watch that is down");
         }
-        self.resyncs.keep_only(&status.rules);
+        self.resyncs.keep_only(|rule| self.core.runs(rule));
         self.status.send_replace(status);
     }
 

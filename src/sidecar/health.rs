@@ -9,10 +9,18 @@ use super::{metrics, state::Shared};
 
 pub(super) fn routes(shared: Arc<Shared>) -> Router {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
         .with_state(shared)
+}
+
+async fn health(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    if shared.runtime().is_some_and(|runtime| runtime.has_stopped()) {
+        (StatusCode::INTERNAL_SERVER_ERROR, "the engine has stopped\n")
+    } else {
+        (StatusCode::OK, "ok\n")
+    }
 }
 
 /// A standby is ready too: it serves the stream, and a rollout must be able to go on.

@@ -53,3 +53,25 @@ fn explain_shows_a_wait_need_by_need() {
     let absent = "Cluster/fleet/prod-a-control-plane-0 is absent";
     explain(&never_done).says(0, &["need bootstrap-data  = met", "need cluster-infrastructure  = unmet", absent]);
 }
+
+#[test]
+fn a_search_that_leads_out_of_the_watched_namespaces_is_unknown() {
+    let rules = "{version: 1, waits: [{name: w, waiter: ConfigMap, needs: [
+        {name: n, of: [{lookup: {kind: Pod, allNamespaces: true}}], any: true}]}]}";
+    let objects = "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: waiter}}";
+    let scratch = Scratch::new();
+    let replay = ["replay", &scratch.file("rules.yaml", rules), &scratch.file("objects.yaml", objects), "-o", "json"];
+    assert_eq!(targets(&run(&replay)), [""; 0]);
+    assert_eq!(targets(&run(&[&replay[..], &["-n", "a"]].concat())), ["waiter"]);
+}
+
+#[test]
+fn explain_shows_no_selector_that_a_secret_holds() {
+    let rules = "{version: 1, waits: [{name: w, waiter: Secret, needs: [
+        {name: n, of: [{selects: {kind: Pod, selector: data}}], any: true}]}]}";
+    let objects = "{apiVersion: v1, kind: Secret, metadata: {namespace: a, name: s}, data: {key: HUNTER2}}";
+    let scratch = Scratch::new();
+    let (rules, objects) = (scratch.file("rules.yaml", rules), scratch.file("objects.yaml", objects));
+    let ran = run(&["explain", &rules, &objects, "--target", "Secret/a/s"]);
+    assert!(!ran.says(0, &["selects Pod"]).out.contains("HUNTER2"), "{}", ran.out);
+}

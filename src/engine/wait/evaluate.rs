@@ -341,7 +341,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let (spec, availability) = (running.spec.clone(), running.availability);
         let asked = ObjectKey::new(&spec.kind.kind, namespace, name);
         let is_namespaced = self.context.watches.kinds.get(&asked.kind).is_none_or(|facts| facts.namespaced);
-        let is_in_part = if namespace.is_empty() { spec.shard.is_some() } else { !spec.covers(namespace) };
+        let is_narrowed = spec.shard.is_some() || !spec.namespaces.is_empty();
+        let is_in_part = if namespace.is_empty() { is_narrowed } else { !spec.covers(namespace) };
         if is_namespaced && is_in_part {
             // What is in view may still decide it.
             self.cannot_read(step, Flag::Unreadable, asked.clone(), None);

@@ -45,7 +45,7 @@ use crate::{
 
 /// How a change came to be known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum Origin {
     Watch,
     /// The first list of its kind, in time to count as start-up.
     StartUp,
@@ -186,7 +186,7 @@ impl WaitState {
         watch: WatchId,
         users: impl Iterator<Item = &'u User>,
         change: &Change<Object>,
-        source: Source,
+        origin: Origin,
     ) {
         let (object, is_gap) = (change.object(), change.is_catch_up() && Clause::Gap.applies());
         let matters = |user: &&User| match change {
@@ -197,7 +197,7 @@ impl WaitState {
             (is_waiter || user.is_source, is_read || !user.is_source)
         });
         let has_begun = self.start.as_ref().is_none_or(|start| start.left.is_some());
-        let mut early = self.start.as_mut().filter(|start| !start.catches_up && source != Source::StartUp);
+        let mut early = self.start.as_mut().filter(|start| !start.catches_up && origin != Origin::StartUp);
         let is_read =
             is_read && (early.is_some() || has_begun && context.watches[watch].availability == Availability::Listed);
         if !(is_read || is_waiter && (has_begun || early.is_some())) {
@@ -230,9 +230,9 @@ impl WaitState {
                 self.graph.touch(id);
             }
         }
-        let is_quiet = source == Source::OwnWrite || (source == Source::StartUp && !context.planned.catch_up);
+        let is_quiet = origin == Origin::OwnWrite || (origin == Origin::StartUp && !context.planned.catch_up);
         let reason = (!is_quiet).then(|| Reason::Object(Arc::new(context.cause(watch, change))));
-        self.update(context, reason.as_ref(), matches!(source, Source::StartUp | Source::List));
+        self.update(context, reason.as_ref(), matches!(origin, Origin::StartUp | Origin::List));
     }
 
     /// A watch has been listed again. An object may have come and gone unseen, and so have held a reconciler up.
@@ -278,24 +278,24 @@ impl WaitState {
 
     /// Requests every waiter whose wait holds, as a start does.
     pub fn catch_up(&mut self, context: &mut Context<'_>) {
-        let mut sender = Sender::default();
+        let mut causes = CauseBuilder::default();
         for id in Vec::from_iter(self.graph.waiters()) {
-            self.judge(context, id, AT_START, &mut sender);
+            self.judge(context, id, AT_START, &mut causes);
         }
     }
 
     /// Judges the waiters that were held back for a list.
     pub fn release(&mut self, context: &mut Context<'_>) {
-        let mut sender = Sender::default();
+        let mut causes = CauseBuilder::default();
         for (id, reason) in std::mem::take(&mut self.held) {
-            self.judge(context, id, reason, &mut sender);
+            self.judge(context, id, reason, &mut causes);
         }
     }
 
     /// Without a `reason`, only a waiter that was held back is requested. Half of a list is no state to judge by, so
     /// with `is_in_list` all are held back.
     fn update(&mut self, context: &mut Context<'_>, reason: Option<&Reason>, is_in_list: bool) {
-        let mut sender = Sender::default();
+        let mut causes = CauseBuilder::default();
         for id in self.graph.update(context) {
             if self.states(id, context).any(|state| state == Some(NeedState::Unmet)) {
                 self.blocked_since.entry(id).or_insert(context.watches.now);
@@ -315,7 +315,7 @@ impl WaitState {
             if is_in_list && !self.graph.tallies(id).is_empty() {
                 self.held.insert(id, reason);
             } else {
-                self.judge(context, id, reason, &mut sender);
+                self.judge(context, id, reason, &mut causes);
             }
         }
         self.graph.collect_garbage();
@@ -326,7 +326,7 @@ impl WaitState {
         needs.map(|(tally, need)| tally.state(need.test.quantifier))
     }
 
-    fn judge(&mut self, context: &mut Context<'_>, id: NodeId, reason: Reason, sender: &mut Sender) {
+    fn judge(&mut self, context: &mut Context<'_>, id: NodeId, reason: Reason, causes: &mut CauseBuilder) {
         let Some(Node::Waiter(name)) = self.graph.node(id) else { return };
         let has = |state| self.states(id, context).any(|other| other == state);
         let holds = !self.graph.tallies(id).is_empty() && !has(Some(NeedState::Unmet));
@@ -338,7 +338,7 @@ impl WaitState {
             return;
         }
         let unknown = self.states(id, context).position(|state| state == Some(NeedState::Unknown));
-        let (target, cause) = (key_of(name, context.watches), sender.cause(context, name, reason));
+        let (target, cause) = (key_of(name, context.watches), causes.cause(context, name, reason));
         if context.out.traces.is_some()
             && let Some(status) = judge::judge(context, name.watch, &target, &|_, _| true)
         {
@@ -362,13 +362,13 @@ impl WaitState {
 
 /// Makes the causes of requests that leave together, which share what they can.
 #[derive(Default)]
-struct Sender {
+struct CauseBuilder {
     versions: Option<Versions>,
     /// A cause as it was noted, and as it is sent.
     last: Option<(Arc<Cause>, Arc<Cause>)>,
 }
 
-impl Sender {
+impl CauseBuilder {
     fn cause(&mut self, context: &Context<'_>, waiter: &Name, reason: Reason) -> Arc<Cause> {
         let versions = Some(self.versions.get_or_insert_with(|| versions(context)).clone());
         let order = Sequence::now().0;

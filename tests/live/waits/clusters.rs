@@ -157,6 +157,7 @@ async fn a_kubeconfig_from_a_secret_runs_no_program_reads_no_file_and_is_never_q
             "names a file",
         ),
         ("/clusters/0/cluster/server", json!("hunter2 is no address"), "unusable"),
+        ("/users/0/user", json!({"token": "hunter2\nmore"}), "unusable"),
         ("/users", json!("hunter2"), "holds no kubeconfig"),
     ];
     let mut run = env.run(NODE, &[]).await;

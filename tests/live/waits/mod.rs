@@ -142,3 +142,56 @@ async fn a_reload_starts_a_changed_wait_afresh_and_leaves_the_others_alone() {
     env.create(config_map("later", json!({"c": ""}))).await;
     assert_eq!(run.expect_targets(&["c", "later"].map(|name| env.target("ConfigMap", name))).await.len(), 2);
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
+    let rules = "{version: 1,
+        waits: [{name: due, waiter: ConfigMap, needs: [{name: time, any: passed(timestamp(object.data.at))}]}],
+        rules: [{name: first, watch: ConfigMap, map: [{lookup: {kind: ConfigMap, labels: {of: object.metadata.name}}},
+            {ref: {kind: Secret, from: object.metadata.name}}]}]}";
+    let env = Env::shared().await;
+    let (names, start) = (Vec::from_iter((0..300).map(|number| format!("c{number}"))), Timestamp::now());
+    env.create_all((0..).zip(&names).map(|(number, name)| {
+        let mut object = config_map(name, json!({"at": (start + Duration::from_millis(4000 + 10 * number)).to_string()}));
+        object["metadata"]["labels"] = json!({"of": name});
+        object
+    }))
+    .await;
+    let sinks = ["--sink", "stdout", "--sink", "stream", "--stream-listen", "127.0.0.1:0"];
+    let mut run = env.spawn(env.kubewake().arg("run").arg(env.rules(rules)).args(["-n", &env.namespace]).args(sinks));
+    let line = run.wait_for_log(r"127\.0\.0\.1:\d+").await;
+    let address = regex::Regex::new(r"127\.0\.0\.1:\d+").unwrap().find(&line).unwrap().as_str();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let subscribe = async {
+        loop {
+            drop(client.get(format!("http://{address}/v1/requests?rule=first")).send().await);
+        }
+    };
+    let targets = Vec::from_iter(names.iter().flat_map(|name| ["ConfigMap", "Secret"].map(|kind| env.target(kind, name))));
+    tokio::select! {
+        _ = run.expect_targets(&targets) => {}
+        () = subscribe => {}
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wait_that_reads_the_generation_of_a_deployment_is_not_woken_by_its_own_annotation() {
+    let rules = "{version: 1, waits: [{name: w, waiter: Deployment.apps, needs: [{name: n, reads: object.metadata.generation}]}]}";
+    let deployment = |name: &str| {
+        let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+        let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": template});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+    };
+    let env = Env::shared().await;
+    let mut run = env.run(rules, &["--sink", "stdout", "--sink", "annotate", "--repeat-after", "0"]).await;
+    let first = env.create(deployment("first")).await;
+    env.wait_for_annotation(&first).await;
+    env.create(deployment("marker")).await;
+    assert_eq!(run.expect_targets(&["first", "marker"].map(|name| env.target("Deployment", name))).await.len(), 2);
+
+    let edit = json!({"metadata": {"annotations": {"kubewake/requested-at": "9999"}}, "spec": {"replicas": 2}});
+    env.patch(&first, edit).await;
+    run.expect_targets(&[env.target("Deployment", "first")]).await;
+}
