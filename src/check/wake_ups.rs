@@ -137,6 +137,15 @@ impl<'a> WakeUps<'a> {
             let reason = format!("a `lookup` asks for a value of `{}`, which may come later", term.field.path);
             doubt(rule, format!("{reason}; as a `where` step, it could be checked"), findings);
         }
+        let reads_the_change =
+            |hop: &Hop<'_>| hop.placed.step.action.expressions().iter().any(|it| it.uses.any_of(Uses::CHANGE));
+        if own.iter().flat_map(|route| &route.hops).any(reads_the_change) {
+            doubt(
+                rule,
+                "a step reads the change, so it may give nothing when `waitsFor` comes to hold".to_owned(),
+                findings,
+            );
+        }
         let alike = watch_and_waits_for(rule).and_then(|key| self.alike.get(&key)).into_iter().flatten();
         let alike: BTreeSet<_> = alike.copied().take(MAX_TOGETHER).chain([number]).collect();
         let serving = |routes: &[Route<'_>]| {
@@ -220,7 +229,14 @@ impl<'a> WakeUps<'a> {
         );
         let has_hops = routes.iter().any(|route| !route.hops.is_empty());
         let skips_start = together.iter().any(|(rule, _)| !self.rules[*rule].catch_up);
+        let read = rule.waits_for.as_ref().map(|waits_for| waits_for.reads().object).unwrap_or_default();
+        let is_about_deletion =
+            ["finalizers", "deletionTimestamp"].iter().any(|it| read.child("metadata").has_named(it));
         let not_covered = [
+            (
+                is_about_deletion,
+                "a delete, which is all that a server sends when the last finalizer goes, or there is none",
+            ),
             (has_hops, "a target that is created or linked later, which a wait would cover"),
             (has_hops && !self.catalog.sample.is_given, "whether the mapper finds anything, which `--sample` tries"),
             (skips_start, "what happens while kubewake is not running, since `catchUp` is false"),

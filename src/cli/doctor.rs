@@ -156,6 +156,9 @@ impl Doctor {
                 .help("`kubewake library` lists the packs, and `--rules` takes waits of your own"));
         }
         let mut outcome = self.conclude(&mut snapshot, "the input")?;
+        if outcome.diagnosis.waiters == 0 && outcome.diagnosis.findings.is_empty() && !self.namespaces.is_empty() {
+            return Err(Error::new(format!("there is nothing to judge {}", outcome.scope)).help("is it spelt right?"));
+        }
         outcome.diagnosis.is_partial = !warnings.is_empty();
         Ok(outcome)
     }

@@ -258,7 +258,11 @@ impl<'a> Writer<'a> {
         for need in &stale {
             self.cause(&format!("What it waited for ({}) has come, and its status still says otherwise.", need.name));
         }
-        self.named_or_all_conditions(&stale);
+        let mut shown = conditions_named_by(self.facts, &stale);
+        // A stale condition may stand beside a fresh error.
+        let is_telling = |other: &&Condition| other.name == "Ready" && !other.message.is_empty();
+        shown.extend(self.facts.conditions.first().filter(|first| !shown.is_empty() && is_telling(first)));
+        self.conditions(if shown.is_empty() { self.facts.conditions.iter().collect() } else { shown });
         let annotate =
             format!("kubectl annotate --overwrite {} {annotation}=\"$(date +%s)\"", for_kubectl(self.object));
         self.advise(&format!("Wake it with `kubewake doctor --wake`, or with `{annotate}`."));
@@ -334,7 +338,9 @@ impl<'a> Writer<'a> {
                 if let (Unseen::Kind { object, unread }, true) = (unseen, with_advice) {
                     self.advise(&how_to_supply(object, unread));
                 }
-                need.hint.iter().filter(|_| with_advice).for_each(|hint| self.advise(hint));
+                for hint in need.hint.iter().filter(|_| with_advice) {
+                    self.advise(&format!("If {} is what it lacks: {hint}", need.name));
+                }
             }
         }
     }
@@ -355,6 +361,9 @@ impl<'a> Writer<'a> {
                 "{ready} of its {} ready.",
                 counted(wanted, "replica") + if ready == 1 || wanted == 1 { " is" } else { " are" }
             ));
+        }
+        if facts.is_unobserved && facts.deletion.is_none() && needs.is_empty() {
+            self.cause("Its controller has not observed its latest generation.");
         }
         facts.messages.iter().for_each(|message| self.cause(message));
         self.named_or_all_conditions(needs);

@@ -41,7 +41,8 @@ pub(super) fn fields(kind: &GroupKind) -> Projection {
     paths.extend([of_each("managedFields", "time"), of_each("ownerReferences", "controller")]);
     // Of these two the server can then be asked for the metadata alone.
     if !kind.is_secret() && *kind != GroupKind::new("", "ConfigMap") {
-        paths.extend([FieldPath::of(["spec", "replicas"]), FieldPath::of(["status"])]);
+        paths.extend(["replicas", "suspend"].map(|field| FieldPath::of(["spec", field])));
+        paths.extend([metadata("generation"), FieldPath::of(["status"])]);
     }
     let mut fields = Projection::default();
     paths.iter().for_each(|path| fields.add(path, Keep::Whole));
@@ -56,6 +57,10 @@ pub(super) struct Facts {
     pub has_controller: bool,
     /// How many replicas are ready and how many are wanted, if that is too few.
     pub short_of_replicas: Option<(i64, i64)>,
+    /// Its controller has not seen its latest spec.
+    pub is_unobserved: bool,
+    /// By its own account it is not ready, or is being changed; and it has not ended or been suspended.
+    pub is_unfinished: bool,
     pub abnormal_phase: Option<&'static str>,
     /// Those that are abnormal, the most telling first.
     pub conditions: Box<[Condition]>,
@@ -88,7 +93,13 @@ impl Facts {
         let mut others = Vec::new();
         find_messages(status, "status", "", MESSAGE_DEPTH, &mut others);
         let is_controller = |owner: &Value| *owner.field("controller") == Value::Bool(true);
+        let generations = number(status.field("observedGeneration")).zip(number(metadata.field("generation")));
+        let is_unobserved = generations.is_some_and(|(observed, latest)| observed < latest);
+        let is_at_rest = *object.at(["spec", "suspend"]) == Value::Bool(true)
+            || ["Succeeded", "Failed"].contains(&status.field("phase").as_str());
         Self {
+            is_unobserved,
+            is_unfinished: !is_at_rest && (is_unobserved || self::conditions(status).any(tells_of_work)),
             created: time(metadata.field("creationTimestamp")),
             deletion: deletion(metadata).map(Box::new),
             has_status: !status.entries().is_empty(),
@@ -129,7 +140,8 @@ fn number(value: &Value) -> Option<i64> {
 pub(super) fn latest_time(object: &Value) -> Option<Timestamp> {
     let metadata = object.field("metadata");
     let writes = metadata.field("managedFields").items().iter().map(|entry| entry.field("time"));
-    let transitions = conditions(object.field("status")).map(|condition| condition.field("lastTransitionTime"));
+    let transitions = conditions(object.field("status"))
+        .flat_map(|condition| ["lastTransitionTime", "lastHeartbeatTime"].map(|key| condition.field(key)));
     writes.chain(transitions).chain([metadata.field("creationTimestamp")]).filter_map(time).max()
 }
 
@@ -147,8 +159,11 @@ fn deletion(metadata: &Value) -> Option<Deletion> {
 /// Go leaves out a count of zero, so a missing one is believed only of an object that also complains.
 fn short_of_replicas(object: &Value, complains: bool) -> Option<(i64, i64)> {
     let count = |field| styles(object.field("status")).find_map(|status| number(status.field(field)));
-    let wanted = number(object.at(["spec", "replicas"]))?;
-    let ready = count("readyReplicas").or(count("availableReplicas")).or(count("replicas").filter(|_| !complains));
+    let wanted = number(object.at(["spec", "replicas"])).or(count("desiredNumberScheduled"))?;
+    let ready = count("readyReplicas")
+        .or(count("numberReady"))
+        .or(count("availableReplicas"))
+        .or(count("replicas").filter(|_| !complains));
     Some((ready.unwrap_or(0), wanted)).filter(|(ready, wanted)| ready < wanted)
 }
 
@@ -172,6 +187,16 @@ fn is_abnormal(name: &str, status: &str) -> bool {
         "True" => when_true || ABNORMAL_WHEN_TRUE.iter().any(|word| name.contains(word)),
         "False" => !is_abnormal(name, "True"),
         _ => true,
+    }
+}
+
+/// Healthy objects keep other abnormal conditions for good, such as an `Available` that is Unknown.
+fn tells_of_work(condition: &Value) -> bool {
+    let [name, status, reason] = ["type", "status", "reason"].map(|key| condition.field(key).as_str());
+    match status {
+        "True" => ["Reconciling", "RollingOut", "ScalingDown", "ScalingUp"].contains(&name),
+        "False" => ["Ready", "Available", "Healthy", "Progressing"].contains(&name) || name.ends_with("Reconciled"),
+        _ => name == "Ready" && reason == "Progressing",
     }
 }
 
@@ -222,6 +247,12 @@ fn find_messages(value: &Value, key: &str, name: &str, depth: usize, found: &mut
                 } else {
                     format!("{label} ({reason}): {text}")
                 });
+            }
+            Value::Text(reason) if field == "reason" && value.field("message").as_str().is_empty() => {
+                let owner = if name.is_empty() { String::new() } else { format!("{name}: ") };
+                found.extend(
+                    (!["", "Completed"].contains(&reason.as_str())).then(|| format!("{owner}{key} ({reason})")),
+                );
             }
             _ if depth > 1 && field != "conditions" => find_messages(child, field, name, depth - 1, found),
             _ => {}

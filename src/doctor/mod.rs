@@ -90,6 +90,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>) ->
     let (snapshot, now) = (&*snapshot, snapshot.now());
     let mut graph = Graph::new(&pairs);
     add_unexplained(&mut graph, snapshot);
+    add_unfinished(&mut graph, snapshot);
 
     let mut findings = Vec::new();
     for (object, root) in &graph.roots {
@@ -142,6 +143,24 @@ fn add_unexplained(graph: &mut Graph<'_>, snapshot: &Snapshot) {
         if graph.has_pair(object, &[PairState::Unknown]) {
             graph.root(object).is_unknown = true;
         } else if facts.is_overdue(now) && !graph.has_pair(object, &[PairState::NotYet]) {
+            graph.root(object);
+        }
+    }
+}
+
+/// Keeps a namespace from passing for well while a waiter in it is not. Beside another root, such objects mostly repeat it.
+fn add_unfinished(graph: &mut Graph<'_>, snapshot: &Snapshot) {
+    use PairState::{Blocked, JustMet, Missed, NotYet};
+    let (explained, now) = ([Blocked, Missed, JustMet, NotYet], snapshot.now());
+    let troubled = graph.pairs.iter().filter(|pair| explained[..3].contains(&pair.state)).map(|pair| &pair.waiter);
+    let troubled = BTreeSet::from_iter(troubled.chain(graph.roots.keys()).map(|object| object.namespace.clone()));
+    for (object, facts) in snapshot.all_facts() {
+        if facts.is_unfinished
+            && !facts.is_in_grace_period(now)
+            && !troubled.contains(&object.namespace)
+            && !graph.has_pair(object, &explained)
+            && snapshot.is_waiter_kind(&object.kind)
+        {
             graph.root(object);
         }
     }

@@ -53,7 +53,8 @@ impl Plan {
             projection.add(&annotation, Keep::Whole);
             // One write may set the annotation and change a field that such a rule reacts to without reading it.
             let rule = &planned.rule;
-            let needs_all = if rule.is_wait() { needs_the_spec[planned.source] } else { !ignores_other_fields(&rule.when) };
+            let needs_all =
+                if rule.is_wait() { needs_the_spec[planned.source] } else { !ignores_other_fields(&rule.when) };
             if needs_all {
                 projection.merge(&Projection::all_but(&[&annotation.0, &version.0, &generation.0, &managers.0]));
             }

@@ -86,9 +86,7 @@ impl Resyncs {
 
     /// Drops the lists of other rules, and of consumers that have gone.
     pub fn keep_only(&mut self, runs: impl Fn(&str) -> bool) {
-        let is_wanted = |list: &List| {
-            runs(&list.key.rule) && list.only_for.iter().all(|only| only.offer(&[]))
-        };
+        let is_wanted = |list: &List| runs(&list.key.rule) && list.only_for.iter().all(|only| only.offer(&[]));
         for list in self.lists.extract_if(.., |list| !is_wanted(list)) {
             self.streams.remove(&list.key);
         }

@@ -12,6 +12,7 @@ use crate::{
         replayer::Replayer,
     },
     mapper::step::Step,
+    mapper::view::KindFacts,
     model::kind::ObjectKey,
     plan::PlanOptions,
     recording::player::Player,
@@ -30,6 +31,10 @@ pub(super) fn run(rule: &Rule, steps: Vec<Step>, starts: &BTreeSet<&ObjectKey>, 
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
 
     let mut engine = Replayer::new(std::slice::from_ref(&probe), PlanOptions::default(), true);
+    for (key, _) in probe.written_kinds().filter_map(|written| catalog.sample.of(&written.named).next()) {
+        let facts = KindFacts { namespaced: !key.namespace.is_empty(), api_version: Default::default() };
+        engine.core.learn_kind(&key.kind, facts);
+    }
     catalog.facts().into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
     let mut player = Player::new(engine, |engine: &mut Replayer, _| {
         engine.out.requests.clear();

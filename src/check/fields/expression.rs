@@ -223,7 +223,14 @@ impl Typer<'_, '_> {
     }
 
     fn alike(&mut self, node: &Node, (a, left): Operand<'_>, (b, right): Operand<'_>) {
-        let complaint = (!left.yields().may_be(right.yields())).then(|| Complaint {
+        // A condition's status is text by convention, also where there is no schema.
+        let yields = |typed: &Typed| match typed.one_field() {
+            Some(field) if typed.yields() == Type::Any && field.path.to_string().ends_with("conditions[*].status") => {
+                Type::Text
+            }
+            _ => typed.yields(),
+        };
+        let complaint = (!yields(left).may_be(yields(right))).then(|| Complaint {
             help: requoted((a, left), right).or_else(|| requoted((b, right), left)).into_iter().collect(),
             ..Complaint::of_type(format!("unlike types: {}, and {}", left.described(a), right.described(b)))
         });

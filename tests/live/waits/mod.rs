@@ -153,7 +153,8 @@ async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
     let env = Env::shared().await;
     let (names, start) = (Vec::from_iter((0..300).map(|number| format!("c{number}"))), Timestamp::now());
     env.create_all((0..).zip(&names).map(|(number, name)| {
-        let mut object = config_map(name, json!({"at": (start + Duration::from_millis(4000 + 10 * number)).to_string()}));
+        let mut object =
+            config_map(name, json!({"at": (start + Duration::from_millis(4000 + 10 * number)).to_string()}));
         object["metadata"]["labels"] = json!({"of": name});
         object
     }))
@@ -168,7 +169,8 @@ async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
             drop(client.get(format!("http://{address}/v1/requests?rule=first")).send().await);
         }
     };
-    let targets = Vec::from_iter(names.iter().flat_map(|name| ["ConfigMap", "Secret"].map(|kind| env.target(kind, name))));
+    let targets =
+        Vec::from_iter(names.iter().flat_map(|name| ["ConfigMap", "Secret"].map(|kind| env.target(kind, name))));
     tokio::select! {
         _ = run.expect_targets(&targets) => {}
         () = subscribe => {}
@@ -180,7 +182,8 @@ async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
 async fn a_wait_that_reads_the_generation_of_a_deployment_is_not_woken_by_its_own_annotation() {
     let rules = "{version: 1, waits: [{name: w, waiter: Deployment.apps, needs: [{name: n, reads: object.metadata.generation}]}]}";
     let deployment = |name: &str| {
-        let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+        let template =
+            json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
         let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": template});
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
     };

@@ -190,3 +190,21 @@ fn a_when_that_never_holds_and_a_rule_that_wakes_itself_are_warned_of() {
     assert_findings(&repository("fixtures/crds"), &cases);
     assert_eq!(Scratch::new().check(&rule_file(cases.map(|case| case.0)), &[])["faults"], 0);
 }
+
+#[test]
+fn a_proof_claims_nothing_of_a_step_that_reads_the_change_or_of_a_delete() {
+    let check = |state: &str, map: Value| {
+        let rule = json!({"watch": WIDGET, "when": format!("became({state})"), "waitsFor": state, "map": map});
+        Scratch::new().check(&rule_file([rule]), &[])
+    };
+    let added = check("object.status.ready", json!([{"ref": {"kind": "Secret", "from": "added(object.spec.names)"}}]));
+    assert_eq!(added["rules"][0]["waitsFor"], "not proved");
+    let deleted = check("deleting()", json!([{"ref": {"kind": "Secret", "from": "object.spec.name"}}]));
+    assert!(deleted["proofs"][0]["notCovered"].to_string().contains("a delete"), "{deleted}");
+}
+
+#[test]
+fn the_status_of_a_condition_is_text_without_a_schema_too() {
+    let rule = json!({"watch": WIDGET, "when": "became(condition('Ready').status == true)"});
+    assert_files(&[], &[(rule_file([rule]), &["fault wrong-type"])]);
+}

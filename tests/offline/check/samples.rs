@@ -120,3 +120,15 @@ items:
     let (status, said) = scratch.run(&["check", "rules.yaml", "--sample", &scratch.file("empty.yaml", "")]);
     assert!(status == 2 && said.contains("empty.yaml"), "{said}");
 }
+
+#[test]
+fn the_sample_tells_which_kinds_have_no_namespace() {
+    let scratch = Scratch::new();
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"namespace": "a", "name": "w"}, "spec": {"class": "c"}});
+    let class = json!({"apiVersion": "example.com/v1", "kind": "Class", "metadata": {"name": "c"}});
+    let sample = scratch.file("sample.json", format!("{widget}\n{class}\n"));
+    let need =
+        json!({"name": "n", "of": [{"ref": {"kind": "Class.example.com", "from": "object.spec.class"}}], "any": true});
+    let wait = json!({"version": 1, "waits": [{"name": "w", "waiter": WIDGET, "needs": [need]}]});
+    assert_files(&["--sample", &sample], &[(wait.to_string(), &[])]);
+}

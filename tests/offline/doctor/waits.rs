@@ -198,3 +198,29 @@ fn kubectl_finds_it_as_a_plugin() {
     let mut plugin = std::process::Command::new(env!("CARGO_BIN_EXE_kubectl-wake"));
     assert_eq!(Ran::of(plugin.args(args).env_clear()), *run(&args).says(1, &["disk space"]));
 }
+
+#[test]
+fn a_namespace_does_not_pass_for_well_while_a_waiter_says_that_it_is_not() {
+    let own = Own::new();
+    let with = |patch: Value| {
+        let mut tasks = [task("t", json!({}))];
+        change(&mut tasks, "Task", "t", patch);
+        tasks
+    };
+    let condition =
+        |name, status| json!({"status": {"conditions": [{"type": name, "status": status, "message": "why"}]}});
+    for (name, status) in [("RollingOut", "True"), ("Available", "False"), ("TopologyReconciled", "False")] {
+        own.finds(&with(condition(name, status)), &[], &["blocked Task/a/t"]).says(1, &[name, "why"]);
+    }
+    let unobserved = with(json!({"metadata": {"generation": 5}, "status": {"observedGeneration": 1}}));
+    own.finds(&unobserved, &[], &["blocked Task/a/t"]).says(1, &["has not observed"]);
+    let short = json!({"status": {"desiredNumberScheduled": 3, "numberReady": 1, "reason": "OOMKilled"}});
+    own.finds(&with(short), &[], &["blocked Task/a/t"]).says(1, &["1 of its 3 replicas", "OOMKilled"]);
+
+    own.finds(&with(condition("Available", "Unknown")), &[], &[]);
+    let mut suspended = unobserved.clone();
+    change(&mut suspended, "Task", "t", json!({"spec": {"suspend": true}}));
+    own.finds(&suspended, &[], &[]);
+    own.finds(&[unobserved[0].clone(), task("u", json!({"after": ["gone"]}))], &[], &["absent Task/a/gone"]);
+    own.text(&unobserved, &["-n", "typo"]).says(2, &["nothing to judge in namespace typo"]);
+}
