@@ -31,6 +31,9 @@ pub(crate) enum WatchEvent {
     },
     /// Every change made before this moment has been delivered.
     Current(Sequence),
+    /// The server went away when the watch was at this version. If it was restored meanwhile, an object that is
+    /// delivered before the next list may have had changes below that version, which no watch shows.
+    Unreachable(SmolStr),
     State(State),
 }
 

@@ -165,6 +165,9 @@ impl Core {
             WatchEvent::ListStarted { restored } => watch.begin_list(stream.part, restored, is_late),
             WatchEvent::ListEnded { opened, version } => self.finish_list(stream, opened, version, out),
             WatchEvent::Current(as_of) => self.mark_current(stream, as_of, out),
+            WatchEvent::Unreachable(version) => {
+                watch.streams[stream.part].unreachable_at.get_or_insert(version);
+            }
             WatchEvent::State(state) => watch.streams[stream.part].set_state(state, now),
         }
         self.publish_availability(stream.watch, out);

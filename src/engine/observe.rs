@@ -56,7 +56,10 @@ impl Core {
             _ => Arrival::Listed,
         };
         // A store that was restored gives out the same versions again.
-        let is_version_reused = event_type == WatchEventType::Listed && (progress.restored || !is_unchanged);
+        let is_in_doubt =
+            progress.unreachable_at.as_ref().is_some_and(|at| order(at) < order(&object.resource_version));
+        let is_version_reused =
+            event_type == WatchEventType::Listed && (progress.restored || is_in_doubt || !is_unchanged);
         if let Some(last) = last.as_mut().filter(|last| is_version_reused && !last.is_recreated(&object)) {
             last.resource_version = SmolStr::default();
         }
@@ -109,6 +112,7 @@ impl Core {
         let progress = &mut watch.streams[stream.part];
         let is_relist = std::mem::replace(&mut progress.listed, true);
         (progress.is_listing, progress.restored, progress.version) = (false, false, version);
+        progress.unreachable_at = None;
         if progress.state == State::Listing {
             progress.state = State::Watching;
         }

@@ -43,6 +43,8 @@ pub(crate) struct Progress {
     pub late: bool,
     /// The list under way is the first since the server's store was restored.
     pub restored: bool,
+    /// The next list takes the objects above this version for changed.
+    pub unreachable_at: Option<SmolStr>,
     /// The store holds every change made before this moment.
     pub current: Sequence,
     /// The resource version of the last event of an object, or list.

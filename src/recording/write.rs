@@ -207,7 +207,7 @@ impl Writer {
                 self.has_started = true;
             }
             WatchEvent::State(State::Forbidden | State::Failing) => self.has_started = true,
-            WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::State(_) => {}
+            WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::Unreachable(_) | WatchEvent::State(_) => {}
         }
     }
 

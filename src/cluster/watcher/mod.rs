@@ -271,6 +271,11 @@ impl Watcher {
         }
     }
 
+    fn found_away(&mut self, events: &mut Vec<WatchEvent>) {
+        self.must_relist = true;
+        events.push(WatchEvent::Unreachable(self.version.clone()));
+    }
+
     fn ended_early(&mut self) {
         if self.watches_since_relist >= WATCHES_BETWEEN_RELISTS {
             (self.must_relist, self.watches_since_relist) = (true, 0);
@@ -319,10 +324,12 @@ impl Watcher {
             (Call::Watch { .. }, Some(401 | 403 | 429)) => self.call = Call::Probe,
             (Call::Watch { .. }, _) if matches!(error, ApiError::TimedOut(_)) => self.call = Call::Probe,
             (Call::Watch { .. }, _) if is_away => {
-                self.must_relist |= !self.is_accepted;
+                if !self.is_accepted {
+                    self.found_away(events);
+                }
                 self.ended_early();
             }
-            (Call::Probe, _) if is_away => self.must_relist = true,
+            (Call::Probe, _) if is_away => self.found_away(events),
             _ => self.call = self.list(),
         }
         events.push(WatchEvent::State(if code == Some(403) { State::Forbidden } else { State::Failing }));

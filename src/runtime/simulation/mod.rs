@@ -89,7 +89,7 @@ fn assert_faultless(subject: Subject, calm: bool) -> Counts {
     let all = 0..number("KUBEWAKE_HISTORIES").unwrap_or(QUICK_SET);
     let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), subject, calm);
     println!("{counts:?}");
-    for (seed, faults) in failed.iter().take(5) {
+    for (seed, faults) in failed.iter().take(20) {
         faults.iter().for_each(|(Fault::Missing(text) | Fault::Spare(text))| println!("history {seed}: {text}"));
     }
     assert!(failed.is_empty(), "{} of {} histories failed", failed.len(), counts.histories);
@@ -102,6 +102,15 @@ fn under_faults_no_request_is_missing() {
     assert!(histories == 1 || faults.len() == history::SORTS_OF_FAULT, "{faults:?}");
     let rarest = faults.into_values().min().unwrap_or_default();
     assert!(histories == 1 || (rarest >= histories / 30 && debts_paid >= histories * 3), "too little happened");
+}
+
+/// After a restore, a watch delivered an object whose earlier change it had skipped, and the list then found it unchanged.
+#[test]
+fn rare_histories_that_once_lost_a_request_lose_none() {
+    for (subject, seed) in [(Subject::Rules, 44_055), (Subject::Rules, 77_526), (Subject::Waits, 5_654)] {
+        let (failed, _) = simulate(seed..seed + 1, subject, false);
+        assert!(failed.is_empty(), "{failed:?}");
+    }
 }
 
 #[test]

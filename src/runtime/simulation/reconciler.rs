@@ -17,6 +17,8 @@ struct Waiter {
     again_at: Option<[usize; 3]>,
     /// It has yet to write that it waits.
     must_say_so: bool,
+    /// Its wait is among the rules. One that is taken out runs on for a while, and may be put back before it has stopped.
+    is_loaded: bool,
 }
 
 #[derive(Default)]
@@ -35,9 +37,10 @@ fn ids(kind: Kind) -> impl Iterator<Item = Id> {
 }
 
 impl Reconciler {
-    /// Keeps what it knows of those among `waits` that it has.
     pub fn set_waits(&mut self, waits: &[&'static PlainWait]) {
-        self.waiters.retain(|waiter| waits.iter().any(|wait| wait.name == waiter.wait.name));
+        for waiter in &mut self.waiters {
+            waiter.is_loaded = waits.iter().any(|wait| wait.name == waiter.wait.name);
+        }
         for &wait in waits {
             if self.waiters.iter().all(|waiter| waiter.wait.name != wait.name) {
                 self.waiters.extend(ids(wait.waiter).map(|id| Waiter {
@@ -46,6 +49,7 @@ impl Reconciler {
                     done: None,
                     again_at: None,
                     must_say_so: false,
+                    is_loaded: true,
                 }));
             }
         }
@@ -110,7 +114,7 @@ impl Reconciler {
             }
         }
         let before = server.version();
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.must_say_so) {
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.is_loaded && waiter.must_say_so) {
             waiter.must_say_so = false;
             [false, true].into_iter().for_each(|selected| server.edit(waiter.id, |state| State { selected, ..state }));
         }
@@ -133,12 +137,12 @@ impl Reconciler {
     }
 
     pub fn has_work(&self, server: &Server) -> bool {
-        self.waiters.iter().any(|waiter| waiter.wait.has_work_in(&server.objects))
+        self.waiters.iter().any(|waiter| waiter.is_loaded && waiter.wait.has_work_in(&server.objects))
     }
 
     /// Everything has been delivered, so whoever's wait holds must have gone on with what is there now.
     pub fn sleepers(&self, server: &Server) -> impl Iterator<Item = Fault> {
-        self.waiters.iter().filter_map(|Waiter { wait, id, done, .. }| {
+        self.waiters.iter().filter(|waiter| waiter.is_loaded).filter_map(|Waiter { wait, id, done, .. }| {
             let truth = wait.evaluate(&View { objects: &server.objects, waiter: *id, hour: self.hour });
             (truth.is_some() && truth != *done).then(|| Fault::Missing(format!("{} leaves {id:?} asleep", wait.name)))
         })
