@@ -29,6 +29,7 @@ use crate::{
 
 impl Core {
     pub(super) fn observe(&mut self, stream: StreamId, event_type: WatchEventType, object: Object, out: &mut Output) {
+        let has_server = self.watches.offline.is_none();
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         watch.events += 1;
         let progress = &mut watch.streams[stream.part];
@@ -59,7 +60,7 @@ impl Core {
         let is_in_doubt =
             progress.unreachable_at.as_ref().is_some_and(|at| order(at) < order(&object.resource_version));
         let is_version_reused =
-            event_type == WatchEventType::Listed && (progress.restored || is_in_doubt || !is_unchanged);
+            event_type == WatchEventType::Listed && (progress.restored || is_in_doubt || has_server && !is_unchanged);
         if let Some(last) = last.as_mut().filter(|last| is_version_reused && !last.is_recreated(&object)) {
             last.resource_version = SmolStr::default();
         }
