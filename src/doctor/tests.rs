@@ -76,11 +76,10 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
     let text = "{version: 1, waits: [{name: w, waiter: Job.a.io, needs: [{name: n, of: [{ref: {kind: Job.a.io, from: object.after}}], all: false}]}]}";
     let rules = load_text("rules", text).unwrap();
     let mut deadlocks = 0;
-    for seed in 0..300 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let size = rng.usize(1..9);
+    crate::seeded_tests::for_all(300, 32, |choices| {
+        let size = choices.among(1..9);
         let after: Vec<BTreeSet<_>> =
-            (0..size).map(|_| (0..rng.usize(..3)).map(|_| rng.usize(..size)).collect()).collect();
+            (0..size).map(|_| (0..choices.among(0..3)).map(|_| choices.among(0..size)).collect()).collect();
         let mut snapshot = Snapshot::new(&rules, Selection::default());
         for (job, others) in after.iter().enumerate().rev() {
             let (metadata, others) =
@@ -111,8 +110,8 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
             (jobs.next().unwrap(), finding.verdict, jobs.collect())
         };
         let found: BTreeSet<_> = diagnose(&mut snapshot, None).findings.iter().map(short).collect();
-        assert_eq!(found, wanted.collect(), "seed {seed}: {after:?}");
+        assert_eq!(found, wanted.collect(), "{after:?}");
         deadlocks += found.iter().filter(|(_, verdict, _)| *verdict == Verdict::Deadlock).count();
-    }
+    });
     assert!(deadlocks > 50, "{deadlocks}");
 }

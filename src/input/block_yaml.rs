@@ -306,7 +306,7 @@ fn has_comment(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use fastrand::Rng;
+    use crate::seeded_tests::for_all;
     use serde_json::Value as Json;
 
     use super::*;
@@ -367,30 +367,29 @@ mod tests {
             007¦0x1F¦0o7¦0b1¦1e3¦1_0¦1.5¦.5¦.¦+¦_¦.inf¦nan¦1:30¦2001-01-01¦<<¦=¦---¦...¦é¦\u{2003}¦a¦%¦\t"
             .split('¦')
             .collect();
-        let seeds = std::env::var("KUBEWAKE_SEEDS").map_or(3000, |count| count.parse().unwrap());
         let mut taken = 0;
-        for seed in 0..seeds {
-            let (mut rng, mut text) = (Rng::with_seed(seed), AS_KUBECTL_PRINTS.to_owned());
-            for _ in 0..rng.usize(1..4) {
-                let at = text.floor_char_boundary(rng.usize(..text.len()));
+        let cases = for_all(3000, 24, |choices| {
+            let mut text = AS_KUBECTL_PRINTS.to_owned();
+            for _ in 0..choices.among(1..4) {
+                let at = text.floor_char_boundary(choices.among(0..text.len()));
                 let line_end = text[at..].find('\n').map_or(at, |end| at + end);
-                let range = match rng.u8(..4) {
+                let range = match choices.among(0..4) {
                     0 => at..at,
-                    1 => at..text.ceil_char_boundary(at + rng.usize(..4)),
+                    1 => at..text.ceil_char_boundary(at + choices.among(0..4)),
                     2 => text[..at].rfind(' ').map_or(at, |space| space + 1)..line_end,
                     _ => {
                         text[..at].rfind(' ').map_or(at, |space| space + 1)
                             ..text[at..].find(':').map_or(at, |end| at + end)
                     }
                 };
-                let new: String = (0..rng.usize(..3)).map(|_| tokens[rng.usize(..tokens.len())]).collect();
+                let new: String = (0..choices.among(0..3)).map(|_| tokens[choices.among(0..tokens.len())]).collect();
                 text.replace_range(range, &new);
             }
             if let Some(json) = converted(&text) {
-                assert_eq!(Some(json), parsed(&text), "seed {seed}:\n{text}");
+                assert_eq!(Some(json), parsed(&text), "{text}");
                 taken += 1;
             }
-        }
-        assert!(taken > seeds / 10, "{taken}");
+        });
+        assert!(taken > cases / 10, "{taken}");
     }
 }

@@ -26,6 +26,7 @@ use crate::{
         file::TestFile,
         report::{Outcome, Report, Suite},
     },
+    seeded_tests::for_all,
 };
 
 /// Thousands of times what an input takes, so that only a hang reaches it.
@@ -81,33 +82,32 @@ const RECORDINGS: &[&str] = &[
 ];
 
 /// Hands `read` inputs made from `samples`, on a stack of 2 MiB. Some must be taken, and some refused.
-fn throw_at(samples: &'static [&str], by_default: u64, read: fn(&[u8]) -> Result<()>) {
+fn throw_at(samples: &'static [&str], by_default: u32, read: fn(&[u8]) -> Result<()>) {
     samples.iter().for_each(|sample| read(sample.as_bytes()).unwrap());
-    let seeds = std::env::var("KUBEWAKE_SEEDS").map_or(by_default, |count| count.parse().unwrap());
-    let input = move |seed| mutate::input(&mut Rng::with_seed(seed), samples);
-    let (results, received) = mpsc::channel();
-    let work = move || {
-        let shown = |seed| catch_unwind(|| read(&input(seed)).map_err(|error| error.to_string())).ok();
-        (0..seeds).try_for_each(|seed| results.send(shown(seed)))
-    };
+    let ((inputs, to_read), (results, received)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+    let shown = move |input: Vec<u8>| catch_unwind(|| read(&input).map_err(|error| error.to_string())).ok();
+    let work = move || to_read.into_iter().try_for_each(|input| results.send(shown(input)));
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap();
-    let (mut taken, mut wrong) = (0, Vec::new());
-    for seed in 0..seeds {
-        let fault = match received.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("seed {seed} hangs")) {
-            Some(Ok(())) => {
-                taken += 1;
-                continue;
+    let mut taken = 0;
+    let cases = for_all(by_default, 64, |choices| {
+        let input = mutate::input(choices, samples);
+        inputs.send(input.clone()).unwrap();
+        let fault = match received.recv_timeout(PATIENCE) {
+            Ok(Some(Ok(()))) => return taken += 1,
+            Ok(Some(Err(shown))) if shown.contains(PARSER_PANICKED) || !shown.contains("input") => shown,
+            Ok(Some(Err(shown))) if shown.contains(|c: char| c.is_control() && c != '\n') => format!("{shown:?}"),
+            Ok(Some(Err(_))) => return,
+            Ok(None) => "a panic".to_owned(),
+            Err(_) => {
+                // The reader's thread is lost, so there is no shrinking this.
+                eprintln!("a hang, from \"{}\"", input.escape_ascii());
+                std::process::exit(1)
             }
-            None => "a panic".to_owned(),
-            Some(Err(shown)) if shown.contains(PARSER_PANICKED) || !shown.contains("input") => shown,
-            Some(Err(shown)) if shown.contains(|c: char| c.is_control() && c != '\n') => format!("{shown:?}"),
-            Some(Err(_)) => continue,
         };
-        wrong.push(format!("seed {seed}: {fault}\n  from \"{}\"", input(seed).escape_ascii()));
-    }
-    assert!(wrong.is_empty(), "{} wrong:\n{}", wrong.len(), wrong[..wrong.len().min(8)].join("\n"));
-    println!("{taken} of {seeds} inputs were taken, and the others refused");
-    assert!(taken > seeds / 40 && taken < seeds * 3 / 4);
+        panic!("{fault}\n  from \"{}\"", input.escape_ascii());
+    });
+    println!("{taken} of {cases} inputs were taken, and the others refused");
+    assert!(taken > cases / 40 && taken < cases * 3 / 4);
 }
 
 /// Plays `input` with explanations drawn, and gives the requests and any warning.

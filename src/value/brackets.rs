@@ -99,35 +99,28 @@ impl Strings {
 
 #[cfg(test)]
 mod tests {
-    use fastrand::Rng;
-    use serde_json::{Value as Json, json};
+    use proptest::{collection::vec, prelude::*, sample::Index};
+    use serde_json::Value as Json;
 
     use super::*;
 
-    fn awkward_text(rng: &mut Rng) -> String {
-        (0..rng.usize(..40)).map(|_| rng.choice("\\\\\\\"{}[]a\né".chars().collect::<Vec<_>>()).unwrap()).collect()
-    }
+    const AWKWARD_TEXT: &str = r#"(\\|\\|\\|["{}\[\]a\né]|["{}\[\]a\né]){0,40}"#;
 
-    fn nested(rng: &mut Rng, depth: usize) -> Json {
-        let child = |rng: &mut Rng| match rng.u8(..4) {
-            0 => json!(awkward_text(rng)),
-            1.. if depth > 0 => nested(rng, depth - 1),
-            _ => json!(1),
+    fn nested() -> impl Strategy<Value = Json> {
+        let containers = |child: BoxedStrategy<Json>| {
+            let maps = vec((AWKWARD_TEXT, child.clone()), 0..4).prop_map(Json::from_iter);
+            prop_oneof![vec(child, 0..4).prop_map(Json::from), maps]
         };
-        if rng.bool() {
-            (0..rng.usize(..4)).map(|_| child(rng)).collect()
-        } else {
-            (0..rng.usize(..4)).map(|_| (awkward_text(rng), child(rng))).collect()
-        }
+        let leaves = prop_oneof![AWKWARD_TEXT.prop_map(Json::from), Just(Json::from(1))];
+        containers(leaves.prop_recursive(4, 32, 3, containers).boxed())
     }
 
     #[test]
     fn finds_the_end_of_a_whole_value_and_of_nothing_less() {
-        let mut rng = Rng::with_seed(1);
-        for _ in 0..3000 {
-            let value = nested(&mut rng, 5).to_string().into_bytes();
-            let after = awkward_text(&mut rng).into_bytes();
-            let cut = &value[..rng.usize(..value.len())];
+        let cases = (nested(), AWKWARD_TEXT, any::<Index>());
+        let outcome = crate::seeded_tests::runner(500).run(&cases, |(value, after, cut)| {
+            let (value, after) = (value.to_string().into_bytes(), after.into_bytes());
+            let cut = &value[..cut.index(value.len())];
             for level in [Level::new(), Level::baseline()] {
                 let extent = |parts: &[&[u8]]| dispatch!(level, simd => scan(simd, &parts.concat()));
                 let shown = String::from_utf8_lossy(&value);
@@ -135,6 +128,8 @@ mod tests {
                 assert_eq!(extent(&[cut]), Extent::PastTheText, "{shown}");
                 assert_eq!(extent(&[cut, b"\n", &value[cut.len()..]]), Extent::PastTheLine, "{shown}");
             }
-        }
+            Ok(())
+        });
+        outcome.unwrap();
     }
 }

@@ -3,21 +3,24 @@ use std::sync::Arc;
 use kube::{api::DynamicObject, core::PartialObjectMeta};
 
 use super::*;
-use crate::{Change, Expression, Predicate, Verdict, became, ceased, changed, flipped, holds, not};
+use crate::{
+    Change, Expression, Predicate, Verdict, became, ceased, changed, flipped, holds, not,
+    seeded_tests::{Choices, for_all},
+};
 
 /// A predicate, and the same in the rule language.
-fn random(rng: &mut fastrand::Rng, depth: u32) -> (Arc<dyn Predicate<ConfigMap>>, String) {
-    let letter = rng.char('a'..='b');
+fn random(choices: &mut Choices, depth: u32) -> (Arc<dyn Predicate<ConfigMap>>, String) {
+    let letter = ['a', 'b'][choices.among(0..2)];
     let state = move |map: &ConfigMap| value(map).unwrap().contains(letter);
     let text = format!("object.data.v.contains('{letter}')");
-    match rng.u32(..if depth == 0 { 5 } else { 10 }) {
+    match choices.among(0..if depth == 0 { 5 } else { 10 }) {
         0 => (Arc::new(holds(state)), text),
         1 => (Arc::new(became(state)), format!("became({text})")),
         2 => (Arc::new(ceased(state)), format!("ceased({text})")),
         3 => (Arc::new(flipped(state)), format!("flipped({text})")),
         4 => (Arc::new(changed(value)), "changed(object.data.v)".into()),
         choice => {
-            let ((left, a), (right, b)) = (random(rng, depth - 1), random(rng, depth - 1));
+            let ((left, a), (right, b)) = (random(choices, depth - 1), random(choices, depth - 1));
             match choice {
                 5 => (Arc::new(not(left)), format!("!({a})")),
                 6 | 7 => (Arc::new(left.and(right)), format!("({a} && {b})")),
@@ -30,9 +33,8 @@ fn random(rng: &mut fastrand::Rng, depth: u32) -> (Arc<dyn Predicate<ConfigMap>>
 #[test]
 fn combinators_agree_with_the_rule_language_on_every_kind_of_change() {
     let states = ["", "a", "b", "ab"].map(|value| map("n/a", 1, value));
-    let mut rng = fastrand::Rng::with_seed(5);
-    for _ in 0..100 {
-        let (typed, text) = random(&mut rng, 3);
+    for_all(100, 32, |choices| {
+        let (typed, text) = random(choices, 3);
         let expression = Expression::new(&text).unwrap();
         for (old, new) in states.iter().flat_map(|old| states.iter().map(move |new| (old, new))) {
             let single =
@@ -42,7 +44,7 @@ fn combinators_agree_with_the_rule_language_on_every_kind_of_change() {
                 assert_eq!(typed.test(change), expression.test(change), "{text} on {change:?}");
             }
         }
-    }
+    });
 }
 
 #[test]
