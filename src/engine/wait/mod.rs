@@ -27,7 +27,7 @@ use super::{
     context::Context,
     output::Stage,
     status::{Blocked, NeedState},
-    watches::{Availability, User, Watches, order},
+    watches::{Availability, User, Watch, Watches, order},
 };
 use crate::{
     mapper::view::{Dependency, WatchId},
@@ -396,7 +396,11 @@ impl CauseBuilder {
 
 /// How far each of the wait's kinds at home has come. A consumer whose cache is behind that must look again.
 fn versions(context: &Context<'_>) -> Versions {
-    let at_home = context.own.all().map(|watch| &context.watches[watch]).filter(|watch| watch.spec.cluster.is_none());
+    let is_at_home = |watch: &&Watch| watch.spec.cluster.is_none();
+    let own = context.own.all().map(|watch| &context.watches[watch]).filter(is_at_home);
+    // In a reload a kind may have two watches, and this request may take the place of one from the faster of them.
+    let alike = own.flat_map(|watch| context.watches.of_kind(&watch.spec.kind.kind));
+    let at_home = alike.map(|watch| &context.watches[*watch]).filter(is_at_home);
     let streams = at_home.flat_map(|watch| watch.streams.iter().map(|stream| (&watch.spec.kind.kind, &stream.version)));
     let mut all: Vec<_> = streams.filter(|(_, version)| !version.is_empty()).collect();
     all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse(order(version))));

@@ -104,10 +104,12 @@ fn under_faults_no_request_is_missing() {
     assert!(histories == 1 || (rarest >= histories / 30 && debts_paid >= histories * 3), "too little happened");
 }
 
-/// After a restore, a watch delivered an object whose earlier change it had skipped, and the list then found it unchanged.
+/// In the first three, a watch skips a change after a restore. In the last, a request from a slow watch replaces a later one.
 #[test]
 fn rare_histories_that_once_lost_a_request_lose_none() {
-    for (subject, seed) in [(Subject::Rules, 44_055), (Subject::Rules, 77_526), (Subject::Waits, 5_654)] {
+    for (subject, seed) in
+        [(Subject::Rules, 44_055), (Subject::Rules, 77_526), (Subject::Waits, 5_654), (Subject::Waits, 80_542)]
+    {
         let (failed, _) = simulate(seed..seed + 1, subject, false);
         assert!(failed.is_empty(), "{failed:?}");
     }
