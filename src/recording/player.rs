@@ -68,7 +68,6 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
     }
 
     /// Gives a warning if the input was cut off. What came before an error has been played.
-    #[cfg(any(test, feature = "bench"))]
     pub fn play(&mut self, name: &str, input: impl std::io::Read) -> Result<Option<String>, E> {
         let mut reader = Reader::new(self);
         let (read, mut warnings) = (reader.read(name, input), reader.warnings());
