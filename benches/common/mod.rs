@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 
 pub const RULES: &str = include_str!("../../examples/move.rules.yaml");
 const RECORDING: &str = include_str!("../../fixtures/recordings/move-target.v1beta2.jsonl");
+const WITH_ALL_KINDS: &[u8] = include_bytes!("../../fixtures/dumps/move-target.v1beta2.jsonl.gz");
 
 /// The recording's events of one kind, as they were recorded.
 pub fn events_of(kind: &str) -> Vec<&'static str> {
-    let is_of_kind = |line: &&str| serde_json::from_str::<Value>(line).unwrap()["object"]["kind"] == kind;
-    RECORDING.lines().filter(is_of_kind).collect()
+    RECORDING.lines().filter(|event| object_of(event)["kind"] == kind).collect()
+}
+
+fn object_of(event: &str) -> Value {
+    serde_json::from_str::<Value>(event).unwrap()["object"].take()
 }
 
 /// JSON text with a hole wherever the object had `@`, so that making a million copies takes no time.
@@ -16,7 +20,10 @@ struct Template(Vec<String>);
 
 impl Template {
     fn new(kind: &str, patch: &Value) -> Self {
-        let mut object = serde_json::from_str::<Value>(events_of(kind).last().unwrap()).unwrap()["object"].take();
+        // The first has `managedFields`, and only the second has the provider's kinds.
+        let others = std::io::read_to_string(flate2::read::GzDecoder::new(WITH_ALL_KINDS)).unwrap();
+        let mut objects = RECORDING.lines().rev().chain(others.lines().rev()).map(object_of);
+        let mut object = objects.find(|object| object["kind"] == kind).unwrap();
         json_patch::merge(&mut object, patch);
         Self(object.to_string().split('@').map(str::to_owned).collect())
     }
