@@ -55,14 +55,18 @@ fn owned_by(owner: &Value) -> Value {
 }
 
 async fn engine(env: &Env, rules: kubewake::EngineBuilder) -> Engine {
-    let engine = rules.namespace(&env.namespace).connect(env.client.clone()).await.unwrap();
+    engine_everywhere(env, rules.namespace(&env.namespace)).await
+}
+
+async fn engine_everywhere(env: &Env, rules: kubewake::EngineBuilder) -> Engine {
+    let engine = rules.connect(env.client.clone()).await.unwrap();
     tokio::time::timeout(PATIENCE, engine.ready()).await.unwrap();
     engine
 }
 
-async fn example_engine(env: &Env, story: &str, written: Written) -> Engine {
+fn example(story: &str, written: Written) -> kubewake::EngineBuilder {
     let folder = if written == Written::AsWaits { "examples/waits" } else { "examples" };
-    engine(env, Engine::builder().rules_at(repository(&format!("{folder}/{story}.rules.yaml")))).await
+    Engine::builder().rules_at(repository(&format!("{folder}/{story}.rules.yaml")))
 }
 
 fn requests(engine: &Engine, like: &Value) -> Requests {
@@ -184,7 +188,7 @@ async fn after_a_move_the_machines_proceed() {
 async fn as_a_wait_the_move_wakes_each_machine_only_when_it_can_proceed() {
     let env = Arc::new(Env::shared().await);
     let (cluster, vms) = moved_cluster(&env, "prod", &["vm0", "vm1"]).await;
-    let engine = example_engine(&env, "move", Written::AsWaits).await;
+    let engine = engine(&env, example("move", Written::AsWaits)).await;
     let mut reconciler = Reconciler::start(&env, &vms[0], requests(&engine, &vms[0]), provision);
 
     env.patch(&cluster, capi::paused(false)).await;
@@ -258,7 +262,8 @@ async fn the_consumer_of_a_deleted_host_is_marked_at_once_and_after_deprovisioni
 }
 
 async fn host_deletion(written: Written) {
-    let env = Arc::new(Env::shared().await);
+    // The wait searches every namespace, so it needs a server of its own.
+    let env = Arc::new(Env::private().await);
     let consumer = json!({"apiVersion": INFRASTRUCTURE, "kind": "Metal3Machine", "metadata": {"name": "worker"}});
     let consumer = env.create(consumer).await;
     let reference =
@@ -278,7 +283,7 @@ async fn host_deletion(written: Written) {
     };
     env.patch_status(&host, state("provisioned")).await;
 
-    let engine = example_engine(&env, "host-deletion", written).await;
+    let engine = engine_everywhere(&env, example("host-deletion", written)).await;
     let its_host = host.clone();
     let mut reconciler = Reconciler::start(&env, &consumer, requests(&engine, &consumer), move |env, consumer| {
         let host = its_host.clone();
@@ -332,7 +337,7 @@ async fn extension_removed(written: Written) {
     let extensions = env.create_all(extensions).await;
 
     // The rule wakes the control plane too, so there are two controllers on one engine.
-    let engine = example_engine(&env, "extension-removed", written).await;
+    let engine = engine(&env, example("extension-removed", written)).await;
     let count = async |env: Arc<Env>, plane| {
         let entries = env.get(&plane).await["spec"]["extensions"].as_array().unwrap().len();
         if entries == 2 { "has both" } else { "has one" }
@@ -399,7 +404,7 @@ async fn disk_delete(written: Written) {
         env.patch(&object, json!({"metadata": {"finalizers": null}})).await;
         "released"
     };
-    let engine = example_engine(&env, "disk-delete", written).await;
+    let engine = engine(&env, example("disk-delete", written)).await;
     let mut vms = Reconciler::start(&env, &vm, requests(&engine, &vm), release);
     let mut machines = Reconciler::start(&env, &machine, requests(&engine, &machine), release);
     // At start-up, a rule cannot tell whether an operation has just ended.
