@@ -7,6 +7,7 @@ const RECORDING: &str = include_str!("../../fixtures/recordings/move-target.v1be
 const WITH_ALL_KINDS: &[u8] = include_bytes!("../../fixtures/dumps/move-target.v1beta2.jsonl.gz");
 
 /// The recording's events of one kind, as they were recorded.
+#[allow(dead_code, reason = "not every benchmark needs it")]
 pub fn events_of(kind: &str) -> Vec<&'static str> {
     RECORDING.lines().filter(|event| object_of(event)["kind"] == kind).collect()
 }
