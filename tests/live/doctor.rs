@@ -136,10 +136,14 @@ async fn a_controller_that_catches_up_within_the_grace_period_has_missed_nothing
     let [slow, _, _] = &env.create_all([greeter("slow", "s"), greeter("stuck", "s"), secret("s")]).await[..] else {
         unreachable!()
     };
-    let (saved, partial) = (env.dir().join("saved.json"), env.dir().join("saved.json.partial"));
+    let folder = tempfile::tempdir().unwrap();
+    let (saved, partial) = (folder.path().join("saved.json"), folder.path().join("saved.json.partial"));
+    // The partial file may come and go between two polls, but it leaves its mark on the folder.
+    std::fs::File::open(folder.path()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let has_begun = || folder.path().metadata().unwrap().modified().unwrap() > std::time::UNIX_EPOCH;
     let args = ["--rules", rules.to_str().unwrap(), "--grace=4s", "--save", saved.to_str().unwrap()];
     let meanwhile = async {
-        eventually("the first reading", async || partial.exists().then_some(()).ok_or_else(String::new)).await;
+        eventually("the first reading", async || has_begun().then_some(()).ok_or_else(String::new)).await;
         eventually("its end", async || (!partial.exists()).then_some(()).ok_or_else(String::new)).await;
         env.patch(slow, json!({"data": {"state": "done"}})).await;
         env.create(greeter("late", "s")).await;
