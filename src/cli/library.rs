@@ -155,8 +155,9 @@ fn pack_text(pack: &Pack) -> String {
 
 fn markdown(packs: &[&Pack], entries: &[Entry<'_>]) -> String {
     let mut page = "# The standard library\n\n\
-        `kubewake library -o markdown` generates this page. `kubewake library NAME` shows an entry's definition.\n\
-        Its predicates and mappers are written in [the rule language](language.md), under [`predicates/`](../predicates), with their tests.\n"
+        Look here for the functions, predicates and mappers that come with kubewake. An argument followed by `?` is optional.\n\
+        `kubewake library NAME` shows an entry's definition, and `kubewake library -o markdown` generates this page.\n\
+        The predicates and mappers are written in [the rule language](language.md), and are in [`predicates/`](../predicates) with their tests.\n"
         .to_owned();
     if !packs.is_empty() {
         page += "\n## Packs\n\n`kubewake library --pack NAME` prints a pack.\n\n| Pack | Waits of |\n|---|---|\n";
