@@ -1,27 +1,26 @@
 //! The nodes of one wait, kept up to date. A change is evaluated where it happens, and only its sum travels on to the
 //! waiters, so its cost does not grow with the siblings of the object that changed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, hash::BuildHasher};
 
-use hashbrown::HashTable;
+use hashbrown::{DefaultHashBuilder, HashTable};
 use jiff::Timestamp;
 
 use super::{
     clause::Clause,
     evaluate::{Evaluation, Evaluator},
-    node::{Name, Node, Summary, Tally},
+    node::{Name, Node, PackedNode, Summary, Tally},
     relation::Relation,
 };
 use crate::{
     engine::context::Context,
     mapper::view::{Dependency, WatchId},
-    value::digest,
 };
 
 pub(super) type NodeId = u32;
 
 struct Entry {
-    node: Node,
+    node: PackedNode,
     /// Its own share and that of its children. A waiter has one for each need, or none if it has no work.
     tallies: Box<[Tally]>,
     /// What its parents have of it, or for a waiter what it last had in all.
@@ -35,6 +34,7 @@ pub(super) struct Graph {
     entries: Vec<Option<Entry>>,
     free: Vec<NodeId>,
     ids: HashTable<NodeId>,
+    hasher: DefaultHashBuilder,
     /// Parents and their children.
     edges: Relation<NodeId, NodeId>,
     reads: Relation<NodeId, Dependency>,
@@ -48,16 +48,20 @@ pub(super) struct Graph {
     loose: Vec<NodeId>,
 }
 
-fn node_at(entries: &[Option<Entry>], id: NodeId) -> Option<&Node> {
+fn node_at(entries: &[Option<Entry>], id: NodeId) -> Option<&PackedNode> {
     entries[id as usize].as_ref().map(|entry| &entry.node)
 }
 
 impl Graph {
-    pub fn find(&self, node: &Node) -> Option<NodeId> {
-        self.ids.find(digest(node), |id| node_at(&self.entries, *id) == Some(node)).copied()
+    pub fn find(&self, node: Node) -> Option<NodeId> {
+        self.find_packed(&node.pack())
     }
 
-    pub fn node(&self, id: NodeId) -> Option<&Node> {
+    fn find_packed(&self, node: &PackedNode) -> Option<NodeId> {
+        self.ids.find(self.hasher.hash_one(node), |id| node_at(&self.entries, *id) == Some(node)).copied()
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&PackedNode> {
         node_at(&self.entries, id)
     }
 
@@ -95,14 +99,16 @@ impl Graph {
 
     /// The node's id. One that is new is evaluated by the next [`Self::update`].
     pub fn add(&mut self, node: Node) -> NodeId {
-        if let Some(id) = self.find(&node) {
+        let node = node.pack();
+        if let Some(id) = self.find_packed(&node) {
             return id;
         }
         let id = self.free.pop().unwrap_or_else(|| {
             self.entries.push(None);
             NodeId::try_from(self.entries.len() - 1).unwrap_or(NodeId::MAX)
         });
-        self.ids.insert_unique(digest(&node), id, |id| node_at(&self.entries, *id).map_or(0, digest));
+        let hash = |node| self.hasher.hash_one(node);
+        self.ids.insert_unique(hash(&node), id, |id| node_at(&self.entries, *id).map_or(0, hash));
         self.entries[id as usize] =
             Some(Entry { node, tallies: Box::default(), summary: Summary::default(), touches: 0 });
         self.invalidate(id);
@@ -123,14 +129,14 @@ impl Graph {
 
     /// Tells a node that an object which it has read, or looked for, has changed.
     pub fn notify(&mut self, id: NodeId, changed: &Name, context: &mut Context<'_>) {
-        let Some(Node::Search(query)) = self.node(id).cloned() else { return self.invalidate(id) };
+        let Some(query) = self.node(id).and_then(PackedNode::query).cloned() else { return self.invalidate(id) };
         let slot = context.watches[changed.watch].store.find(&changed.namespace, &changed.name);
         let now = context.watches.now;
         let found = slot.map(|slot| Evaluator::new(context, now, None).member(&query, changed.watch, slot));
         let Evaluation { mut children, failures, .. } = found.unwrap_or_default();
         failures.iter().for_each(|failure| context.count_failure(&changed.name, failure));
         let member = children.pop().map(|child| self.add(child));
-        for former in [false, true].map(|doubtful| self.find(&query.member(changed.clone(), doubtful))) {
+        for former in [false, true].map(|doubtful| self.find(query.member(changed.clone(), doubtful))) {
             if let Some(former) = former.filter(|former| Some(*former) != member && self.edges.remove(id, *former)) {
                 self.replace(id, 0, self.summary(former), Summary::default());
                 self.loose.push(former);
@@ -152,7 +158,7 @@ impl Graph {
             let mut whole = entry.tallies.first().copied().unwrap_or_default();
             entry.tallies.iter().skip(1).for_each(|need| whole.mix(need.digest));
             let new = whole.summary(entry.touches);
-            let is_hidden = matches!(entry.node, Node::Object { .. }) && !Clause::Given.applies();
+            let is_hidden = !Clause::Given.applies() && matches!(entry.node.unpack(), Node::Object { .. });
             let new = if is_hidden { new.without_digest() } else { new };
             let old = std::mem::replace(&mut entry.summary, new);
             match entry.node.step().map(|step| context.planned.bindings[step].need) {
@@ -170,7 +176,7 @@ impl Graph {
     }
 
     fn evaluate(&mut self, id: NodeId, context: &mut Context<'_>) {
-        let Some(node) = self.node(id).cloned() else { return };
+        let Some((node, depth)) = self.node(id).map(|node| (node.unpack(), node.depth())) else { return };
         let now = context.watches.now;
         let Evaluation { mut tallies, says, children, mut dependencies, due, failures, .. } =
             Evaluator::new(context, now, None).evaluate(&node);
@@ -180,7 +186,7 @@ impl Graph {
         self.loose.extend(self.edges.set(id, &mut children));
         children.dedup();
         for child in children {
-            let of_waiter = self.node(child).and_then(Node::step).filter(|_| node.step().is_none());
+            let of_waiter = self.node(child).and_then(PackedNode::step).filter(|_| node.step().is_none());
             tallies[of_waiter.map_or(0, |step| context.planned.bindings[step].need)].add(self.summary(child));
         }
         self.reads.set(id, &mut dependencies);
@@ -192,8 +198,8 @@ impl Graph {
             self.touch(id);
         }
         self.loose.extend(tallies.is_empty().then_some(id));
-        self.entries[id as usize].iter_mut().for_each(|entry| entry.tallies = std::mem::take(&mut tallies).into());
-        self.unsummed.insert((node.depth(), id));
+        self.entries[id as usize].iter_mut().for_each(|entry| entry.tallies = tallies[..].into());
+        self.unsummed.insert((depth, id));
     }
 
     fn summary(&self, id: NodeId) -> Summary {
@@ -213,12 +219,12 @@ impl Graph {
     /// Drops the nodes that nothing leads to, and the waiters that have neither work nor a timer.
     pub fn collect_garbage(&mut self) {
         while let Some(id) = self.loose.pop() {
-            let is_needed = |entry: &mut Entry| match entry.node {
-                Node::Waiter(_) => !entry.tallies.is_empty() || self.timers.rights(id).next().is_some(),
-                _ => self.edges.lefts(id).next().is_some(),
+            let is_needed = |entry: &mut Entry| match entry.node.step() {
+                None => !entry.tallies.is_empty() || self.timers.rights(id).next().is_some(),
+                Some(_) => self.edges.lefts(id).next().is_some(),
             };
             let Some(entry) = self.entries[id as usize].take_if(|entry| !is_needed(entry)) else { continue };
-            if let Ok(found) = self.ids.find_entry(digest(&entry.node), |other| *other == id) {
+            if let Ok(found) = self.ids.find_entry(self.hasher.hash_one(&entry.node), |other| *other == id) {
                 found.remove();
             }
             self.loose.extend(self.edges.set(id, &mut []));

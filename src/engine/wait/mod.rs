@@ -21,7 +21,7 @@ use jiff::Timestamp;
 use self::{
     clause::Clause,
     graph::{Graph, NodeId},
-    node::{Name, Node},
+    node::{Name, Node, PackedNode},
 };
 use super::{
     context::Context,
@@ -172,7 +172,7 @@ impl WaitState {
         }
         if let Some(start) = self.start.take_if(|_| is_done) {
             let readers = start.changed.into_iter().flat_map(|dependency| self.graph.readers(dependency));
-            let waiters = start.changed_waiters.into_iter().filter_map(|name| self.graph.find(&Node::Waiter(name)));
+            let waiters = start.changed_waiters.into_iter().filter_map(|name| self.graph.find(Node::Waiter(name)));
             let all = self.graph.waiters().filter(|_| start.has_relisted);
             Vec::from_iter(readers.chain(waiters).chain(all)).into_iter().for_each(|id| self.graph.touch(id));
             self.update(context, Some(&AFTER_A_LIST), false);
@@ -218,7 +218,7 @@ impl WaitState {
         let readers = BTreeSet::from_iter(answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)));
         for id in readers {
             // A search that has not gained or lost it hears of it through the object's own node.
-            if is_gap && !matches!(self.graph.node(id), Some(Node::Search(_))) {
+            if is_gap && self.graph.node(id).and_then(PackedNode::query).is_none() {
                 self.graph.touch(id);
             }
             self.graph.notify(id, &name, context);
@@ -327,7 +327,7 @@ impl WaitState {
     }
 
     fn judge(&mut self, context: &mut Context<'_>, id: NodeId, reason: Reason, causes: &mut CauseBuilder) {
-        let Some(Node::Waiter(name)) = self.graph.node(id) else { return };
+        let Some(waiter) = self.graph.node(id).filter(|node| node.step().is_none()) else { return };
         let has = |state| self.states(id, context).any(|other| other == state);
         let holds = !self.graph.tallies(id).is_empty() && !has(Some(NeedState::Unmet));
         if holds && has(None) {
@@ -337,6 +337,7 @@ impl WaitState {
         if !holds && context.out.traces.is_none() {
             return;
         }
+        let Node::Waiter(name) = &waiter.unpack() else { return };
         let unknown = self.states(id, context).position(|state| state == Some(NeedState::Unknown));
         let (target, cause) = (key_of(name, context.watches), causes.cause(context, name, reason));
         if context.out.traces.is_some()

@@ -65,9 +65,62 @@ impl Node {
         }
     }
 
+    pub fn pack(self) -> PackedNode {
+        let (step, name) = match &self {
+            Self::Waiter(name) => (Some(WAITER), name),
+            Self::Object { step, name, waiter: Value::Absent, doubtful: false } => {
+                (u32::try_from(*step).ok().filter(|step| *step != WAITER), name)
+            }
+            _ => return PackedNode::Whole(Box::new(self)),
+        };
+        match step.zip(u32::try_from(name.watch).ok()).filter(|_| !name.namespace.contains('/')) {
+            Some((step, watch)) => {
+                PackedNode::Named { step, watch, key: [name.namespace.as_str(), &name.name].join("/").into() }
+            }
+            None => PackedNode::Whole(Box::new(self)),
+        }
+    }
+}
+
+/// In place of a step's number.
+const WAITER: u32 = u32::MAX;
+
+/// A node at rest, in a quarter of the room. A waiter that has work holds several, and most are only a name.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum PackedNode {
+    Named { step: u32, watch: u32, key: Box<str> },
+    Whole(Box<Node>),
+}
+
+impl PackedNode {
+    pub fn unpack(&self) -> Node {
+        match self {
+            Self::Whole(node) => Node::clone(node),
+            Self::Named { watch, key, .. } => {
+                let name = Name::new(*watch as usize, key.split_once('/').unwrap_or_default());
+                match self.step() {
+                    None => Node::Waiter(name),
+                    Some(step) => Node::Object { step, name, waiter: Value::Absent, doubtful: false },
+                }
+            }
+        }
+    }
+
+    pub fn step(&self) -> Option<usize> {
+        match self {
+            Self::Named { step, .. } => (*step != WAITER).then_some(*step as usize),
+            Self::Whole(node) => node.step(),
+        }
+    }
+
+    pub fn query(&self) -> Option<&Arc<Query>> {
+        let Self::Whole(node) = self else { return None };
+        if let Node::Search(query) = &**node { Some(query) } else { None }
+    }
+
     /// Greater than that of any node which leads to it, since steps are numbered in the order in which they run.
     pub fn depth(&self) -> usize {
-        self.step().map_or(0, |step| 2 * step + if matches!(self, Self::Search(_)) { 1 } else { 2 })
+        self.step().map_or(0, |step| 2 * step + if self.query().is_some() { 1 } else { 2 })
     }
 }
 
@@ -87,12 +140,6 @@ pub(super) struct Tally {
     /// Changes with anything that the reconciler could have seen differently.
     pub digest: u64,
     counts: [u32; 4],
-}
-
-impl Summary {
-    pub fn without_digest(self) -> Self {
-        Self { digest: 0, ..self }
-    }
 }
 
 impl Tally {
@@ -146,7 +193,31 @@ impl Tally {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(Rust, packed(4))] // It leaves room for a count beside it.
 pub(super) struct Summary {
     digest: u64,
     flags: [bool; 4],
+}
+
+impl Summary {
+    pub fn without_digest(self) -> Self {
+        Self { digest: 0, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_unpacks_as_it_was_whatever_its_name_holds() {
+        for parts in [("", "a"), ("a", ""), ("a", "b/c"), ("a/b", "c")] {
+            let name = Name::new(3, parts);
+            let object = |waiter, doubtful| Node::Object { step: 0, name: name.clone(), waiter, doubtful };
+            let objects = [object(Value::Absent, false), object(Value::Absent, true), object(Value::Int(1), false)];
+            for node in objects.into_iter().chain([Node::Waiter(name.clone())]) {
+                assert_eq!(node.clone().pack().unpack(), node);
+            }
+        }
+    }
 }
