@@ -1,4 +1,4 @@
-# Sourced by the test scripts. It finds or installs the servers, and leaves KUBEBUILDER_ASSETS empty if it cannot.
+# Sourced by the other scripts. It finds or installs the servers, and leaves KUBEBUILDER_ASSETS empty if it cannot.
 
 kubernetes=1.34.3
 mkdir -p "${CARGO_TARGET_DIR:-target}"

@@ -28,7 +28,7 @@ func workloadClusters(ctx context.Context, most int) (err error) {
 	if err != nil {
 		return err
 	}
-	p, err := startProcess(program{"kubewake", []string{programs[0].command[0], "run", nodeWait}}, s.kubeconfig)
+	p, err := startProcess(program{name: "kubewake", command: []string{kubewake, "run", nodeWait}}, s.kubeconfig)
 	if err != nil {
 		return err
 	}
@@ -68,8 +68,8 @@ func addCluster(ctx context.Context, s *server, name string) error {
 	initialized := fields{"conditions": []fields{{"type": "ControlPlaneInitialized", "status": "True"}}}
 	return errors.Join(
 		post(ctx, s, "/api/v1/namespaces/"+namespace+"/secrets", name+"-kubeconfig", fields{"data": fields{"value": s.env.KubeConfig}}),
-		post(ctx, s, collections+"/clusters", name, fields{"apiVersion": version, "kind": "Cluster", "status": initialized}),
-		post(ctx, s, collections+"/machines", name,
+		post(ctx, s, clusterKind.path(namespace), name, fields{"apiVersion": version, "kind": "Cluster", "status": initialized}),
+		post(ctx, s, machineKind.path(namespace), name,
 			fields{"apiVersion": version, "kind": "Machine", "spec": fields{"clusterName": name, "providerID": "vm://0"}}),
 	)
 }

@@ -26,25 +26,44 @@ func TestRequestsMustBeExactlyTheExpectedOnes(t *testing.T) {
 	expectError(t, compareRequests("p", []target{a, b, b}, expected), "spare request")
 }
 
+// threeRuns gives each program three peaks, and one other triple for all its remaining figures.
 func threeRuns() results {
-	return results{
-		"kubewake": {{10, 1, 1, 130, 1, 11}, {20, 1, 1, 140, 1, 12}, {90, 1, 1, 150, 1, 13}},
-		"tuned":    {{200, 1, 2, 1, 4, 9}, {100, 1, 2, 1, 4, 10}, {1000, 1, 2, 1, 4, 11}},
-		"kube-rs":  {{1, 1, 1, 400, 1, 20}, {1, 1, 1, 400, 1, 20}, {1, 1, 1, 400, 1, 20}},
-		"floor":    {{1, 1, 1, 100, 1, 5}, {1, 1, 1, 100, 1, 5}, {1, 1, 1, 100, 1, 5}},
+	r := results{}
+	for name, given := range map[string][2][3]float64{
+		"kubewake":      {{10, 20, 90}, {11, 12, 13}},
+		"tuned":         {{200, 100, 1000}, {9, 10, 11}},
+		"kube-rs":       {{1, 1, 1}, {20, 20, 20}},
+		"floor":         {{1, 1, 1}, {10, 10, 10}},
+		"kubewake-wait": {{30, 30, 30}, {1, 1, 1}},
+		"tuned-wait":    {{100, 100, 100}, {4, 4, 4}},
+	} {
+		for run := range 3 {
+			f := &figures{peakMemory: given[0][run]}
+			for m := objectMemory; m < metrics; m++ {
+				f[m] = given[1][run]
+			}
+			r[name] = append(r[name], f)
+		}
 	}
+	return r
 }
 
 func TestTargetsAreJudgedByTheMedianRatioWithinRuns(t *testing.T) {
 	want := `
 | | against | kubewake's ratio | target, at most | |
 |---|---|--:|--:|---|
-| peak memory | tuned controller-runtime | 0.0900 (0.0500–0.200) | 1/10 | met |
-| first sync | tuned controller-runtime | 0.500 (0.500–0.500) | 1/3 | missed |
-| ignored event | kube-rs | 0.350 (0.325–0.375) | 1/2 | met |
-| ignored event | hard-coded floor | 1.40 (1.30–1.50) | 1.3 | missed |
-| wake-up | tuned controller-runtime | 0.250 (0.250–0.250) | 1/4 | met |
-| write to last request | tuned controller-runtime | 1.20 (1.18–1.22) | 1 + noise of 0.10 | missed |
+| time to ready | tuned controller-runtime | 1.20 (1.18–1.22) | 1 | missed |
+| peak memory | tuned controller-runtime | 0.0900 (0.0500–0.200) | 1/6 | met |
+| each further object | tuned controller-runtime | 1.20 (1.18–1.22) | 1/10 | missed |
+| first sync | tuned controller-runtime | 1.20 (1.18–1.22) | 1/8 | missed |
+| ignored event | hard-coded floor | 1.20 (1.10–1.30) | 1.1 | missed |
+| wake-up | hard-coded floor | 1.20 (1.10–1.30) | 1.5 | met |
+| latency | tuned controller-runtime | 1.20 (1.18–1.22) | 1 + noise of 0.10 | missed |
+| latency during a list | tuned controller-runtime | 1.20 (1.18–1.22) | 1 + noise of 0.10 | missed |
+| peak memory | tuned controller-runtime, wait | 0.300 (0.300–0.300) | 1/4 | missed |
+| first sync | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
+| ignored event | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
+| wake-up | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
 `
 	if got := targetTable(threeRuns()); got != want {
 		t.Errorf("got%s\nwant%s", got, want)
@@ -63,7 +82,7 @@ func TestTheChartHasABarForEachFigure(t *testing.T) {
 	if err := xml.Unmarshal([]byte(chart([]program{{name: "kubewake"}, {name: "tuned"}}, threeRuns())), &svg); err != nil {
 		t.Fatal(err)
 	}
-	if len(svg.Bars) != 2*int(metrics) || svg.Bars[0].Width != 4.2 || svg.Bars[1].Width != 42 {
+	if len(svg.Bars) != 2*len(charted) || svg.Bars[0].Width != 4.2 || svg.Bars[1].Width != 42 {
 		t.Errorf("got the bars %v", svg.Bars)
 	}
 }
@@ -85,14 +104,14 @@ func TestADataFolderIsReusedOnlyForTheSameWorkload(t *testing.T) {
 		t.Errorf("a loaded folder: %v, %v", loaded, err)
 	}
 	_, err = data.holds(&workload{clusters: 4, machines: 2})
-	expectError(t, err, "holds 3 Clusters of 2 Machines, not 4")
+	expectError(t, err, "holds 3 Clusters of 2 Machines and VSphereMachines, not 4")
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for args, want := range map[string]string{
 		"--only flor":   `"flor" is none of`,
 		"--runs 0":      "at least 1",
-		"--clusters 50": "unpauses 301 Clusters of 50",
+		"--clusters 50": "unpauses 621 Clusters of 50",
 		"--load-only":   "needs --data",
 		"5":             "unexpected argument",
 	} {

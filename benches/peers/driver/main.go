@@ -21,15 +21,38 @@ import (
 // A program takes part in the benchmark.
 type program struct {
 	name    string
+	label   string
 	command []string
 }
 
+const (
+	kubewake   = "target/release/kubewake"
+	controller = "target/peers/controller"
+	kubeRS     = "target/release/examples/peer-kube-rs"
+	moveRule   = "examples/move.rules.yaml"
+	// The names of the programs that do the job as a wait end in this.
+	asWait = "-wait"
+)
+
 var programs = []program{
-	{"kubewake", []string{"target/release/kubewake", "run", "examples/move.rules.yaml"}},
-	{"controller-runtime", []string{"target/peers/controller"}},
-	{"tuned", []string{"target/peers/controller", "--tuned"}},
-	{"kube-rs", []string{"target/release/examples/peer-kube-rs"}},
-	{"floor", []string{"target/release/examples/peer-floor"}},
+	{"kubewake", "kubewake", []string{kubewake, "run", moveRule}},
+	{"controller-runtime", "controller-runtime", []string{controller}},
+	{"tuned", "tuned controller-runtime", []string{controller, "--tuned"}},
+	{"kube-rs", "kube-rs", []string{kubeRS}},
+	{"floor", "hard-coded floor", []string{"target/release/examples/peer-floor"}},
+	{"kubewake" + asWait, "kubewake, wait", []string{kubewake, "run", "examples/waits/move.rules.yaml"}},
+	{"controller-runtime" + asWait, "controller-runtime, wait", []string{controller, "--wait"}},
+	{"tuned" + asWait, "tuned controller-runtime, wait", []string{controller, "--tuned", "--wait"}},
+	{"kube-rs" + asWait, "kube-rs, wait", []string{kubeRS, "--wait"}},
+}
+
+func (p program) isWait() bool {
+	return strings.HasSuffix(p.name, asWait)
+}
+
+// canList tells whether it starts to watch VSphereMachines on SIGHUP.
+func (p program) canList() bool {
+	return !p.isWait() && p.name != "floor"
 }
 
 type options struct {
@@ -97,7 +120,14 @@ func parseOptions(args []string) (options, error) {
 	if min(opts.runs, opts.clusters, opts.machines, opts.ignored, opts.wakes, opts.timed) < 1 {
 		return opts, errors.New("--runs, --clusters, --machines, --ignored, --wakes and --timed must be at least 1")
 	}
-	if unpauses := 1 + opts.wakes + opts.timed*len(opts.programs); unpauses > opts.clusters {
+	unpauses := 1 + opts.wakes
+	for _, p := range opts.programs {
+		unpauses += opts.timed
+		if p.canList() {
+			unpauses += opts.timed
+		}
+	}
+	if unpauses > opts.clusters {
 		return opts, fmt.Errorf("a run unpauses %d Clusters of %d: raise --clusters, or lower --wakes or --timed", unpauses, opts.clusters)
 	}
 	if opts.loadOnly && opts.data == "" {
@@ -153,7 +183,7 @@ func bench(ctx context.Context, opts options) (err error) {
 		}
 		results.add(figures)
 	}
-	fmt.Print(table(opts.programs, results), targetTable(results), conditions(opts, served, server.version))
+	fmt.Print(tables(opts.programs, results), targetTable(results), conditions(opts, served, server))
 	if opts.chart == "" {
 		return nil
 	}

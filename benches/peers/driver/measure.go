@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"syscall"
 	"time"
 )
 
@@ -29,12 +28,21 @@ func measure(ctx context.Context, s *server, work *workload, opts options, order
 			p.kill()
 		}
 	}()
-	if err := work.reset(ctx, s); err != nil {
-		return nil, err
-	}
 	for _, p := range order {
-		if err := r.firstSync(ctx, p); err != nil {
+		r.figures[p.name] = &figures{}
+	}
+	for _, paused := range []bool{false, true} {
+		if err := work.setAll(ctx, s, paused); err != nil {
 			return nil, err
+		}
+		start := r.catchUp
+		if paused {
+			start = r.firstSync
+		}
+		for _, p := range order {
+			if err := start(ctx, p); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if err := r.events(ctx, opts.ignored, opts.wakes); err != nil {
@@ -53,26 +61,6 @@ func measure(ctx context.Context, s *server, work *workload, opts options, order
 		log.Printf("  %s: %s", p.name, r.figures[p.name])
 	}
 	return r.figures, wrong
-}
-
-// firstSync starts one program while the others are idle.
-func (r *run) firstSync(ctx context.Context, program program) error {
-	started := time.Now()
-	p, err := startProcess(program, r.server.kubeconfig)
-	if err != nil {
-		return err
-	}
-	r.processes = append(r.processes, p)
-	if err := p.await(ctx, p.ready, "it was ready"); err != nil {
-		return err
-	}
-	log.Printf("  %s is ready after %.1f s", p.name, time.Since(started).Seconds())
-	cpu, err := settle(p)
-	if err != nil {
-		return err
-	}
-	r.figures[p.name] = &figures{syncCPU: cpu[0].Seconds()}
-	return nil
 }
 
 // events measures CPU, with all programs watching the same writes, and then memory.
@@ -104,60 +92,11 @@ func (r *run) events(ctx context.Context, ignored, wakes int) error {
 		f := r.figures[p.name]
 		f[wakeCPU] = (afterWakes[i] - afterIgnored[i]).Seconds() * 1e6 / float64(wakes)
 		f[ignoredCPU] = ((afterIgnored[i]-atStart[i]).Seconds()*1e6 - f[wakeCPU]) / float64(ignored)
-		if f[heldMemory], err = p.mebibytes("VmRSS"); err != nil {
-			return err
-		}
 		if f[peakMemory], err = p.mebibytes("VmHWM"); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// latencies times each program while the others are stopped, since programs that share cores delay one another.
-// They take short turns, so that a slow spell of the server falls on all. Afterwards each has answered every unpause.
-func (r *run) latencies(ctx context.Context, timed int) error {
-	const turn = 5
-	for _, p := range r.processes {
-		if err := p.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
-			return fmt.Errorf("stopping %s: %w", p.name, err)
-		}
-	}
-	times := map[string][]float64{}
-	for left := timed; left > 0; left -= turn {
-		for _, p := range r.processes {
-			if err := r.resume(ctx, p); err != nil {
-				return err
-			}
-			milliseconds, err := r.wake(ctx, min(left, turn), p)
-			if err != nil {
-				return err
-			}
-			times[p.name] = append(times[p.name], milliseconds...)
-			r.figures[p.name][latency] = summarize(times[p.name]).median
-			if err := p.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
-				return fmt.Errorf("stopping %s: %w", p.name, err)
-			}
-		}
-	}
-	for _, p := range r.processes {
-		if err := r.resume(ctx, p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// resume lets a stopped program work through what it missed.
-func (r *run) resume(ctx context.Context, p *process) error {
-	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil {
-		return fmt.Errorf("resuming %s: %w", p.name, err)
-	}
-	if _, err := p.awaitRequests(ctx, len(r.expected)); err != nil {
-		return err
-	}
-	_, err := settle(p)
-	return err
 }
 
 // wake unpauses Clusters, each once the given processes have answered the one before.
@@ -169,7 +108,7 @@ func (r *run) wake(ctx context.Context, count int, processes ...*process) ([]flo
 		time.Sleep(10 * time.Millisecond)
 		r.expected = append(r.expected, r.work.targets(r.unpaused)...)
 		sent := time.Now()
-		if err := unpause(ctx, r.server, r.unpaused); err != nil {
+		if err := r.work.unpause(ctx, r.server, r.unpaused); err != nil {
 			return nil, err
 		}
 		r.unpaused++
@@ -192,7 +131,7 @@ func settle(processes ...*process) ([]time.Duration, error) {
 	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(interval) {
 		busy := ""
 		for i, p := range processes {
-			now, err := p.cpu()
+			now, err := cpuOf(p.cmd.Process.Pid)
 			if err != nil {
 				return nil, err
 			}

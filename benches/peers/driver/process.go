@@ -21,13 +21,18 @@ import (
 // patience bounds every wait, so that a stuck program fails the benchmark.
 const patience = 3 * time.Minute
 
-var readyLine = regexp.MustCompile(`\bready\b`)
+var (
+	readyLine    = regexp.MustCompile(`\bready\b`)
+	reloadedLine = regexp.MustCompile(`\breloaded\b`)
+)
 
 // A process is a running program.
 type process struct {
-	name     string
+	program
 	cmd      *exec.Cmd
+	started  time.Time
 	ready    chan struct{}
+	reloaded chan struct{}
 	ended    chan struct{}
 	progress chan struct{}
 
@@ -54,8 +59,8 @@ func startProcess(p program, kubeconfig string) (*process, error) {
 		return nil, fmt.Errorf("starting %s: %w", p.name, err)
 	}
 	proc := &process{
-		name: p.name, cmd: cmd,
-		ready: make(chan struct{}), ended: make(chan struct{}), progress: make(chan struct{}, 1),
+		program: p, cmd: cmd, started: time.Now(),
+		ready: make(chan struct{}), reloaded: make(chan struct{}), ended: make(chan struct{}), progress: make(chan struct{}, 1),
 	}
 	go func() {
 		var readers sync.WaitGroup
@@ -85,7 +90,7 @@ func (p *process) readRequests(stdout io.Reader) {
 }
 
 func (p *process) readLog(stderr io.Reader) {
-	markReady := sync.OnceFunc(func() { close(p.ready) })
+	markReady, markReloaded := sync.OnceFunc(func() { close(p.ready) }), sync.OnceFunc(func() { close(p.reloaded) })
 	for lines := bufio.NewReader(stderr); ; {
 		line, err := lines.ReadString('\n')
 		p.mu.Lock()
@@ -93,6 +98,9 @@ func (p *process) readLog(stderr io.Reader) {
 		p.mu.Unlock()
 		if readyLine.MatchString(line) {
 			markReady()
+		}
+		if reloadedLine.MatchString(line) {
+			markReloaded()
 		}
 		if err != nil {
 			return
@@ -149,15 +157,22 @@ func (p *process) requests() ([]target, error) {
 	return targets, nil
 }
 
-// cpu reads the process's CPU clock, which counts nanoseconds and includes threads that have ended.
-func (p *process) cpu() (time.Duration, error) {
+// cpuOf reads a process's CPU clock, which counts nanoseconds and includes threads that have ended.
+func cpuOf(pid int) (time.Duration, error) {
 	// The clock's id is what clock_getcpuclockid(3) gives on Linux.
-	clock := int32(^p.cmd.Process.Pid<<3 | 2)
+	clock := int32(^pid<<3 | 2)
 	var now unix.Timespec
 	if err := unix.ClockGettime(clock, &now); err != nil {
-		return 0, fmt.Errorf("reading the CPU clock of %s: %w", p.name, err)
+		return 0, fmt.Errorf("reading the CPU clock of process %d: %w", pid, err)
 	}
 	return time.Duration(now.Nano()), nil
+}
+
+func (p *process) signal(signal syscall.Signal) error {
+	if err := p.cmd.Process.Signal(signal); err != nil {
+		return fmt.Errorf("signalling %s: %w", p.name, err)
+	}
+	return nil
 }
 
 // mebibytes reads a size such as VmRSS from the process's status.

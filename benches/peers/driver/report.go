@@ -1,62 +1,75 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 )
 
-var labels = map[string]string{
-	"kubewake":           "kubewake",
-	"controller-runtime": "controller-runtime",
-	"tuned":              "tuned controller-runtime",
-	"kube-rs":            "kube-rs",
-	"floor":              "hard-coded floor",
-}
-
-// A goal bounds kubewake's figure as a share of a peer's.
+// A goal bounds a figure of kubewake's as a share of a peer's.
 type goal struct {
-	metric metric
-	peer   string
-	atMost float64
-	text   string
+	program string
+	metric  metric
+	peer    string // or else the best one
+	atMost  float64
+	text    string
 }
 
 var goals = []goal{
-	{peakMemory, "tuned", 1.0 / 10, "1/10"},
-	{syncCPU, "tuned", 1.0 / 3, "1/3"},
-	{ignoredCPU, "kube-rs", 1.0 / 2, "1/2"},
-	{ignoredCPU, "floor", 1.3, "1.3"},
-	{wakeCPU, "tuned", 1.0 / 4, "1/4"},
+	{"kubewake", readyTime, "", 1, "1"},
+	{"kubewake", peakMemory, "tuned", 1.0 / 6, "1/6"},
+	{"kubewake", objectMemory, "tuned", 1.0 / 10, "1/10"},
+	{"kubewake", syncCPU, "tuned", 1.0 / 8, "1/8"},
+	{"kubewake", ignoredCPU, "floor", 1.1, "1.1"},
+	{"kubewake", wakeCPU, "floor", 1.5, "1.5"},
+	{"kubewake", latency, "", 1, "1"},
+	{"kubewake", listLatency, "", 1, "1"},
+	{"kubewake" + asWait, peakMemory, "tuned" + asWait, 1.0 / 4, "1/4"},
+	{"kubewake" + asWait, syncCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
+	{"kubewake" + asWait, ignoredCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
+	{"kubewake" + asWait, wakeCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
 }
 
-func table(programs []program, r results) string {
+// tables are three, since one with every metric would be too wide to read.
+func tables(programs []program, r results) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "| | %s |\n|---|%s\n", strings.Join(headings[:], " | "), strings.Repeat("--:|", len(headings)))
-	for _, p := range programs {
-		fmt.Fprintf(&out, "| %s |", labels[p.name])
-		for m := range metrics {
-			fmt.Fprintf(&out, " %s |", r.of(p.name, m))
+	for _, part := range [][2]metric{{peakMemory, ignoredCPU}, {ignoredCPU, catchUpTime}, {catchUpTime, metrics}} {
+		columns := headings[part[0]:part[1]]
+		fmt.Fprintf(&out, "\n| | %s |\n|---|%s\n", strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)))
+		for _, p := range programs {
+			fmt.Fprintf(&out, "| %s |", p.label)
+			for m := part[0]; m < part[1]; m++ {
+				fmt.Fprintf(&out, " %s |", r.of(p.name, m))
+			}
+			out.WriteString("\n")
 		}
-		out.WriteString("\n")
 	}
 	return out.String()
 }
 
 // targetTable has a row for each target whose two programs were measured.
 func targetTable(r results) string {
-	if r["kubewake"] == nil {
-		return ""
-	}
 	var rows strings.Builder
-	for _, g := range goalsFor(r) {
-		ratio, verdict := r.ratio(g.peer, g.metric), "missed"
+	for _, g := range goals {
+		peer := slices.IndexFunc(programs, func(p program) bool { return p.name == cmp.Or(g.peer, r.bestPeer(g.metric)) })
+		if peer < 0 || r[g.program] == nil || r[programs[peer].name] == nil {
+			continue
+		}
+		if g.metric == latency || g.metric == listLatency {
+			// The noise is how far that peer's own runs stray from their median: half of their range.
+			best := r.of(programs[peer].name, g.metric)
+			noise := (best.high - best.low) / 2 / best.median
+			g.atMost, g.text = g.atMost+noise, fmt.Sprintf("%s + noise of %.2f", g.text, noise)
+		}
+		ratio, verdict := r.ratio(g.program, programs[peer].name, g.metric), "missed"
 		if ratio.median <= g.atMost {
 			verdict = "met"
 		}
 		name, _, _ := strings.Cut(headings[g.metric], ",")
-		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s |\n", name, labels[g.peer], ratio, g.text, verdict)
+		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s |\n", name, programs[peer].label, ratio, g.text, verdict)
 	}
 	if rows.Len() == 0 {
 		return ""
@@ -64,39 +77,27 @@ func targetTable(r results) string {
 	return "\n| | against | kubewake's ratio | target, at most | |\n|---|---|--:|--:|---|\n" + rows.String()
 }
 
-func goalsFor(r results) []goal {
-	var measured []goal
-	for _, g := range goals {
-		if r[g.peer] != nil {
-			measured = append(measured, g)
-		}
-	}
-	fastest := ""
+// bestPeer leaves out the floor, which nobody could run.
+func (r results) bestPeer(m metric) (best string) {
 	for _, peer := range []string{"controller-runtime", "tuned", "kube-rs"} {
-		if r[peer] != nil && (fastest == "" || r.of(peer, latency).median < r.of(fastest, latency).median) {
-			fastest = peer
+		if r[peer] != nil && (best == "" || r.of(peer, m).median < r.of(best, m).median) {
+			best = peer
 		}
 	}
-	if fastest == "" {
-		return measured
-	}
-	// The noise is how far that peer's own runs stray from their median: half of their range.
-	best := r.of(fastest, latency)
-	noise := (best.high - best.low) / 2 / best.median
-	return append(measured, goal{latency, fastest, 1 + noise, fmt.Sprintf("1 + noise of %.2f", noise)})
+	return best
 }
 
-func conditions(opts options, served sizes, serverVersion string) string {
+func conditions(opts options, served sizes, s *server) string {
 	return fmt.Sprintf(`
 Medians of %d runs, with the lowest and the highest. In every run, every program gave the same requests.
 
-- Objects: %d Clusters of %d bytes and %d Machines of %d bytes.
-- Each run: %d ignored status updates, %d wake-ups of %d machines, and %d more for each program's latency.
-- Software: kube-apiserver %s, controller-runtime %s, %s.
+- Objects: %d Clusters of %d bytes, %d Machines of %d bytes, and as many VSphereMachines of %d bytes.
+- Each run: %d ignored status updates, %d wake-ups of %d machines, and up to %d more for each latency.
+- Software: kube-apiserver %s on etcd %s, controller-runtime %s, %s.
 - Hardware: %s.
-`, opts.runs, opts.clusters, served.cluster, opts.clusters*opts.machines, served.machine,
+`, opts.runs, opts.clusters, served[clusterKind], opts.clusters*opts.machines, served[machineKind], served[vmKind],
 		opts.ignored, opts.wakes, opts.machines, opts.timed,
-		serverVersion, moduleVersion("sigs.k8s.io/controller-runtime"), runtime.Version(), hardware())
+		s.version, s.etcdVersion, moduleVersion("sigs.k8s.io/controller-runtime"), runtime.Version(), hardware())
 }
 
 func moduleVersion(path string) string {

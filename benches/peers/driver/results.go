@@ -10,24 +10,36 @@ type metric int
 
 const (
 	peakMemory metric = iota
-	heldMemory
+	objectMemory
+	readyTime
 	syncCPU
+	serverCPU
 	ignoredCPU
 	wakeCPU
 	latency
+	listLatency
+	catchUpTime
+	catchUpCPU
+	catchUpMemory
 	metrics // how many there are
 )
 
 var headings = [metrics]string{
-	peakMemory: "peak memory, MiB",
-	heldMemory: "held memory, MiB",
-	syncCPU:    "first sync, CPU s",
-	ignoredCPU: "ignored event, CPU µs",
-	wakeCPU:    "wake-up, CPU µs",
-	latency:    "write to last request, ms",
+	peakMemory:    "peak memory, MiB",
+	objectMemory:  "each further object, bytes",
+	readyTime:     "time to ready, s",
+	syncCPU:       "first sync, CPU s",
+	serverCPU:     "the server's first sync, CPU s",
+	ignoredCPU:    "ignored event, CPU µs",
+	wakeCPU:       "wake-up, CPU µs",
+	latency:       "latency, ms",
+	listLatency:   "latency during a list, ms",
+	catchUpTime:   "catch-up, s",
+	catchUpCPU:    "catch-up, CPU s",
+	catchUpMemory: "catch-up, peak MiB",
 }
 
-// figures are one program's in one run.
+// figures are one program's in one run. One that was not measured is zero.
 type figures [metrics]float64
 
 func (f *figures) String() string {
@@ -55,10 +67,10 @@ func (r results) of(program string, m metric) summary {
 	return summarize(values)
 }
 
-// ratio divides kubewake's figure by the peer's within each run, since a machine's speed drifts between runs.
-func (r results) ratio(peer string, m metric) summary {
+// ratio divides a figure by the peer's within each run, since a machine's speed drifts between runs.
+func (r results) ratio(program, peer string, m metric) summary {
 	var ratios []float64
-	for run, f := range r["kubewake"] {
+	for run, f := range r[program] {
 		ratios = append(ratios, f[m]/r[peer][run][m])
 	}
 	return summarize(ratios)
@@ -73,6 +85,9 @@ func summarize(values []float64) summary {
 }
 
 func (s summary) String() string {
+	if s == (summary{}) {
+		return ""
+	}
 	return fmt.Sprintf("%s (%s–%s)", number(s.median), number(s.low), number(s.high))
 }
 

@@ -1,30 +1,12 @@
-//! The floor: the move rule hard-coded. Paged lists, only the needed fields, one thread and no recovery.
+//! The floor: the move rule hard-coded. Streaming lists, only the needed fields, one thread and no recovery.
 
 use std::{cell::RefCell, collections::HashMap, pin::pin};
 
 use futures::AsyncBufReadExt;
-use kube::{
-    Client,
-    api::{ListParams, WatchParams},
-    core::Request,
-};
-use kubewake_peers::{ClusterState, Result, TARGET_GROUP, TARGET_KIND, print_requests};
+use kube::{Client, api::WatchParams, core::Request};
+use kubewake_peers::{ClusterState, Result, TARGET_GROUP, TARGET_KIND, namespace, print_requests};
 use serde::{Deserialize, de::DeserializeOwned};
-
-const PAGE: u32 = 500;
-
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: PageMetadata,
-    items: Vec<Object<T>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: Option<String>,
-}
+use tokio::sync::Notify;
 
 #[derive(Deserialize)]
 struct Event<T> {
@@ -35,7 +17,8 @@ struct Event<T> {
 #[derive(Deserialize)]
 struct Object<Spec> {
     metadata: Metadata,
-    spec: Spec,
+    /// A bookmark has none.
+    spec: Option<Spec>,
     #[serde(default)]
     status: Status,
 }
@@ -43,7 +26,9 @@ struct Object<Spec> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Metadata {
+    #[serde(default)]
     namespace: String,
+    #[serde(default)]
     name: String,
     resource_version: String,
     #[serde(default)]
@@ -95,8 +80,8 @@ async fn main() -> Result<()> {
     let targets = RefCell::new(HashMap::<(String, String), HashMap<String, String>>::new());
     let mut states = HashMap::new();
 
-    let mut on_machine = |Object { metadata, spec, .. }: Object<MachineSpec>, deleted: bool| {
-        let Some(cluster) = metadata.labels.cluster else {
+    let on_machine = |Object { metadata, spec, .. }: Object<MachineSpec>, deleted: bool| {
+        let Some((cluster, spec)) = metadata.labels.cluster.zip(spec) else {
             return Ok(());
         };
         let mut targets = targets.borrow_mut();
@@ -109,14 +94,14 @@ async fn main() -> Result<()> {
         }
         Ok(())
     };
-    let mut on_cluster = |cluster: Object<ClusterSpec>, deleted: bool| {
+    let on_cluster = |cluster: Object<ClusterSpec>, deleted: bool| {
         let key = (cluster.metadata.namespace, cluster.metadata.name);
         if deleted {
             states.remove(&key);
             return Ok(());
         }
         let state = ClusterState {
-            paused: cluster.spec.paused,
+            paused: cluster.spec.is_some_and(|spec| spec.paused),
             provisioned: cluster.status.initialization.infrastructure_provisioned,
         };
         if state.wakes(states.insert(key.clone(), state))
@@ -127,52 +112,36 @@ async fn main() -> Result<()> {
         Ok(())
     };
 
-    let machines = Request::new("/apis/cluster.x-k8s.io/v1beta2/machines");
-    let clusters = Request::new("/apis/cluster.x-k8s.io/v1beta2/clusters");
-    let machines_version = list(&client, &machines, &mut on_machine).await?;
-    let clusters_version = list(&client, &clusters, &mut on_cluster).await?;
-    eprintln!("ready");
-    tokio::try_join!(
-        watch(&client, &machines, machines_version, on_machine),
-        watch(&client, &clusters, clusters_version, on_cluster),
-    )?;
+    let machines_are_listed = Notify::new();
+    let clusters = async {
+        machines_are_listed.notified().await;
+        watch(&client, "clusters", on_cluster, || eprintln!("ready")).await
+    };
+    tokio::try_join!(watch(&client, "machines", on_machine, || machines_are_listed.notify_one()), clusters)?;
     Ok(())
-}
-
-/// Hands each object to `handle`, and returns the resource version to watch from.
-async fn list<T: DeserializeOwned>(
-    client: &Client,
-    resource: &Request,
-    mut handle: impl FnMut(Object<T>, bool) -> Result<()>,
-) -> Result<String> {
-    let mut params = ListParams::default().limit(PAGE);
-    loop {
-        let page: Page<T> = client.request(resource.list(&params)?).await?;
-        for object in page.items {
-            handle(object, false)?;
-        }
-        params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(page.metadata.resource_version);
-        }
-    }
 }
 
 /// Watches again when the server closes the stream. Anything else, an `ERROR` event included, is fatal.
 async fn watch<T: DeserializeOwned>(
     client: &Client,
-    resource: &Request,
-    mut version: String,
+    plural: &str,
     mut handle: impl FnMut(Object<T>, bool) -> Result<()>,
+    listed: impl FnOnce(),
 ) -> Result<()> {
-    let params = WatchParams::default().disable_bookmarks();
-    let mut line = Vec::new();
+    let scope = namespace().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+    let resource = Request::new(format!("/apis/cluster.x-k8s.io/v1beta2/{scope}{plural}"));
+    let (mut listed, mut version, mut line) = (Some(listed), String::new(), Vec::new());
     loop {
+        let params = WatchParams { send_initial_events: listed.is_some(), ..WatchParams::default() };
         let mut body = pin!(client.request_stream(resource.watch(&params, &version)?).await?);
         while body.read_until(b'\n', &mut line).await? > 0 {
             let event: Event<T> = serde_json::from_slice(&line)?;
             version.clone_from(&event.object.metadata.resource_version);
-            handle(event.object, event.r#type == "DELETED")?;
+            if event.r#type != "BOOKMARK" {
+                handle(event.object, event.r#type == "DELETED")?;
+            } else if let Some(listed) = listed.take() {
+                listed();
+            }
             line.clear();
         }
     }

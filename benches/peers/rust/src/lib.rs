@@ -41,3 +41,8 @@ pub fn print_requests(namespace: &str, names: impl Iterator<Item = impl AsRef<st
     }
     Ok(out.flush()?)
 }
+
+/// The value of `--namespace`.
+pub fn namespace() -> Option<String> {
+    std::env::args().skip_while(|argument| argument != "--namespace").nth(1)
+}
