@@ -108,8 +108,10 @@ impl<'a> Checker<'a> {
         }
         let waived = waivers::apply(rule, &mut findings);
         let is_in_doubt = findings.iter().any(|finding| finding.code.may_lose_a_wake_up());
+        // A waiver accepts that a proof is lacking, and does not supply it.
+        let lacks_proof = waived.iter().any(|(finding, _)| finding.code == Code::NotProved);
         let outcome = outcome.map(|outcome| match outcome {
-            Outcome::Proved(_) if is_in_doubt => Outcome::NotProved,
+            Outcome::Proved(_) if is_in_doubt || lacks_proof => Outcome::NotProved,
             other => other,
         });
         let as_wait = as_wait.flatten().filter(|_| is_in_doubt);

@@ -207,6 +207,18 @@ fn a_waiver_takes_one_finding_out_and_proves_nothing() {
 }
 
 #[test]
+fn to_waive_the_lack_of_a_proof_is_no_proof() {
+    for lookup in [json!({"status.phase": "\"Running\""}), json!({"spec.id": "oldObject.spec.id"})] {
+        let map = json!([{"lookup": {"kind": MACHINE, "fields": lookup}}]);
+        let mut rule = on_cluster("became(!capi.paused())", "!capi.paused()", map);
+        rule["waive"] = json!([{"code": "not-proved", "reason": "it polls"}]);
+        let report = Scratch::new().check(&rule_file([rule]), &[]);
+        assert_eq!((&report["findings"], &report["waived"][0]["code"]), (&json!([]), &json!("not-proved")));
+        assert_eq!((&report["rules"][0]["waitsFor"], &report["proofs"]), (&json!("not proved"), &json!([])));
+    }
+}
+
+#[test]
 fn a_number_is_whole_only_if_its_schema_says_so() {
     let scratch = Scratch::new();
     let rule = json!({"watch": WIDGET, "when": "became(object.status.n >= 1)", "waitsFor": "object.status.n > 0"});
