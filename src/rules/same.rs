@@ -10,13 +10,14 @@ impl Rule {
     /// A change in a predicate or a mapper that the rule names is a change of the rule.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
         let unfolded = |rule: &Self| {
-            let mut lines = vec![rule.name.to_string(), rule.watched.named.to_string()];
+            let mut lines = vec![rule.watched.named.to_string()];
             describe_expression(&rule.when, &mut lines);
             describe_chain(&rule.chain, &mut lines);
             rule.needs.iter().for_each(|need| describe_need(need, &mut lines));
             lines
         };
-        self.name == other.name && self.filter == other.filter && unfolded(self) == unfolded(other)
+        (&self.name, &self.filter, &self.annotation) == (&other.name, &other.filter, &other.annotation)
+            && unfolded(self) == unfolded(other)
     }
 }
 

@@ -90,6 +90,7 @@ fn every_part_of_a_wait_that_bears_on_requests_is_a_change() {
         ("controller: true", "controller: false"),
         ("spec.selector", "spec.selector, allNamespaces: true"),
         ("disks-gone", "no-disks"),
+        ("version: 1", "version: 1\nannotation: a.io/wake"),
     ] {
         assert!(!is_same(from, to), "{from} to {to}");
     }
