@@ -156,7 +156,8 @@ impl Doctor {
                 .help("`kubewake library` lists the packs, and `--rules` takes waits of your own"));
         }
         let mut outcome = self.conclude(&mut snapshot, "the input")?;
-        if outcome.diagnosis.waiters == 0 && outcome.diagnosis.findings.is_empty() && !self.namespaces.is_empty() {
+        if outcome.diagnosis.waiters.is_empty() && outcome.diagnosis.findings.is_empty() && !self.namespaces.is_empty()
+        {
             return Err(Error::new(format!("there is nothing to judge {}", outcome.scope)).help("is it spelt right?"));
         }
         outcome.diagnosis.is_partial = !warnings.is_empty();
@@ -192,15 +193,9 @@ impl Doctor {
     }
 
     fn conclude(&self, snapshot: &mut Snapshot, everywhere: &str) -> Result<Outcome> {
-        let target = self.target.as_ref().map(|pattern| target::find(snapshot, pattern));
-        let mut diagnosis = diagnose(snapshot, self.older_than);
-        let mut explanation = String::new();
-        if let Some(target) = target.transpose()? {
-            diagnosis
-                .findings
-                .retain(|finding| finding.root.name.is_empty() || finding.objects().any(|object| *object == target));
-            (explanation, diagnosis.target) = (target::explain(snapshot, &target, terminal::palette()), Some(target));
-        }
+        let target = self.target.as_ref().map(|pattern| target::find(snapshot, pattern)).transpose()?;
+        let explanation = target.iter().map(|target| target::explain(snapshot, target, terminal::palette())).collect();
+        let diagnosis = diagnose(snapshot, self.older_than, target);
         let scope = match &snapshot.selection.namespaces[..] {
             [] => format!("in {everywhere}"),
             [only] => format!("in namespace {}", printable(only)),

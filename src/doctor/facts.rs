@@ -32,7 +32,7 @@ const ABNORMAL_WHEN_TRUE: [&str; 11] = [
 ];
 const ABNORMAL_PHASES: [&str; 6] = ["Error", "Failed", "Lost", "Pending", "Terminating", "Unknown"];
 
-/// The fields of `kind` that [`Facts::of`] and [`latest_time`] read.
+/// The fields of `kind` that the functions here read.
 pub(super) fn fields(kind: &GroupKind) -> Projection {
     let metadata = |field| FieldPath::of(["metadata", field]);
     let of_each = |list, field: &str| metadata(list).then(Segment::Elements).then(Segment::Field(field.into()));
@@ -59,8 +59,6 @@ pub(super) struct Facts {
     pub short_of_replicas: Option<(i64, i64)>,
     /// Its controller has not seen its latest spec.
     pub is_unobserved: bool,
-    /// By its own account it is not ready, or is being changed; and it has not ended or been suspended.
-    pub is_unfinished: bool,
     pub abnormal_phase: Option<&'static str>,
     /// Those that are abnormal, the most telling first.
     pub conditions: Box<[Condition]>,
@@ -93,13 +91,8 @@ impl Facts {
         let mut others = Vec::new();
         find_messages(status, "status", "", MESSAGE_DEPTH, &mut others);
         let is_controller = |owner: &Value| *owner.field("controller") == Value::Bool(true);
-        let generations = number(status.field("observedGeneration")).zip(number(metadata.field("generation")));
-        let is_unobserved = generations.is_some_and(|(observed, latest)| observed < latest);
-        let is_at_rest = *object.at(["spec", "suspend"]) == Value::Bool(true)
-            || ["Succeeded", "Failed"].contains(&status.field("phase").as_str());
         Self {
-            is_unobserved,
-            is_unfinished: !is_at_rest && (is_unobserved || self::conditions(status).any(tells_of_work)),
+            is_unobserved: is_unobserved(object),
             created: time(metadata.field("creationTimestamp")),
             deletion: deletion(metadata).map(Box::new),
             has_status: !status.entries().is_empty(),
@@ -126,6 +119,20 @@ impl Facts {
     pub fn shows_something_amiss(&self, now: Timestamp) -> bool {
         self.is_overdue(now) || self.abnormal_phase.is_some() || !self.conditions.is_empty()
     }
+}
+
+fn is_unobserved(object: &Value) -> bool {
+    let generations =
+        number(object.at(["status", "observedGeneration"])).zip(number(object.at(["metadata", "generation"])));
+    generations.is_some_and(|(observed, latest)| observed < latest)
+}
+
+/// Whether it says that it is not ready or is being changed, and has not ended or been suspended.
+pub(super) fn is_unfinished(object: &Value) -> bool {
+    let status = object.field("status");
+    let is_at_rest = *object.at(["spec", "suspend"]) == Value::Bool(true)
+        || ["Succeeded", "Failed"].contains(&status.field("phase").as_str());
+    !is_at_rest && (is_unobserved(object) || conditions(status).any(tells_of_work))
 }
 
 fn time(value: &Value) -> Option<Timestamp> {

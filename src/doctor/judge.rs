@@ -1,6 +1,6 @@
 //! The engine's judgment of each waiter, with no more in it than the search for roots needs.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{coverage::Unread, snapshot::Snapshot};
 use crate::{
@@ -74,8 +74,8 @@ impl Pair {
     }
 }
 
-/// The pairs whose wait does not simply hold, and how many of the selected objects are waiters at all.
-pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, usize) {
+/// The pairs whose wait does not simply hold, and how many of the selected objects of each kind are waiters at all.
+pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKind, usize>) {
     snapshot.engine.core.watches.now = snapshot.now();
     let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
     // The order of the input has no say.
@@ -85,7 +85,11 @@ pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, usize) {
         pairs.extend(judged.filter(|pair| pair.state != PairState::Holds));
     }
     waiters.dedup_by(|a, b| a.0 == b.0);
-    (pairs, waiters.iter().filter(|(waiter, _)| snapshot.is_selected(waiter)).count())
+    let mut counts = BTreeMap::new();
+    for (waiter, _) in waiters.iter().filter(|(waiter, _)| snapshot.is_selected(waiter)) {
+        *counts.entry(waiter.kind.clone()).or_default() += 1;
+    }
+    (pairs, counts)
 }
 
 /// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.

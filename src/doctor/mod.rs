@@ -14,7 +14,11 @@ pub(crate) mod target;
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -24,7 +28,7 @@ use self::{
     coverage::Unread,
     detail::Detail,
     judge::{Pair, PairState, Unseen},
-    roots::{Graph, Held},
+    roots::{Graph, Held, Root},
     snapshot::Snapshot,
 };
 use crate::model::{group_kind::GroupKind, kind::ObjectKey};
@@ -60,6 +64,13 @@ pub(crate) enum Wake {
 }
 
 impl Finding {
+    fn of_root(snapshot: &Snapshot, graph: &Graph<'_>, object: &ObjectKey, root: &Root) -> Self {
+        let annotation = root.missed.iter().find_map(|pair| graph.pairs[*pair].wait.annotation.clone());
+        let detail = Detail::of_root(snapshot, graph, object, root, annotation.as_deref());
+        let (verdict, holds) = (root.verdict(), graph.held_by(object, root));
+        Self { verdict, root: object.clone(), detail, holds, annotation, wake: None }
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
         [&self.root].into_iter().chain(self.holds.iter().map(|held| &held.object))
     }
@@ -69,8 +80,12 @@ pub(crate) struct Diagnosis {
     /// The worst first.
     pub findings: Vec<Finding>,
     pub now: Timestamp,
-    /// How many objects were judged.
-    pub waiters: usize,
+    /// How many objects of each kind were judged.
+    pub waiters: BTreeMap<GroupKind, usize>,
+    /// Waiters that are not ready and that no need accounts for. They are beside a finding, which they mostly repeat.
+    pub also_unfinished: BTreeSet<ObjectKey>,
+    /// The kinds that no wait is about, of which some object is not ready and is in no finding.
+    pub unjudged: BTreeSet<GroupKind>,
     /// How many findings are too young to be shown.
     pub young: usize,
     /// How many objects may be about to notice that their wait is over.
@@ -85,59 +100,70 @@ pub(crate) struct Diagnosis {
     pub target: Option<ObjectKey>,
 }
 
-pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>) -> Diagnosis {
+/// With a `target`, it gives only the findings that this object is in, and those about kinds.
+pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, target: Option<ObjectKey>) -> Diagnosis {
     let (pairs, waiters) = judge::judge_all(snapshot);
     let (snapshot, now) = (&*snapshot, snapshot.now());
     let mut graph = Graph::new(&pairs);
     add_unexplained(&mut graph, snapshot);
-    add_unfinished(&mut graph, snapshot);
 
-    let mut findings = Vec::new();
-    for (object, root) in &graph.roots {
-        let annotation = root.missed.iter().find_map(|pair| pairs[*pair].wait.annotation.clone());
-        let detail = Detail::of_root(snapshot, &graph, object, root, annotation.as_deref());
-        let (verdict, holds) = (root.verdict(), graph.held_by(object, root));
-        findings.push(Finding { verdict, root: object.clone(), detail, holds, annotation, wake: None });
-    }
+    let mut findings =
+        Vec::from_iter(graph.roots.iter().map(|(object, root)| Finding::of_root(snapshot, &graph, object, root)));
     findings.retain(|finding| finding.objects().any(|object| snapshot.is_selected(object)));
     suggest::suggest_names(snapshot, &mut findings);
     let lacking = add_unread_kinds(snapshot, &graph, &mut findings);
 
-    let unreported =
-        pairs.iter().filter(|pair| !graph.roots.contains_key(&pair.waiter) && snapshot.is_selected(&pair.waiter));
-    let failure =
-        unreported.flat_map(|pair| pair.unseen().map(move |(_, unseen)| (pair, unseen))).find_map(
-            |found| match found {
-                (pair, Unseen::Failure(failure)) => Some(format!("{}: {failure}", pair.waiter)),
-                _ => None,
-            },
-        );
+    let is_asked_about = |object: &ObjectKey| target.as_ref().is_none_or(|target| target == object);
+    findings.retain(|finding| finding.root.name.is_empty() || finding.objects().any(is_asked_about));
+    let is_young = |finding: &mut Finding| {
+        finding.detail.since.zip(older_than).is_some_and(|(since, age)| report::age(since, now) < age)
+    };
+    let mut young = findings.extract_if(.., is_young).count();
 
-    let found = findings.len();
-    let is_young = |since: Timestamp| older_than.is_some_and(|age| report::age(since, now) < age);
-    findings.retain(|finding| !finding.detail.since.is_some_and(is_young));
+    // Only a finding that is shown may stand for them, or a flag that hides it would have its namespace pass for well.
+    let troubled = findings.iter().flat_map(Finding::objects).map(|object| object.namespace.clone());
+    let troubled = BTreeSet::from_iter(troubled);
+    let (mut also_unfinished, mut unjudged) = (BTreeSet::new(), BTreeSet::new());
+    for object in unfinished(&graph, snapshot).into_iter().filter(|object| is_asked_about(object)) {
+        if !snapshot.is_waiter_kind(&object.kind) {
+            unjudged.insert(object.kind.clone());
+        } else if troubled.contains(&object.namespace) {
+            also_unfinished.insert(object.clone());
+        } else {
+            findings.push(Finding::of_root(snapshot, &graph, object, &Root::default()));
+        }
+    }
+    young += findings.extract_if(.., is_young).count();
     findings.sort_by_key(|finding| (Reverse(finding.holds.len()), finding.verdict, finding.detail.since));
+
     let just_met = pairs.iter().filter(|pair| pair.state == PairState::JustMet).map(|pair| &pair.waiter);
-    let just_met = BTreeSet::from_iter(just_met).len();
+    let (just_met, failure) = (BTreeSet::from_iter(just_met).len(), unreported_failure(&graph, snapshot));
     Diagnosis {
-        young: found - findings.len(),
         findings,
         now,
         waiters,
+        also_unfinished,
+        unjudged,
+        young,
         just_met,
         lacking,
         failure,
         is_partial: false,
-        target: None,
+        target,
     }
+}
+
+/// Whether it is a root, is behind one, or may be about to notice that its wait is over.
+fn is_accounted_for(graph: &Graph<'_>, object: &ObjectKey) -> bool {
+    graph.roots.contains_key(object)
+        || graph.has_pair(object, &[PairState::Blocked, PairState::Missed, PairState::JustMet])
 }
 
 /// Adds the objects that nothing waits for and no need accounts for, and yet are not well.
 fn add_unexplained(graph: &mut Graph<'_>, snapshot: &Snapshot) {
     let now = snapshot.now();
     for (object, facts) in snapshot.all_facts().filter(|(_, facts)| facts.shows_something_amiss(now)) {
-        let explained = [PairState::Blocked, PairState::Missed, PairState::JustMet];
-        if graph.has_pair(object, &explained) || graph.roots.contains_key(object) {
+        if is_accounted_for(graph, object) {
             continue;
         }
         if graph.has_pair(object, &[PairState::Unknown]) {
@@ -148,22 +174,24 @@ fn add_unexplained(graph: &mut Graph<'_>, snapshot: &Snapshot) {
     }
 }
 
-/// Keeps a namespace from passing for well while a waiter in it is not. Beside another root, such objects mostly repeat it.
-fn add_unfinished(graph: &mut Graph<'_>, snapshot: &Snapshot) {
-    use PairState::{Blocked, JustMet, Missed, NotYet};
-    let (explained, now) = ([Blocked, Missed, JustMet, NotYet], snapshot.now());
-    let troubled = graph.pairs.iter().filter(|pair| explained[..3].contains(&pair.state)).map(|pair| &pair.waiter);
-    let troubled = BTreeSet::from_iter(troubled.chain(graph.roots.keys()).map(|object| object.namespace.clone()));
-    for (object, facts) in snapshot.all_facts() {
-        if facts.is_unfinished
-            && !facts.is_in_grace_period(now)
-            && !troubled.contains(&object.namespace)
-            && !graph.has_pair(object, &explained)
-            && snapshot.is_waiter_kind(&object.kind)
-        {
-            graph.root(object);
-        }
-    }
+/// The other objects that say that they are not ready, unless they only wait for a time to come.
+fn unfinished<'s>(graph: &Graph<'_>, snapshot: &'s Snapshot) -> BTreeSet<&'s ObjectKey> {
+    let now = snapshot.now();
+    let waits_for_time = |object: &ObjectKey| {
+        graph.has_pair(object, &[PairState::NotYet])
+            || snapshot.facts(object).is_some_and(|facts| facts.is_in_grace_period(now))
+    };
+    snapshot.unfinished().filter(|object| !is_accounted_for(graph, object) && !waits_for_time(object)).collect()
+}
+
+fn unreported_failure(graph: &Graph<'_>, snapshot: &Snapshot) -> Option<String> {
+    let is_unreported = |pair: &&Pair| !graph.roots.contains_key(&pair.waiter) && snapshot.is_selected(&pair.waiter);
+    graph.pairs.iter().filter(is_unreported).find_map(|pair| {
+        pair.unseen().find_map(|(_, unseen)| match unseen {
+            Unseen::Failure(failure) => Some(format!("{}: {failure}", pair.waiter)),
+            _ => None,
+        })
+    })
 }
 
 /// Adds a finding for each kind that the server withheld, if it could hide a root. Gives the kinds that files lack.

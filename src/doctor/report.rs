@@ -10,13 +10,15 @@ use super::{Diagnosis, Finding, Verdict, Wake, detail::listed, roots::Held};
 use crate::{
     diagnostic::text::{counted, printable},
     explain::style::{Branch, Palette},
-    model::{kind::ObjectKey, request::KeyJson},
+    model::{group_kind::GroupKind, kind::ObjectKey, request::KeyJson},
 };
 
 /// The most lines of one tree.
 const MAX_BRANCHES: usize = 12;
 /// More roots than this that are stuck in the same way are shown as one.
 const MAX_ALIKE: usize = 3;
+/// The most names in one note.
+const MAX_LISTED: usize = 5;
 
 pub(super) fn age(since: Timestamp, now: Timestamp) -> Duration {
     now.duration_since(since).try_into().unwrap_or_default()
@@ -214,10 +216,10 @@ impl Folder<'_> {
 /// The last line. `scope` completes "... objects".
 pub(crate) fn summary(diagnosis: &Diagnosis, scope: &str) -> String {
     let Diagnosis { findings, waiters, .. } = diagnosis;
-    let judged = format!("{} {scope}", counted(waiters, "object"));
+    let judged = format!("{} {scope}", counted(waiters.values().sum::<usize>(), "object"));
     match &diagnosis.target {
         Some(target) if findings.is_empty() => return format!("No finding is about {target}."),
-        None if findings.is_empty() && *waiters == 0 => return format!("There is nothing to judge {scope}."),
+        None if findings.is_empty() && waiters.is_empty() => return format!("There is nothing to judge {scope}."),
         None if findings.is_empty() => return format!("No finding among the {judged}."),
         _ => {}
     }
@@ -231,8 +233,15 @@ pub(crate) fn summary(diagnosis: &Diagnosis, scope: &str) -> String {
 
 /// What the findings leave out.
 pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
-    let Diagnosis { young, just_met, lacking, failure, is_partial, .. } = diagnosis;
+    let Diagnosis {
+        findings, waiters, also_unfinished, unjudged, young, just_met, lacking, failure, is_partial, ..
+    } = diagnosis;
+    let kinds = |kinds: &BTreeSet<GroupKind>| listed(kinds.iter().map(ToString::to_string), MAX_LISTED);
     let notes = [
+        (!also_unfinished.is_empty()).then(|| {
+            let objects = listed(also_unfinished.iter().map(ToString::to_string), MAX_LISTED);
+            format!("Also not ready, perhaps for the same reason: {objects}.")
+        }),
         is_partial.then(|| {
             "Some of the input was left out, so an object may only seem absent, or be stuck unseen.".to_owned()
         }),
@@ -240,11 +249,14 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
         (*young > 0).then(|| format!("`--older-than` hides {}.", counted(young, "younger finding"))),
         (*just_met > 0)
             .then(|| format!("Run it again for {}, whose wait has only just ended.", counted(just_met, "object"))),
-        (!lacking.is_empty()).then(|| {
-            format!(
-                "Some needs were not judged, since the input has no {}.",
-                listed(lacking.iter().map(ToString::to_string), 5)
-            )
+        (!lacking.is_empty())
+            .then(|| format!("Some needs were not judged, since the input has no {}.", kinds(lacking))),
+        (!unjudged.is_empty()).then(|| {
+            format!("Some objects are not ready and were not judged, since no wait is about {}.", kinds(unjudged))
+        }),
+        // A cluster is not asked for any other kind, so nothing can be said of those.
+        (findings.is_empty() && !waiters.is_empty() && diagnosis.target.is_none()).then(|| {
+            format!("Only these kinds were judged: {}.", listed(waiters.keys().map(GroupKind::kind), usize::MAX))
         }),
     ];
     notes.into_iter().flatten().collect()

@@ -52,6 +52,7 @@ struct Entry {
     /// There are none once it is deleted, or if nothing needs them.
     facts: Option<Box<Facts>>,
     has_labels: bool,
+    is_unfinished: bool,
 }
 
 impl Snapshot {
@@ -105,13 +106,15 @@ impl Snapshot {
         let route = routes.find(meta);
         let is_deleted = !object.body.at(["metadata", "deletionTimestamp"]).is_absent();
         let is_kept = !is_gone && (route.is_some() || self.selection.has_every_kind && is_deleted);
-        if !is_kept && !is_gone && known.is_none() {
+        if !is_kept && !is_gone && known.is_none() && object.body.field("status").is_absent() {
             return;
         }
         let labels = &self.selection.labels;
         let has_labels = labels.selects_all() || labels.matches(&labels_of(&object.body));
         let facts = is_kept.then(|| Box::new(Facts::of(&object.body, &mut self.messages)));
-        let was_stored = self.entries.insert(key.clone(), Entry { version, facts, has_labels }).is_some();
+        let is_unfinished = !is_gone && facts::is_unfinished(&object.body);
+        let was_stored =
+            self.entries.insert(key.clone(), Entry { version, facts, has_labels, is_unfinished }).is_some();
         let Some(route) = route else { return };
         if was_stored {
             self.engine.unseed(&key);
@@ -128,6 +131,11 @@ impl Snapshot {
 
     pub(super) fn all_facts(&self) -> impl Iterator<Item = (&ObjectKey, &Facts)> {
         self.entries.iter().filter_map(|(key, entry)| Some((key, entry.facts.as_deref()?)))
+    }
+
+    /// The selected objects, of any kind, that are [unfinished](facts::is_unfinished).
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.entries.iter().filter(|(key, entry)| entry.is_unfinished && self.is_selected(key)).map(|(key, _)| key)
     }
 
     pub(super) fn is_selected(&self, object: &ObjectKey) -> bool {

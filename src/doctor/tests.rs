@@ -34,7 +34,7 @@ fn moments(recording: &str, is_sorted: bool) -> Vec<BTreeSet<(String, Verdict)>>
     let path = format!("{}/fixtures/dumps/{recording}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
     let after = |event: Json| {
         add(&mut snapshot, &event["object"], event["type"] == "DELETED");
-        diagnose(&mut snapshot, None)
+        diagnose(&mut snapshot, None, None)
             .findings
             .iter()
             .map(|finding| (finding.root.to_string(), finding.verdict))
@@ -109,7 +109,7 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
             let mut jobs = finding.objects().map(|object| object.name.parse::<usize>().unwrap());
             (jobs.next().unwrap(), finding.verdict, jobs.collect())
         };
-        let found: BTreeSet<_> = diagnose(&mut snapshot, None).findings.iter().map(short).collect();
+        let found: BTreeSet<_> = diagnose(&mut snapshot, None, None).findings.iter().map(short).collect();
         assert_eq!(found, wanted.collect(), "{after:?}");
         deadlocks += found.iter().filter(|(_, verdict, _)| *verdict == Verdict::Deadlock).count();
     });

@@ -224,3 +224,30 @@ fn a_namespace_does_not_pass_for_well_while_a_waiter_says_that_it_is_not() {
     own.finds(&[unobserved[0].clone(), task("u", json!({"after": ["gone"]}))], &[], &["absent Task/a/gone"]);
     own.text(&unobserved, &["-n", "typo"]).says(2, &["nothing to judge in namespace typo"]);
 }
+
+#[test]
+fn a_waiter_that_is_not_ready_is_named_beside_a_finding_and_is_one_if_a_flag_hides_that() {
+    let own = Own::new();
+    let mut tasks = [task("t", json!({})), task("u", json!({"after": ["gone"]}))];
+    change(&mut tasks, "Task", "t", says("Broken", "why"));
+    change(&mut tasks, "Task", "t", json!({"metadata": {"labels": {"team": "x"}}}));
+    change(&mut tasks, "Task", "u", json!({"metadata": {"creationTimestamp": "2030-01-01T01:00:00Z"}}));
+    for flag in [["-l", "team=x"], ["--target", "Task/a/t"], ["--older-than", "10m"]] {
+        own.finds(&tasks, &flag, &["blocked Task/a/t"]);
+    }
+    own.text(&tasks, &[]).says(1, &["absent Task/a/gone", "Also not ready, perhaps for the same reason: Task/a/t."]);
+}
+
+#[test]
+fn the_kinds_that_no_wait_is_about_do_not_pass_for_well() {
+    let own = Own::new();
+    let certificate = |version: &str, ready: &str| {
+        let metadata = json!({"namespace": "a", "name": "c", "resourceVersion": version});
+        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+        json!({"apiVersion": "b.io/v1", "kind": "Certificate", "metadata": metadata, "status": status})
+    };
+    let unjudged = "not ready and were not judged, since no wait is about Certificate.b.io.";
+    own.text(&[task("t", json!({})), certificate("1", "False")], &[]).says(0, &[unjudged]);
+    let healed = own.text(&[task("t", json!({})), certificate("2", "True"), certificate("1", "False")], &[]);
+    assert_eq!(healed.out, "Only these kinds were judged: Task.\nNo finding among the 1 object in the input.\n");
+}
