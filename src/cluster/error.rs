@@ -60,6 +60,10 @@ impl ApiError {
             (Self::WrongVersion(_), _) => "name one of those versions in the rule, or none",
             (_, Some(401)) => "renew the credentials in the kubeconfig",
             (_, Some(403)) => "grant `list` and `watch` on it; `kubewake rbac` prints the role",
+            // "storage is (re)initializing", or "The apiserver hasn't been fully initialized".
+            (Self::Refused { message, .. }, Some(429)) if message.contains("initializ") => {
+                "wait a moment, since the API server has just started or has just begun to serve this kind"
+            }
             (_, Some(429)) => {
                 "give kubewake a larger share in the server's priority and fairness settings, if this lasts"
             }
@@ -145,5 +149,18 @@ impl Retrier {
         if self.last.take().is_some() {
             tracing::info!("can {} again", self.what);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ApiError;
+
+    #[test]
+    fn a_server_that_is_starting_is_not_taken_for_a_busy_one() {
+        let remedy =
+            |message: &str| ApiError::Refused { code: 429, message: message.into(), retry_after: None }.remedy();
+        assert!(remedy("storage is (re)initializing").contains("has just started"));
+        assert!(remedy("Too many requests, please try again later.").contains("priority and fairness"));
     }
 }
