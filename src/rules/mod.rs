@@ -120,6 +120,11 @@ impl Rule {
         !self.needs.is_empty()
     }
 
+    /// What a message calls it.
+    pub fn noun(&self) -> &'static str {
+        if self.is_wait() { "wait" } else { "rule" }
+    }
+
     pub fn is_in_pack(&self) -> bool {
         self.place.source.name.starts_with(packs::FOLDER)
     }

@@ -124,16 +124,23 @@ impl Stage<'_> {
         if text.is_empty() {
             let watched: BTreeSet<_> = self.rules.iter().map(|rule| rule.watched.named.to_string()).collect();
             let watched = Vec::from_iter(watched).join(", ");
-            writeln!(text, "No rule saw a change: the step changed nothing that they watch ({watched}).")
+            writeln!(text, "No {} saw a change: the step changed nothing that they watch ({watched}).", self.noun())
                 .unwrap_or_default();
         }
         Ok(text)
     }
 
+    /// What a message calls those under test.
+    fn noun(&self) -> &'static str {
+        if self.rules.iter().any(|rule| rule.is_wait()) { "rule or wait" } else { "rule" }
+    }
+
     fn rule_number(&self, name: &Text) -> Result<usize> {
         self.rules.iter().position(|rule| rule.name == name.value).ok_or_else(|| {
             let help = did_you_mean(name, self.rules.iter().map(|rule| &rule.name));
-            name.place(self.source).error(format!("there is no rule named `{}`", name.value)).maybe_help(help)
+            name.place(self.source)
+                .error(format!("there is no {} named `{}`", self.noun(), name.value))
+                .maybe_help(help)
         })
     }
 

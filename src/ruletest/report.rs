@@ -73,6 +73,7 @@ pub(crate) struct Report {
 /// What all tests together did with one rule.
 #[derive(Debug, Default)]
 struct Coverage {
+    /// "the rule NAME (PLACE)", or the same of a wait.
     rule: String,
     has_fired: bool,
 }
@@ -84,9 +85,9 @@ impl Report {
         let file = PathBuf::from(&rule.place.source.name);
         let key = (file.canonicalize().unwrap_or(file), rule.place.range.start);
         let coverage = self.rules.entry(key).or_default();
-        coverage.rule = format!("{} ({})", printable(&rule.name), rule.place);
+        coverage.rule = format!("the {} {} ({})", rule.noun(), printable(&rule.name), rule.place);
         coverage.has_fired |= stats.fired > 0 || has_seen_blocked;
-        self.failing.extend((stats.failures > 0).then(|| format!("the rule {}", coverage.rule)));
+        self.failing.extend((stats.failures > 0).then(|| coverage.rule.clone()));
     }
 
     pub fn totals(&self) -> Totals {
@@ -121,7 +122,7 @@ impl Report {
         }
         for Coverage { rule, has_fired } in self.rules.values() {
             if !has_fired {
-                writeln!(text, "{warning} no test fired the rule {rule}").unwrap_or_default();
+                writeln!(text, "{warning} no test fired {rule}").unwrap_or_default();
             }
         }
         let Totals { passed, failed, errors } = self.totals();

@@ -91,6 +91,22 @@ tests:
 "#;
 
 #[test]
+fn test_calls_a_wait_a_wait() {
+    let scratch = Scratch::new();
+    let file = "version: 1
+waits:
+  - {name: faulty, waiter: ConfigMap, needs: [{name: n, any: int(object.data.n) > 0}]}
+  - {name: idle, waiter: Secret, needs: [{name: n, any: true}]}
+tests:
+  - {name: a, steps: [{create: {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {n: x}}, fires: [faulty]}]}
+  - {name: b, steps: [{advance: 1s, fires: [other]}]}
+";
+    let said =
+        ["an expression failed in the wait faulty", "no test fired the wait idle", "no rule or wait named `other`"];
+    run(&["test", &scratch.file("a.test.yaml", file)]).says(2, &said);
+}
+
+#[test]
 fn test_tells_a_pass_a_failure_and_an_error_apart() {
     let scratch = Scratch::new();
     let tests = scratch.file("a.test.yaml", TESTS);
