@@ -9,7 +9,10 @@ use super::{
     discovery::{Discovery, Resource},
     error::{ApiError, Retrier},
 };
-use crate::model::{kind::KindRef, sequence::Sequence};
+use crate::{
+    engine::{Core, output::Output},
+    model::{kind::KindRef, sequence::Sequence},
+};
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
@@ -17,6 +20,16 @@ pub(crate) struct Served {
     /// The server was asked after this moment.
     pub as_of: Sequence,
     pub patterns: Vec<(KindRef, Vec<Resource>)>,
+}
+
+impl Served {
+    pub fn tell(&self, core: &mut Core, out: &mut Output) {
+        for (pattern, resources) in &self.patterns {
+            resources.iter().for_each(|resource| core.learn_kind(&resource.kind, resource.facts()));
+            let kinds = resources.iter().map(|resource| resource.kind.clone()).collect();
+            core.learn_served(pattern, kinds, self.as_of, out);
+        }
+    }
 }
 
 /// The first answer comes at once. Without patterns there is none.

@@ -33,13 +33,8 @@ impl Demand {
         self.0.as_ref().map(Core::patterns).unwrap_or_default()
     }
 
-    pub fn learn(&mut self, Served { as_of, patterns }: Served) {
-        let Some(core) = &mut self.0 else { return };
-        for (pattern, resources) in patterns {
-            resources.iter().for_each(|resource| core.learn_kind(&resource.kind, resource.facts()));
-            let kinds = resources.into_iter().map(|resource| resource.kind).collect();
-            core.learn_served(&pattern, kinds, as_of, &mut Output::default());
-        }
+    pub fn learn(&mut self, served: &Served) {
+        self.0.iter_mut().for_each(|core| served.tell(core, &mut Output::default()));
     }
 
     pub fn observe(&mut self, query: &Query, event_type: WatchEventType, object: &Object) {

@@ -81,7 +81,7 @@ impl Recorder {
                     writer.is_new = !writer.has_started;
                 }
                 Some(served) = served.next() => {
-                    demand.learn(served);
+                    demand.learn(&served);
                     knows_kinds = true;
                 }
             }

@@ -109,15 +109,12 @@ impl Pipeline {
         self.served = served(&self.client, self.core.patterns());
     }
 
-    fn learn_served(&mut self, Served { as_of, patterns }: Served) {
+    fn learn_served(&mut self, served: Served) {
         self.core.advance(Timestamp::now(), &mut self.out);
-        for (pattern, resources) in patterns {
-            let kinds = resources.iter().map(|resource| resource.kind.clone()).collect();
-            for resource in resources {
-                self.core.learn_kind(&resource.kind, resource.facts());
-                self.resources.insert(KindRef { kind: resource.kind.clone(), ..pattern.clone() }, resource);
-            }
-            self.core.learn_served(&pattern, kinds, as_of, &mut self.out);
+        served.tell(&mut self.core, &mut self.out);
+        for (pattern, resources) in served.patterns {
+            let named = |resource: Resource| (KindRef { kind: resource.kind.clone(), ..pattern.clone() }, resource);
+            self.resources.extend(resources.into_iter().map(named));
         }
     }
 
