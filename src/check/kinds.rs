@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     diagnostic::{error::Place, text::closest},
-    mapper::step::{Action, Step, WrittenKind},
+    mapper::step::{Step, WrittenKind},
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
     rules::{Rule, registry::is_built_in},
 };
@@ -53,15 +53,12 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
         for step in chain {
             let own = |place: &'r Place, outer| if is_built_in(place) { outer } else { place };
             let here = own(&step.place, outer);
-            let written =
-                if let Action::Enter(cluster) = &step.action { Some(&cluster.of) } else { step.action.written_kind() };
-            all.extend(written.map(|written| (written, own(&written.place, here))));
+            all.extend(step.action.named_kind().map(|written| (written, own(&written.place, here))));
             step.action.chains().iter().for_each(|chain| add(chain, here, all));
         }
     }
     let mut all = vec![(&rule.watched, &rule.watched.place)];
-    add(&rule.chain, &rule.place, &mut all);
-    rule.needs.iter().for_each(|need| add(&need.chain, &need.place, &mut all));
+    rule.chains().for_each(|(chain, owner)| add(chain, owner, &mut all));
     all
 }
 

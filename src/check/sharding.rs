@@ -15,9 +15,7 @@ use crate::{
 };
 
 pub(super) fn check(rule: &Rule, catalog: &Catalog) -> Vec<Finding> {
-    let of_needs = rule.needs.iter().map(|need| (&need.chain, &need.place));
-    let chains = [(&rule.chain, &rule.place)].into_iter().chain(of_needs);
-    chains.flat_map(|(chain, owner)| check_chain(rule, chain, owner, catalog)).collect()
+    rule.chains().flat_map(|(chain, owner)| check_chain(rule, chain, owner, catalog)).collect()
 }
 
 fn check_chain(rule: &Rule, chain: &[Step], owner: &Place, catalog: &Catalog) -> Vec<Finding> {
@@ -60,10 +58,7 @@ fn crossing(action: &Action, from: &KindRef, to: &KindRef, catalog: &Catalog) ->
         _ if catalog.is_namespaced(&from.kind) == Some(false) => {
             Some((format!("a {} has no namespace, so the step looks in every one", from.kind.kind()), true))
         }
-        Action::ReferencedBy { all_namespaces: true, .. }
-        | Action::Lookup { all_namespaces: true, .. }
-        | Action::SelectedBy { all_namespaces: true, .. }
-        | Action::Selects { all_namespaces: true, .. } => Some(("the step has `allNamespaces`".to_owned(), true)),
+        _ if action.has_all_namespaces() => Some(("the step has `allNamespaces`".to_owned(), true)),
         Action::Ref { link: Link { namespace: Some(_), .. }, .. } => {
             Some(("the step has `namespace`".to_owned(), true))
         }

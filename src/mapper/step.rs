@@ -162,6 +162,21 @@ impl Action {
         self.written_kind().is_some() && !matches!(self, Self::Ref { .. } | Self::Owner { .. })
     }
 
+    pub fn has_all_namespaces(&self) -> bool {
+        match self {
+            Self::ReferencedBy { all_namespaces, .. }
+            | Self::Lookup { all_namespaces, .. }
+            | Self::SelectedBy { all_namespaces, .. }
+            | Self::Selects { all_namespaces, .. } => *all_namespaces,
+            _ => false,
+        }
+    }
+
+    /// The kind that it gives, or that of the object whose cluster it enters.
+    pub fn named_kind(&self) -> Option<&WrittenKind> {
+        if let Self::Enter(cluster) = self { Some(&cluster.of) } else { self.written_kind() }
+    }
+
     pub fn written_kind(&self) -> Option<&WrittenKind> {
         match self {
             Self::Ref { kind, .. }

@@ -138,10 +138,14 @@ impl Rule {
         self.optional_kinds.iter().any(|optional| optional.matches(kind))
     }
 
+    /// Its own chain and those of its needs, each with the place of the name that it is under.
+    pub fn chains(&self) -> impl Iterator<Item = (&Chain, &Place)> {
+        [(&self.chain, &self.place)].into_iter().chain(self.needs.iter().map(|need| (&need.chain, &need.place)))
+    }
+
     /// Every step of its chain or of its needs, nested ones included, in the order of their numbers.
     pub fn steps(&self) -> Vec<&Step> {
-        let chains = [&self.chain].into_iter().chain(self.needs.iter().map(|need| &need.chain));
-        chains.flat_map(|chain| all_steps(chain)).collect()
+        self.chains().flat_map(|(chain, _)| all_steps(chain)).collect()
     }
 
     /// Whether its condition names `metadata.generation`, other than to leave it out.
@@ -199,7 +203,7 @@ impl Rule {
             })
         }
         let mut all = vec![(None, &self.watched)];
-        for chain in [&self.chain].into_iter().chain(self.needs.iter().map(|need| &need.chain)) {
+        for (chain, _) in self.chains() {
             add(chain, None, &mut all);
         }
         all.into_iter()
@@ -207,10 +211,7 @@ impl Rule {
 
     /// The kinds that it names, with their places. Patterns and the kinds of other clusters are among them.
     pub fn written_kinds(&self) -> impl Iterator<Item = &WrittenKind> {
-        [&self.watched].into_iter().chain(self.steps().into_iter().filter_map(|step| match &step.action {
-            Action::Enter(cluster) => Some(&cluster.of),
-            other => other.written_kind(),
-        }))
+        [&self.watched].into_iter().chain(self.steps().into_iter().filter_map(|step| step.action.named_kind()))
     }
 }
 

@@ -48,13 +48,7 @@ fn describe_expression(node: &Node, lines: &mut Vec<String>) {
 fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
     lines.push(format!("{} steps", chain.len()));
     for Step { action, .. } in chain {
-        let everywhere = matches!(
-            action,
-            Action::ReferencedBy { all_namespaces: true, .. }
-                | Action::Lookup { all_namespaces: true, .. }
-                | Action::SelectedBy { all_namespaces: true, .. }
-                | Action::Selects { all_namespaces: true, .. }
-        );
+        let everywhere = action.has_all_namespaces();
         if let Action::Enter(cluster) = action {
             lines.push(format!("of {}, key {}", cluster.of.named, cluster.key));
         }
