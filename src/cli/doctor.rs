@@ -1,21 +1,16 @@
 //! `kubewake doctor`.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{Args, ValueEnum};
-use indicatif::{ProgressBar, ProgressDrawTarget};
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 use smol_str::SmolStr;
 
 use super::{
     FAULT, Finish,
     cluster::{self, Connection},
-    playback::{PATIENCE, progress_bar},
+    progress,
     rule_args::RuleArgs,
     run::labels,
     terminal,
@@ -140,13 +135,10 @@ impl Doctor {
     fn examine_dumps(&self, rules: &Rules, selection: Selection) -> Result<Outcome> {
         let mut snapshot = Snapshot::new(rules, selection);
         snapshot.given_time = self.now;
-        let progress = progress_bar(&self.dumps);
-        let can_show = io::stderr().is_terminal() && progress.length().is_some();
+        let progress = progress::bar(&self.dumps);
         let warnings = dump::read(&mut snapshot, &self.dumps, &|bytes| {
             progress.inc(bytes);
-            if can_show && progress.is_hidden() && progress.elapsed() > PATIENCE {
-                progress.set_draw_target(ProgressDrawTarget::stderr());
-            }
+            progress::show_if_slow(&progress);
         });
         progress.finish_and_clear();
         let warnings = warnings?;

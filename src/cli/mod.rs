@@ -11,6 +11,7 @@ mod library;
 mod log_queue;
 mod logging;
 mod playback;
+mod progress;
 mod rbac;
 mod record;
 mod replay;

@@ -3,27 +3,20 @@
 use std::{
     io::{self, IsTerminal},
     path::PathBuf,
-    time::Duration,
 };
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Stop, rule_args::RuleArgs, scopes::Scopes, terminal};
+use super::{Stop, progress, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
     engine::replayer::Replayer,
     input::arguments,
     plan::PlanOptions,
-    recording::{
-        player::{Moment, Player},
-        read,
-    },
+    recording::player::{Moment, Player},
     rules::Rules,
 };
 
-/// A replay that is over sooner than this shows no progress.
-pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
@@ -75,8 +68,7 @@ impl Playback {
             no_catch_up: self.no_catch_up,
             ..PlanOptions::default()
         };
-        let progress = progress_bar(paths);
-        let can_show = io::stderr().is_terminal() && progress.length().is_some_and(|bytes| bytes > 0);
+        let progress = progress::bar(paths);
         let mut engine = Replayer::new(rules, options, traced);
         self.scopes.kinds()?.into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
         let mut player = Player::new(engine, |engine: &mut Replayer, moment| {
@@ -87,9 +79,7 @@ impl Playback {
             if progress.length().is_some() && progress.position() < SHORT_BYTES {
                 return Ok(());
             }
-            if can_show && progress.is_hidden() && progress.elapsed() > PATIENCE {
-                progress.set_draw_target(ProgressDrawTarget::stderr());
-            }
+            progress::show_if_slow(&progress);
             if io::stdout().is_terminal() {
                 progress.suspend(|| report(engine, moment))
             } else {
@@ -105,11 +95,4 @@ impl Playback {
         warnings.iter().for_each(|warning| terminal::warn(warning));
         played.and(flushed).map(|()| (engine, events))
     }
-}
-
-pub(super) fn progress_bar(paths: &[PathBuf]) -> ProgressBar {
-    let bytes = paths.iter().map(|path| read::size_of(path)).sum();
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::with_draw_target(bytes, ProgressDrawTarget::hidden()).with_style(style)
 }
