@@ -55,9 +55,8 @@ const IDLE_CHECK_PERIOD: SignedDuration = SignedDuration::from_secs(5);
 pub(crate) type RuleId = usize;
 
 struct Running {
-    /// The plan that it came with, and its number there.
+    /// That of `watches` again, so that a [`Context`] can read it while it changes those.
     plan: Arc<Plan>,
-    number: usize,
     watches: RuleWatches,
     phase: Phase,
     stats: RuleStats,
@@ -68,7 +67,7 @@ struct Running {
 
 impl Running {
     fn rule(&self) -> &Arc<Rule> {
-        &self.plan.rules[self.number].rule
+        &self.watches.planned().rule
     }
 }
 
@@ -300,10 +299,10 @@ impl Core {
         out: &mut Output,
         call: impl FnOnce(&mut RuleState, Option<&mut WaitState>, &mut Context<'_>) -> T,
     ) -> T {
-        let Some(Running { plan, number, watches: own, stats, state, wait, .. }) = self.rules.get_mut(&rule) else {
+        let Some(Running { plan, watches: own, stats, state, wait, .. }) = self.rules.get_mut(&rule) else {
             return T::default();
         };
-        let (planned, pending_cap) = (&plan.rules[*number], self.pending_cap);
+        let (planned, pending_cap) = (&plan.rules[own.number], self.pending_cap);
         call(state, wait.as_mut(), &mut Context { planned, own, stats, watches: &mut self.watches, pending_cap, out })
     }
 

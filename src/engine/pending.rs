@@ -20,14 +20,14 @@ pub(super) struct Firing {
     /// The change was made after this moment, so its mapper sees the states that have ended since.
     pub since: Sequence,
     pub sent: Sent,
-    /// In order.
+    /// What its mapper has read, each once.
     pub dependencies: Vec<Dependency>,
 }
 
 /// Digests of the targets that have had a firing's request.
 #[derive(Default)]
 pub(super) struct Sent {
-    /// In order. Most firings never get more.
+    /// Those of its first mapping, sorted. Most firings never get more.
     first: Box<[u64]>,
     later: BTreeSet<u64>,
 }
@@ -163,7 +163,7 @@ impl PendingFirings {
         Some(firing)
     }
 
-    /// The open firings that asked any of these questions, oldest first.
+    /// The open firings that have any of these dependencies, oldest first.
     pub fn dependants(&self, answered: &[Dependency]) -> BTreeSet<Sequence> {
         let askers = |dependency: &Dependency| {
             self.by_dependency.range((*dependency, Sequence::NEVER)..=(*dependency, Sequence::ALWAYS))

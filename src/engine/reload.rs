@@ -54,7 +54,7 @@ impl Core {
             let planned = &plan.rules[number];
             let wait = planned.rule.is_wait().then(|| WaitState::new(planned.catch_up));
             let (stats, state) = (RuleStats::default(), RuleState::default());
-            let running = Running { plan: plan.clone(), number, watches, phase, stats, state, wait };
+            let running = Running { plan: plan.clone(), watches, phase, stats, state, wait };
             self.rules.insert(first + number, running);
         }
         self.rules_started += plan.rules.len();

@@ -115,9 +115,9 @@ impl Replayer {
         core.patterns().iter().for_each(|pattern| core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out));
         let seen = plan.watches.iter().any(|watch| !watch.is_fixed()).then(HashSet::new);
         let routes = Arc::new(Routes::new(&plan));
-        let mut offline = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
-        offline.finish_snapshot();
-        offline
+        let mut replayer = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
+        replayer.finish_snapshot();
+        replayer
     }
 
     /// Sets the time, which never goes back, and does what has become due.

@@ -33,8 +33,9 @@ struct OnDemand {
 
 pub(super) struct RuleWatches {
     id: RuleId,
+    /// The plan that the rule came with, and its number there.
     pub plan: Arc<Plan>,
-    number: usize,
+    pub number: usize,
     /// The numbers in the plan of those that it uses, each with whether that is as its source.
     uses: Vec<(usize, bool)>,
     standing: Vec<Standing>,

@@ -80,7 +80,7 @@ impl Core {
     /// Has every wait start afresh from what the stores hold.
     pub(super) fn restart_waits(&mut self, may_catch_up: bool) {
         for running in self.rules.values_mut() {
-            let catches_up = may_catch_up && running.plan.rules[running.number].catch_up;
+            let catches_up = may_catch_up && running.watches.planned().catch_up;
             running.wait.iter_mut().for_each(|wait| *wait = WaitState::new(catches_up));
         }
     }
