@@ -62,7 +62,7 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
     all
 }
 
-/// A pattern is for kinds that may come later, so only a group that is one slip from a known one is held against it.
+/// A pattern is for kinds that may come later, so only a group that is one typo away from a known one is held against it.
 fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
     let (pattern, group) = (&named.kind, named.kind.group());
     let known = || catalog.kinds.keys().cloned().chain(builtin_kinds::all().map(|(kind, _)| kind));

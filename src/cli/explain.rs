@@ -56,16 +56,16 @@ impl Explain {
             }
             engine.out.requests.clear();
             let traces = engine.out.traces.replace(Vec::new()).unwrap_or_default();
-            for account in Explanation::from_traces(traces) {
-                if let Some(source) = source.as_ref().filter(|source| !source.matches(&account.cause.object)) {
-                    near_miss = source.nearest(near_miss.take().into_iter().chain([account.cause.object.clone()]));
+            for explanation in Explanation::from_traces(traces) {
+                if let Some(source) = source.as_ref().filter(|source| !source.matches(&explanation.cause.object)) {
+                    near_miss = source.nearest(near_miss.take().into_iter().chain([explanation.cause.object.clone()]));
                     continue;
                 }
                 chosen += 1;
                 match &mut inquiry {
-                    Some(inquiry) => inquiry.add(account),
-                    None if account.is_uneventful() && !self.all => left_out += 1,
-                    None => writeln!(out, "{}", account.draw(palette))?,
+                    Some(inquiry) => inquiry.add(explanation),
+                    None if explanation.is_uneventful() && !self.all => left_out += 1,
+                    None => writeln!(out, "{}", explanation.draw(palette))?,
                 }
             }
             Ok(())

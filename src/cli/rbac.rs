@@ -23,7 +23,7 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::{Rule, Rules},
-    sidecar::permissions::{self, Duties, Naming, Needs, Permission},
+    sidecar::permissions::{self, Duties, Naming, Permission, Permissions},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -106,7 +106,7 @@ impl Rbac {
             let guessed =
                 |kind: &GroupKind| if kind.is_pattern() { whole_group(kind) } else { built_in_or_guessed(kind, false) };
             let named = kinds.iter().map(|&kind| (kind.clone(), namings.remove(kind).unwrap_or_else(|| guessed(kind))));
-            return terminal::print(&self.documents(&Needs::to_read(named))?);
+            return terminal::print(&self.documents(&Permissions::to_read(named))?);
         }
         let duties = self.duties(context_namespace)?;
         for named in permissions::kinds(&plan) {
@@ -117,7 +117,7 @@ impl Rbac {
             namings.entry(pattern.kind).or_insert_with_key(whole_group);
         }
 
-        let mut text = self.documents(&Needs::new(&plan, &duties, &namings))?;
+        let mut text = self.documents(&Permissions::new(&plan, &duties, &namings))?;
         for (name, kinds) in kinds_elsewhere(rules.iter().filter(|rule| self.read_secrets || !rule.is_in_pack())) {
             let (name, kinds) = (printable(name), Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", "));
             text += &format!("# In each cluster `{name}`, the kubeconfig's user must list and watch {kinds}.\n");
@@ -126,8 +126,8 @@ impl Rbac {
         terminal::print(&text)
     }
 
-    fn documents(&self, needs: &Needs) -> Result<String> {
-        let manifests = roles(needs).into_iter().flat_map(|(namespace, rules)| self.manifests(namespace, rules));
+    fn documents(&self, permissions: &Permissions) -> Result<String> {
+        let manifests = roles(permissions).into_iter().flat_map(|(namespace, rules)| self.manifests(namespace, rules));
         let documents: Result<Vec<_>, _> = manifests.map(|manifest| serde_saphyr::to_string(&manifest)).collect();
         Ok(documents.map_err(|cause| Error::new(format!("cannot write YAML: {cause}")))?.join("---\n"))
     }
@@ -144,8 +144,7 @@ impl Rbac {
         let found = discover(&discovery, rules, false).await.map_err(|error| server.blame(error))?;
         namings.extend(found.into_values().map(Naming::of));
         for pattern in permissions::patterns(plan, |_| true) {
-            let unknown =
-                |problem| server.blame(Error::new(format!("cannot find the kinds of `{pattern}`: {problem}")));
+            let unknown = |error| server.blame(Error::new(format!("cannot find the kinds of `{pattern}`: {error}")));
             namings.extend(discovery.matching(&pattern).await.map_err(unknown)?.into_iter().map(Naming::of));
         }
         Ok(server.client.default_namespace().into())
@@ -222,9 +221,9 @@ fn plural(kind: &str) -> String {
 }
 
 /// The rules of each namespace's Role, after those of the ClusterRole. Resources with the same verbs share a rule.
-fn roles(needs: &Needs) -> BTreeMap<Option<SmolStr>, Vec<PolicyRule>> {
+fn roles(permissions: &Permissions) -> BTreeMap<Option<SmolStr>, Vec<PolicyRule>> {
     let mut verbs = BTreeMap::<_, Vec<_>>::new();
-    for Permission { namespace, group, resource, name, verb } in needs.least() {
+    for Permission { namespace, group, resource, name, verb } in permissions.least() {
         verbs.entry((namespace, group, name, resource)).or_default().push(*verb);
     }
     let mut resources = BTreeMap::<_, BTreeSet<_>>::new();

@@ -20,7 +20,7 @@ use crate::{
     plan::{Plan, PlanOptions},
     rules::Rules,
     runtime::{RuntimeOptions, files::RuleFiles},
-    sidecar::{self, Sidecar, permissions, persist},
+    sidecar::{self, Sidecar, permissions, retry_if},
 };
 
 /// Run rules on a cluster, and send each request to the sinks: by default, print it as a line of JSON
@@ -90,8 +90,8 @@ impl Run {
             files.requests = Box::pin(futures::stream::poll_fn(move |context| hangups.poll_recv(context)));
         }
         sidecar.serve_health().await?;
-        let rules = persist(keep_trying, async || files.load()).await?;
-        let server = persist(keep_trying, async || self.connection.server().await).await?;
+        let rules = retry_if(keep_trying, async || files.load()).await?;
+        let server = retry_if(keep_trying, async || self.connection.server().await).await?;
         let options = RuntimeOptions { plan: self.plan_options(), config: self.timeouts.config(&server), keep_trying };
         let vet = async |discovery: &Discovery, rules: &Rules| self.vet(discovery, rules).await;
         let discovery = Discovery::new(&server.client);

@@ -182,26 +182,26 @@ pub(crate) async fn discover(
 ) -> Result<HashMap<KindRef, Resource>> {
     let mut resources = HashMap::new();
     for named in Plan::new(rules, PlanOptions::default()).kinds() {
-        let problem = match discovery.resolve(&named).await {
+        let cause = match discovery.resolve(&named).await {
             Ok(resource) => {
                 resources.insert(named, resource);
                 continue;
             }
-            Err(problem) => problem,
+            Err(cause) => cause,
         };
-        let help = match &problem {
+        let help = match &cause {
             ApiError::NotInstalled if rules.iter().any(|rule| rule.may_be_absent(&named.kind)) => continue,
             ApiError::NotInstalled => match discovery.likely_meant(&named.kind).await {
                 Ok(Some(meant)) => format!("did you mean `{meant}`?"),
                 _ if Discovery::may_be_installed(&named.kind) => continue,
                 _ => "`kubectl api-resources` lists the kinds".to_owned(),
             },
-            ApiError::WrongVersion(_) => problem.remedy().to_owned(),
+            ApiError::WrongVersion(_) => cause.remedy().to_owned(),
             _ if keep_trying => break,
-            _ => return Err(Error::new(format!("cannot reach the cluster: {problem}")).help(problem.remedy())),
+            _ => return Err(Error::new(format!("cannot reach the cluster: {cause}")).help(cause.remedy())),
         };
-        let mut error = Error::new(format!("unknown kind `{named}`: {problem}")).help(help);
-        if matches!(problem, ApiError::NotInstalled) {
+        let mut error = Error::new(format!("unknown kind `{named}`: {cause}")).help(help);
+        if matches!(cause, ApiError::NotInstalled) {
             error = error.help(named.kind.if_it_may_be_absent());
         }
         if let Some(written) = rules.iter().flat_map(|rule| rule.written_kinds()).find(|written| written.named == named)

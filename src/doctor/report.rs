@@ -99,12 +99,12 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let words = detail.cause.iter().flat_map(|line| line.split([' ', ',', '/']));
         let cause: Vec<_> = words.filter(|word| !is_own(word.trim_end_matches(['.', '?']))).collect();
         // Kinds that could not be read are alike if their lines end in the same reason.
-        let likeness = if root.name.is_empty() {
+        let group_key = if root.name.is_empty() {
             (None, Vec::from_iter(cause.last().copied()))
         } else {
             (Some(&root.kind), cause)
         };
-        let place = *places.entry((verdict, likeness, wake.as_ref().map(wake_outcome))).or_insert(groups.len());
+        let place = *places.entry((verdict, group_key, wake.as_ref().map(wake_outcome))).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
         groups[place].push(finding);
     }
@@ -147,10 +147,10 @@ fn tree(finding: &Finding, now: Timestamp, palette: Palette) -> String {
     if !holds.is_empty() {
         let mut behind = vec![Vec::new(); holds.len() + 1];
         holds.iter().enumerate().for_each(|(number, held)| behind[held.behind.map_or(0, |held| held + 1)].push(number));
-        let mut folder = Folder { root, holds, behind: &behind, branches: 0, shown: 0 };
-        let mut children = folder.fold(&behind[0]);
+        let mut builder = TreeBuilder { root, holds, behind: &behind, branches: 0, shown: 0 };
+        let mut children = builder.fold(&behind[0]);
         children.extend(
-            (folder.shown < holds.len()).then(|| Branch::leaf(format!("and {} more", holds.len() - folder.shown))),
+            (builder.shown < holds.len()).then(|| Branch::leaf(format!("and {} more", holds.len() - builder.shown))),
         );
         text += &Branch { line: format!("It holds up {}:", counted(holds.len(), "object")), children }.draw(palette);
     }
@@ -180,7 +180,7 @@ fn several(count: usize, kind: &str) -> String {
     format!("{count} {}", printable(&plural))
 }
 
-struct Folder<'a> {
+struct TreeBuilder<'a> {
     root: &'a ObjectKey,
     holds: &'a [Held],
     /// What waits for the root, and then what waits for each held object.
@@ -189,13 +189,13 @@ struct Folder<'a> {
     shown: usize,
 }
 
-impl Folder<'_> {
+impl TreeBuilder<'_> {
     /// One line for the objects of each kind that wait for the same.
     fn fold(&mut self, members: &[usize]) -> Vec<Branch> {
         let (holds, mut members) = (self.holds, members.to_vec());
-        let likeness = |member: &usize| (&holds[*member].object.kind, &holds[*member].need);
-        members.sort_by_key(|member| (likeness(member), &holds[*member].object));
-        let groups = members.chunk_by(|a, b| likeness(a) == likeness(b));
+        let group_key = |member: &usize| (&holds[*member].object.kind, &holds[*member].need);
+        members.sort_by_key(|member| (group_key(member), &holds[*member].object));
+        let groups = members.chunk_by(|a, b| group_key(a) == group_key(b));
         let groups: Vec<_> = groups.take(MAX_BRANCHES - self.branches).collect();
         self.branches += groups.len();
         let branch = |group: &[usize]| {

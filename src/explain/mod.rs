@@ -30,17 +30,17 @@ pub(crate) struct Explanation {
 }
 
 impl Explanation {
-    /// Groups traces by the change that they are about. A late match's account has only a mapping.
+    /// Groups traces by the change that they are about. A late match's explanation has only a mapping.
     pub fn from_traces(mut traces: Vec<Trace>) -> Vec<Self> {
         traces.sort_by_key(|trace| trace.cause.order);
-        let mut accounts: Vec<Self> = Vec::new();
+        let mut explanations: Vec<Self> = Vec::new();
         for Trace { rule, cause, stage } in traces {
-            match accounts.last_mut() {
+            match explanations.last_mut() {
                 Some(last) if last.cause.order == cause.order => last.stages.push(stage),
-                _ => accounts.push(Self { rule, cause, stages: vec![stage] }),
+                _ => explanations.push(Self { rule, cause, stages: vec![stage] }),
             }
         }
-        accounts
+        explanations
     }
 
     pub fn fired(&self) -> bool {

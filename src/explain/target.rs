@@ -20,20 +20,20 @@ const MAX_DRAWN: usize = 3;
 /// The latest few of many.
 #[derive(Default)]
 struct Latest {
-    accounts: VecDeque<Explanation>,
+    explanations: VecDeque<Explanation>,
     count: usize,
 }
 
 impl Latest {
-    fn add(&mut self, account: Explanation) {
+    fn add(&mut self, explanation: Explanation) {
         self.count += 1;
-        self.accounts.push_back(account);
-        self.accounts.drain(..self.accounts.len().saturating_sub(MAX_DRAWN));
+        self.explanations.push_back(explanation);
+        self.explanations.drain(..self.explanations.len().saturating_sub(MAX_DRAWN));
     }
 
     fn draw(&self, palette: Palette) -> String {
         let which = if self.count > MAX_DRAWN { format!("The last {MAX_DRAWN}:\n") } else { String::new() };
-        self.accounts.iter().fold(which, |text, account| format!("{text}\n{}", account.draw(palette)))
+        self.explanations.iter().fold(which, |text, explanation| format!("{text}\n{}", explanation.draw(palette)))
     }
 }
 
@@ -60,28 +60,28 @@ impl Inquiry {
         rule.targets.iter().any(|named| self.target.kind.matches(&named.kind) || named.kind.is_pattern())
     }
 
-    pub fn add(&mut self, mut account: Explanation) {
-        if !self.can_wake(&account.rule) {
+    pub fn add(&mut self, mut explanation: Explanation) {
+        if !self.can_wake(&explanation.rule) {
             return;
         }
         if self.woke.count == 0 {
-            self.near_miss = self.target.nearest(account.targets().cloned().chain(self.near_miss.take()));
+            self.near_miss = self.target.nearest(explanation.targets().cloned().chain(self.near_miss.take()));
         }
-        account.narrow(&self.target);
-        let leads_to_it = account.targets().any(|target| self.target.matches(target));
+        explanation.narrow(&self.target);
+        let leads_to_it = explanation.targets().any(|target| self.target.matches(target));
         // Where a waiter stands in the end says more than each time that its wait did not hold.
-        if account.rule.is_wait() && !(leads_to_it && account.fired()) {
+        if explanation.rule.is_wait() && !(leads_to_it && explanation.fired()) {
             return;
         }
-        match (leads_to_it, account.fired()) {
+        match (leads_to_it, explanation.fired()) {
             (true, true) => {
                 (self.withheld, self.uneventful) = Default::default();
-                self.woke.add(account);
+                self.woke.add(explanation);
             }
-            (true, false) if account.is_uneventful() && self.withheld.count > 0 => self.uneventful += 1,
-            (true, false) => self.withheld.add(account),
-            (false, true) => self.missed.add(account),
-            (false, false) => self.others.add(account),
+            (true, false) if explanation.is_uneventful() && self.withheld.count > 0 => self.uneventful += 1,
+            (true, false) => self.withheld.add(explanation),
+            (false, true) => self.missed.add(explanation),
+            (false, false) => self.others.add(explanation),
         }
     }
 

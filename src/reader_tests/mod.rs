@@ -120,8 +120,8 @@ fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<Stri
         assert!(error.message().starts_with("unknown kind"), "{error}");
     }
     let Replayer { out, .. } = player.engine;
-    for account in Explanation::from_traces(out.traces.unwrap()) {
-        account.draw(Palette::default());
+    for explanation in Explanation::from_traces(out.traces.unwrap()) {
+        explanation.draw(Palette::default());
     }
     Ok((out.requests.iter().map(|request| serde_json::to_string(request).unwrap()).collect(), warning))
 }

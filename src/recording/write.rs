@@ -44,10 +44,10 @@ impl Recorder {
             let Ok(resource) = discovery.resolve(&query.kind).await else { continue };
             // No object has this name, so the answer is short.
             let probe = Query { name: query.name.clone().or(Some("kubewake-probe".into())), ..query.clone() };
-            if let Err(problem) = stream::list(&self.client, &probe, self.config, &resource, drop).await
-                && matches!(problem.code(), Some(401 | 403))
+            if let Err(error) = stream::list(&self.client, &probe, self.config, &resource, drop).await
+                && matches!(error.code(), Some(401 | 403))
             {
-                return Err(Error::new(format!("cannot record {query}: {problem}")).help(problem.remedy()));
+                return Err(Error::new(format!("cannot record {query}: {error}")).help(error.remedy()));
             }
         }
         Ok(())

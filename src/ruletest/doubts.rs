@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{
     file::{Objects, Test, TestStep},
-    play::Stage,
+    play::Fixture,
     server::{Server, content, key_of},
 };
 use crate::{
@@ -19,21 +19,21 @@ use crate::{
     },
 };
 
-pub(super) fn find<'t>(stage: &Stage<'_>, test: &'t Test) -> Vec<Error> {
-    let written = stage.rules.iter().flat_map(|rule| rule.written_kinds()).map(|written| &written.named);
-    let native = stage.rules.iter().flat_map(|rule| rule.steps()).flat_map(|step| step.action.native_reads());
-    let mut search = Search { stage, named: written.chain(native).collect(), is_seen: false, doubts: Vec::new() };
+pub(super) fn find<'t>(fixture: &Fixture<'_>, test: &'t Test) -> Vec<Error> {
+    let written = fixture.rules.iter().flat_map(|rule| rule.written_kinds()).map(|written| &written.named);
+    let native = fixture.rules.iter().flat_map(|rule| rule.steps()).flat_map(|step| step.action.native_reads());
+    let mut search = Search { fixture, named: written.chain(native).collect(), is_seen: false, doubts: Vec::new() };
     let mut clusters = HashMap::<_, Cluster>::new();
     let given = test.given.iter().try_for_each(|entry| search.create(clusters.entry(None).or_default(), entry));
     search.is_seen = false;
     let play = |step: &'t Located<TestStep>| {
-        search.step(clusters.entry(step.r#in.as_deref()).or_default(), step, &step.place(stage.source))
+        search.step(clusters.entry(step.r#in.as_deref()).or_default(), step, &step.place(fixture.source))
     };
     // A step that cannot be played is reported by the test itself, once it gets that far.
     if given.and(test.steps.iter().try_for_each(play)).is_err() {
         return search.doubts;
     }
-    let place = test.name.place(stage.source);
+    let place = test.name.place(fixture.source);
     if test.steps.iter().all(|step| step.expect.is_none() && step.fires.is_empty() && step.blocked.0.is_empty()) {
         search.add(&place, "the test asserts nothing".to_owned(), "give a step `expect`, `fires` or `blocked`");
     } else if !search.is_seen && search.doubts.is_empty() {
@@ -49,7 +49,7 @@ struct Cluster {
 }
 
 struct Search<'a> {
-    stage: &'a Stage<'a>,
+    fixture: &'a Fixture<'a>,
     named: Vec<&'a KindRef>,
     /// Whether anything has happened that a rule could see.
     is_seen: bool,
@@ -81,7 +81,7 @@ impl Search<'_> {
             self.is_seen |= self.named.iter().any(|named| named.kind.matches(&key.kind));
             cluster.last.remove(&key);
         }
-        let items = self.stage.objects(step.items.as_deref().unwrap_or_default())?;
+        let items = self.fixture.objects(step.items.as_deref().unwrap_or_default())?;
         match items.first().map(key_of).transpose()? {
             Some(key) => {
                 cluster.server.replace(&key.kind, items)?.into_iter().try_for_each(|it| self.stored(cluster, it, place))
@@ -91,9 +91,9 @@ impl Search<'_> {
     }
 
     fn create(&mut self, cluster: &mut Cluster, entry: &Objects) -> Result<()> {
-        for object in self.stage.objects(std::slice::from_ref(entry))? {
+        for object in self.fixture.objects(std::slice::from_ref(entry))? {
             // An empty relist may have taken a namesake away.
-            let (key, place) = (key_of(&object)?, entry.place(self.stage.source));
+            let (key, place) = (key_of(&object)?, entry.place(self.fixture.source));
             cluster.last.remove(&key);
             cluster.server.forget(&key);
             let object = cluster.server.create(object)?;
@@ -153,7 +153,7 @@ impl Search<'_> {
     }
 
     fn reads_generation(&self, kind: &GroupKind) -> bool {
-        self.stage.rules.iter().any(|rule| rule.watched.named.kind == *kind && rule.reads_generation())
+        self.fixture.rules.iter().any(|rule| rule.watched.named.kind == *kind && rule.reads_generation())
     }
 }
 

@@ -118,10 +118,10 @@ impl Tester {
             for test in file.tests.iter().filter(|test| test.name.contains(&self.filter)) {
                 let mut warnings = Vec::new();
                 let outcome = rules_for(test, source, &loader).and_then(|own| {
-                    let stage = play::Stage { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self };
-                    let (outcome, failing) = (stage.run(test, report), std::mem::take(&mut report.failing));
+                    let fixture = play::Fixture { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self };
+                    let (outcome, failing) = (fixture.run(test, report), std::mem::take(&mut report.failing));
                     let outcome = outcome?;
-                    warnings.extend(doubts::find(&stage, test).iter().map(Error::on_one_line));
+                    warnings.extend(doubts::find(&fixture, test).iter().map(Error::on_one_line));
                     warnings
                         .extend(failing.iter().map(|rule| format!("an expression failed in {rule}, and so passed")));
                     Ok(match outcome {

@@ -45,14 +45,14 @@ use crate::{
 };
 
 /// What the tests of one file share.
-pub(super) struct Stage<'a> {
+pub(super) struct Fixture<'a> {
     pub source: &'a Arc<Source>,
     pub folder: &'a Path,
     pub rules: &'a Rules,
     pub tester: &'a Tester,
 }
 
-impl Stage<'_> {
+impl Fixture<'_> {
     pub fn run(&self, test: &Test, report: &mut Report) -> Result<Outcome> {
         if test.steps.is_empty() {
             return Err(test.name.place(self.source).error("the test has no steps"));
@@ -111,8 +111,8 @@ impl Stage<'_> {
         }
         let traces = play.engine.out.traces.take().unwrap_or_default();
         let mut text = String::new();
-        for account in Explanation::from_traces(traces) {
-            text += &account.draw(self.tester.palette);
+        for explanation in Explanation::from_traces(traces) {
+            text += &explanation.draw(self.tester.palette);
         }
         let step = &test.steps[failed];
         for waiter in step.expect.iter().flatten().chain(step.blocked.0.iter().map(|(waiter, _)| waiter)) {
@@ -187,7 +187,7 @@ impl Stage<'_> {
 }
 
 struct Play<'a> {
-    stage: &'a Stage<'a>,
+    fixture: &'a Fixture<'a>,
     engine: Replayer,
     routes: Arc<Routes>,
     /// The one that the step acts in, and the others by the objects that stand for them.
@@ -198,12 +198,12 @@ struct Play<'a> {
 }
 
 impl<'a> Play<'a> {
-    fn new(stage: &'a Stage<'a>, test: &Test, traced: bool) -> Result<Self> {
-        let mut engine = Replayer::new(stage.rules, PlanOptions::default(), traced);
-        stage.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
+    fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
+        let mut engine = Replayer::new(fixture.rules, PlanOptions::default(), traced);
+        fixture.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
         let routes = engine.routes.clone();
         let mut play = Self {
-            stage,
+            fixture,
             engine,
             routes: routes.clone(),
             server: Server::default(),
@@ -212,8 +212,8 @@ impl<'a> Play<'a> {
         };
         play.engine.advance(test.now.0);
         for entry in &test.given {
-            for object in stage.objects(std::slice::from_ref(entry))? {
-                let object = play.server.create(object).map_err(|error| error.at(&entry.place(stage.source)))?;
+            for object in fixture.objects(std::slice::from_ref(entry))? {
+                let object = play.server.create(object).map_err(|error| error.at(&entry.place(fixture.source)))?;
                 if let Some((route, meta, object)) = decode(&routes, &object)? {
                     play.engine.seed(route, &meta, &object);
                 }
@@ -227,7 +227,7 @@ impl<'a> Play<'a> {
     /// Does what the step says, and gives that in a few words.
     fn step(&mut self, step: &Located<TestStep>) -> Result<String> {
         let Some(name) = &step.r#in else { return self.act(step) };
-        let cluster = self.cluster(name).map_err(|error| error.at(&name.place(self.stage.source)))?;
+        let cluster = self.cluster(name).map_err(|error| error.at(&name.place(self.fixture.source)))?;
         self.switch_to(Some(cluster.clone()));
         let action = self.act(step);
         self.switch_to(None);
@@ -235,8 +235,8 @@ impl<'a> Play<'a> {
     }
 
     fn cluster(&self, name: &Text) -> Result<Remote> {
-        let key = self.server.find(&self.stage.pattern(name)?)?;
-        let steps = self.stage.rules.iter().flat_map(|rule| rule.steps());
+        let key = self.server.find(&self.fixture.pattern(name)?)?;
+        let steps = self.fixture.rules.iter().flat_map(|rule| rule.steps());
         if !steps
             .into_iter()
             .any(|step| matches!(&step.action, Action::Enter(cluster) if cluster.of.named.kind == key.kind))
@@ -253,9 +253,9 @@ impl<'a> Play<'a> {
 
     /// Those of all its waits.
     fn unmet_needs(&mut self, waiter: &Text) -> Result<BTreeSet<String>> {
-        let (pattern, place) = (self.stage.pattern(waiter)?, waiter.place(self.stage.source));
+        let (pattern, place) = (self.fixture.pattern(waiter)?, waiter.place(self.fixture.source));
         let key = self.server.find(&pattern).map_err(|error| error.at(&place))?;
-        if !self.stage.rules.iter().any(|rule| rule.is_wait() && rule.wakes(&key.kind)) {
+        if !self.fixture.rules.iter().any(|rule| rule.is_wait() && rule.wakes(&key.kind)) {
             return Err(place.error(format!("no wait has a {} as its waiter", key.kind)));
         }
         let statuses = waiters_like(&mut self.engine.core, &pattern);
@@ -266,9 +266,9 @@ impl<'a> Play<'a> {
     }
 
     fn act(&mut self, step: &Located<TestStep>) -> Result<String> {
-        let place = step.place(self.stage.source);
+        let place = step.place(self.fixture.source);
         let at = |text: &Text| {
-            let place = text.place(self.stage.source);
+            let place = text.place(self.fixture.source);
             move |error: Error| error.at(&place)
         };
         let TestStep { create, patch, with, delete, relist, items, caught_up, .. } = &step.value;
@@ -281,7 +281,7 @@ impl<'a> Play<'a> {
             _ if step.advance.is_some() => Err(place.error("`advance` is a step of its own")),
             (Some(entry), None, None, None, None, None, None) => {
                 let mut names = Vec::new();
-                for object in self.stage.objects(std::slice::from_ref(entry))? {
+                for object in self.fixture.objects(std::slice::from_ref(entry))? {
                     names.push(key_of(&object)?.to_string());
                     let object = self.server.create(object).map_err(|error| error.at(&place))?;
                     self.send(WatchEventType::Added, &object).map_err(|error| error.at(&place))?;
@@ -289,13 +289,13 @@ impl<'a> Play<'a> {
                 Ok(format!("create {}", names.join(", ")))
             }
             (None, Some(name), Some(with), None, None, None, None) => {
-                let (pattern, at) = (self.stage.pattern(name)?, at(name));
+                let (pattern, at) = (self.fixture.pattern(name)?, at(name));
                 let object = self.server.patch(&pattern, &Json::Object(with.clone())).map_err(&at)?;
                 object.iter().try_for_each(|object| self.send(WatchEventType::Modified, object)).map_err(at)?;
                 Ok(format!("patch {pattern}"))
             }
             (None, None, None, Some(name), None, None, None) => {
-                let (pattern, at) = (self.stage.pattern(name)?, at(name));
+                let (pattern, at) = (self.fixture.pattern(name)?, at(name));
                 self.server
                     .delete(&pattern)
                     .and_then(|object| self.send(WatchEventType::Deleted, &object))
@@ -325,7 +325,7 @@ impl<'a> Play<'a> {
     fn relist(&mut self, name: &Text, items: &[Objects]) -> Result<GroupKind> {
         let kind = self.kind(name)?;
         let mut decoded = Vec::new();
-        for item in self.server.replace(&kind, self.stage.objects(items)?)? {
+        for item in self.server.replace(&kind, self.fixture.objects(items)?)? {
             decoded.extend(decode(&self.routes, &item)?.map(|(_, meta, object)| (meta, object)));
         }
         self.engine.relist(&kind, &decoded);
@@ -341,7 +341,7 @@ impl<'a> Play<'a> {
     /// The one kind of this name among those of the rules and of the objects.
     fn kind(&self, name: &Text) -> Result<GroupKind> {
         let known: BTreeSet<_> = self.routes.all().map(|route| &route.kind).chain(self.server.kinds()).collect();
-        let (pattern, place) = (KindPattern::new(name), name.place(self.stage.source));
+        let (pattern, place) = (KindPattern::new(name), name.place(self.fixture.source));
         match known.iter().filter(|kind| pattern.matches(kind)).collect::<Vec<_>>()[..] {
             [only] => Ok((*only).clone()),
             [one, other, ..] => Err(place.error(format!("`{pattern}` may be {one} or {other}")).help(AMBIGUITY_HELP)),

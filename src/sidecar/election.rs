@@ -78,10 +78,10 @@ impl Elector {
                     }
                     news
                 }
-                Err(problem) => {
-                    let news = format!("cannot get or renew the Lease {label}: {problem}; retrying");
+                Err(error) => {
+                    let news = format!("cannot get or renew the Lease {label}: {error}; retrying");
                     // A conflict means that another replica was faster, and the next round names it.
-                    if news != last_news && problem.code() != Some(409) {
+                    if news != last_news && error.code() != Some(409) {
                         tracing::warn!("{news}");
                     }
                     news
@@ -146,8 +146,8 @@ impl Elector {
             let is_ours = lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity));
             if is_ours { self.amend(&lease, json!({"holderIdentity": null})).await } else { Ok(()) }
         };
-        if let Err(problem) = within(RELEASE_TIMEOUT, release).await {
-            tracing::warn!("cannot give up the Lease {}, so it must expire: {problem}", self.label);
+        if let Err(error) = within(RELEASE_TIMEOUT, release).await {
+            tracing::warn!("cannot give up the Lease {}, so it must expire: {error}", self.label);
         }
     }
 }

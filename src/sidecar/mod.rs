@@ -84,7 +84,7 @@ impl<'a> Sidecar<'a> {
             let bind = async || {
                 address.bind("health and metrics", health::routes(self.shared.clone()), std::future::pending()).await
             };
-            let server = persist(self.flags.keep_trying, bind).await?;
+            let server = retry_if(self.flags.keep_trying, bind).await?;
             self.tasks.spawn(server);
         }
         Ok(())
@@ -155,16 +155,16 @@ impl<'a> Sidecar<'a> {
         };
         if let Some(queue) = open(Sink::Annotate) {
             if self.flags.is_dry_run() {
-                self.tasks.spawn(rehearse(queue, format!("set {} on", sinks.annotation)));
+                self.tasks.spawn(dry_run(queue, format!("set {} on", sinks.annotation)));
             } else {
                 let annotator = self.annotator(client);
                 self.tasks.spawn(async move { queue.pump(|request| annotator.send(request)).await });
             }
         }
         if let Some(queue) = open(Sink::Webhook) {
-            let webhook = persist(*keep_trying, async || Webhook::new(sinks, shared.clone())).await?;
+            let webhook = retry_if(*keep_trying, async || Webhook::new(sinks, shared.clone())).await?;
             if self.flags.is_dry_run() {
-                self.tasks.spawn(rehearse(queue, "post a request for".to_owned()));
+                self.tasks.spawn(dry_run(queue, "post a request for".to_owned()));
             } else {
                 self.tasks.spawn(async move { queue.pump(|request| webhook.send(request)).await });
             }
@@ -180,7 +180,7 @@ impl<'a> Sidecar<'a> {
         self.shared.expect_subscribers();
         let policy = pace.policy(Sink::Stream);
         let bind = async || sinks::stream::bind(sinks, policy, self.shared.clone(), self.closing.subscribe()).await;
-        persist(*keep_trying, bind).await.map(Some)
+        retry_if(*keep_trying, bind).await.map(Some)
     }
 
     /// Stops watching, sends what is queued until the deadline or until `hurry` ends, and gives up the Lease.
@@ -243,7 +243,7 @@ async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Optio
 }
 
 /// Stands in for a sink under `--dry-run`.
-async fn rehearse(queue: Arc<SinkQueue>, action: String) {
+async fn dry_run(queue: Arc<SinkQueue>, action: String) {
     let log = |request: Request| {
         tracing::info!(rule = request.rule(), cause = %request.cause.object, "dry run: would {action} {}", request.target);
         std::future::ready(Outcome::Sent)
@@ -252,7 +252,7 @@ async fn rehearse(queue: Arc<SinkQueue>, action: String) {
 }
 
 /// Gives what `attempt` gives. With `keep_trying`, an error is logged and the attempt is made again.
-pub(crate) async fn persist<T>(keep_trying: bool, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub(crate) async fn retry_if<T>(keep_trying: bool, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let (mut delays, mut last_error) = (delays(), None);
     loop {
         match attempt().await {

@@ -112,7 +112,7 @@ fn secrets() -> KindRef {
     KindRef { kind: GroupKind::new("", "Secret"), version: None }
 }
 
-/// The kinds that [`Needs::new`] must be told of, but for patterns.
+/// The kinds that [`Permissions::new`] must be told of, but for patterns.
 pub(crate) fn kinds(plan: &Plan) -> impl Iterator<Item = KindRef> {
     plan.kinds().into_iter().chain(plan.watches.iter().any(|watch| watch.reach == Reach::Remote).then(secrets))
 }
@@ -124,12 +124,12 @@ pub(crate) fn patterns(plan: &Plan, is_wanted: impl Fn(Reach) -> bool) -> Vec<Ki
 }
 
 /// The permissions of a run, each with the strongest reason for it.
-pub(crate) struct Needs(BTreeMap<Permission, Purpose>);
+pub(crate) struct Permissions(BTreeMap<Permission, Purpose>);
 
-impl Needs {
+impl Permissions {
     /// A kind that is not in `namings` is left out. A pattern that is not there stands for those that are, and match.
     pub fn new(plan: &Plan, duties: &Duties, namings: &HashMap<GroupKind, Naming>) -> Self {
-        let mut needs = Self(BTreeMap::new());
+        let mut permissions = Self(BTreeMap::new());
         let mut add = |query: &Query, verb, purpose: Purpose| {
             let asked = &query.kind.kind;
             let is_expanded = asked.is_pattern() && !namings.contains_key(asked);
@@ -141,12 +141,12 @@ impl Needs {
                 {
                     let namespace = if naming.namespaced { namespace.clone() } else { Some(DEFAULT_NAMESPACE.into()) };
                     let (group, resource) = ("".into(), "events".into());
-                    needs.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
+                    permissions.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
                 }
                 let group = if kind.group().contains('*') { "*" } else { kind.group() }.into();
                 let purpose = if is_expanded { purpose.min(Purpose::Pattern) } else { purpose };
                 let resource = naming.plural.clone();
-                needs.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
+                permissions.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
             }
         };
         for watch in plan.watches.iter().filter(|watch| duties.packs_read_secrets || !watch.may_be_forbidden()) {
@@ -175,10 +175,10 @@ impl Needs {
             // RBAC cannot hold `create` to one name.
             for (verb, name) in [("create", None), ("get", Some(name.clone())), ("patch", Some(name.clone()))] {
                 let (namespace, group) = (Some(namespace.clone()), LEASE_GROUP.into());
-                needs.add(Permission { namespace, group, resource: "leases".into(), name, verb }, Purpose::Lead);
+                permissions.add(Permission { namespace, group, resource: "leases".into(), name, verb }, Purpose::Lead);
             }
         }
-        needs
+        permissions
     }
 
     /// Those of one who only lists and watches `kinds`, as the user in another cluster's kubeconfig does.
@@ -281,8 +281,8 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
         namings.extend(found.into_iter().map(Naming::of));
     }
     let duties = Duties::of(flags, client.default_namespace());
-    let refused = Needs::new(plan, &duties, &namings).refused(client).await.unwrap_or_else(|problem| {
-        tracing::warn!("cannot check the permissions: {problem}");
+    let refused = Permissions::new(plan, &duties, &namings).refused(client).await.unwrap_or_else(|error| {
+        tracing::warn!("cannot check the permissions: {error}");
         Vec::new()
     });
     let mut vital = 0;

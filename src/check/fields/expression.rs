@@ -237,7 +237,7 @@ impl Typer<'_, '_> {
         self.judge(node, "operands", &[left, right], complaint);
     }
 
-    /// Warns of a constant that the field's `enum` rules out, or that is one slip from a value in the sample.
+    /// Warns of a constant that the field's `enum` rules out, or that is one typo away from a value in the sample.
     fn among_allowed(&mut self, field: &Typed, constant: &Node) {
         let (Some(Field { kind, path, shape, is_one_of_many }), Some(Value::Text(text))) =
             (field.one_field(), constant.constant())
@@ -257,11 +257,11 @@ impl Typer<'_, '_> {
             message: format!("`{path}` is never {constant}"),
             help: vec![did_you_mean(text, allowed).unwrap_or_else(|| format!("its values are {}", allowed.join(", ")))],
         });
-        let slip = || {
+        let typo = || {
             let meant = self.walk.catalog.sample.meant_value(&kind, &path, text).filter(|_| allowed.is_empty())?;
             Some(Complaint::of_typo(format!("no {} of the sample has {constant} in `{path}`", kind.kind.kind()), meant))
         };
-        let complaint = complaint.or_else(slip);
+        let complaint = complaint.or_else(typo);
         self.judge(constant, "value", &[], complaint);
     }
 

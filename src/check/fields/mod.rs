@@ -141,7 +141,7 @@ impl<'a> Walk<'a> {
     /// As [`Self::child`], and where no schema lists the keys, the sample's are the measure.
     fn sampled_child(&mut self, of: &Typed, segment: &Segment) -> (Typed, Option<Complaint>) {
         let (child, complaint) = self.child(of, segment);
-        let slip = || {
+        let typo = || {
             let (Some(Field { kind, path, shape, .. }), Segment::Field(key)) = (of.one_field(), segment) else {
                 return None;
             };
@@ -150,7 +150,7 @@ impl<'a> Walk<'a> {
             let path = path.then(segment.clone());
             Some(Complaint::of_typo(format!("no {} of the sample has `{path}`", kind.kind.kind()), meant))
         };
-        (child, complaint.or_else(slip))
+        (child, complaint.or_else(typo))
     }
 
     /// How far it has got, for [`Self::excuse_alternatives`].

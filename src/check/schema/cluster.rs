@@ -74,7 +74,7 @@ pub(in crate::check) async fn discover(
     catalog: &mut Catalog,
 ) -> Result<()> {
     let groups = discovery.groups().await;
-    let groups = groups.map_err(|problem| Error::new(format!("cannot ask the cluster for its kinds: {problem}")))?;
+    let groups = groups.map_err(|error| Error::new(format!("cannot ask the cluster for its kinds: {error}")))?;
     let (needed, others): (Vec<_>, Vec<_>) =
         groups.into_iter().partition(|group| named.iter().any(|kind| kind.group() == group));
     for group in needed {
@@ -94,7 +94,7 @@ pub(in crate::check) async fn discover(
 async fn add_group(discovery: &Discovery, group: String, catalog: &mut Catalog) {
     let served = match discovery.served_in(&group).await {
         Ok(served) => served,
-        Err(problem) => return drop(catalog.unanswered.insert(group, problem.to_string())),
+        Err(error) => return drop(catalog.unanswered.insert(group, error.to_string())),
     };
     let mut kinds: BTreeMap<GroupKind, Known> = BTreeMap::new();
     for Resource { kind, version, plural, namespaced } in served {
@@ -146,7 +146,7 @@ pub(in crate::check) async fn fetch_objects(discovery: &Discovery, wanted: BTree
     for (kind, version) in kinds {
         let listed = async {
             let named = KindRef { kind: kind.clone(), version };
-            let resource = discovery.resolve(&named).await.map_err(|problem| problem.to_string())?;
+            let resource = discovery.resolve(&named).await.map_err(|error| error.to_string())?;
             let path = format!("{}?limit={MAX_SAMPLED}", resource.path(None));
             let accept = if kind.is_secret() { METADATA_ONLY } else { JSON };
             let List { metadata, items } = decode(&get(&discovery.client, &path, accept).await?)?;

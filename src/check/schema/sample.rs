@@ -97,7 +97,7 @@ impl Sample {
     }
 }
 
-/// A rule may well name what no object has yet, so this takes only a slip of a letter or two, or of punctuation.
+/// A rule may well name what no object has yet, so this takes only a typo of a letter or two, or of punctuation.
 pub(in crate::check) fn likely_meant<'s>(written: &str, seen: impl IntoIterator<Item = &'s str>) -> Option<&'s str> {
     let seen: BTreeSet<_> = seen.into_iter().collect();
     let only = |text: &str, wanted: fn(&char) -> bool| text.chars().filter(wanted).collect::<String>().to_lowercase();

@@ -179,7 +179,7 @@ impl Missed {
 
     /// One for each wait that has `says`.
     pub fn stats(&self) -> BTreeMap<SmolStr, MissedStats> {
-        let (names, mut counts) = (self.waits.telling(), lock(&self.stats));
+        let (names, mut counts) = (self.waits.names_with_says(), lock(&self.stats));
         counts.retain(|name, _| names.contains(name));
         let with_counts = |name: SmolStr| (name.clone(), counts.get(&name).copied().unwrap_or_default());
         let mut stats: BTreeMap<_, _> = names.into_iter().map(with_counts).collect();

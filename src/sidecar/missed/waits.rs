@@ -61,8 +61,7 @@ impl Waits {
         Known { first_look: graces.min(), annotation: wait.annotation.clone() }
     }
 
-    /// The names of those that have `says`.
-    pub fn telling(&self) -> Vec<SmolStr> {
+    pub fn names_with_says(&self) -> Vec<SmolStr> {
         lock(&self.known).iter().filter(|(_, known)| known.first_look.is_some()).map(|(name, _)| name.clone()).collect()
     }
 

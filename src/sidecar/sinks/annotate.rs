@@ -68,7 +68,7 @@ impl Annotator {
                 Outcome::Sent
             }
             Ok(None) | Err(ApiError::NotInstalled) => Outcome::Gone,
-            Err(problem) => Outcome::Failed(problem.to_string()),
+            Err(error) => Outcome::Failed(error.to_string()),
         }
     }
 
