@@ -47,7 +47,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - *rust
-      - run: cargo build --release --locked --bin kubewake
+      - run: cargo build --release --locked --bins
       - name: Replay the move
         run: >-
           target/release/kubewake replay examples/move.rules.yaml fixtures/recordings/move-target.v1beta2.jsonl -o json

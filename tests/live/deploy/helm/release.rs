@@ -19,6 +19,11 @@ async fn a_release_has_a_program_that_krew_finds_and_a_chart_that_names_its_imag
     let refused = release(&["check", "v9.9.9"]).output().unwrap();
     assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("the tag is v9.9.9"));
 
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kubewake"), env.dir().join("kubewake")).unwrap();
+    let refused = release(&["archive", "./kubewake", "linux", "amd64", "dist"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("there is no program ./kubectl-wake"), "{refused:?}");
+    fs::copy(env!("CARGO_BIN_EXE_kubectl-wake"), env.dir().join("kubectl-wake")).unwrap();
+
     // A debug build would take long to compress, so a script stands in for it.
     for (os, arch) in [("darwin", "arm64"), ("linux", "amd64")] {
         let script = format!("#!/bin/sh\n# {os}\nexec '{}' \"$@\"\n", env!("CARGO_BIN_EXE_kubewake"));
@@ -35,7 +40,11 @@ async fn a_release_has_a_program_that_krew_finds_and_a_chart_that_names_its_imag
     let archive = dist.join(text(&linux["uri"]).strip_prefix("https://files.test/v1/").unwrap());
     assert_eq!(stdout_of(Command::new("sha256sum").arg(&archive))[..64], linux["sha256"]);
     stdout_of(Command::new("tar").arg("-xzf").arg(archive).current_dir(&dist));
-    let version = stdout_of(Command::new(dist.join(text(&linux["bin"]))).arg("--version"));
+    // krew puts a link to the plugin on the PATH.
+    assert_eq!(linux["bin"], "kubectl-wake");
+    std::os::unix::fs::symlink(dist.join("kubectl-wake"), env.dir().join("link")).unwrap();
+    fs::remove_file(env.dir().join("kubewake")).unwrap();
+    let version = stdout_of(Command::new(env.dir().join("link")).arg("--version"));
     assert_eq!(version.trim().replace("kubewake ", "v"), plugin["spec"]["version"]);
 
     let mut helm = env.tool("helm");
