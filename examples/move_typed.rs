@@ -11,12 +11,12 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::{Controller, WatchStreamExt, watcher},
 };
-use kubewake::{Index, Mapper, Predicate, WakeStreamExt, became, kind};
+use kubewake::{Index, Predicate, WakeStreamExt, became, kind};
 use vsphere::{CLUSTER_NAME, Cluster, Machine, VSphereMachine};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    run(Client::try_default().await?).await;
+    run(kubewake::client().await?).await;
     Ok(())
 }
 

@@ -34,7 +34,7 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// A closure sees whole objects, so the engine keeps every field of the kinds that it takes or reads. A rule that calls
 /// it and names no version of the kind that it takes watches the closure's version; one that names another is refused.
-/// Closures run while the engine is locked, and must not wait for anything.
+/// Closures run in the one task that handles all events, so they must not block.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::{Node, Pod};

@@ -151,6 +151,7 @@ fn bad_names_namespaces_and_missing_rules_are_errors() {
         (Engine::builder().namespace("a/../b"), "not a valid namespace"),
         (Engine::builder().rules("version: 1").rules("version: 1\nrulez: []"), "<rules 2>:2:1"),
         (Engine::builder().rules_at("no/such.yaml"), "no/such.yaml"),
+        (Engine::builder().pack("cappi"), "`cappi`"),
         (Engine::builder(), "there are no rules"),
     ] {
         let error = builder.load().unwrap_err().to_string();

@@ -16,7 +16,7 @@ use kube::{
 };
 use smol_str::SmolStr;
 
-use super::static_type;
+use super::{merge::MergeDetector, static_type};
 use crate::model::change::{Arrival, Change, Versioned, changes_between};
 
 /// A namespace, which is empty where there is none, and a name.
@@ -37,31 +37,27 @@ impl<K: Resource> Versioned for Arc<K> {
     }
 }
 
-/// The last known state of every object of one watcher.
+/// The last known state of every object of a stream of events.
 pub(super) struct LastSeen<K> {
     pub known: HashMap<Name, Arc<K>>,
     /// The list in progress. A reflector's store shows none of it until it is complete, so neither may we.
     listing: Option<Vec<Arc<K>>>,
     /// What came of a list that was followed by another before it ended. It broke off, or was another watcher's.
     interrupted: HashMap<Name, Arc<K>>,
-    /// Once the events have shown that they are those of several watchers: what no list since the last has held.
+    pub detector: MergeDetector,
+    /// Once the events have shown that they are those of several watchers: what has not come since a list last began.
     merged: Option<BTreeSet<Name>>,
-    has_listed: bool,
 }
 
 impl<K: Resource> LastSeen<K> {
-    pub fn new() -> Self {
-        Self { known: HashMap::new(), listing: None, interrupted: HashMap::new(), merged: None, has_listed: false }
+    pub fn new(detector: MergeDetector) -> Self {
+        Self { known: HashMap::new(), listing: None, interrupted: HashMap::new(), detector, merged: None }
     }
 
     /// `share` may swap a state that is about to be kept for an equal one that is in memory anyway.
     pub fn apply(&mut self, event: Event<K>, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
-        let is_out_of_turn = match event {
-            Event::Init => false,
-            Event::InitApply(_) | Event::InitDone => self.listing.is_none() && self.has_listed,
-            Event::Apply(_) | Event::Delete(_) => self.listing.is_some() && self.has_listed,
-        };
-        let mut changes = if is_out_of_turn && self.merged.is_none() { self.notice_merge(&share) } else { Vec::new() };
+        let shows_merge = self.merged.is_none() && self.detector.is_out_of_turn(&event);
+        let mut changes = if shows_merge { self.notice_merge(&share) } else { Vec::new() };
         changes.extend(if self.merged.is_some() {
             self.apply_merged(event, share)
         } else {
@@ -101,12 +97,11 @@ impl<K: Resource> LastSeen<K> {
         }
     }
 
-    /// One watcher would not have sent this event now.
     fn notice_merge(&mut self, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
-        tracing::error!(
+        tracing::warn!(
             watched = std::any::type_name::<K>(),
-            "these are the events of several watchers, so a relist of one reports the objects of the others as vanished; \
-             call `changes()` on each watcher and merge those streams, or make an `Index` for each"
+            "these are the events of several watchers, so a relist of one gives a gap for every object of the others; \
+             to avoid that, call `changes()` on each watcher and merge those streams, or make an `Index` for each"
         );
         self.merged = Some(if self.listing.is_some() { self.known.keys().cloned().collect() } else { BTreeSet::new() });
         let mut held = std::mem::take(&mut self.interrupted);
@@ -115,7 +110,7 @@ impl<K: Resource> LastSeen<K> {
         held.flat_map(|object| self.take_listed(share(object))).collect()
     }
 
-    /// No event says whose it is. What a relist lacks may have vanished, so it is reported, and may not, so it is kept.
+    /// No event says whose it is. What a list lacks may be gone, so it is reported, and may be another's, so it is kept.
     fn apply_merged(&mut self, event: Event<K>, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
         match event {
             Event::Init => {
@@ -123,11 +118,15 @@ impl<K: Resource> LastSeen<K> {
                 Vec::new()
             }
             Event::InitApply(object) => self.take_listed(share(Arc::new(object))),
+            // They stay unlisted, since an object may yet be deleted before a list that overlaps this one is read.
             Event::InitDone => {
-                let unlisted = self.merged.replace(BTreeSet::new()).unwrap_or_default();
-                unlisted.iter().filter_map(|name| self.known.get(name).cloned()).map(Change::Vanished).collect()
+                let unlisted = self.merged.iter().flatten().filter_map(|name| self.known.get(name));
+                unlisted.map(|last| Change::Gap { last: Some(last.clone()), new: last.clone() }).collect()
             }
-            watched => self.apply_own(watched, share),
+            Event::Apply(ref object) | Event::Delete(ref object) => {
+                self.merged.as_mut().map(|unlisted| unlisted.remove(&name_of(object)));
+                self.apply_own(event, share)
+            }
         }
     }
 
@@ -140,7 +139,6 @@ impl<K: Resource> LastSeen<K> {
     fn finish_list(&mut self, share: impl Fn(Arc<K>) -> Arc<K>) -> Vec<Change<Arc<K>>> {
         let mut unlisted = std::mem::take(&mut self.known);
         let mut changes = Vec::new();
-        self.has_listed = true;
         for new in self.listing.take().into_iter().flatten().map(share) {
             let name = name_of(&*new);
             let before = unlisted.remove(&name);
@@ -155,12 +153,21 @@ impl<K: Resource> LastSeen<K> {
     }
 }
 
+/// Whether this is the gap of an object that a list of merged watchers lacked. No other has the same state twice.
+pub(super) fn may_be_gone<K>(change: &Change<Arc<K>>) -> bool {
+    matches!(change, Change::Gap { last: Some(last), new } if Arc::ptr_eq(last, new))
+}
+
 pub(super) fn of<K: Resource + Send + Sync + 'static>(
     events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,
     share: impl Fn(Arc<K>) -> Arc<K> + Send + 'static,
 ) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>> {
-    let mut history = LastSeen::new();
-    events.map_ok(move |event| stream::iter(history.apply(event, &share)).map(Ok)).try_flatten().boxed()
+    let mut history = LastSeen::new(MergeDetector::for_stream(&events));
+    let apply = move |event: watcher::Result<Event<K>>| {
+        let event = event.inspect_err(|error| history.detector.note_error(error))?;
+        watcher::Result::Ok(stream::iter(history.apply(event, &share)).map(Ok))
+    };
+    events.map(apply).try_flatten().boxed()
 }
 
 pub(super) fn into_store<K>(

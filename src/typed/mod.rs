@@ -6,6 +6,7 @@ pub(crate) mod expression;
 pub(crate) mod kind;
 pub(crate) mod lookups;
 pub(crate) mod mapper;
+mod merge;
 mod open;
 pub(crate) mod predicate;
 #[cfg(test)]
@@ -48,8 +49,10 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
     /// `resourceVersion`, a [`Change::Vanished`] for each that is gone, and nothing for the rest. The stream keeps the
     /// last state of every object. If the watcher has a selector, add [`behind_selector`](Self::behind_selector).
     ///
-    /// For several watchers, call this on each and merge the results. Merged events do not say whose they are, so one
-    /// watcher's relist reports the objects of the others as vanished. That is logged as an error once it shows.
+    /// For several watchers, it is best to call this on each and merge the results. Events that are merged first do not
+    /// say whose they are. Whatever a relist then lacks is kept, and is given as a gap from its last state to that same
+    /// state, which passes [`when`](Self::when). The merge can go unnoticed if the stream is boxed after it, and its
+    /// watchers stream their lists or start at different times.
     fn changes<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
@@ -60,7 +63,8 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
 
     /// Like [`changes`](Self::changes), and fills a reflector's store, which holds each change before it is given.
     ///
-    /// A reconciler that reads that store therefore never sees a state older than the one that woke it.
+    /// A reconciler that reads that store therefore never sees a state older than the one that woke it. kube's store
+    /// takes the events of one watcher only, since each list replaces all that it holds.
     fn changes_into<K>(self, writer: Writer<K>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
@@ -85,13 +89,15 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
         self.map_ok(doubt).boxed()
     }
 
-    /// Drops the changes for which `predicate` says no. What has [vanished](Change::Vanished) always passes.
+    /// Drops the changes for which `predicate` says no. What has [vanished](Change::Vanished), or may have, passes.
     fn when<K>(self, predicate: impl Predicate<K>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<Change<Arc<K>>>>,
         K: Send + Sync + 'static,
     {
-        let passes = move |change: &Change<Arc<K>>| change.judge(|| predicate.test(change.map(Arc::as_ref))).passes();
+        let passes = move |change: &Change<Arc<K>>| {
+            changes::may_be_gone(change) || change.judge(|| predicate.test(change.map(Arc::as_ref))).passes()
+        };
         self.try_filter(move |change| ready(passes(change))).boxed()
     }
 

@@ -1,20 +1,23 @@
 //! The embedded engine and the typed streams against a real server.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, channel::mpsc, stream, stream::BoxStream};
 use k8s_openapi::api::{
     autoscaling::v1::HorizontalPodAutoscaler,
     core::v1::{ConfigMap, Pod, Secret},
 };
 use kube::{
-    Api, ResourceExt,
-    runtime::{WatchStreamExt, reflector, reflector::ObjectRef, watcher},
+    Api, Client, ResourceExt,
+    runtime::{Controller, WatchStreamExt, controller::Action, reflector, reflector::ObjectRef, watcher},
 };
-use kubewake::{Change, Engine, Event, Registry, WakeStreamExt, kind};
+use kubewake::{Change, Engine, Event, Index, Registry, WakeStreamExt, changed, kind};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -228,8 +231,7 @@ async fn a_real_relist_gives_gaps_and_deletes_that_the_store_already_shows() {
     }
     let (store, writer) = reflector::store();
     let events = watcher(Api::<ConfigMap>::default_namespaced(env.client.clone()), watcher::Config::default());
-    let mut changes =
-        events.default_backoff().changes_into(writer).filter_map(|change| std::future::ready(change.ok()));
+    let mut changes = events.default_backoff().changes_into(writer).filter_map(|change| ready(change.ok()));
     for _ in &maps {
         next(&mut changes).await;
     }
@@ -247,6 +249,130 @@ async fn a_real_relist_gives_gaps_and_deletes_that_the_store_already_shows() {
     assert!(matches!(next(&mut changes).await, Change::Vanished(last) if last.name_any() == "gone"));
     env.create(config_map("new", "")).await;
     assert!(matches!(next(&mut changes).await, Change::Created(new) if new.name_any() == "new"));
+}
+
+/// The next `count` changes, in the order of their names. A watcher's errors are skipped.
+async fn next_changes(count: usize, changes: &mut BoxStream<'_, watcher::Result<Change<Arc<ConfigMap>>>>) -> String {
+    let mut seen = Vec::new();
+    while seen.len() < count {
+        let Ok(change) = next(changes).await else { continue };
+        let what = match &change {
+            Change::Gap { last: Some(last), new } if last == new => "unlisted",
+            Change::Gap { .. } => "listed",
+            Change::Vanished(_) => "vanished",
+            Change::Updated { .. } => "updated",
+            other => panic!("{other:?}"),
+        };
+        seen.push(format!("{} {what}", change.object().name_any()));
+    }
+    seen.sort();
+    seen.join(", ")
+}
+
+fn watch_maps(
+    client: &Client,
+    config: watcher::Config,
+) -> BoxStream<'static, watcher::Result<watcher::Event<ConfigMap>>> {
+    watcher(Api::default_namespaced(client.clone()), config).default_backoff().boxed()
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_relist_of_one_of_several_merged_watchers_makes_nothing_vanish_and_hides_no_deletion() {
+    let one = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false, ..Options::default() }).await;
+    let other = one.sibling().await;
+    let gone = one.create(config_map("gone", "")).await;
+    one.create(config_map("same", "")).await;
+    let others = other.create(config_map("others", "")).await;
+    one.grant("", &["configmaps"], &["list"]).await;
+    let user = one.client_for(&one.user, one.server.port()).await;
+    let watch = |client| watch_maps(client, watcher::Config::default());
+    // Boxed, so that only the events can show the merge.
+    let mut merged = stream::select(watch(&user), watch(&other.client)).boxed().changes();
+    let mut single = stream::select_all([watch(&user)]).changes();
+    assert_eq!(next_changes(3, &mut merged).await, "gone listed, others listed, same listed");
+    assert_eq!(next_changes(2, &mut single).await, "gone listed, same listed");
+    other.patch(&others, json!({"data": {"secret": "watched"}})).await;
+    assert_eq!(next_changes(1, &mut merged).await, "others updated");
+
+    // By the time that the user may watch, the version of its list is too old.
+    one.delete(&gone).await;
+    one.server.compact().await;
+    one.grant("", &["configmaps"], &["watch"]).await;
+    assert_eq!(next_changes(1, &mut single).await, "gone vanished");
+    assert_eq!(next_changes(2, &mut merged).await, "gone unlisted, others unlisted");
+    other.patch(&others, json!({"data": {"secret": "still watched"}})).await;
+    assert_eq!(next_changes(1, &mut merged).await, "others updated");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_merged_watcher_that_streams_its_first_list_late_makes_nothing_vanish_on_etcd_3_6() {
+    let early = Env::shared().await;
+    let late = early.sibling().await;
+    early.create(config_map("early", "")).await;
+    late.create(config_map("late", "")).await;
+    let user = late.client_for(&late.user, late.server.port()).await;
+    let watch = |client| watch_maps(client, watcher::Config::default().streaming_lists());
+    let mut merged = stream::select(watch(&early.client), watch(&user)).changes();
+    assert_eq!(next_changes(1, &mut merged).await, "early listed");
+    late.grant("", &["configmaps"], &["list", "watch"]).await;
+    assert_eq!(next_changes(2, &mut merged).await, "early unlisted, late listed");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_runs_on_one_filtered_watch_that_also_fills_an_index() {
+    let env = Env::shared().await;
+    let (a, b) = (env.create(config_map("a", "one")).await, env.create(config_map("b", "two")).await);
+    let secret = |map: &ConfigMap| map.data.as_ref()?.get("secret").cloned();
+    let (store, writer) = reflector::store();
+    let (by_secret, handler) = Index::over(&store, secret);
+    let own = watch_maps(&env.client, watcher::Config::default())
+        .reflect(writer)
+        .inspect(handler)
+        .changes()
+        .when(changed(secret))
+        .changed_objects();
+    let requests = watcher(Api::default_namespaced(env.client.clone()), watcher::Config::default())
+        .changes()
+        .enqueue(by_secret.lookup(|secret: &Secret| secret.metadata.name.clone()).then(kind::<ConfigMap>().itself()));
+
+    let (sender, mut reconciled) = mpsc::unbounded();
+    let reconcile = move |map: Arc<ConfigMap>, _| {
+        ready(sender.unbounded_send(format!("{} {}", map.name_any(), secret(&map).unwrap())))
+            .map(|sent| sent.map(|()| Action::await_change()))
+    };
+    let controller = Controller::for_stream(own, store).reconcile_on(requests);
+    tokio::spawn(controller.run(reconcile, |_, _, _| Action::await_change(), Arc::new(())).count());
+    let mut at_start = [next(&mut reconciled).await, next(&mut reconciled).await];
+    at_start.sort();
+    assert_eq!(at_start, ["a one", "b two"]);
+
+    // The predicate drops the first of these.
+    env.patch(&a, json!({"metadata": {"labels": {"any": "label"}}})).await;
+    env.patch(&b, json!({"data": {"secret": "three"}})).await;
+    assert_eq!(next(&mut reconciled).await, "b three");
+    for (name, woken) in [("three", "b three"), ("one", "a one")] {
+        env.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})).await;
+        assert_eq!(next(&mut reconciled).await, woken);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_pack_wakes_its_waiter_once_its_need_is_met() {
+    let env = Env::shared().await;
+    let container = json!({"name": "c", "image": "none", "envFrom": [{"configMapRef": {"name": "settings"}}]});
+    let spec = json!({"containers": [container]});
+    env.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec})).await;
+    let engine = Engine::builder().pack("k8s").namespace(&env.namespace).connect(env.client.clone()).await.unwrap();
+    timeout(PATIENCE, engine.ready()).await.unwrap();
+    let mut requests = engine.all_requests().filter(|request| ready(request.rule() == "k8s-pod-config"));
+    env.create(config_map("settings", "")).await;
+    let request = next(&mut requests).await;
+    assert_eq!(request.target().to_string(), env.target("Pod", "p"));
+    assert_eq!(request.cause().object().to_string(), env.target("ConfigMap", "settings"));
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use kube::{
         watcher,
     },
 };
-use kubewake::{Engine, Expression, Index, Kind, Mapper, WakeStreamExt};
+use kubewake::{Engine, Expression, Index, Kind, WakeStreamExt};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 

@@ -27,6 +27,7 @@ use crate::{
         changes::{LastSeen, Name, name_of, sharing},
         log_watch_error,
         lookups::{Dependency, Health, IndexHandle, Invalidation},
+        merge::MergeDetector,
         shown_call,
     },
     value::digest,
@@ -42,7 +43,7 @@ use crate::{
 /// ```
 /// use k8s_openapi::api::core::v1::{Node, Pod};
 /// use kube::runtime::{WatchStreamExt, watcher};
-/// use kubewake::{Index, Mapper, kind};
+/// use kubewake::{Index, kind};
 ///
 /// # fn example(pods: kube::Api<Pod>) {
 /// let events = watcher(pods, watcher::Config::default()).default_backoff();
@@ -81,14 +82,14 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         events: impl Stream<Item = watcher::Result<Event<T>>> + Send + 'static,
         keys: impl Fn(&T) -> I + Send + 'static,
     ) -> Self {
-        let (shared, mut task) = (Shared::new(), JoinSet::new());
+        let (shared, mut task) = (Shared::new(MergeDetector::for_stream(&events)), JoinSet::new());
         let mut writer = Writer::new(&shared, keys, |object| object);
         task.spawn(events.for_each(move |event| {
             match event {
                 Ok(event) => writer.take(event),
                 Err(error) => {
                     log_watch_error::<T>(&error);
-                    writer.note_error();
+                    writer.note_error(&error);
                 }
             }
             std::future::ready(())
@@ -119,7 +120,7 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         I: IntoIterator<Item = String>,
         F: Fn(&T) -> I + Send + 'static,
     {
-        let shared = Shared::new();
+        let shared = Shared::new(MergeDetector::new());
         let mut writer = Writer::new(&shared, keys, sharing(store.clone()));
         // The store may have been filled before the handler joined its stream.
         if store.wait_until_ready().now_or_never().is_some() {
@@ -128,7 +129,7 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         }
         let handler = move |event: &watcher::Result<Event<T>>| match event {
             Ok(event) => writer.take(event.clone()),
-            Err(_) => writer.note_error(),
+            Err(error) => writer.note_error(error),
         };
         (Self { shared, task: Arc::default() }, handler)
     }
@@ -240,7 +241,8 @@ impl<T: Resource> Writer<T> {
         }
     }
 
-    fn note_error(&mut self) {
+    fn note_error(&mut self, error: &watcher::Error) {
+        self.shared.contents().history.detector.note_error(error);
         let mut health = self.shared.handle.health();
         health.calm_since = health.calm_since.map(|_| Instant::now());
     }
@@ -254,8 +256,8 @@ impl<T: Resource> Drop for Writer<T> {
 }
 
 impl<T: Resource> Shared<T> {
-    fn new() -> Arc<Self> {
-        let contents = Mutex::new(Contents { history: LastSeen::new(), by_key: BTreeSet::new() });
+    fn new(detector: MergeDetector) -> Arc<Self> {
+        let contents = Mutex::new(Contents { history: LastSeen::new(detector), by_key: BTreeSet::new() });
         Arc::new(Self { handle: IndexHandle::new(), contents })
     }
 
@@ -293,12 +295,6 @@ impl<T: Resource> Shared<T> {
             let name = name_of(&**change.object());
             let (before, after) = match &change {
                 Change::Deleted(_) => (deleted.as_ref(), None),
-                // With merged watchers it is only in doubt, and stays.
-                Change::Vanished(last)
-                    if contents.history.known.get(&name).is_some_and(|known| Arc::ptr_eq(known, last)) =>
-                {
-                    continue;
-                }
                 Change::Vanished(last) => (Some(last), None),
                 other => (other.old(), Some(other.object())),
             };

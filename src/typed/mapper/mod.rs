@@ -45,10 +45,7 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     where
         Self: Mapper<K, Target = Arc<T>> + Sized,
     {
-        let (first, next) = (self.boxed(), next.boxed());
-        BoxMapper::new(format!("{first:?}.then({next:?})"), move |object, lookups| {
-            first.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
-        })
+        chain(self.boxed(), next.boxed())
     }
 
     /// Swaps each name that this gives for the object of that name in `index`, now or when it turns up there.
@@ -101,7 +98,7 @@ where
 }
 
 /// A mapper of any type from `K` to `T`, which can be cloned, printed and kept in a list. [`Kind`](crate::Kind) and
-/// [`Index`] give one, and [`Mapper::boxed`] makes one of any other mapper, such as what `then` gives.
+/// [`Index`] give one, and so does every combination that starts with one. [`Mapper::boxed`] makes one of any other mapper.
 pub struct BoxMapper<K, T> {
     id: Id,
     map: Arc<Map<K, T>>,
@@ -117,6 +114,31 @@ impl<K: 'static, T: 'static> BoxMapper<K, T> {
     ) -> Self {
         Self { id: Id::new(), map: Arc::new(map), shown: shown.into() }
     }
+
+    // These two shadow the trait's, whose bound on `Self` keeps an implementation from naming the type that it returns.
+
+    /// As [`Mapper::then`], and the result can be cloned and printed.
+    pub fn then<U: 'static, N: Mapper<U>>(self, next: N) -> BoxMapper<K, N::Target>
+    where
+        Self: Mapper<K, Target = Arc<U>>,
+    {
+        chain(self.boxed(), next.boxed())
+    }
+
+    /// As [`Mapper::resolve`], and the result can be cloned and printed.
+    pub fn resolve<U>(self, index: Index<U>) -> BoxMapper<K, Arc<U>>
+    where
+        Self: Mapper<K, Target = ObjectRef<U>>,
+        U: Resource + Send + Sync + 'static,
+    {
+        index.by_name(self.boxed())
+    }
+}
+
+fn chain<K: 'static, U: 'static, T: 'static>(first: BoxMapper<K, Arc<U>>, next: BoxMapper<U, T>) -> BoxMapper<K, T> {
+    BoxMapper::new(format!("{first:?}.then({next:?})"), move |object, lookups| {
+        first.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
+    })
 }
 
 #[expect(refining_impl_trait, reason = "so that a combination can be cloned and printed too")]

@@ -142,9 +142,47 @@ async fn the_merged_events_of_several_watchers_lose_no_change() {
     // Whose relist this is cannot be told. All that it lacks is reported, and yet keeps its past.
     script.list([map("n/a", 1, "a")]);
     script.apply(map("m/b", 2, "b2"));
-    let vanished = |value: &str| Change::Vanished(value.to_owned());
     let updated = Change::Updated { old: "b".into(), new: "b2".into() };
-    assert_eq!(seen(&mut changes).await, [vanished("b"), vanished("c"), updated]);
+    assert_eq!(seen(&mut changes).await, [gap(Some("b"), "b"), gap(Some("c"), "c"), updated]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_merged_relist_lacks_passes_any_predicate_at_the_end_of_each_list() {
+    let (script, events) = script();
+    let mut changes = events.changes().when(crate::holds(|_: &ConfigMap| false));
+    let [a, b] = [map("n/a", 1, "a"), map("m/b", 1, "b")].map(Event::InitApply);
+    let start = [Event::Init, Event::Init, a.clone(), b, Event::InitDone, Event::InitDone];
+    start.into_iter().for_each(|event| script.send(event));
+    assert_eq!(seen(&mut changes).await, []);
+    [Event::Init, Event::Init, a, Event::InitDone].into_iter().for_each(|event| script.send(event));
+    assert_eq!(seen(&mut changes).await, [gap(Some("b"), "b")]);
+    // It may have been deleted only now.
+    script.send(Event::InitDone);
+    assert_eq!(seen(&mut changes).await, [gap(Some("b"), "b")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_whose_first_list_comes_late_makes_nothing_vanish() {
+    let (script, events) = script();
+    let mut changes = events.changes().filter(|change| std::future::ready(change.is_ok()));
+    [Event::Init, Event::Init].into_iter().for_each(|event| script.send(event));
+    script.fail();
+    [Event::InitApply(map("n/a", 1, "a")), Event::InitDone].into_iter().for_each(|event| script.send(event));
+    script.list([]);
+    assert_eq!(seen(&mut changes).await, [gap(None, "a"), gap(Some("a"), "a")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_watcher_that_looks_like_a_merge_still_reports_what_vanished() {
+    let (script, events) = script();
+    let mut changes = futures::stream::select_all([events]).changes().filter(|it| std::future::ready(it.is_ok()));
+    script.send(Event::Init);
+    script.list([map("n/a", 1, "a")]);
+    script.fail();
+    script.send(Event::Init);
+    script.fail();
+    script.list([]);
+    assert_eq!(seen(&mut changes).await, [gap(None, "a"), Change::Vanished("a".into())]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 
 use super::*;
 use crate::{
-    BoxPredicate, Expression, Index, Mapper, Predicate, WakeStreamExt, became, ceased, changed,
+    BoxPredicate, Expression, Index, Predicate, WakeStreamExt, became, ceased, changed,
     engine::replayer::Replayer,
     flipped, holds, kind,
     model::{change::WatchEventType, group_kind::GroupKind},
@@ -72,7 +72,7 @@ impl Typed {
     fn new(when: &str, step: &str) -> Self {
         let ((sources, source_events), (targets, target_events)) = (script(), script());
         let index = Index::spawn(target_events, label::<Service>);
-        let by_label = index.lookup(label::<ConfigMap>).then(kind::<Service>().itself()).boxed();
+        let by_label = index.lookup(label::<ConfigMap>).then(kind::<Service>().itself());
         let mapper = if step == REF { kind::<Service>().references(label::<ConfigMap>) } else { by_label };
         sources.list([]);
         targets.list([]);

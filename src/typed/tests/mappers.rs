@@ -1,3 +1,5 @@
+use std::any::type_name;
+
 use futures::stream::BoxStream;
 use k8s_openapi::api::{
     apps::v1::ReplicaSet,
@@ -235,4 +237,36 @@ fn a_mapper_prints_as_it_was_written() {
     let mapper = kind::<Secret>().references(value).union(kind::<Secret>().owners());
     let printed = format!("{:?}", mapper.clone()).replace("kubewake::typed::tests::", "");
     assert_eq!(printed, "Kind(Secret.v1).references(value).union(Kind(Secret.v1).owners())");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_can_be_cloned_printed_and_kept_in_a_list() {
+    let (middles, events) = script();
+    let middle = kind::<ConfigMap>().references(value).resolve(Index::spawn(events, |_| None));
+    // The second is written as a released program may have written it.
+    let chains =
+        [middle.clone().then(kind::<Secret>().references(value)), middle.then::<ConfigMap, _>(kind().owners())];
+    let printed = format!("{:?}", chains[0]).replace("kubewake::typed::tests::", "");
+    let resolved = format!("Kind(ConfigMap.v1).references(value).resolve(Index<{}>)", type_name::<ConfigMap>());
+    assert_eq!(printed, format!("{resolved}.then(Kind(Secret.v1).references(value))"));
+    middles.list([map("n/middle", 1, "secret")]);
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(paths(chains[0].clone().map(&map("n/s", 1, "middle"), &mut Lookups::default())), ["n/secret"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_index_of_merged_watchers_keeps_the_objects_of_each() {
+    let ((one, first), (other, second)) = (script(), script());
+    let lookup = Index::spawn(futures::stream::select(first, second), value).lookup_everywhere(value);
+    let found = async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let found = lookup.map(&map("n/s", 1, "x"), &mut Lookups::default());
+        paths(found.iter().map(|map| ObjectRef::from_obj(&**map)).collect())
+    };
+    one.list([map("n/a", 1, "x")]);
+    assert_eq!(found().await, ["n/a"]);
+    other.list([map("m/b", 1, "x")]);
+    assert_eq!(found().await, ["m/b", "n/a"]);
+    one.send(Event::Delete(map("n/a", 2, "x")));
+    assert_eq!(found().await, ["m/b"]);
 }
