@@ -55,10 +55,9 @@ pub(crate) type Events = BoxStream<'static, Vec<WatchEvent>>;
 /// Retries whatever fails. It ends only if there is nothing more to ask for.
 pub(crate) fn watch(client: Client, query: Query, config: WatchConfig, known: Option<Resource>, mode: Mode) -> Events {
     let watcher = Watcher::new(&query, known, mode);
-    futures::stream::unfold(
-        Connection { client, query, config, watcher, answer: None, error: None },
-        async |mut connection| connection.next_events().await.map(|events| (events, connection)),
-    )
+    futures::stream::unfold(Connection::new(client, query, config, watcher), async |mut connection| {
+        connection.next_events().await.map(|events| (events, connection))
+    })
     .boxed()
 }
 
@@ -72,8 +71,7 @@ pub(crate) async fn list(
 ) -> Result<(), ApiError> {
     let mut watcher = Watcher::new(query, Some(resource.clone()), Mode::ListOnce);
     watcher.be_quiet();
-    let mut connection =
-        Connection { client: client.clone(), query: query.clone(), config, watcher, answer: None, error: None };
+    let mut connection = Connection::new(client.clone(), query.clone(), config, watcher);
     let mut refusals = 0;
     while let Some(events) = connection.next_events().await {
         for event in events {
@@ -137,6 +135,10 @@ impl Deadline {
 }
 
 impl Connection {
+    fn new(client: Client, query: Query, config: WatchConfig, watcher: Watcher) -> Self {
+        Self { client, query, config, watcher, answer: None, error: None }
+    }
+
     async fn next_events(&mut self) -> Option<Vec<WatchEvent>> {
         let mut events = Vec::new();
         while events.is_empty() {

@@ -1,10 +1,10 @@
 //! Requests that wait for their consumer: one for each rule and target, however slow it is.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::BuildHasher};
 
-use hashbrown::HashTable;
+use hashbrown::{DefaultHashBuilder, HashTable};
 
-use crate::{model::request::Request, value::digest};
+use crate::model::request::Request;
 
 /// A place in line. Live requests come before those that catch up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,13 +24,10 @@ pub(crate) struct Entry<N> {
 #[derive(Debug)]
 pub(crate) struct Queue<N = ()> {
     line: BTreeMap<Ticket, (Request, N)>,
-    /// With the digest of each request's rule and target.
+    /// With the hash of each request's rule and target.
     tickets: HashTable<(u64, Ticket)>,
+    hasher: DefaultHashBuilder,
     issued: u64,
-}
-
-fn identity(request: &Request) -> u64 {
-    digest((request.rule(), &request.target))
 }
 
 fn is_for<N>(line: &BTreeMap<Ticket, (Request, N)>, held: &(u64, Ticket), hash: u64, request: &Request) -> bool {
@@ -40,7 +37,7 @@ fn is_for<N>(line: &BTreeMap<Ticket, (Request, N)>, held: &(u64, Ticket), hash: 
 
 impl<N> Default for Queue<N> {
     fn default() -> Self {
-        Self { line: BTreeMap::new(), tickets: HashTable::new(), issued: 0 }
+        Self { line: BTreeMap::new(), tickets: HashTable::new(), hasher: DefaultHashBuilder::default(), issued: 0 }
     }
 }
 
@@ -55,6 +52,10 @@ impl Queue {
 }
 
 impl<N> Queue<N> {
+    fn hash(&self, request: &Request) -> u64 {
+        self.hasher.hash_one((request.rule(), &request.target))
+    }
+
     pub fn len(&self) -> usize {
         self.line.len()
     }
@@ -74,13 +75,13 @@ impl<N> Queue<N> {
 
     /// Whether one for the same rule and target is waiting.
     pub fn has_like(&self, request: &Request) -> bool {
-        let hash = identity(request);
+        let hash = self.hash(request);
         self.tickets.find(hash, |held| is_for(&self.line, held, hash, request)).is_some()
     }
 
     /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
     pub fn push_entry(&mut self, Entry { request, catch_up, note }: Entry<N>) {
-        let hash = identity(&request);
+        let hash = self.hash(&request);
         self.issued += 1;
         let ticket = Ticket { catch_up, number: self.issued };
         if let Some((_, held)) = self.tickets.find_mut(hash, |held| is_for(&self.line, held, hash, &request)) {
@@ -99,7 +100,7 @@ impl<N> Queue<N> {
 
     pub fn pop_entry(&mut self) -> Option<Entry<N>> {
         let (ticket, (request, note)) = self.line.pop_first()?;
-        if let Ok(entry) = self.tickets.find_entry(identity(&request), |(_, held)| *held == ticket) {
+        if let Ok(entry) = self.tickets.find_entry(self.hash(&request), |(_, held)| *held == ticket) {
             entry.remove();
         }
         if self.line.is_empty() {
