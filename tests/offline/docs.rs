@@ -72,12 +72,24 @@ fn the_files_load_and_the_commands_print_what_is_shown() {
     assert!(files >= 5 && commands >= 10, "only {files} files and {commands} commands were found");
 }
 
+fn anchors(page: &str) -> Vec<String> {
+    let (heading, dropped) = (Regex::new("(?m)^#+ (.*)").unwrap(), Regex::new(r"[^\w -]").unwrap());
+    heading
+        .captures_iter(page)
+        .map(|found| dropped.replace_all(&found[1], "").replace(' ', "-").to_lowercase())
+        .collect()
+}
+
 #[test]
 fn the_links_lead_somewhere() {
-    let link = Regex::new(r"\]\(([^)#:]+)(#[^)]*)?\)").unwrap();
-    for (path, page) in pages() {
-        for target in link.captures_iter(&page) {
-            assert!(path.with_file_name(&target[1]).exists(), "{}: {}", path.display(), &target[0]);
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    let others = ["clients/go/README.md", "benches/peers/README.md"].map(repository);
+    for path in pages().into_iter().map(|(path, _)| path).chain(others) {
+        for found in link.captures_iter(&fs::read_to_string(&path).unwrap()) {
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            let has = |anchor: &str| anchors(&fs::read_to_string(&target).unwrap()).iter().any(|it| it == anchor);
+            let is_there = target.exists() && found.get(2).is_none_or(|anchor| has(anchor.as_str()));
+            assert!(is_there, "{}: {}", path.display(), &found[0]);
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The default sink, with readers that misbehave.
 
-use std::{fs::File, io::PipeReader};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, PipeReader},
+};
 
 use rustix::process::Signal;
 
@@ -54,6 +57,21 @@ async fn a_stalled_reader_stops_neither_the_watches_nor_sigterm() {
     process.signal(Signal::TERM);
     assert_eq!(exit_code(&mut process).await, Some(0));
     assert!(log().contains("requests unsent"), "{}", log());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_reader_that_comes_back_gets_each_line_whole_and_once() {
+    let env = Env::shared().await;
+    let health = Health(format!("127.0.0.1:{}", free_port()));
+    let (mut process, reader, _) = run_into_pipe(&env, &["--http-listen", &health.0]).await;
+    env.create(fan(2000)).await;
+    health.wait_for(r#"requests_total{rule="fan"}"#, |requests| requests == 2000.0).await;
+
+    process.signal(Signal::TERM);
+    let lines = BufReader::new(reader).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
+    let expected: BTreeSet<_> = (0..2000).map(|number| format!("s{number}")).collect();
+    assert_eq!(names(&lines.collect::<Vec<Value>>()), Vec::from_iter(expected));
 }
 
 #[tokio::test]
