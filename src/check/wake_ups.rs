@@ -133,13 +133,14 @@ impl<'a> WakeUps<'a> {
         if subject.never_gives(waits_for, true, &[Event::Update, Event::Create]) {
             return doubt(rule, "`waitsFor` can never hold".to_owned(), findings);
         }
-        if let Some(term) = own.iter().flat_map(|route| &route.hops).find_map(status_term) {
+        // The routes may not show the steps inside a union.
+        let actions = rule.steps().into_iter().map(|step| &step.action);
+        let mut hops = actions.filter(|action| !matches!(action, Action::Where(_)));
+        if let Some(term) = hops.clone().find_map(status_term) {
             let reason = format!("a `lookup` asks for a value of `{}`, which may come later", term.field.path);
             doubt(rule, format!("{reason}; as a `where` step, it could be checked"), findings);
         }
-        let reads_the_change =
-            |hop: &Hop<'_>| hop.placed.step.action.expressions().iter().any(|it| it.uses.any_of(Uses::CHANGE));
-        if own.iter().flat_map(|route| &route.hops).any(reads_the_change) {
+        if hops.any(|action| action.expressions().iter().any(|expr| expr.uses.any_of(Uses::CHANGE))) {
             doubt(
                 rule,
                 "a step reads the change, so it may give nothing when `waitsFor` comes to hold".to_owned(),
@@ -330,8 +331,8 @@ impl<'a> WakeUps<'a> {
 }
 
 /// A term that compares the status with a constant is a `where` in all but name.
-fn status_term<'r>(hop: &Hop<'r>) -> Option<&'r Term> {
-    let Action::Lookup { terms, .. } = &hop.placed.step.action else { return None };
+fn status_term(action: &Action) -> Option<&Term> {
+    let Action::Lookup { terms, .. } = action else { return None };
     let is_of_status = |term: &Term| term.field.path.0.first() == Some(&Segment::Field("status".into()));
     terms.iter().find(|term| is_of_status(term) && !term.value.uses.any_of(Uses::OBJECT | Uses::SOURCE))
 }

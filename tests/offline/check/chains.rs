@@ -219,6 +219,19 @@ fn to_waive_the_lack_of_a_proof_is_no_proof() {
 }
 
 #[test]
+fn too_many_routes_hide_no_step_that_rules_out_a_proof() {
+    for (fields, outcome) in [
+        (json!({"spec.id": "object.spec.id"}), "proved"),
+        (json!({"status.phase": "\"Running\""}), "not proved"),
+        (json!({"spec.id": "oldObject.spec.id"}), "not proved"),
+    ] {
+        let mut map = vec![json!({"union": [[], []]}); 9];
+        map.push(json!({"union": [[{"lookup": {"kind": MACHINE, "fields": fields}}]]}));
+        assert_eq!(outcomes(&rule_file([on_cluster("became(!capi.paused())", "!capi.paused()", map.into())])), [outcome]);
+    }
+}
+
+#[test]
 fn a_number_is_whole_only_if_its_schema_says_so() {
     let scratch = Scratch::new();
     let rule = json!({"watch": WIDGET, "when": "became(object.status.n >= 1)", "waitsFor": "object.status.n > 0"});
