@@ -71,6 +71,10 @@ impl Finding {
         Self { verdict, root: object.clone(), detail, holds, annotation, wake: None }
     }
 
+    fn is_about_a_kind(&self) -> bool {
+        self.root.name.is_empty()
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
         [&self.root].into_iter().chain(self.holds.iter().map(|held| &held.object))
     }
@@ -114,15 +118,15 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     let lacking = add_unread_kinds(snapshot, &graph, &mut findings);
 
     let is_asked_about = |object: &ObjectKey| target.as_ref().is_none_or(|target| target == object);
-    findings.retain(|finding| finding.root.name.is_empty() || finding.objects().any(is_asked_about));
+    findings.retain(|finding| finding.is_about_a_kind() || finding.objects().any(is_asked_about));
     let is_young = |finding: &mut Finding| {
         finding.detail.since.zip(older_than).is_some_and(|(since, age)| report::age(since, now) < age)
     };
     let mut young = findings.extract_if(.., is_young).count();
 
     // Only a finding that is shown may stand for them, or a flag that hides it would have its namespace pass for well.
-    let troubled = findings.iter().flat_map(Finding::objects).map(|object| object.namespace.clone());
-    let troubled = BTreeSet::from_iter(troubled);
+    let shown = findings.iter().filter(|finding| !finding.is_about_a_kind()).flat_map(Finding::objects);
+    let troubled = BTreeSet::from_iter(shown.map(|object| object.namespace.clone()));
     let (mut also_unfinished, mut unjudged) = (BTreeSet::new(), BTreeSet::new());
     for object in unfinished(&graph, snapshot).into_iter().filter(|object| is_asked_about(object)) {
         if !snapshot.is_waiter_kind(&object.kind) {

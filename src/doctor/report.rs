@@ -99,7 +99,7 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let words = detail.cause.iter().flat_map(|line| line.split([' ', ',', '/']));
         let cause: Vec<_> = words.filter(|word| !is_own(word.trim_end_matches(['.', '?']))).collect();
         // Kinds that could not be read are alike if their lines end in the same reason.
-        let group_key = if root.name.is_empty() {
+        let group_key = if finding.is_about_a_kind() {
             (None, Vec::from_iter(cause.last().copied()))
         } else {
             (Some(&root.kind), cause)
@@ -113,7 +113,7 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let (shown, folded) = group.split_at(if group.len() > MAX_ALIKE { 1 } else { group.len() });
         for finding in shown {
             text += &tree(finding, now, palette);
-            if !folded.is_empty() && finding.root.name.is_empty() {
+            if !folded.is_empty() && finding.is_about_a_kind() {
                 let kinds = BTreeSet::from_iter(folded.iter().map(|finding| finding.root.kind.to_string()));
                 text += &format!("  {} {}.\n", palette.strong("The same goes for:"), listed(kinds.iter(), usize::MAX));
             } else if !folded.is_empty() {
@@ -141,7 +141,7 @@ fn tree(finding: &Finding, now: Timestamp, palette: Palette) -> String {
     let Finding { verdict, root, detail, holds, wake, .. } = finding;
     let word = if *verdict == Verdict::Unknown { palette.warn(&verdict.word()) } else { palette.bad(&verdict.word()) };
     let since = detail.since.map(|since| format!("  for {}, since {since:.0}", short_duration(age(since, now))));
-    let name = if root.name.is_empty() { format!("{root}*") } else { root.to_string() };
+    let name = if finding.is_about_a_kind() { format!("{root}*") } else { root.to_string() };
     let mut text = format!("{word} {}{}\n", palette.strong(&name), palette.faint(&since.unwrap_or_default()));
     text.extend(detail.cause.iter().map(|line| format!("  {line}\n")));
     if !holds.is_empty() {

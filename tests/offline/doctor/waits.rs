@@ -239,6 +239,15 @@ fn a_waiter_that_is_not_ready_is_named_beside_a_finding_and_is_one_if_a_flag_hid
 }
 
 #[test]
+fn a_forbidden_kind_does_not_stand_for_a_waiter_that_is_not_ready() {
+    let lists = json!([{"kind": "ConfigMap", "namespace": "a", "unread": "forbidden"}]);
+    let notes = json!({"apiVersion": "kubewake/v1", "kind": "Dump", "time": "2030-01-01T00:00:00Z", "lists": lists});
+    let mut objects = [task("t", json!({})), task("u", json!({"config": "c"})), notes];
+    change(&mut objects, "Task", "t", says("Broken", "why"));
+    Own::new().text(&objects, &[]).says(1, &["blocked Task/a/t", "unknown ConfigMap/a/*"]);
+}
+
+#[test]
 fn the_kinds_that_no_wait_is_about_do_not_pass_for_well() {
     let own = Own::new();
     let certificate = |version: &str, ready: &str| {
