@@ -70,11 +70,16 @@ impl<K: Resource> LastSeen<K> {
         match event {
             Event::Apply(object) => {
                 let new = share(Arc::new(object));
-                changes_between(self.known.insert(name_of(&*new), new.clone()), new, Arrival::Watched).collect()
+                let name = name_of(&*new);
+                // The list that showed it was never reported, so it is no new object.
+                let arrival = if self.interrupted.remove(&name).is_some() { Arrival::Listed } else { Arrival::Watched };
+                changes_between(self.known.insert(name, new.clone()), new, arrival).collect()
             }
             Event::Delete(object) => {
                 let object = Arc::new(object);
-                let namesake = self.known.remove(&name_of(&*object)).filter(|last| last.is_recreated(&object));
+                let name = name_of(&*object);
+                self.interrupted.remove(&name);
+                let namesake = self.known.remove(&name).filter(|last| last.is_recreated(&object));
                 namesake.map(Change::Vanished).into_iter().chain([Change::Deleted(object)]).collect()
             }
             Event::Init => {
@@ -104,9 +109,7 @@ impl<K: Resource> LastSeen<K> {
              to avoid that, call `changes()` on each watcher and merge those streams, or make an `Index` for each"
         );
         self.merged = Some(if self.listing.is_some() { self.known.keys().cloned().collect() } else { BTreeSet::new() });
-        let mut held = std::mem::take(&mut self.interrupted);
-        held.retain(|name, _| !self.known.contains_key(name));
-        let held = held.into_values().chain(self.listing.take().into_iter().flatten());
+        let held = std::mem::take(&mut self.interrupted).into_values().chain(self.listing.take().into_iter().flatten());
         held.flat_map(|object| self.take_listed(share(object))).collect()
     }
 
@@ -146,6 +149,7 @@ impl<K: Resource> LastSeen<K> {
             let last = self.known.insert(name, new.clone()).or(before);
             changes.extend(changes_between(last, new, Arrival::Listed));
         }
+        self.interrupted.retain(|name, _| !self.known.contains_key(name));
         let mut gone: Vec<_> = unlisted.into_iter().collect();
         gone.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         changes.extend(gone.into_iter().map(|(_, last)| Change::Vanished(last)));

@@ -147,6 +147,19 @@ async fn the_merged_events_of_several_watchers_lose_no_change() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_watch_event_before_the_merge_is_noticed_is_no_create() {
+    let (script, events) = script();
+    script.send(Event::Init);
+    script.send(Event::InitApply(map("n/a", 1, "a1")));
+    script.send(Event::InitApply(map("n/b", 1, "b")));
+    script.list([]);
+    script.apply(map("n/a", 2, "a2"));
+    script.send(Event::Delete(map("n/b", 3, "b")));
+    script.send(Event::InitDone);
+    assert_eq!(seen(&mut events.changes()).await, [gap(None, "a2"), Change::Deleted("b".into())]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_a_merged_relist_lacks_passes_any_predicate_at_the_end_of_each_list() {
     let (script, events) = script();
     let mut changes = events.changes().when(crate::holds(|_: &ConfigMap| false));
