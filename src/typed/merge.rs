@@ -7,7 +7,8 @@ use std::any::type_name;
 use kube::runtime::watcher::{Error, Event};
 
 /// Parts of the names of the streams that merge others, in `futures` and `tokio-stream`.
-const MERGING_STREAMS: [&str; 4] = ["::stream::select", "::FlattenUnordered", "::Merge<", "::StreamMap<"];
+const MERGING_STREAMS: [&str; 6] =
+    ["::stream::select", "::StreamSelect<", "::FlattenUnordered", "::FlatMapUnordered<", "::Merge<", "::StreamMap<"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {

@@ -186,6 +186,25 @@ async fn a_watcher_whose_first_list_comes_late_makes_nothing_vanish() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_merge_is_told_by_the_type_of_its_stream() {
+    type Events = futures::stream::BoxStream<'static, watcher::Result<Event<ConfigMap>>>;
+    type Changes = futures::stream::BoxStream<'static, watcher::Result<Change<Arc<ConfigMap>>>>;
+    let merges: [fn(Events, Events) -> Changes; 3] = [
+        |a, b| futures::stream::select_all([a, b]).changes(),
+        |a, b| futures::stream::iter([a, b]).flatten_unordered(None).changes(),
+        |a, b| futures::stream::iter([a, b]).flat_map_unordered(None, std::convert::identity).changes(),
+    ];
+    for merge in merges {
+        let ((one, first), (other, second)) = (script(), script());
+        let mut changes = merge(first.boxed(), second.boxed());
+        one.list([map("n/a", 1, "a")]);
+        assert_eq!(seen(&mut changes).await, [gap(None, "a")]);
+        other.list([]);
+        assert_eq!(seen(&mut changes).await, [gap(Some("a"), "a")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_watcher_that_looks_like_a_merge_still_reports_what_vanished() {
     let (script, events) = script();
     let mut changes = futures::stream::select_all([events]).changes().filter(|it| std::future::ready(it.is_ok()));
