@@ -51,7 +51,7 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
     ///
     /// For several watchers, it is best to call this on each and merge the results. Events that are merged first do not
     /// say whose they are. Whatever a relist then lacks is kept, and is given as a gap from its last state to that same
-    /// state, which passes [`when`](Self::when). The merge can go unnoticed if the stream is boxed after it, and its
+    /// state, which passes [`when`](Self::when). The merge can go unnoticed if a box or a channel hides it, and the
     /// watchers stream their lists or start at different times.
     fn changes<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
