@@ -79,8 +79,8 @@ impl<K: Resource> LastSeen<K> {
                 let object = Arc::new(object);
                 let name = name_of(&*object);
                 self.interrupted.remove(&name);
-                let namesake = self.known.remove(&name).filter(|last| last.is_recreated(&object));
-                namesake.map(Change::Vanished).into_iter().chain([Change::Deleted(object)]).collect()
+                let replaced = self.known.remove(&name).filter(|last| last.is_recreated(&object));
+                replaced.map(Change::Vanished).into_iter().chain([Change::Deleted(object)]).collect()
             }
             Event::Init => {
                 let earlier = self.listing.replace(Vec::new());
@@ -166,10 +166,10 @@ pub(super) fn of<K: Resource + Send + Sync + 'static>(
     events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,
     share: impl Fn(Arc<K>) -> Arc<K> + Send + 'static,
 ) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>> {
-    let mut history = LastSeen::new(MergeDetector::for_stream(&events));
+    let mut last_seen = LastSeen::new(MergeDetector::for_stream(&events));
     let apply = move |event: watcher::Result<Event<K>>| {
-        let event = event.inspect_err(|error| history.detector.note_error(error))?;
-        watcher::Result::Ok(stream::iter(history.apply(event, &share)).map(Ok))
+        let event = event.inspect_err(|error| last_seen.detector.note_error(error))?;
+        watcher::Result::Ok(stream::iter(last_seen.apply(event, &share)).map(Ok))
     };
     events.map(apply).try_flatten().boxed()
 }

@@ -21,7 +21,7 @@ use super::{
     log_watch_error,
     lookups::Lookups,
     mapper::Mapper,
-    open::{Firing, PendingFirings},
+    pending::{Firing, PendingFirings},
 };
 use crate::{model::change::Change, value::digest};
 
@@ -68,11 +68,11 @@ where
             consume_budget().await;
             // The health comes first: all invalidations that it speaks for have then been sent.
             let health = self.lookups.health();
-            self.lookups.take_invalidations(|invalidations| self.open.hear(invalidations));
+            self.lookups.take_invalidations(|invalidation| self.open.invalidate(invalidation));
             if Instant::now() >= self.next_tick {
                 self.next_tick = Instant::now() + TICK;
-                health.calm_since.into_iter().for_each(|since| self.open.close(since));
-                self.open.repeat_sweeps();
+                health.healthy_since.into_iter().for_each(|since| self.open.close(since));
+                self.open.repeat_resyncs();
             }
             let (has_stale, has_open, next_tick) = (self.open.has_stale(), self.open.len() > 0, self.next_tick);
             if self.ended && !has_stale && (health.listed || !has_open) {
@@ -84,7 +84,7 @@ where
                     Some(Err(error)) => log_watch_error::<K>(&error),
                     None => {
                         self.ended = true;
-                        self.open.repeat_sweeps();
+                        self.open.repeat_resyncs();
                     }
                 },
                 () = async {}, if has_stale => {
@@ -92,7 +92,7 @@ where
                         self.map(firing, &mut HashSet::new());
                     }
                 }
-                invalidations = self.lookups.next_invalidation(), if has_open => self.open.hear(invalidations),
+                invalidation = self.lookups.next_invalidation(), if has_open => self.open.invalidate(invalidation),
                 () = async { sleep_until(next_tick).await }, if has_open => {}
             }
         }

@@ -44,7 +44,7 @@ pub(super) enum Invalidation {
 pub(super) struct Health {
     pub listed: bool,
     /// Since when the watch has had no error and no list in progress.
-    pub calm_since: Option<Instant>,
+    pub healthy_since: Option<Instant>,
 }
 
 /// The part of an index that does not depend on its type.
@@ -104,19 +104,19 @@ impl Lookups {
     pub(super) fn health(&self) -> Health {
         let worse = |a: Health, b: Health| Health {
             listed: a.listed && b.listed,
-            calm_since: a.calm_since.zip(b.calm_since).map(|(a, b)| a.max(b)),
+            healthy_since: a.healthy_since.zip(b.healthy_since).map(|(a, b)| a.max(b)),
         };
         let all = self.followed.iter().map(|(handle, _)| *handle.health());
-        all.reduce(worse).unwrap_or(Health { listed: true, calm_since: None })
+        all.reduce(worse).unwrap_or(Health { listed: true, healthy_since: None })
     }
 
     /// Takes the invalidations that have come so far.
-    pub(super) fn take_invalidations(&mut self, mut hear: impl FnMut(Invalidation)) {
+    pub(super) fn take_invalidations(&mut self, mut invalidate: impl FnMut(Invalidation)) {
         for (_, receiver) in &mut self.followed {
             for _ in 0..receiver.len() {
                 match receiver.try_recv() {
-                    Ok(invalidations) => hear(invalidations),
-                    Err(TryRecvError::Lagged(_)) => hear(Invalidation::Everything),
+                    Ok(invalidation) => invalidate(invalidation),
+                    Err(TryRecvError::Lagged(_)) => invalidate(Invalidation::Everything),
                     Err(TryRecvError::Empty | TryRecvError::Closed) => break,
                 }
             }

@@ -7,7 +7,7 @@ pub(crate) mod kind;
 pub(crate) mod lookups;
 pub(crate) mod mapper;
 mod merge;
-mod open;
+mod pending;
 pub(crate) mod predicate;
 #[cfg(test)]
 mod tests;
@@ -112,7 +112,7 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
         T: Resource + 'static,
         T::DynamicType: Hash + Send,
     {
-        Enqueue::new(self.boxed(), mapper, open::CAP).into_stream()
+        Enqueue::new(self.boxed(), mapper, pending::CAP).into_stream()
     }
 
     /// The changed objects that still exist, and the watcher's errors, for `Controller::for_stream`.

@@ -66,7 +66,7 @@ struct Shared<T> {
 type Key = Option<SmolStr>;
 
 struct Contents<T> {
-    history: LastSeen<T>,
+    last_seen: LastSeen<T>,
     by_key: BTreeSet<(Key, Name)>,
 }
 
@@ -170,7 +170,7 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
             let (shared, mut found) = (index.shared(), Vec::new());
             for key in keys(object) {
                 for namespace in namespaces_to_try(namespace(object)) {
-                    lookups.ask(&shared.handle, shared.key_question(&key, namespace));
+                    lookups.ask(&shared.handle, shared.key_dependency(&key, namespace));
                     if lookups.resyncing {
                         return shared.everything();
                     }
@@ -189,11 +189,11 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
             for reference in names.map(object, lookups) {
                 for namespace in namespaces_to_try(reference.namespace.as_deref()) {
                     let name = (namespace.unwrap_or_default().into(), reference.name.as_str().into());
-                    lookups.ask(&shared.handle, shared.name_question(&name));
+                    lookups.ask(&shared.handle, shared.name_dependency(&name));
                     if lookups.resyncing {
                         return shared.everything();
                     }
-                    found.extend(shared.contents().history.known.get(&name).cloned());
+                    found.extend(shared.contents().last_seen.known.get(&name).cloned());
                 }
             }
             found
@@ -233,7 +233,7 @@ impl<T: Resource> Writer<T> {
     fn take(&mut self, event: Event<T>) {
         let ends_a_list = matches!(event, Event::InitDone);
         if matches!(event, Event::Init) {
-            self.shared.handle.health().calm_since = None;
+            self.shared.handle.health().healthy_since = None;
         }
         self.shared.apply(event, &self.keys, &self.share);
         if ends_a_list {
@@ -242,9 +242,9 @@ impl<T: Resource> Writer<T> {
     }
 
     fn note_error(&mut self, error: &watcher::Error) {
-        self.shared.contents().history.detector.note_error(error);
+        self.shared.contents().last_seen.detector.note_error(error);
         let mut health = self.shared.handle.health();
-        health.calm_since = health.calm_since.map(|_| Instant::now());
+        health.healthy_since = health.healthy_since.map(|_| Instant::now());
     }
 }
 
@@ -257,7 +257,7 @@ impl<T: Resource> Drop for Writer<T> {
 
 impl<T: Resource> Shared<T> {
     fn new(detector: MergeDetector) -> Arc<Self> {
-        let contents = Mutex::new(Contents { history: LastSeen::new(detector), by_key: BTreeSet::new() });
+        let contents = Mutex::new(Contents { last_seen: LastSeen::new(detector), by_key: BTreeSet::new() });
         Arc::new(Self { handle: IndexHandle::new(), contents })
     }
 
@@ -266,21 +266,21 @@ impl<T: Resource> Shared<T> {
     }
 
     fn everything(&self) -> Vec<Arc<T>> {
-        self.contents().history.known.values().cloned().collect()
+        self.contents().last_seen.known.values().cloned().collect()
     }
 
-    fn key_question(&self, key: &str, namespace: Option<&str>) -> Dependency {
+    fn key_dependency(&self, key: &str, namespace: Option<&str>) -> Dependency {
         digest((self.handle.id, key, namespace))
     }
 
-    fn name_question(&self, name: &Name) -> Dependency {
+    fn name_dependency(&self, name: &Name) -> Dependency {
         digest((name, self.handle.id))
     }
 
     fn announce_complete(&self) {
         // Under the lock, so that whoever sees either of the two sees both.
         let mut health = self.handle.health();
-        *health = Health { listed: true, calm_since: Some(Instant::now()) };
+        *health = Health { listed: true, healthy_since: Some(Instant::now()) };
         self.handle.invalidations.send(Invalidation::Everything).ok();
     }
 
@@ -288,10 +288,10 @@ impl<T: Resource> Shared<T> {
         let mut contents = self.contents();
         // A deleted object is filed under the keys of its last known state, which its final one may not have.
         let deleted = match &event {
-            Event::Delete(object) => contents.history.known.get(&name_of(object)).cloned(),
+            Event::Delete(object) => contents.last_seen.known.get(&name_of(object)).cloned(),
             _ => None,
         };
-        for change in contents.history.apply(event, share) {
+        for change in contents.last_seen.apply(event, share) {
             let name = name_of(&**change.object());
             let (before, after) = match &change {
                 Change::Deleted(_) => (deleted.as_ref(), None),
@@ -308,10 +308,10 @@ impl<T: Resource> Shared<T> {
     }
 
     fn invalidations<'k>(&self, name: &Name, keys: impl Iterator<Item = &'k Key>) -> Invalidation {
-        let mut dependencies = vec![self.name_question(name)];
+        let mut dependencies = vec![self.name_dependency(name)];
         for key in keys {
             let Some(key) = key else { return Invalidation::Everything };
-            dependencies.extend([None, Some(name.0.as_str())].map(|namespace| self.key_question(key, namespace)));
+            dependencies.extend([None, Some(name.0.as_str())].map(|namespace| self.key_dependency(key, namespace)));
         }
         Invalidation::About(dependencies.into())
     }
@@ -322,7 +322,7 @@ impl<T> Contents<T> {
         let first = (key.clone(), (namespace.unwrap_or_default().into(), SmolStr::default()));
         let entries = self.by_key.range(first..);
         let entries = entries.take_while(|(own, name)| own == key && namespace.is_none_or(|asked| asked == name.0));
-        entries.filter_map(|(_, name)| self.history.known.get(name).cloned()).collect()
+        entries.filter_map(|(_, name)| self.last_seen.known.get(name).cloned()).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 use super::*;
 use crate::{
     Index, Lookups, Mapper, WakeStreamExt, kind,
-    typed::{enqueue::Enqueue, open::WINDOW},
+    typed::{enqueue::Enqueue, pending::WINDOW},
 };
 
 const NONE: [&str; 0] = [];

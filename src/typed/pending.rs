@@ -15,7 +15,7 @@ use super::{
 };
 use crate::value::digest;
 
-/// How long an index must have been calm after a firing to count as having caught up with it.
+/// How long an index must have been healthy after a firing to count as having caught up with it.
 pub(super) const WINDOW: Duration = Duration::from_secs(600);
 
 /// The most firings that one stream keeps apart. Any more are merged into resyncs.
@@ -36,7 +36,7 @@ pub(super) struct Firing<K> {
 
 impl<K: Resource> Firing<K> {
     /// Equal for two firings that will find the same targets from now on.
-    fn likeness(&self) -> u64 {
+    fn merge_key(&self) -> u64 {
         if self.resyncing {
             digest(self.asked.iter().map(|(step, _)| step).collect::<BTreeSet<_>>())
         } else {
@@ -48,8 +48,8 @@ impl<K: Resource> Firing<K> {
 pub(super) struct PendingFirings<K> {
     cap: usize,
     firings: BTreeMap<u64, Firing<K>>,
-    by_likeness: HashMap<u64, u64>,
-    by_question: BTreeSet<(Dependency, u64)>,
+    by_merge_key: HashMap<u64, u64>,
+    by_dependency: BTreeSet<(Dependency, u64)>,
     resyncs: BTreeSet<u64>,
     /// Those that must be mapped again.
     stale: BTreeSet<u64>,
@@ -57,8 +57,8 @@ pub(super) struct PendingFirings<K> {
 
 impl<K: Resource> PendingFirings<K> {
     pub fn new(cap: usize) -> Self {
-        let (firings, by_likeness, by_question, resyncs, stale) = Default::default();
-        Self { cap, firings, by_likeness, by_question, resyncs, stale }
+        let (firings, by_merge_key, by_dependency, resyncs, stale) = Default::default();
+        Self { cap, firings, by_merge_key, by_dependency, resyncs, stale }
     }
 
     pub fn len(&self) -> usize {
@@ -76,41 +76,41 @@ impl<K: Resource> PendingFirings<K> {
         }
         if !firing.resyncing
             && self.len() - self.resyncs.len() >= self.cap
-            && !self.by_likeness.contains_key(&firing.likeness())
+            && !self.by_merge_key.contains_key(&firing.merge_key())
         {
             if self.resyncs.is_empty() {
                 tracing::warn!("too many changes are waiting for an index, so all that it leads to will be requested");
             }
             firing.resyncing = true;
         }
-        let (number, likeness) = (firing.number, firing.likeness());
-        match self.by_likeness.get(&likeness) {
+        let (number, merge_key) = (firing.number, firing.merge_key());
+        match self.by_merge_key.get(&merge_key) {
             Some(&newer) if newer > number => return,
             Some(&older) => drop(self.take(older)),
             None => {}
         }
-        self.by_likeness.insert(likeness, number);
+        self.by_merge_key.insert(merge_key, number);
         if firing.resyncing {
             self.resyncs.insert(number);
         } else {
-            self.by_question.extend(firing.asked.iter().map(|(_, dependency)| (*dependency, number)));
+            self.by_dependency.extend(firing.asked.iter().map(|(_, dependency)| (*dependency, number)));
         }
         self.firings.insert(number, firing);
     }
 
-    pub fn hear(&mut self, invalidations: Invalidation) {
-        match invalidations {
+    pub fn invalidate(&mut self, invalidation: Invalidation) {
+        match invalidation {
             Invalidation::Everything => self.stale.extend(self.firings.keys()),
             Invalidation::About(dependencies) => {
                 let askers =
-                    dependencies.iter().flat_map(|asked| self.by_question.range((*asked, 0)..=(*asked, u64::MAX)));
+                    dependencies.iter().flat_map(|asked| self.by_dependency.range((*asked, 0)..=(*asked, u64::MAX)));
                 self.stale.extend(askers.map(|(_, number)| number));
             }
         }
     }
 
     /// A resync is too dear to repeat on every invalidation, so it is repeated when this is called.
-    pub fn repeat_sweeps(&mut self) {
+    pub fn repeat_resyncs(&mut self) {
         self.stale.extend(&self.resyncs);
     }
 
@@ -119,21 +119,21 @@ impl<K: Resource> PendingFirings<K> {
         self.take(number)
     }
 
-    /// Forgets the firings that indexes which have been calm since that moment have had time to catch up with.
-    pub fn close(&mut self, calm_since: Instant) {
-        let old = self.firings.values().take_while(|firing| firing.at.max(calm_since).elapsed() >= WINDOW);
+    /// Forgets the firings that indexes which have been healthy since that moment have had time to catch up with.
+    pub fn close(&mut self, healthy_since: Instant) {
+        let old = self.firings.values().take_while(|firing| firing.at.max(healthy_since).elapsed() >= WINDOW);
         let done: Vec<_> = old.map(|firing| firing.number).filter(|number| !self.stale.contains(number)).collect();
         for number in done {
             self.take(number);
         }
-        self.by_likeness.shrink_to(2 * self.by_likeness.len());
+        self.by_merge_key.shrink_to(2 * self.by_merge_key.len());
     }
 
     fn take(&mut self, number: u64) -> Option<Firing<K>> {
         let firing = self.firings.remove(&number)?;
-        self.by_likeness.remove(&firing.likeness());
+        self.by_merge_key.remove(&firing.merge_key());
         for (_, dependency) in &firing.asked {
-            self.by_question.remove(&(*dependency, number));
+            self.by_dependency.remove(&(*dependency, number));
         }
         self.resyncs.remove(&number);
         self.stale.remove(&number);
