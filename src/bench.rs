@@ -87,8 +87,8 @@ impl Rig {
         self.observe(watch, WatchEventType::Deleted, object.0.clone());
     }
 
-    fn observe(&mut self, watch: usize, seen: WatchEventType, object: Object) {
-        self.handle(watch, WatchEvent::Object(seen, object));
+    fn observe(&mut self, watch: usize, event_type: WatchEventType, object: Object) {
+        self.handle(watch, WatchEvent::Object(event_type, object));
     }
 
     fn handle(&mut self, watch: usize, event: WatchEvent) {

@@ -13,7 +13,7 @@ use crate::{
     rules::{Rule, registry::is_built_in},
 };
 
-enum Standing {
+enum KindStatus {
     Known,
     /// Nothing is known against it, and its fields cannot be checked, for this reason.
     Unchecked(String),
@@ -26,7 +26,7 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<Gro
     let mut findings = Vec::new();
     for (written @ WrittenKind { named, .. }, place) in with_places(rule) {
         let cluster = elsewhere.iter().find(|(_, other)| std::ptr::eq(*other, written)).map(|(cluster, _)| cluster);
-        let standing = match (cluster, rule.may_be_absent(&named.kind)) {
+        let status = match (cluster, rule.may_be_absent(&named.kind)) {
             (_, may_be_absent) if named.kind.is_pattern() => {
                 pattern(named, place, catalog, may_be_absent || cluster.is_some())
             }
@@ -34,14 +34,14 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<Gro
             (Some(cluster), _)
                 if !builtin_kinds::is_builtin_group(named.kind.group()) && !catalog.kinds.contains_key(&named.kind) =>
             {
-                Standing::Unchecked(format!("it is in the cluster `{}`; `--crds` can give its schema", cluster.name))
+                KindStatus::Unchecked(format!("it is in the cluster `{}`; `--crds` can give its schema", cluster.name))
             }
             (_, may_be_absent) => judge(named, place, catalog, may_be_absent),
         };
-        match standing {
-            Standing::Known => {}
-            Standing::Unchecked(reason) => drop(unchecked.insert(named.kind.clone(), reason)),
-            Standing::Faulty(finding) => findings.push(finding),
+        match status {
+            KindStatus::Known => {}
+            KindStatus::Unchecked(reason) => drop(unchecked.insert(named.kind.clone(), reason)),
+            KindStatus::Faulty(finding) => findings.push(finding),
         }
     }
     findings
@@ -63,14 +63,14 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
 }
 
 /// A pattern is for kinds that may come later, so only a group that is one typo away from a known one is held against it.
-fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
+fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
     let (pattern, group) = (&named.kind, named.kind.group());
     let known = || catalog.kinds.keys().cloned().chain(builtin_kinds::all().map(|(kind, _)| kind));
     if !catalog.matching(pattern).is_empty() {
-        return Standing::Known;
+        return KindStatus::Known;
     }
     if known().any(|kind| pattern.matches(&kind)) || group.contains('*') {
-        return Standing::Unchecked("it stands for kinds whose schemas are not at hand".to_owned());
+        return KindStatus::Unchecked("it stands for kinds whose schemas are not at hand".to_owned());
     }
     let is_meant =
         |kind: &GroupKind| pattern.matches_kind(kind.kind()) && strsim::osa_distance(group, kind.group()) <= 2;
@@ -79,38 +79,38 @@ fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: boo
             let meant = GroupKind::new(meant.group(), pattern.kind());
             let error =
                 place.error(format!("no known kind matches `{pattern}`")).help(format!("did you mean `{meant}`?"));
-            Standing::Faulty(Finding::new(Code::UnknownKind, error.help(pattern.if_it_may_be_absent())))
+            KindStatus::Faulty(Finding::new(Code::UnknownKind, error.help(pattern.if_it_may_be_absent())))
         }
-        None => Standing::Unchecked("no known kind matches it".to_owned()),
+        None => KindStatus::Unchecked("no known kind matches it".to_owned()),
     }
 }
 
-fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> Standing {
+fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
     let kind = &named.kind;
     let versions = catalog.versions(kind);
     match (catalog.schema(&catalog.resolve(named)), catalog.unanswered.get(kind.group())) {
-        (Some(Schema::Missing(reason)), _) => Standing::Unchecked(reason.clone()),
-        (Some(_), _) => Standing::Known,
+        (Some(Schema::Missing(reason)), _) => KindStatus::Unchecked(reason.clone()),
+        (Some(_), _) => KindStatus::Known,
         (None, _) if catalog.kinds.contains_key(kind) => {
             let version = named.version.as_ref().map_or("any version".to_owned(), |version| format!("`{version}`"));
             let served = (!versions.is_empty()).then(|| format!("its versions are {}", versions.join(", ")));
             let error = place.error(format!("`{kind}` is not served in {version}")).maybe_help(served);
-            Standing::Faulty(Finding::new(Code::UnknownVersion, error))
+            KindStatus::Faulty(Finding::new(Code::UnknownVersion, error))
         }
-        (None, Some(cause)) => Standing::Unchecked(format!("the cluster did not list its group: {cause}")),
+        (None, Some(cause)) => KindStatus::Unchecked(format!("the cluster did not list its group: {cause}")),
         (None, None) if !catalog.is_complete && builtin_kinds::is_namespaced(kind).is_some() => {
-            Standing::Unchecked("it is built in, and only `--cluster` has its schema".to_owned())
+            KindStatus::Unchecked("it is built in, and only `--cluster` has its schema".to_owned())
         }
         (None, None) if may_be_absent && catalog.is_complete => {
-            Standing::Unchecked("it is not installed, and may be absent".to_owned())
+            KindStatus::Unchecked("it is not installed, and may be absent".to_owned())
         }
-        (None, None) if may_be_absent => Standing::Unchecked("no schema was given".to_owned()),
+        (None, None) if may_be_absent => KindStatus::Unchecked("no schema was given".to_owned()),
         (None, None) => unknown(kind, place, catalog),
     }
 }
 
 /// Files may hold only some of a group's CRDs, so without a cluster only a plain typo for a known kind is a fault.
-fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
+fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> KindStatus {
     let built_in = builtin_kinds::all().map(|(kind, _)| kind).filter(|_| !catalog.is_complete);
     let known: Vec<_> = catalog.kinds.keys().cloned().chain(built_in).collect();
     let in_group = || known.iter().filter(|other| other.group() == kind.group());
@@ -130,11 +130,11 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
         if kind.kind().starts_with(|c: char| c.is_ascii_lowercase()) {
             let error = place.error(format!("`{}` may be the name of a resource, and not a kind", kind.kind()));
             let help = "nearly every kind is singular and capitalised; `--crds` or `--cluster` can tell";
-            return Standing::Faulty(Finding::new(Code::LikelyTypo, error.help(help)));
+            return KindStatus::Faulty(Finding::new(Code::LikelyTypo, error.help(help)));
         }
         let nearest = near().filter(|near| strsim::osa_distance(kind.kind(), near.kind()) <= 2);
         let hint = nearest.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
-        return Standing::Unchecked(format!("no schema was given{hint}"));
+        return KindStatus::Unchecked(format!("no schema was given{hint}"));
     }
     let message = if group_is_known {
         format!("unknown kind `{kind}`")
@@ -145,5 +145,5 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> Standing {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => "the cluster does not serve it: install its CRD, or give that with `--crds`".to_owned(),
     };
-    Standing::Faulty(Finding::new(Code::UnknownKind, place.error(message).help(help)))
+    KindStatus::Faulty(Finding::new(Code::UnknownKind, place.error(message).help(help)))
 }

@@ -23,7 +23,7 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::{Rule, Rules},
-    sidecar::permissions::{self, Duties, Naming, Permission, Permissions},
+    sidecar::permissions::{self, Duties, RestMapping, Permission, Permissions},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -87,12 +87,12 @@ impl Rbac {
         let rules = self.run.rule_args.load(self.run.rules.as_slice())?;
         let plan = Plan::new(&rules, self.run.plan_options());
 
-        let mut namings = HashMap::new();
+        let mut mappings = HashMap::new();
         for (kind, plural, namespaced) in crds::load(&self.crds)?.resources() {
-            namings.insert(kind.clone(), Naming { plural: plural.into(), namespaced });
+            mappings.insert(kind.clone(), RestMapping { plural: plural.into(), namespaced });
         }
         let context_namespace = if self.cluster {
-            Some(cluster::block_on(self.ask_cluster(&plan, &rules, &mut namings))?)
+            Some(cluster::block_on(self.ask_cluster(&plan, &rules, &mut mappings))?)
         } else {
             self.run.connection.warn_if_given();
             None
@@ -105,19 +105,19 @@ impl Rbac {
             };
             let guessed =
                 |kind: &GroupKind| if kind.is_pattern() { whole_group(kind) } else { built_in_or_guessed(kind, false) };
-            let named = kinds.iter().map(|&kind| (kind.clone(), namings.remove(kind).unwrap_or_else(|| guessed(kind))));
+            let named = kinds.iter().map(|&kind| (kind.clone(), mappings.remove(kind).unwrap_or_else(|| guessed(kind))));
             return terminal::print(&self.documents(&Permissions::to_read(named))?);
         }
         let duties = self.duties(context_namespace)?;
         for named in permissions::kinds(&plan) {
             let is_in_pack = plan.watches.iter().any(|watch| watch.is_for_packs && watch.kind.kind == named.kind);
-            namings.entry(named.kind).or_insert_with_key(|kind| built_in_or_guessed(kind, is_in_pack));
+            mappings.entry(named.kind).or_insert_with_key(|kind| built_in_or_guessed(kind, is_in_pack));
         }
         for pattern in permissions::patterns(&plan, |_| true).into_iter().filter(|_| !self.cluster) {
-            namings.entry(pattern.kind).or_insert_with_key(whole_group);
+            mappings.entry(pattern.kind).or_insert_with_key(whole_group);
         }
 
-        let mut text = self.documents(&Permissions::new(&plan, &duties, &namings))?;
+        let mut text = self.documents(&Permissions::new(&plan, &duties, &mappings))?;
         for (name, kinds) in kinds_elsewhere(rules.iter().filter(|rule| self.read_secrets || !rule.is_in_pack())) {
             let (name, kinds) = (printable(name), Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", "));
             text += &format!("# In each cluster `{name}`, the kubeconfig's user must list and watch {kinds}.\n");
@@ -137,15 +137,15 @@ impl Rbac {
         &self,
         plan: &Plan,
         rules: &Rules,
-        namings: &mut HashMap<GroupKind, Naming>,
+        mappings: &mut HashMap<GroupKind, RestMapping>,
     ) -> Result<SmolStr> {
         let server = self.run.connection.server().await?;
         let discovery = Discovery::new(&server.client);
         let found = discover(&discovery, rules, false).await.map_err(|error| server.blame(error))?;
-        namings.extend(found.into_values().map(Naming::of));
+        mappings.extend(found.into_values().map(RestMapping::of));
         for pattern in permissions::patterns(plan, |_| true) {
             let unknown = |error| server.blame(Error::new(format!("cannot find the kinds of `{pattern}`: {error}")));
-            namings.extend(discovery.matching(&pattern).await.map_err(unknown)?.into_iter().map(Naming::of));
+            mappings.extend(discovery.matching(&pattern).await.map_err(unknown)?.into_iter().map(RestMapping::of));
         }
         Ok(server.client.default_namespace().into())
     }
@@ -193,18 +193,18 @@ fn kinds_elsewhere<'r>(rules: impl IntoIterator<Item = &'r Arc<Rule>>) -> BTreeM
 }
 
 /// RBAC has no wildcard for a part of a name.
-fn whole_group(pattern: &GroupKind) -> Naming {
+fn whole_group(pattern: &GroupKind) -> RestMapping {
     if pattern.group().contains('*') || pattern.group().is_empty() {
         terminal::warn(&format!(
             "for `{pattern}` the roles grant every kind of {}, Secrets included; `--cluster` grants only what matches now",
             if pattern.group().is_empty() { "the core group" } else { "every group" }
         ));
     }
-    Naming { plural: "*".into(), namespaced: true }
+    RestMapping { plural: "*".into(), namespaced: true }
 }
 
 /// The guess is known to be right for the kinds that packs name.
-fn built_in_or_guessed(kind: &GroupKind, is_in_pack: bool) -> Naming {
+fn built_in_or_guessed(kind: &GroupKind, is_in_pack: bool) -> RestMapping {
     let plural = plural(kind.kind());
     let namespaced = builtin_kinds::is_namespaced(kind).or(is_in_pack.then_some(true)).unwrap_or_else(|| {
         terminal::warn(&format!(
@@ -212,7 +212,7 @@ fn built_in_or_guessed(kind: &GroupKind, is_in_pack: bool) -> Naming {
         ));
         true
     });
-    Naming { plural: plural.into(), namespaced }
+    RestMapping { plural: plural.into(), namespaced }
 }
 
 /// Right for every built-in kind, and for most others.

@@ -244,10 +244,10 @@ impl Replayer {
         self.watches(&route.kind_of(meta)).into_iter().any(holds)
     }
 
-    pub fn apply(&mut self, route: &Route, meta: &TypeMeta, seen: WatchEventType, object: &Object) {
+    pub fn apply(&mut self, route: &Route, meta: &TypeMeta, event_type: WatchEventType, object: &Object) {
         let kind = self.learn(route, meta, object);
         let watches = self.start_watches(&kind);
-        if matches!(seen, WatchEventType::Listed | WatchEventType::Vanished) {
+        if matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished) {
             for known in self.relisted.iter_mut().chain([&mut self.in_gap]) {
                 known.extend(Vec::from_iter(watches.iter().filter(|watch| !known.contains(watch))));
             }
@@ -259,16 +259,16 @@ impl Replayer {
             let Some(part) = part_for(planned, object) else { continue };
             let stream = StreamId { watch, part };
             if selects(planned, object) {
-                self.core.observe(stream, seen, object.clone(), &mut self.out);
+                self.core.observe(stream, event_type, object.clone(), &mut self.out);
             } else if let Some(slot) = self.core.watches[watch].store.find(&object.namespace, &object.name) {
                 let last = Object {
                     resource_version: object.resource_version.clone(),
                     ..self.core.watches[watch].store.get(slot)
                 };
                 // To a watch with a selector, the server reports an object that left it as deleted in its last state.
-                let is_watched = matches!(seen, WatchEventType::Modified | WatchEventType::Deleted);
-                let seen = if is_watched { WatchEventType::Deleted } else { WatchEventType::Vanished };
-                self.core.observe(stream, seen, last, &mut self.out);
+                let is_watched = matches!(event_type, WatchEventType::Modified | WatchEventType::Deleted);
+                let event_type = if is_watched { WatchEventType::Deleted } else { WatchEventType::Vanished };
+                self.core.observe(stream, event_type, last, &mut self.out);
             }
         }
     }

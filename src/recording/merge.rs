@@ -11,7 +11,7 @@ use crate::{
 
 pub(super) struct Event {
     /// `None` for a bare object.
-    pub seen: Option<WatchEventType>,
+    pub event_type: Option<WatchEventType>,
     pub envelope: Envelope,
     pub meta: TypeMeta,
     pub object: Object,
@@ -32,7 +32,7 @@ impl Event {
 
     /// Whether it may show an object that was there before its file was begun. `kubectl get -w` says `ADDED` of those.
     fn may_be_initial(&self) -> bool {
-        match self.seen {
+        match self.event_type {
             None | Some(WatchEventType::Listed) => true,
             Some(WatchEventType::Added) => self.envelope.time.is_none(),
             Some(_) => false,
@@ -111,7 +111,7 @@ pub(super) fn merge(files: &[Vec<Event>]) -> Option<Merged<'_>> {
 /// Whether `event` tells nothing that `before` has not, as when two files overlap.
 fn is_repeated(before: &Event, event: &Event) -> bool {
     let progress = |event: &Event| {
-        (event.version(), matches!(event.seen, Some(WatchEventType::Deleted | WatchEventType::Vanished)))
+        (event.version(), matches!(event.event_type, Some(WatchEventType::Deleted | WatchEventType::Vanished)))
     };
     progress(event) <= progress(before)
 }

@@ -106,10 +106,10 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         });
         for event in initial {
             self.begin_snapshot();
-            self.has_started |= event.seen != Some(WatchEventType::Listed);
+            self.has_started |= event.event_type != Some(WatchEventType::Listed);
             self.observe(event);
         }
-        later.into_iter().try_for_each(|event| self.apply(event.seen, Some(event)))?;
+        later.into_iter().try_for_each(|event| self.apply(event.event_type, Some(event)))?;
         if read.is_err() {
             self.end_snapshot()?;
         }
@@ -197,8 +197,8 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
     }
 
     /// `event` is `None` if no rule names its kind.
-    fn apply(&mut self, seen: Option<WatchEventType>, event: Option<&Event>) -> Result<(), E> {
-        if matches!(seen, Some(WatchEventType::Listed | WatchEventType::Vanished)) {
+    fn apply(&mut self, event_type: Option<WatchEventType>, event: Option<&Event>) -> Result<(), E> {
+        if matches!(event_type, Some(WatchEventType::Listed | WatchEventType::Vanished)) {
             self.begin_snapshot();
         } else {
             self.end_snapshot()?;
@@ -209,7 +209,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         if self.in_snapshot { Ok(()) } else { (self.report)(&mut self.engine, Moment::AfterEvent) }
     }
 
-    fn observe(&mut self, Event { seen, envelope, meta, object }: &Event) {
+    fn observe(&mut self, Event { event_type, envelope, meta, object }: &Event) {
         let routes = self.engine.routes.clone();
         let Some(route) = routes.find(meta) else { return };
         envelope.time.inspect(|time| self.engine.advance(*time));
@@ -217,8 +217,8 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         if !self.types.contains(meta) && self.types.len() < 100 {
             self.types.push(meta.clone());
         }
-        let seen = match seen {
-            Some(seen) => *seen,
+        let event_type = match event_type {
+            Some(event_type) => *event_type,
             None if self.engine.knows(route, meta, object) => {
                 if self.lacks_deletions.is_none() && self.would_fire_on_deletion(route, object) {
                     self.lacks_deletions = Some(route.kind.clone());
@@ -227,7 +227,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
             }
             None => WatchEventType::Added,
         };
-        self.engine.apply(route, meta, seen, object);
+        self.engine.apply(route, meta, event_type, object);
     }
 
     fn would_fire_on_deletion(&self, route: &Route, object: &Object) -> bool {
@@ -258,16 +258,16 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer 
     }
 
     fn take(&mut self, piece: Piece<Self::Object>, at: &Position<'_>) -> Result<(), E> {
-        let (seen, decoded) = match piece {
-            Piece::Object(seen, decoded) => (Some(seen), decoded),
+        let (event_type, decoded) = match piece {
+            Piece::Object(event_type, decoded) => (Some(event_type), decoded),
             Piece::Bare(decoded) => (None, decoded),
             _ => return Ok(()),
         };
         self.events += 1;
-        let event = decoded.map(|(meta, object)| Event { seen, envelope: at.decoder.envelope.clone(), meta, object });
+        let event = decoded.map(|(meta, object)| Event { event_type, envelope: at.decoder.envelope.clone(), meta, object });
         match self.held.as_mut().and_then(|files| files.last_mut()) {
             Some(file) => file.extend(event),
-            None => self.apply(seen, event.as_ref())?,
+            None => self.apply(event_type, event.as_ref())?,
         }
         Ok(())
     }

@@ -302,7 +302,7 @@ impl OpenFile<'_> {
             };
             let piece = match self.decoder.next(&mut decode)? {
                 None => return Ok(Ok(())),
-                Some(Piece::Object(seen, Some(object))) => Piece::Object(seen, object),
+                Some(Piece::Object(event_type, Some(object))) => Piece::Object(event_type, object),
                 Some(Piece::Bare(Some(object))) => Piece::Bare(object),
                 Some(Piece::ListEnd { resource_version, continue_token }) => {
                     Piece::ListEnd { resource_version, continue_token }

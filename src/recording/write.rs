@@ -211,17 +211,17 @@ impl Writer {
         }
     }
 
-    fn observe(&mut self, seen: WatchEventType, object: Object) {
+    fn observe(&mut self, event_type: WatchEventType, object: Object) {
         let (slot, last) = self.store.put(&object);
-        if seen != WatchEventType::Listed {
-            if matches!(seen, WatchEventType::Deleted | WatchEventType::Vanished) {
+        if event_type != WatchEventType::Listed {
+            if matches!(event_type, WatchEventType::Deleted | WatchEventType::Vanished) {
                 self.store.remove(slot);
             }
-            return self.write(seen, &object);
+            return self.write(event_type, &object);
         }
         for change in changes_between(last, object, Arrival::Listed) {
             let is_gone = matches!(change, Change::Vanished(_));
-            self.write(if is_gone { WatchEventType::Vanished } else { seen }, change.object());
+            self.write(if is_gone { WatchEventType::Vanished } else { event_type }, change.object());
         }
     }
 }

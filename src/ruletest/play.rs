@@ -315,9 +315,9 @@ impl<'a> Play<'a> {
         }
     }
 
-    fn send(&mut self, seen: WatchEventType, object: &Json) -> Result<()> {
+    fn send(&mut self, event_type: WatchEventType, object: &Json) -> Result<()> {
         if let Some((route, meta, object)) = decode(&self.routes, object)? {
-            self.engine.apply(route, &meta, seen, &object);
+            self.engine.apply(route, &meta, event_type, &object);
         }
         Ok(())
     }

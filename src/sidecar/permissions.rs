@@ -59,12 +59,12 @@ impl Duties {
 
 /// A kind as RBAC knows it. A pattern has the plural `*`.
 #[derive(Clone, Debug)]
-pub(crate) struct Naming {
+pub(crate) struct RestMapping {
     pub plural: SmolStr,
     pub namespaced: bool,
 }
 
-impl Naming {
+impl RestMapping {
     pub fn of(found: Resource) -> (GroupKind, Self) {
         (found.kind, Self { plural: found.plural.into(), namespaced: found.namespaced })
     }
@@ -127,25 +127,25 @@ pub(crate) fn patterns(plan: &Plan, is_wanted: impl Fn(Reach) -> bool) -> Vec<Ki
 pub(crate) struct Permissions(BTreeMap<Permission, Purpose>);
 
 impl Permissions {
-    /// A kind that is not in `namings` is left out. A pattern that is not there stands for those that are, and match.
-    pub fn new(plan: &Plan, duties: &Duties, namings: &HashMap<GroupKind, Naming>) -> Self {
+    /// A kind that is not in `mappings` is left out. A pattern that is not there stands for those that are, and match.
+    pub fn new(plan: &Plan, duties: &Duties, mappings: &HashMap<GroupKind, RestMapping>) -> Self {
         let mut permissions = Self(BTreeMap::new());
         let mut add = |query: &Query, verb, purpose: Purpose| {
             let asked = &query.kind.kind;
-            let is_expanded = asked.is_pattern() && !namings.contains_key(asked);
+            let is_expanded = asked.is_pattern() && !mappings.contains_key(asked);
             let is_meant = |kind: &GroupKind| kind == asked || is_expanded && asked.matches(kind);
-            for (kind, naming) in namings.iter().filter(|(kind, _)| is_meant(kind)) {
-                let namespace = query.namespace.clone().filter(|_| naming.namespaced);
+            for (kind, mapping) in mappings.iter().filter(|(kind, _)| is_meant(kind)) {
+                let namespace = query.namespace.clone().filter(|_| mapping.namespaced);
                 for verb in
                     ["create", "patch"].into_iter().filter(|_| purpose == Purpose::Annotate && duties.writes_events)
                 {
-                    let namespace = if naming.namespaced { namespace.clone() } else { Some(DEFAULT_NAMESPACE.into()) };
+                    let namespace = if mapping.namespaced { namespace.clone() } else { Some(DEFAULT_NAMESPACE.into()) };
                     let (group, resource) = ("".into(), "events".into());
                     permissions.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
                 }
                 let group = if kind.group().contains('*') { "*" } else { kind.group() }.into();
                 let purpose = if is_expanded { purpose.min(Purpose::Pattern) } else { purpose };
-                let resource = naming.plural.clone();
+                let resource = mapping.plural.clone();
                 permissions.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
             }
         };
@@ -182,8 +182,8 @@ impl Permissions {
     }
 
     /// Those of one who only lists and watches `kinds`, as the user in another cluster's kubeconfig does.
-    pub fn to_read(kinds: impl IntoIterator<Item = (GroupKind, Naming)>) -> Self {
-        let permissions = kinds.into_iter().flat_map(|(kind, Naming { plural, .. })| {
+    pub fn to_read(kinds: impl IntoIterator<Item = (GroupKind, RestMapping)>) -> Self {
+        let permissions = kinds.into_iter().flat_map(|(kind, RestMapping { plural, .. })| {
             let group = SmolStr::from(if kind.group().contains('*') { "*" } else { kind.group() });
             ["list", "watch"].map(|verb| Permission {
                 namespace: None,
@@ -265,10 +265,10 @@ impl fmt::Display for Permission {
 /// A kind that is not served, or a cluster that does not answer, is left for the watches to report.
 pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> Result<()> {
     let client = &discovery.client;
-    let mut namings = HashMap::new();
+    let mut mappings = HashMap::new();
     for named in kinds(plan) {
         match discovery.resolve(&named).await {
-            Ok(found) => namings.extend([Naming::of(found)]),
+            Ok(found) => mappings.extend([RestMapping::of(found)]),
             Err(ApiError::NotInstalled | ApiError::WrongVersion(_)) => {}
             Err(_) => return Ok(()),
         }
@@ -278,10 +278,10 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
         patterns(plan, |reach| reach == Reach::Always).iter().filter(|named| !named.kind.group().contains('*'))
     {
         let found = discovery.matching(pattern).await.unwrap_or_default();
-        namings.extend(found.into_iter().map(Naming::of));
+        mappings.extend(found.into_iter().map(RestMapping::of));
     }
     let duties = Duties::of(flags, client.default_namespace());
-    let refused = Permissions::new(plan, &duties, &namings).refused(client).await.unwrap_or_else(|error| {
+    let refused = Permissions::new(plan, &duties, &mappings).refused(client).await.unwrap_or_else(|error| {
         tracing::warn!("cannot check the permissions: {error}");
         Vec::new()
     });

@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_slip_is_told_from_another_word() {
-        for (written, seen, is_slip) in [
+        for (written, seen, is_typo) in [
             ("Redy", "Ready", true),
             ("ready", "Ready", true),
             ("a.io/clustername", "a.io/cluster-name", true),
@@ -153,7 +153,7 @@ mod tests {
             ("a.io/cp", "a.io/md", false),
             ("Ready", "Ready", false),
         ] {
-            assert_eq!(likely_meant(written, [seen]).is_some(), is_slip, "{written} for {seen}");
+            assert_eq!(likely_meant(written, [seen]).is_some(), is_typo, "{written} for {seen}");
         }
     }
 }
