@@ -40,11 +40,14 @@ impl Resource {
 
     /// The path of its collection in one namespace, or in all.
     pub fn path(&self, namespace: Option<&str>) -> String {
-        let root = if self.kind.group().is_empty() { "api" } else { "apis" };
         let namespace =
             namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-        format!("/{root}/{}{namespace}/{}", self.kind.api_version(&self.version), self.plural)
+        format!("{}{namespace}/{}", group_version_path(self.kind.group(), &self.version), self.plural)
     }
+}
+
+pub(crate) fn group_version_path(group: &str, version: &str) -> String {
+    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }
 
 /// Asks only about the groups that are needed, and remembers the answers, which its clones share. Make a new one to ask
@@ -153,7 +156,7 @@ impl Discovery {
     }
 
     async fn resources(&self, group: &str, version: &str) -> Result<Vec<Resource>, ApiError> {
-        let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let path = group_version_path(group, version);
         if let Some(known) = lock(&self.known).resources.get(&path) {
             return Ok(known.clone());
         }

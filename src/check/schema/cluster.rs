@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        discovery::{Discovery, Resource},
+        discovery::{Discovery, Resource, group_version_path},
         error::ApiError,
     },
     diagnostic::error::{Error, Result},
@@ -110,12 +110,12 @@ async fn add_group(discovery: &Discovery, group: String, catalog: &mut Catalog) 
 pub(in crate::check) async fn fetch_schemas(client: &Client, wanted: &BTreeSet<KindRef>, catalog: &mut Catalog) {
     let mut by_document: BTreeMap<String, Vec<&KindRef>> = BTreeMap::new();
     for named in wanted {
-        let document = path(named.kind.group(), named.version.as_deref().unwrap_or_default());
+        let document = group_version_path(named.kind.group(), named.version.as_deref().unwrap_or_default());
         by_document.entry(document).or_default().push(named);
     }
     for (document, kinds) in by_document {
         let shapes =
-            get(client, &format!("/openapi/v3/{document}"), JSON).await.and_then(|bytes| shapes(&bytes, &kinds));
+            get(client, &format!("/openapi/v3{document}"), JSON).await.and_then(|bytes| shapes(&bytes, &kinds));
         for named in kinds {
             let versions = catalog.kinds.get_mut(&named.kind).into_iter().flat_map(|known| &mut known.versions);
             for (_, schema) in versions.filter(|(version, _)| Some(version) == named.version.as_ref()) {
@@ -174,10 +174,6 @@ fn shapes(document: &[u8], wanted: &[&KindRef]) -> Result<BTreeMap<KindRef, Arc<
     let mut components = Components::new(schemas);
     let shape = |(kind, name): (_, String)| (kind, Arc::new(Shape::clone(&components.named(&name)).into_resource()));
     Ok(names.into_iter().map(shape).collect())
-}
-
-fn path(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
 }
 
 fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
