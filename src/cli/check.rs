@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::{
     FAULT, Finish,
     cluster::{self, Connection},
     rule_args::RuleArgs,
-    terminal,
+    terminal::{self, Format},
 };
 use crate::{
     check::{self, Effort, report::Report, schema::crds, test_file},
@@ -58,12 +58,6 @@ pub(super) struct Check {
     output: Format,
     #[command(flatten)]
     connection: Connection,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 impl Check {

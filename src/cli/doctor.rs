@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 use smol_str::SmolStr;
@@ -13,7 +13,7 @@ use super::{
     progress,
     rule_args::RuleArgs,
     run::labels,
-    terminal,
+    terminal::{self, Format},
 };
 use crate::{
     cluster::discovery::Discovery,
@@ -77,12 +77,6 @@ pub(super) struct Doctor {
     output: Format,
     #[command(flatten)]
     connection: Connection,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 fn key_pattern(text: &str) -> Result<KeyPattern, String> {

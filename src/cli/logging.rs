@@ -3,10 +3,10 @@
 use std::io;
 
 use anstream::{AutoStream, ColorChoice};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::log_queue;
+use super::{log_queue, terminal::Format};
 
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
@@ -17,12 +17,6 @@ pub(super) struct Logging {
     /// The form of a log line
     #[arg(long, env = "KUBEWAKE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     log_format: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// Only kubewake's own lines: kube logs the bodies of answers, and one may be a Secret.

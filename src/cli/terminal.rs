@@ -7,9 +7,16 @@ use std::{
 
 use annotate_snippets::{Level, Renderer};
 use anstream::{AutoStream, ColorChoice};
+use clap::ValueEnum;
 
 use super::{Finish, Stop};
 use crate::{diagnostic::error::Error, explain::style::Palette};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+}
 
 /// Coloured if standard output is a terminal, unless `NO_COLOR` says otherwise.
 pub(super) fn palette() -> Palette {
