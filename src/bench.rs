@@ -79,7 +79,7 @@ impl Rig {
 
     /// The object gets a new resource version.
     pub fn modified(&mut self, watch: usize, object: &Decoded) {
-        let resource_version = smol_str::format_smolstr!("{}", self.core.watch_stats(watch).0);
+        let resource_version = smol_str::format_smolstr!("{}", self.core.watches[watch].events);
         self.observe(watch, WatchEventType::Modified, Object { resource_version, ..object.0.clone() });
     }
 

@@ -32,7 +32,6 @@ use crate::{
         text::counted,
     },
     engine::status::grace_period,
-    mapper::step::Action,
     model::{
         group_kind::GroupKind,
         kind::{KindRef, ObjectKey},
@@ -131,8 +130,7 @@ impl Examiner<'_> {
     /// The waiters' kinds, and the patterns that no reference narrows down.
     fn first_kinds(&self) -> BTreeSet<GroupKind> {
         let waits = self.rules.iter().filter(|wait| wait.is_wait() && wait.report);
-        let steps = waits.clone().flat_map(|wait| wait.steps());
-        let searches = steps.filter(|step| !matches!(step.action, Action::Ref { .. } | Action::Owner { .. }));
+        let searches = waits.clone().flat_map(|wait| wait.steps()).filter(|step| step.action.searches());
         let patterns =
             searches.filter_map(|step| step.action.written_kind()).filter(|kind| kind.named.kind.is_pattern());
         waits.map(|wait| &wait.watched).chain(patterns).map(|written| written.named.kind.clone()).collect()

@@ -36,7 +36,7 @@ use self::{
     watches::Watches,
 };
 use crate::{
-    mapper::view::{KindFacts, WatchId},
+    mapper::view::KindFacts,
     model::{change::Change, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
     plan::Plan,
     rules::Rule,
@@ -286,11 +286,6 @@ impl Core {
             .get(&rule)
             .map(|running| RuleStats { pending: pending(running), ..running.stats })
             .unwrap_or_default()
-    }
-
-    /// How many objects a watch has been told of, and how many it holds.
-    pub fn watch_stats(&self, watch: WatchId) -> (u64, usize) {
-        (self.watches[watch].events, self.watches[watch].store.len())
     }
 
     fn with_running<T: Default>(

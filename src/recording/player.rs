@@ -121,7 +121,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
         self.end_snapshot()?;
         let core = &self.engine.core;
         let fixed = core.plan().watches.iter().filter(|watch| watch.is_fixed()).map(|watch| &watch.kind.kind);
-        let is_silent = |kind: &&GroupKind| core.watches.of_kind(kind).iter().all(|id| core.watch_stats(*id).0 == 0);
+        let is_silent = |kind: &&GroupKind| core.watches.of_kind(kind).iter().all(|id| core.watches[*id].events == 0);
         let silent: BTreeSet<_> = fixed.filter(is_silent).collect();
         let mut warnings = std::mem::take(&mut self.warnings);
         let mut expressions = core.plan().rules.iter().flat_map(|planned| planned.rule.expressions());

@@ -189,7 +189,6 @@ impl Fixture<'_> {
 struct Play<'a> {
     fixture: &'a Fixture<'a>,
     engine: Replayer,
-    routes: Arc<Routes>,
     /// The one that the step acts in, and the others by the objects that stand for them.
     server: Server,
     others: HashMap<Option<Remote>, Server>,
@@ -201,11 +200,9 @@ impl<'a> Play<'a> {
     fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
         let mut engine = Replayer::new(fixture.rules, PlanOptions::default(), traced);
         fixture.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
-        let routes = engine.routes.clone();
         let mut play = Self {
             fixture,
             engine,
-            routes: routes.clone(),
             server: Server::default(),
             others: HashMap::new(),
             blocking: BTreeSet::new(),
@@ -214,7 +211,7 @@ impl<'a> Play<'a> {
         for entry in &test.given {
             for object in fixture.objects(std::slice::from_ref(entry))? {
                 let object = play.server.create(object).map_err(|error| error.at(&entry.place(fixture.source)))?;
-                if let Some((route, meta, object)) = decode(&routes, &object)? {
+                if let Some((route, meta, object)) = decode(&play.engine.routes.clone(), &object)? {
                     play.engine.seed(route, &meta, &object);
                 }
             }
@@ -236,9 +233,8 @@ impl<'a> Play<'a> {
 
     fn cluster(&self, name: &Text) -> Result<Remote> {
         let key = self.server.find(&self.fixture.pattern(name)?)?;
-        let steps = self.fixture.rules.iter().flat_map(|rule| rule.steps());
+        let mut steps = self.fixture.rules.iter().flat_map(|rule| rule.steps());
         if !steps
-            .into_iter()
             .any(|step| matches!(&step.action, Action::Enter(cluster) if cluster.of.named.kind == key.kind))
         {
             return Err(Error::new(format!("no wait enters the cluster of a {}", key.kind)));
@@ -316,7 +312,7 @@ impl<'a> Play<'a> {
     }
 
     fn send(&mut self, event_type: WatchEventType, object: &Json) -> Result<()> {
-        if let Some((route, meta, object)) = decode(&self.routes, object)? {
+        if let Some((route, meta, object)) = decode(&self.engine.routes.clone(), object)? {
             self.engine.apply(route, &meta, event_type, &object);
         }
         Ok(())
@@ -326,7 +322,7 @@ impl<'a> Play<'a> {
         let kind = self.kind(name)?;
         let mut decoded = Vec::new();
         for item in self.server.replace(&kind, self.fixture.objects(items)?)? {
-            decoded.extend(decode(&self.routes, &item)?.map(|(_, meta, object)| (meta, object)));
+            decoded.extend(decode(&self.engine.routes, &item)?.map(|(_, meta, object)| (meta, object)));
         }
         self.engine.relist(&kind, &decoded);
         Ok(kind)
@@ -340,7 +336,7 @@ impl<'a> Play<'a> {
 
     /// The one kind of this name among those of the rules and of the objects.
     fn kind(&self, name: &Text) -> Result<GroupKind> {
-        let known: BTreeSet<_> = self.routes.all().map(|route| &route.kind).chain(self.server.kinds()).collect();
+        let known: BTreeSet<_> = self.engine.routes.all().map(|route| &route.kind).chain(self.server.kinds()).collect();
         let (pattern, place) = (KindPattern::new(name), name.place(self.fixture.source));
         match known.iter().filter(|kind| pattern.matches(kind)).collect::<Vec<_>>()[..] {
             [only] => Ok((*only).clone()),
