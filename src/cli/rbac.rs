@@ -23,7 +23,7 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::{Rule, Rules},
-    sidecar::permissions::{self, Duties, RestMapping, Permission, Permissions},
+    sidecar::permissions::{self, Duties, Permission, Permissions, RestMapping},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -105,7 +105,8 @@ impl Rbac {
             };
             let guessed =
                 |kind: &GroupKind| if kind.is_pattern() { whole_group(kind) } else { built_in_or_guessed(kind, false) };
-            let named = kinds.iter().map(|&kind| (kind.clone(), mappings.remove(kind).unwrap_or_else(|| guessed(kind))));
+            let named =
+                kinds.iter().map(|&kind| (kind.clone(), mappings.remove(kind).unwrap_or_else(|| guessed(kind))));
             return terminal::print(&self.documents(&Permissions::to_read(named))?);
         }
         let duties = self.duties(context_namespace)?;

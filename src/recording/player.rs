@@ -264,7 +264,8 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer 
             _ => return Ok(()),
         };
         self.events += 1;
-        let event = decoded.map(|(meta, object)| Event { event_type, envelope: at.decoder.envelope.clone(), meta, object });
+        let event =
+            decoded.map(|(meta, object)| Event { event_type, envelope: at.decoder.envelope.clone(), meta, object });
         match self.held.as_mut().and_then(|files| files.last_mut()) {
             Some(file) => file.extend(event),
             None => self.apply(event_type, event.as_ref())?,

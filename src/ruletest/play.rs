@@ -200,13 +200,8 @@ impl<'a> Play<'a> {
     fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
         let mut engine = Replayer::new(fixture.rules, PlanOptions::default(), traced);
         fixture.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
-        let mut play = Self {
-            fixture,
-            engine,
-            server: Server::default(),
-            others: HashMap::new(),
-            blocking: BTreeSet::new(),
-        };
+        let mut play =
+            Self { fixture, engine, server: Server::default(), others: HashMap::new(), blocking: BTreeSet::new() };
         play.engine.advance(test.now.0);
         for entry in &test.given {
             for object in fixture.objects(std::slice::from_ref(entry))? {
@@ -234,9 +229,7 @@ impl<'a> Play<'a> {
     fn cluster(&self, name: &Text) -> Result<Remote> {
         let key = self.server.find(&self.fixture.pattern(name)?)?;
         let mut steps = self.fixture.rules.iter().flat_map(|rule| rule.steps());
-        if !steps
-            .any(|step| matches!(&step.action, Action::Enter(cluster) if cluster.of.named.kind == key.kind))
-        {
+        if !steps.any(|step| matches!(&step.action, Action::Enter(cluster) if cluster.of.named.kind == key.kind)) {
             return Err(Error::new(format!("no wait enters the cluster of a {}", key.kind)));
         }
         Ok(Arc::new(RemoteCluster { namespace: key.namespace, name: key.name, ..RemoteCluster::default() }))

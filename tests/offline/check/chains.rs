@@ -227,7 +227,10 @@ fn too_many_routes_hide_no_step_that_rules_out_a_proof() {
     ] {
         let mut map = vec![json!({"union": [[], []]}); 9];
         map.push(json!({"union": [[{"lookup": {"kind": MACHINE, "fields": fields}}]]}));
-        assert_eq!(outcomes(&rule_file([on_cluster("became(!capi.paused())", "!capi.paused()", map.into())])), [outcome]);
+        assert_eq!(
+            outcomes(&rule_file([on_cluster("became(!capi.paused())", "!capi.paused()", map.into())])),
+            [outcome]
+        );
     }
 }
 
