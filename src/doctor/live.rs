@@ -84,6 +84,11 @@ impl Examiner<'_> {
     /// Lists the waiters, and then only the kinds and namespaces that their needs turn out to ask for.
     async fn read(&self, save: Option<&Path>) -> Result<Reading> {
         let saver = save.map(|path| Saver::create(path, self.selection)).transpose()?;
+        // Without discovery, every kind would pass for one that is not installed or not selected.
+        self.discovery.groups().await.map_err(|error| match error.code() {
+            Some(403 | 404) => unusable(&error, "check the server's address and the user in the kubeconfig"),
+            _ => unusable(&error, error.remedy()),
+        })?;
         let snapshot = Snapshot::new(self.rules, self.selection.clone());
         let mut reading = RefCell::new(Reading { snapshot, saver, objects: 0 });
         let mut namespaces = BTreeSet::from_iter(self.selection.namespaces.iter().cloned());
@@ -231,9 +236,11 @@ fn unread(error: ApiError) -> Result<Option<Unread>> {
     match (&error, error.code()) {
         (ApiError::NotInstalled, _) | (_, Some(404)) => Ok(None),
         (_, Some(403)) => Ok(Some(Unread::Forbidden)),
-        _ if error.code() == Some(401) || matches!(error, ApiError::Broken(_)) => {
-            Err(Error::new(format!("cannot read the cluster: {error}")).help(error.remedy()))
-        }
+        _ if error.code() == Some(401) || matches!(error, ApiError::Broken(_)) => Err(unusable(&error, error.remedy())),
         _ => Ok(Some(Unread::Failed(error.to_string()))),
     }
+}
+
+fn unusable(error: &ApiError, help: &str) -> Error {
+    Error::new(format!("cannot read the cluster: {error}")).help(help)
 }

@@ -186,6 +186,21 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_server_that_refuses_discovery_is_an_error_and_not_an_empty_cluster() {
+    let env = Env::shared().await;
+    // Under a wrong path, an administrator finds nothing, and anyone else is forbidden.
+    for (user, status) in [(ADMIN, "(404)"), (env.user.as_str(), "(403)")] {
+        let mut config = env.server.kubeconfig(user, env.server.port(), &env.namespace);
+        let address = &mut config["clusters"][0]["cluster"]["server"];
+        *address = format!("{}/wrong", address.as_str().unwrap()).into();
+        let kubeconfig = env.write("wrong.kubeconfig", &config.to_string());
+        let examined = doctor(&env, user, &["--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+        assert!(examined.code == Some(2) && examined.log.contains(status), "{}", examined.log);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_pack_k8s_under_the_real_scheduler_and_controllers_and_flux_with_its_annotation() {
     let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
     let controllers = "--controllers=namespace,deployment,replicaset,persistentvolume-binder,pvc-protection";
