@@ -77,7 +77,9 @@ impl Entry {
 
 /// Reads files, folders and archives into `snapshot`, and gives warnings of what was left out.
 pub(crate) fn read(snapshot: &mut Snapshot, paths: &[PathBuf], progress: &dyn Fn(u64)) -> Result<Vec<String>> {
-    let mut collector = Collector { snapshot, is_saved: false, warnings: BTreeSet::new() };
+    let given = snapshot.selection.clone();
+    let mut collector =
+        Collector { snapshot, given, has_seen_saved: false, is_saved: false, warnings: BTreeSet::new() };
     let mut reader = Reader::new(&mut collector);
     reader.progress = progress;
     paths.iter().try_for_each(|path| reader.read_path(path))?;
@@ -93,21 +95,41 @@ enum Item {
 
 struct Collector<'a> {
     snapshot: &'a mut Snapshot,
+    /// What the user has selected. It comes before what any dump was saved with.
+    given: Selection,
+    has_seen_saved: bool,
     /// The objects are between the two notes of a saved dump, which says itself what it covers.
     is_saved: bool,
     warnings: BTreeSet<String>,
 }
 
 impl Collector<'_> {
+    /// Also selects what a dump was saved with, so that no dump hides the findings of another.
+    fn select(&mut self, namespaces: Vec<SmolStr>, labels: Option<&str>) -> Result<()> {
+        let selection = &mut self.snapshot.selection;
+        let is_first = !std::mem::replace(&mut self.has_seen_saved, true);
+        if self.given.namespaces.is_empty() {
+            if is_first || namespaces.is_empty() {
+                selection.namespaces = namespaces;
+            } else if !selection.namespaces.is_empty() {
+                selection.namespaces.extend(namespaces);
+                selection.namespaces.sort();
+                selection.namespaces.dedup();
+            }
+        }
+        // Labels are matched as objects are added, so each dump can have its own.
+        if self.given.labels.selects_all() {
+            selection.labels = selector::parse(labels.unwrap_or_default())?;
+        }
+        Ok(())
+    }
+
     fn take_notes(&mut self, notes: Notes) -> Result<()> {
-        let snapshot = &mut *self.snapshot;
         self.is_saved = notes.time.is_none();
-        if snapshot.selection.namespaces.is_empty() {
-            snapshot.selection.namespaces = notes.namespaces;
+        if self.is_saved {
+            self.select(notes.namespaces, notes.selector.as_deref())?;
         }
-        if let Some(text) = notes.selector.filter(|_| snapshot.selection.labels.selects_all()) {
-            snapshot.selection.labels = selector::parse(&text)?;
-        }
+        let snapshot = &mut *self.snapshot;
         snapshot.latest = snapshot.latest.max(notes.time.and_then(|time| time.parse().ok()));
         for entry in notes.lists {
             let list = snapshot.coverage.lists.entry((entry.kind(), entry.namespace)).or_insert(entry.unread.clone());

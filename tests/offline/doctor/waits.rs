@@ -149,6 +149,24 @@ fn a_selection_follows_what_it_waits_for_wherever_that_is() {
 }
 
 #[test]
+fn no_saved_dump_hides_the_findings_of_another() {
+    let (own, lists) = (Own::new(), json!([{"group": "a.io", "kind": "Task"}]));
+    let saved = |namespace: &str, mut start: Value| {
+        let mut stuck = task("t", json!({"after": ["x"]}));
+        json_patch::merge(&mut stuck, &json!({"metadata": {"namespace": namespace, "labels": {"in": namespace}}}));
+        json_patch::merge(&mut start, &json!({"apiVersion": "kubewake/v1", "kind": "Dump"}));
+        let end = json!({"apiVersion": "kubewake/v1", "kind": "Dump", "time": "2030-01-01T00:00:00Z", "lists": lists});
+        vec![start, stuck, end]
+    };
+    let only = |namespace: &str| json!({"namespaces": [namespace], "selector": format!("in={namespace}")});
+    for (first, second) in [(only("a"), only("b")), (only("a"), json!({})), (json!({}), only("b"))] {
+        let both = [saved("a", first), saved("b", second)].concat();
+        own.finds(&both, &[], &["absent Task/a/x", "absent Task/b/x"]);
+        own.finds(&both, &["-n", "b"], &["absent Task/b/x"]);
+    }
+}
+
+#[test]
 fn alike_roots_are_folded_and_a_long_chain_is_cut() {
     let own = Own::new();
     let many: Vec<_> = (0..40).map(|n| task(&format!("t{n}"), json!({"after": [format!("nowhere-{n}")]}))).collect();
