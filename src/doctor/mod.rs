@@ -113,12 +113,13 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
 
     let mut findings =
         Vec::from_iter(graph.roots.iter().map(|(object, root)| Finding::of_root(snapshot, &graph, object, root)));
+    let is_asked_about = |object: &ObjectKey| target.as_ref().is_none_or(|target| target == object);
+    // Before the suggestions, by which one finding may come to stand for another.
     findings.retain(|finding| finding.objects().any(|object| snapshot.is_selected(object)));
+    findings.retain(|finding| finding.objects().any(is_asked_about));
     suggest::suggest_names(snapshot, &mut findings);
     let lacking = add_unread_kinds(snapshot, &graph, &mut findings);
 
-    let is_asked_about = |object: &ObjectKey| target.as_ref().is_none_or(|target| target == object);
-    findings.retain(|finding| finding.is_about_a_kind() || finding.objects().any(is_asked_about));
     let is_young = |finding: &mut Finding| {
         finding.detail.since.zip(older_than).is_some_and(|(since, age)| report::age(since, now) < age)
     };

@@ -149,6 +149,22 @@ fn a_selection_follows_what_it_waits_for_wherever_that_is() {
 }
 
 #[test]
+fn a_target_that_a_misspelt_reference_leaves_alone_has_a_finding() {
+    let rules = "
+version: 1
+waits:
+  - {name: task, waiter: Task.a.io, needs: [{name: job, of: [{ref: {kind: Job.a.io, from: object.spec.job}}], all: true}]}
+  - {name: job, waiter: Job.a.io, needs: [{name: task, of: [{referencedBy: {kind: Task.a.io, from: object.spec.job}}], any: true}]}
+";
+    let scratch = Scratch::new();
+    let rules = scratch.file("rules.yaml", rules);
+    let job = json!({"apiVersion": "a.io/v1", "kind": "Job", "metadata": {"namespace": "a", "name": "build"}});
+    let objects = [task("t", json!({"job": "biuld"})), job];
+    assert_findings(&objects, &["--rules", &rules], &["absent Job/a/biuld"]);
+    assert_findings(&objects, &["--rules", &rules, "--target", "Job/a/build"], &["blocked Job/a/build"]);
+}
+
+#[test]
 fn no_saved_dump_hides_the_findings_of_another() {
     let (own, lists) = (Own::new(), json!([{"group": "a.io", "kind": "Task"}]));
     let saved = |namespace: &str, mut start: Value| {
