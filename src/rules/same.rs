@@ -36,8 +36,11 @@ fn describe_need(need: &Need, lines: &mut Vec<String>) {
 
 fn describe_expression(node: &Node, lines: &mut Vec<String>) {
     fn describe_named(node: &Node, lines: &mut Vec<String>) {
-        if let Op::Named { body, .. } = &node.op {
-            lines.push(body.to_string());
+        match &node.op {
+            Op::Named { body, .. } => lines.push(body.to_string()),
+            // Its arguments may be names, and are no children.
+            Op::ChangedExcept(_, ignored) => lines.extend(ignored.iter().map(ToString::to_string)),
+            _ => {}
         }
         node.op.children().into_iter().for_each(|child| describe_named(child, lines));
     }
@@ -68,12 +71,13 @@ predicates:
   inner: label('a') == 'x'
   outer: inner()
   home: object.data.home
+  noise: object.data.noise
 mappers:
   pods: [{lookup: {kind: Pod, labels: {app: object.metadata.name}, allNamespaces: false}}]
 rules:
   - name: r
     watch: {kind: ConfigMap, labels: tier=1}
-    when: became(outer())
+    when: became(outer()) || changedExcept(noise())
     map:
       - union: [[{use: pods}], []]
       - referencedBy: {kind: Secret, from: object.data.of, namespace: home()}
@@ -103,6 +107,7 @@ rules:
             ("{app:", "{part:"),
             ("allNamespaces: false", "allNamespaces: true"),
             ("data.home", "data.away"),
+            ("data.noise", "data.other"),
             ("[[{use: pods}], []]", "[[{use: pods}]]"),
         ] {
             assert!(!is_same(from, to), "{from} to {to}");
