@@ -61,6 +61,10 @@ type pace struct {
 // The server's heartbeat comes every 10 s.
 var defaultPace = pace{firstRetry: 250 * time.Millisecond, slowestRetry: 15 * time.Second, silence: 30 * time.Second}
 
+// A target's name comes from a field of some object, so it can be as long as one. A line past the limit ends the
+// connection, and the next catch-up would bring it again.
+const maxLineBytes = 64 << 20
+
 // A stream is the way to one subscription.
 type stream struct {
 	client    *http.Client
@@ -135,6 +139,7 @@ func (s *stream) read(ctx context.Context, deliver func(request)) error {
 	defer body.Close()
 	log.FromContext(ctx).Info("Subscribed")
 	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		watchdog.Reset(s.pace.silence)
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {

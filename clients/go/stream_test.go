@@ -50,6 +50,15 @@ func TestBadLinesAreLoggedAndSkipped(t *testing.T) {
 	s.expectLog(t, "target.name is missing")
 }
 
+func TestALongLineHoldsUpNoOther(t *testing.T) {
+	sink := newSink(t)
+	s := subscribe(t, Source{Address: sink.URL})
+	long := strings.Repeat("x", 1<<20)
+	sink.accept(t).send(plain(long), plain("a"))
+	s.expect(t, "fleet/"+long)
+	s.expect(t, "fleet/a")
+}
+
 func TestUnixSocketThatAppearsLater(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	s := subscribe(t, Source{Address: "unix:" + path})
