@@ -23,6 +23,7 @@ use crate::{
         error::{Error, Result},
         text::printable,
     },
+    input::files::unwritable,
 };
 
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -108,15 +109,15 @@ impl Check {
 
     fn write_test(&self, report: &Report, path: &Path) -> Result<()> {
         let name = path.display().to_string();
-        let unwritable = |cause: io::Error| Error::new(format!("cannot write {name}: {cause}"));
+        let failed = |cause| unwritable(path, cause);
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let rules = path_from(folder, &self.rules[0]).map_err(unwritable)?;
+        let rules = path_from(folder, &self.rules[0]).map_err(failed)?;
         let Some(text) = test_file::write(report, &rules)? else {
             terminal::say(&format!("No `when` misses a wake-up, so {} was not written.", printable(&name)));
             return Ok(());
         };
         // A file of this name may hold tests that somebody wrote.
-        fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(unwritable)?;
+        fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(failed)?;
         terminal::say(&format!("Wrote {}.", printable(&name)));
         Ok(())
     }

@@ -10,8 +10,9 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{FAULT, Finish, UNUSABLE, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
-    diagnostic::error::{Error, Result},
+    diagnostic::error::Result,
     explain::style::Palette,
+    input::files::unwritable,
     rules::registry::Registry,
     ruletest::{
         Tester,
@@ -92,6 +93,6 @@ fn write_junit(report: &Report, path: &Path) -> Result<()> {
         }
         junit.add_test_suite(cases);
     }
-    let unwritable = |cause: &dyn std::fmt::Display| Error::new(format!("cannot write {}: {cause}", path.display()));
-    std::fs::write(path, junit.to_string().map_err(|cause| unwritable(&cause))?).map_err(|cause| unwritable(&cause))
+    let text = junit.to_string().map_err(|cause| unwritable(path, cause))?;
+    std::fs::write(path, text).map_err(|cause| unwritable(path, cause))
 }

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
+    input::files::unwritable,
     model::{change::WatchEventType, group_kind::GroupKind, kind::ObjectKey, selector},
     recording::{
         read::{Consumer, Position, Reader},
@@ -217,7 +218,7 @@ impl Saver {
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, &cause))?;
+        let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, cause))?;
         let out = match path.extension().is_some_and(|extension| extension == "gz") {
             true => Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast()))),
             false => Output::Plain(BufWriter::new(file)),
@@ -268,7 +269,7 @@ impl Saver {
             Ok(Output::Compressed(out)) => out.try_finish(),
             Err(error) => return Err(unwritable(&self.path, error)),
         };
-        closed.and_then(|()| fs::rename(&self.partial, &self.path)).map_err(|cause| unwritable(&self.path, &cause))
+        closed.and_then(|()| fs::rename(&self.partial, &self.path)).map_err(|cause| unwritable(&self.path, cause))
     }
 }
 
@@ -283,8 +284,4 @@ fn item(name: &str, notes: &Notes) -> serde_json::Value {
     let mut item = json!(notes);
     (item["apiVersion"], item["kind"], item["metadata"]) = (API_VERSION.into(), KIND.into(), json!({"name": name}));
     item
-}
-
-fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    Error::new(format!("cannot write {}: {cause}", path.display()))
 }

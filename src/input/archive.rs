@@ -1,9 +1,10 @@
 //! The files inside gzip and tar, read in one pass and never unpacked to disk.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
+use super::files::unreadable;
 use crate::diagnostic::error::{Error, Result};
 
 /// A compressed file in a compressed archive in a compressed archive is five.
@@ -27,10 +28,6 @@ pub(crate) fn is_dump_name(name: &str) -> bool {
     [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".tar", ".tgz"].iter().any(|ending| name.ends_with(ending))
 }
 
-pub(crate) fn unreadable(name: &str, cause: &io::Error) -> Error {
-    Error::new(format!("cannot read {name}: {cause}"))
-}
-
 /// Hands `each` the file itself, or those in it that may hold objects. It stops at the first error of `each`, which
 /// is the inner one; the outer error is the archive's own.
 pub(crate) fn unpack<E>(
@@ -49,7 +46,7 @@ fn unpack_layer<E>(
     if layer > MAX_LAYERS {
         return Err(Error::new(format!("{name} is packed more than the limit of {MAX_LAYERS} times")));
     }
-    let failed = |cause| unreadable(name, &cause);
+    let failed = |cause| unreadable(name, cause);
     // One read only: a pipe that brings a short event must not be kept waiting for more.
     let mut bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
     let head = bytes.fill_buf().map_err(failed)?;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    fmt::Display,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -13,6 +14,14 @@ use crate::diagnostic::error::{Error, Result, Source};
 /// The most that a rule or test file may hold.
 pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
 
+pub(crate) fn unreadable(name: impl Display, cause: impl Display) -> Error {
+    Error::new(format!("cannot read {name}: {cause}"))
+}
+
+pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Error {
+    Error::new(format!("cannot write {}: {cause}", path.display()))
+}
+
 /// Turns UTF-16 and a byte-order mark into plain UTF-8.
 pub(crate) fn decoded(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
@@ -21,17 +30,14 @@ pub(crate) fn decoded(bytes: impl Read) -> impl Read {
 /// Reads a text file of at most `limit` bytes.
 pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Arc<Source>> {
     let name = path.display().to_string();
-    let file = File::open(path).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    let file = File::open(path).map_err(|cause| unreadable(&name, cause))?;
     read_text(&name, decoded(file), limit)
 }
 
 /// Reads at most `limit` bytes of UTF-8.
 pub(crate) fn read_text(name: &str, input: impl Read, limit: usize) -> Result<Arc<Source>> {
     let mut bytes = Vec::new();
-    input
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    input.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(name, cause))?;
     check_size(name, bytes.len(), limit)?;
     let text = String::from_utf8(bytes).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
@@ -64,7 +70,7 @@ pub(crate) fn files_under(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<
             Err(cause) => match cause.path() {
                 // A link that leads nowhere matters only if its name is wanted, and reading it then says so.
                 Some(link) if cause.loop_ancestor().is_some() || link.is_symlink() && !link.is_dir() => link.to_owned(),
-                _ => return Err(Error::new(format!("cannot read {}: {cause}", path.display()))),
+                _ => return Err(unreadable(path.display(), &cause)),
             },
         };
         let is_wanted = !found.is_dir() && !is_hidden(&found) && wanted(&name_of(&found));

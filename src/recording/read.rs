@@ -18,8 +18,8 @@ use crate::{
         text::{counted, printable},
     },
     input::{
-        archive::{self, Member, unreadable},
-        files,
+        archive::{self, Member},
+        files::{self, unreadable},
     },
     value::{
         cursor::{Cursor, Read, Unreadable},
@@ -150,7 +150,7 @@ impl<'a, C: Consumer> Reader<'a, C> {
         }
         for file in files {
             let name = file.display().to_string();
-            let opened = File::open(&file).map_err(|cause| Failure::Input(unreadable(&name, &cause)));
+            let opened = File::open(&file).map_err(|cause| Failure::Input(unreadable(&name, cause)));
             match opened.and_then(|file| self.unpack(&name, file, is_folder)) {
                 Err(Failure::Input(error)) if is_folder => self.skip(&error),
                 read => read.map_err(Failure::into_error)?,
@@ -188,7 +188,7 @@ impl<'a, C: Consumer> Reader<'a, C> {
 
     fn read_file(&mut self, name: &str, input: impl io::Read, is_among_others: bool) -> Result<(), Failure<C::Error>> {
         let mut input = files::decoded(input);
-        let failed = |cause| unreadable(name, &cause);
+        let failed = |cause| unreadable(name, cause);
         let mut head = Vec::new();
         if is_among_others {
             input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head).map_err(failed)?;
@@ -234,7 +234,7 @@ impl<'a, C: Consumer> Reader<'a, C> {
                 return Ok(());
             }
             self.consumer.before_reading().map_err(Failure::Consumer)?;
-            let count = input.read(documents.room_counting_lines()).map_err(|cause| unreadable(file.name, &cause))?;
+            let count = input.read(documents.room_counting_lines()).map_err(|cause| unreadable(file.name, cause))?;
             documents.filled(count);
         }
     }

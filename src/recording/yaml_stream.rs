@@ -9,7 +9,7 @@ use crate::{
         error::{Error, Result, Source},
         text::printable,
     },
-    input::{archive::unreadable, block_yaml, yaml},
+    input::{block_yaml, files::unreadable, yaml},
     wire::buffer::{KUBECTL_WARNING, LOG_END, LOG_START},
 };
 
@@ -87,7 +87,7 @@ pub(super) fn split<E: From<Error>>(
         }
         line.clear();
         let mut limited = input.by_ref().take(MAX_PART_BYTES as u64 + 1);
-        if limited.read_until(b'\n', &mut line).map_err(|cause| unreadable(name, &cause))? == 0 {
+        if limited.read_until(b'\n', &mut line).map_err(|cause| unreadable(name, cause))? == 0 {
             break;
         }
         if in_log {
