@@ -108,6 +108,11 @@ impl Purpose {
     }
 }
 
+/// RBAC has no wildcard for a part of a group's name.
+fn rbac_group(kind: &GroupKind) -> SmolStr {
+    if kind.group().contains('*') { "*" } else { kind.group() }.into()
+}
+
 fn secrets() -> KindRef {
     KindRef { kind: GroupKind::new("", "Secret"), version: None }
 }
@@ -143,7 +148,7 @@ impl Permissions {
                     let (group, resource) = ("".into(), "events".into());
                     permissions.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
                 }
-                let group = if kind.group().contains('*') { "*" } else { kind.group() }.into();
+                let group = rbac_group(kind);
                 let purpose = if is_expanded { purpose.min(Purpose::Pattern) } else { purpose };
                 let resource = mapping.plural.clone();
                 permissions.add(Permission { namespace, group, resource, name: query.name.clone(), verb }, purpose);
@@ -184,7 +189,7 @@ impl Permissions {
     /// Those of one who only lists and watches `kinds`, as the user in another cluster's kubeconfig does.
     pub fn to_read(kinds: impl IntoIterator<Item = (GroupKind, RestMapping)>) -> Self {
         let permissions = kinds.into_iter().flat_map(|(kind, RestMapping { plural, .. })| {
-            let group = SmolStr::from(if kind.group().contains('*') { "*" } else { kind.group() });
+            let group = rbac_group(&kind);
             ["list", "watch"].map(|verb| Permission {
                 namespace: None,
                 group: group.clone(),
