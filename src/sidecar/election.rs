@@ -37,7 +37,7 @@ pub(super) struct Elector {
 }
 
 /// The Lease's `spec`, and when that was last seen to change. Anyone may write its metadata, which shows no holder alive.
-type Sighting = Option<(LeaseSpec, Instant)>;
+type ObservedRecord = Option<(LeaseSpec, Instant)>;
 
 impl Elector {
     pub fn new(client: &Client, flags: &ElectionFlags) -> Self {
@@ -54,17 +54,18 @@ impl Elector {
 
     /// Competes for the Lease until it is dropped, and tells `shared` whether this replica leads.
     pub async fn campaign(self, shared: Arc<Shared>) {
-        let (label, mut sighting) = (&self.label, None);
+        let (label, mut observed) = (&self.label, None);
         let (mut has_waited, mut last_news) = (false, String::new());
         let mut leads_until: Option<Instant> = None;
         loop {
             let asked = Instant::now();
             // A leader that cannot renew stops well before a standby may start.
-            let term = asked + self.duration * 2 / 3;
-            let answer = timeout_at(leads_until.unwrap_or(term), self.claim(&mut sighting)).await;
+            let renew_deadline = asked + self.duration * 2 / 3;
+            let answer =
+                timeout_at(leads_until.unwrap_or(renew_deadline), self.try_acquire_or_renew(&mut observed)).await;
             let news = match answer.unwrap_or_else(|_| Err(ApiError::Broken("no answer in time".to_owned()))) {
                 Ok(None) => {
-                    if leads_until.replace(term).is_none() {
+                    if leads_until.replace(renew_deadline).is_none() {
                         tracing::info!(identity = %printable(&self.identity), "leading: this replica holds the Lease {label}");
                         shared.lead(has_waited);
                     }
@@ -102,7 +103,7 @@ impl Elector {
     }
 
     /// Takes or renews the Lease, or else gives its holder.
-    async fn claim(&self, sighting: &mut Sighting) -> Result<Option<String>, ApiError> {
+    async fn try_acquire_or_renew(&self, observed: &mut ObservedRecord) -> Result<Option<String>, ApiError> {
         let lease = match self.leases.get_opt(&self.name).await? {
             Some(lease) => lease,
             None => {
@@ -111,8 +112,8 @@ impl Elector {
             }
         };
         let held = lease.spec.clone().unwrap_or_default();
-        sighting.take_if(|(seen, _)| *seen != held);
-        let (_, unchanged_since) = sighting.get_or_insert_with(|| (held.clone(), Instant::now()));
+        observed.take_if(|(seen, _)| *seen != held);
+        let (_, unchanged_since) = observed.get_or_insert_with(|| (held.clone(), Instant::now()));
         let holder = held.holder_identity.unwrap_or_default();
         let promised = held.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
         let is_free = holder.is_empty() || unchanged_since.elapsed() >= promised.unwrap_or(self.duration);
@@ -128,11 +129,11 @@ impl Elector {
             "acquireTime": held.acquire_time.as_ref().filter(|_| !is_new).unwrap_or(&now),
             "leaseTransitions": held.lease_transitions.map_or(0, |count| count.saturating_add(is_new.into())),
         });
-        self.amend(&lease, spec).await.map(|()| None)
+        self.patch_spec(&lease, spec).await.map(|()| None)
     }
 
     /// Fails with a conflict if the Lease is no longer as it was read.
-    async fn amend(&self, read: &Lease, spec: Value) -> Result<(), ApiError> {
+    async fn patch_spec(&self, read: &Lease, spec: Value) -> Result<(), ApiError> {
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec}));
         self.leases.patch(&self.name, &PatchParams::default(), &patch).await?;
@@ -144,7 +145,7 @@ impl Elector {
         let release = async {
             let lease = self.leases.get(&self.name).await?;
             let is_ours = lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity));
-            if is_ours { self.amend(&lease, json!({"holderIdentity": null})).await } else { Ok(()) }
+            if is_ours { self.patch_spec(&lease, json!({"holderIdentity": null})).await } else { Ok(()) }
         };
         if let Err(error) = within(RELEASE_TIMEOUT, release).await {
             tracing::warn!("cannot give up the Lease {}, so it must expire: {error}", self.label);
