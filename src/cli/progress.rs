@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use crate::recording::read;
 
 /// A command that is over sooner than this shows no progress.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SHOW_AFTER: Duration = Duration::from_millis(500);
 
 /// It is hidden until [`show_if_slow`]. It has no length if one of `paths` is a pipe.
 pub(super) fn bar(paths: &[PathBuf]) -> ProgressBar {
@@ -24,7 +24,7 @@ pub(super) fn bar(paths: &[PathBuf]) -> ProgressBar {
 
 pub(super) fn show_if_slow(bar: &ProgressBar) {
     static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stderr().is_terminal());
-    if *IS_TERMINAL && bar.is_hidden() && bar.length().is_some_and(|bytes| bytes > 0) && bar.elapsed() > PATIENCE {
+    if *IS_TERMINAL && bar.is_hidden() && bar.length().is_some_and(|bytes| bytes > 0) && bar.elapsed() > SHOW_AFTER {
         bar.set_draw_target(ProgressDrawTarget::stderr());
     }
 }

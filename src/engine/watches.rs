@@ -23,7 +23,7 @@ use crate::{
 pub(crate) const MAX_KINDS: usize = 500;
 pub(crate) const MAX_CLUSTERS: usize = 1_000;
 /// A stream that has failed for this long no longer counts as working.
-pub(crate) const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+pub(crate) const DOWN_AFTER: SignedDuration = SignedDuration::from_secs(10);
 /// A first list that begins later than this is no longer start-up, so `catchUp: false` does not cover it.
 const START_UP: SignedDuration = SignedDuration::from_secs(30);
 
@@ -50,7 +50,7 @@ pub(crate) struct Progress {
     /// The resource version of the last event of an object, or list.
     pub version: SmolStr,
     pub failing_since: Option<Timestamp>,
-    /// It is forbidden, or has failed for longer than [`PATIENCE`].
+    /// It is forbidden, or has failed for longer than [`DOWN_AFTER`].
     pub is_down: bool,
     /// It has been refused for want of a permission, and has not worked since.
     is_forbidden: bool,
@@ -170,7 +170,7 @@ impl Progress {
 
     /// When it will count as down, unless it recovers first.
     pub(super) fn down_at(&self) -> Option<Timestamp> {
-        self.failing_since.filter(|_| !self.is_down)?.checked_add(PATIENCE).ok()
+        self.failing_since.filter(|_| !self.is_down)?.checked_add(DOWN_AFTER).ok()
     }
 }
 

@@ -51,14 +51,14 @@ pub(super) struct CatchUpDebounce {
 
 impl CatchUpDebounce {
     const QUIET: Duration = Duration::from_millis(500);
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const MAX_DELAY: Duration = Duration::from_secs(5);
 
     pub fn arrived(&mut self, now: Instant) {
         self.uncounted = Some((self.uncounted.map_or(now, |(first, _)| first), now));
     }
 
     pub fn due_at(&self) -> Option<Instant> {
-        self.uncounted.map(|(first, last)| (last + Self::QUIET).min(first + Self::PATIENCE))
+        self.uncounted.map(|(first, last)| (last + Self::QUIET).min(first + Self::MAX_DELAY))
     }
 
     pub fn holds_back(&self) -> bool {
