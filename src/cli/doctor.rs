@@ -141,6 +141,9 @@ impl Doctor {
             return Err(Error::new("the input has no object of a kind that the waits are about")
                 .help("`kubewake library` lists the packs, and `--rules` takes waits of your own"));
         }
+        for namespace in snapshot.deselect_unread_namespaces() {
+            terminal::warn(&format!("the input holds nothing of the namespace {}", printable(&namespace)));
+        }
         let mut outcome = self.conclude(&mut snapshot, "the input")?;
         if outcome.diagnosis.waiters.is_empty() && outcome.diagnosis.findings.is_empty() && !self.namespaces.is_empty()
         {

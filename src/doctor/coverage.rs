@@ -48,6 +48,10 @@ impl Coverage {
         }
     }
 
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.contains(namespace) || self.lists.keys().any(|(_, listed)| listed == namespace)
+    }
+
     /// The lists that the server refused or could not give.
     pub fn failures(&self) -> impl Iterator<Item = (&GroupKind, &SmolStr, &Unread)> {
         self.lists.iter().filter_map(|((kind, namespace), unread)| Some((kind, namespace, unread.as_ref()?)))

@@ -99,7 +99,11 @@ impl Examiner<'_> {
                 match self.resolve(&kind).await {
                     Ok(found) if found.is_empty() => drop(coverage.lists.insert((kind, SmolStr::default()), None)),
                     Ok(found) => resources.extend(found.into_iter().map(|resource| (resource.kind.clone(), resource))),
-                    Err(error) => drop(coverage.lists.insert((kind, SmolStr::default()), unread(error)?)),
+                    Err(error) => {
+                        // Not `Forbidden`, which a user of one namespace gets for every kind that has no namespaces.
+                        let failed = Unread::Failed(error.to_string());
+                        coverage.lists.insert((kind, SmolStr::default()), unread(error)?.map(|_| failed));
+                    }
                 }
             }
             let mut lists = Vec::new();

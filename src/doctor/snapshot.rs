@@ -160,6 +160,17 @@ impl Snapshot {
         self.waits.iter().any(|wait| wait.watched.named.kind.matches(kind))
     }
 
+    /// Takes the namespaces that the input says nothing of out of the selection, unless none would be left.
+    pub fn deselect_unread_namespaces(&mut self) -> Vec<SmolStr> {
+        let (read, unread): (Vec<_>, _) =
+            self.selection.namespaces.iter().cloned().partition(|namespace| self.coverage.has_namespace(namespace));
+        if read.is_empty() {
+            return Vec::new();
+        }
+        self.selection.namespaces = read;
+        unread
+    }
+
     /// Whether the input says anything of a kind that waits, if only that there is none.
     pub fn has_waiter_kinds(&self) -> bool {
         let listed = self.coverage.lists.keys().map(|(kind, _)| kind);

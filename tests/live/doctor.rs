@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::harness::{ADMIN, Env, Options, capi, eventually, target_of};
+use crate::harness::{ADMIN, Env, Options, capi, eventually, proxy::Proxy, target_of};
 
 struct Examined {
     code: Option<i32>,
@@ -182,6 +182,17 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
     assert_eq!(examine(ADMIN, "saved.json").await, [format!("missed {}", env.target("ConfigMap", "lost"))]);
     let saved = std::fs::read_to_string(env.dir().join("saved.json")).unwrap();
     assert!(saved.contains("\"word\"") && !saved.contains("hunter2") && !saved.contains("aHVudGVyMg"), "{saved}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_group_whose_discovery_is_forbidden_is_unknown_in_one_namespace_too() {
+    let env = Env::shared().await;
+    let (proxy, rules) = (Proxy::start(&env).await, env.rules(GREETERS));
+    proxy.forbid("/api/v1");
+    let args = ["--kubeconfig", proxy.kubeconfig.to_str().unwrap(), "--rules", rules.to_str().unwrap()];
+    let examined = doctor(&env, ADMIN, &[&args[..], &["-n", &env.namespace]].concat()).await;
+    assert_eq!(examined.roots(), ["unknown ConfigMap/"]);
 }
 
 #[tokio::test]

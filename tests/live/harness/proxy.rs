@@ -72,6 +72,7 @@ struct Throttle {
 #[derive(Default)]
 struct Refusals {
     streaming_lists: Option<u16>,
+    forbidden_path: Option<String>,
     /// By resource or path prefix.
     throttles: HashMap<String, Throttle>,
     /// How many more times, by resource.
@@ -82,6 +83,9 @@ struct Refusals {
 impl Refusals {
     /// The `Status` to refuse a request with.
     fn status_for(&mut self, request: &Seen) -> Option<Value> {
+        if self.forbidden_path.as_deref() == Some(request.uri.path()) {
+            return Some(failure(403, "Forbidden", "not through this proxy"));
+        }
         for (scope, throttle) in &mut self.throttles {
             if scope == request.resource() || request.uri.path().starts_with(scope.as_str()) {
                 throttle.requests += 1;
@@ -163,6 +167,10 @@ impl Proxy {
         if fault == Fault::Silenced {
             self.shared.faults.lock().unwrap().remove(resource);
         }
+    }
+
+    pub fn forbid(&self, path: &str) {
+        self.shared.refusals.lock().unwrap().forbidden_path = Some(path.to_owned());
     }
 
     /// Refuses every streaming list with this status, 400 or 422, as a server without the feature does.

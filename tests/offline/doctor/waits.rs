@@ -62,6 +62,15 @@ fn a_finding_is_a_line_of_json() {
 }
 
 #[test]
+fn a_namespace_that_the_input_lacks_is_not_called_well() {
+    let mut done = task("t", json!({}));
+    done["status"] = json!({"done": true});
+    Own::new()
+        .text(&[done], &["-n", "a,b"])
+        .says(0, &["holds nothing of the namespace b", "No finding among the 1 object in namespace a."]);
+}
+
+#[test]
 fn a_cycle_is_one_deadlock_unless_it_has_a_way_out() {
     let (own, after) = (Own::new(), |name, others: &[&str]| task(name, json!({"after": others})));
     own.finds(&[after("y", &["x"]), after("x", &["y"]), after("w", &["y"])], &[], &["deadlock Task/a/x"])
