@@ -120,7 +120,7 @@ impl Core {
     pub(super) fn advance_reload(&mut self) {
         let mut added = self.rules.values().filter(|running| running.phase == Phase::Added);
         // To a wait, a kind that cannot be read is merely unknown.
-        let is_listed = |running: &Running| running.watches.standing().all(|watch| self.watches[watch].is_listed());
+        let is_listed = |running: &Running| running.watches.permanent().all(|watch| self.watches[watch].is_listed());
         if added
             .all(|running| running.watches.is_settled(&self.watches) && (running.wait.is_some() || is_listed(running)))
         {
@@ -151,7 +151,9 @@ impl Core {
                     self.remove_rule(rule);
                     continue;
                 }
-                Some(new) if new.wait.is_none() && new.watches.standing().eq(old.watches.standing()) => Phase::Draining,
+                Some(new) if new.wait.is_none() && new.watches.permanent().eq(old.watches.permanent()) => {
+                    Phase::Draining
+                }
                 Some(_) => {
                     relisted.extend(old.watches.sources());
                     Phase::HandingOver(Sequence::now())

@@ -11,14 +11,14 @@ use super::{
 use crate::{
     mapper::view::{KindFacts, Stores, WatchId},
     model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
-    plan::{Plan, PlannedRule, Reach},
+    plan::{Plan, PlannedRule, StartPolicy},
     store::Store,
     value::projection::{Keep, Projection},
 };
 
 /// A watch that runs from the start, or for as long as its kind is served.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Standing {
+struct Permanent {
     /// Its number in the plan.
     planned: usize,
     is_source: bool,
@@ -38,7 +38,7 @@ pub(super) struct RuleWatches {
     pub number: usize,
     /// The numbers in the plan of those that it uses, each with whether that is as its source.
     uses: Vec<(usize, bool)>,
-    standing: Vec<Standing>,
+    permanent: Vec<Permanent>,
     on_demand: HashMap<(usize, GroupKind, Option<Remote>), OnDemand>,
     /// Why one of its patterns lacks a kind.
     refusal: Option<String>,
@@ -51,13 +51,13 @@ impl RuleWatches {
         for read in &planned.reads {
             uses.extend(Some((read.watch, false)).filter(|used| !uses.contains(used)));
         }
-        let (standing, on_demand, refusal) = Default::default();
-        let mut own = Self { id, plan: plan.clone(), number, uses, standing, on_demand, refusal };
+        let (permanent, on_demand, refusal) = Default::default();
+        let mut own = Self { id, plan: plan.clone(), number, uses, permanent, on_demand, refusal };
         for (planned, is_source) in
             own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed())
         {
             let watch = watches.join(plan, &plan.watches[planned], own.user(planned, is_source));
-            own.standing.push(Standing { planned, is_source, watch });
+            own.permanent.push(Permanent { planned, is_source, watch });
         }
         own.follow_patterns(watches);
         own
@@ -91,7 +91,11 @@ impl RuleWatches {
     fn pattern_uses(&self) -> impl Iterator<Item = (usize, bool, &KindRef)> {
         self.uses.iter().filter_map(|&(planned, is_source)| {
             let watch = &self.plan.watches[planned];
-            (watch.reach == Reach::Always && !watch.is_fixed()).then_some((planned, is_source, &watch.kind))
+            (watch.start_policy == StartPolicy::Always && !watch.is_fixed()).then_some((
+                planned,
+                is_source,
+                &watch.kind,
+            ))
         })
     }
 
@@ -101,21 +105,21 @@ impl RuleWatches {
 
     /// Watches the kinds that its patterns now stand for, and says whether that has changed anything.
     pub fn follow_patterns(&mut self, watches: &mut Watches) -> bool {
-        let (before, refused) = (self.standing.clone(), self.refusal.take());
+        let (before, refused) = (self.permanent.clone(), self.refusal.take());
         let uses =
             Vec::from_iter(self.pattern_uses().map(|(planned, is_source, named)| (planned, is_source, named.clone())));
         for (planned, is_source, pattern) in uses {
             let Some((served, _)) = watches.served.get(&pattern).cloned() else { continue };
-            let is_own = |standing: &Standing| (standing.planned, standing.is_source) == (planned, is_source);
+            let is_own = |permanent: &Permanent| (permanent.planned, permanent.is_source) == (planned, is_source);
             // Its own watch first tells of the objects that went with the kind.
             let is_gone = |watch| !served.contains(&watches[watch].spec.kind.kind) && !watches[watch].is_installed();
-            for gone in Vec::from_iter(self.standing.extract_if(.., |it| is_own(it) && is_gone(it.watch))) {
+            for gone in Vec::from_iter(self.permanent.extract_if(.., |it| is_own(it) && is_gone(it.watch))) {
                 watches.leave(gone.watch, |user| {
                     (user.rule, user.planned, user.is_source) == (self.id, planned, is_source)
                 });
             }
             for kind in served {
-                if self.standing.iter().any(|it| is_own(it) && watches[it.watch].spec.kind.kind == kind) {
+                if self.permanent.iter().any(|it| is_own(it) && watches[it.watch].spec.kind.kind == kind) {
                     continue;
                 }
                 if let Err(refusal) = watches.check_limits(&kind, None) {
@@ -124,22 +128,22 @@ impl RuleWatches {
                 }
                 let watch =
                     watches.join(&self.plan, &self.plan.instance(planned, &kind, None), self.user(planned, is_source));
-                self.standing.push(Standing { planned, is_source, watch });
+                self.permanent.push(Permanent { planned, is_source, watch });
             }
         }
         if let Some(refusal) = self.refusal.as_ref().filter(|_| refused.is_none()) {
             tracing::error!(rule = %self.planned().rule.name, "{refusal}; narrow the pattern");
         }
-        before != self.standing || refused != self.refusal
+        before != self.permanent || refused != self.refusal
     }
 
     /// Starts every watch that could ever be asked for this kind in this cluster. That is for where there is no server
     /// to list from later.
     pub fn demand_all(&mut self, kind: &GroupKind, cluster: Option<&Remote>, watches: &mut Watches) {
-        let reach = if cluster.is_some() { Reach::Remote } else { Reach::OnDemand };
+        let start_policy = if cluster.is_some() { StartPolicy::Remote } else { StartPolicy::OnDemand };
         for (planned, _) in self.uses.clone() {
             let watch = &self.plan.watches[planned];
-            if watch.reach == reach && watch.kind.kind.matches(kind) {
+            if watch.start_policy == start_policy && watch.kind.kind.matches(kind) {
                 // The step that asks reports the limit.
                 drop(self.demand(planned, kind, cluster, watches));
             }
@@ -185,12 +189,12 @@ impl RuleWatches {
     }
 
     pub fn sources(&self) -> impl Iterator<Item = WatchId> {
-        self.standing.iter().filter(|standing| standing.is_source).map(|standing| standing.watch)
+        self.permanent.iter().filter(|permanent| permanent.is_source).map(|permanent| permanent.watch)
     }
 
     pub fn reads(&self) -> impl Iterator<Item = WatchId> {
-        let standing = self.standing.iter().filter(|standing| !standing.is_source).map(|standing| standing.watch);
-        standing.chain(self.on_demand.values().map(|running| running.watch))
+        let permanent = self.permanent.iter().filter(|permanent| !permanent.is_source).map(|permanent| permanent.watch);
+        permanent.chain(self.on_demand.values().map(|running| running.watch))
     }
 
     pub fn all(&self) -> impl Iterator<Item = WatchId> {
@@ -198,14 +202,14 @@ impl RuleWatches {
     }
 
     /// Those that are not started on demand.
-    pub fn standing(&self) -> impl Iterator<Item = WatchId> {
-        self.standing.iter().map(|standing| standing.watch)
+    pub fn permanent(&self) -> impl Iterator<Item = WatchId> {
+        self.permanent.iter().map(|permanent| permanent.watch)
     }
 
     /// Those of the kinds that its steps name outright.
     pub fn fixed_reads(&self) -> impl Iterator<Item = WatchId> {
-        let fixed = self.standing.iter().filter(|it| !it.is_source && self.plan.watches[it.planned].is_fixed());
-        fixed.map(|standing| standing.watch)
+        let fixed = self.permanent.iter().filter(|it| !it.is_source && self.plan.watches[it.planned].is_fixed());
+        fixed.map(|permanent| permanent.watch)
     }
 
     /// The moment up to which its sources have told of every change.
@@ -225,10 +229,10 @@ impl RuleWatches {
         stores.chain(patterns).min().unwrap_or(Sequence::ALWAYS)
     }
 
-    /// Whether it is known what its patterns stand for, and each standing watch has been listed or is down.
+    /// Whether it is known what its patterns stand for, and each permanent watch has been listed or is down.
     pub fn is_settled(&self, watches: &Watches) -> bool {
         self.patterns().all(|pattern| watches.served.contains_key(pattern))
-            && self.standing().all(|watch| watches[watch].is_settled())
+            && self.permanent().all(|watch| watches[watch].is_settled())
     }
 
     /// Whether the kinds that it names outright can be watched, and at least one that its source stands for.
@@ -248,8 +252,8 @@ pub(super) struct RuleStores<'a> {
 }
 
 impl RuleStores<'_> {
-    fn standing(&self, read: usize) -> impl Iterator<Item = WatchId> {
-        self.own.standing.iter().filter(move |it| it.planned == read && !it.is_source).map(|it| it.watch)
+    fn permanent(&self, read: usize) -> impl Iterator<Item = WatchId> {
+        self.own.permanent.iter().filter(move |it| it.planned == read && !it.is_source).map(|it| it.watch)
     }
 }
 
@@ -263,14 +267,14 @@ impl Stores for RuleStores<'_> {
     }
 
     fn watch(&mut self, read: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String> {
-        let standing = self.standing(read).next();
-        standing.map_or_else(|| self.own.demand(read, kind, cluster, self.watches), Ok)
+        let permanent = self.permanent(read).next();
+        permanent.map_or_else(|| self.own.demand(read, kind, cluster, self.watches), Ok)
     }
 
     fn watches(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
         match &self.own.refusal {
             Some(refusal) if self.is_pattern(read) => Err(refusal.clone()),
-            _ if cluster.is_none() => Ok(self.standing(read).collect()),
+            _ if cluster.is_none() => Ok(self.permanent(read).collect()),
             _ => self.watch(read, &self.own.plan.watches[read].kind.kind.clone(), cluster).map(|watch| vec![watch]),
         }
     }

@@ -1,6 +1,6 @@
 //! Which watch each step reads, and what it needs of it.
 
-use super::{Plan, Reach, Read};
+use super::{Plan, Read, StartPolicy};
 use crate::{
     expr::{node::Variable, reads::Reads},
     mapper::{
@@ -148,7 +148,7 @@ impl<'p> Binder<'p> {
                 self.bind_if_read(step, &native.gives, &later);
                 for kind in &native.reads {
                     let read = Read { fields: Projection::WHOLE, indexes: vec![IndexSpec::All], ..Read::default() };
-                    let watch = self.require(step, kind, Reach::Always, read);
+                    let watch = self.require(step, kind, StartPolicy::Always, read);
                     self.bindings[step.id].native_reads.push((kind.kind.clone(), watch));
                 }
                 needed = Projection::WHOLE;
@@ -175,18 +175,18 @@ impl<'p> Binder<'p> {
     }
 
     fn bind(&mut self, step: &Step, kind: &KindRef, fields: &Projection, indexes: Vec<IndexSpec>) {
-        let reach = match (self.remote.contains(&step.id), indexes.is_empty() && kind.kind.is_pattern()) {
-            (true, _) => Reach::Remote,
-            (_, true) => Reach::OnDemand,
-            _ => Reach::Always,
+        let start_policy = match (self.remote.contains(&step.id), indexes.is_empty() && kind.kind.is_pattern()) {
+            (true, _) => StartPolicy::Remote,
+            (_, true) => StartPolicy::OnDemand,
+            _ => StartPolicy::Always,
         };
         self.bindings[step.id].indexes = indexes.iter().map(IndexSpec::id).collect();
         let read = Read { fields: fields.clone(), indexes, sees_former: self.need.is_none(), ..Read::default() };
-        self.bindings[step.id].read = Some(self.require(step, kind, reach, read));
+        self.bindings[step.id].read = Some(self.require(step, kind, start_policy, read));
     }
 
-    fn require(&mut self, step: &Step, kind: &KindRef, reach: Reach, read: Read) -> usize {
-        let watch = self.plan.watch(kind, Filter::default(), reach);
+    fn require(&mut self, step: &Step, kind: &KindRef, start_policy: StartPolicy, read: Read) -> usize {
+        let watch = self.plan.watch(kind, Filter::default(), start_policy);
         self.plan.watches[watch].projection.merge(&read.fields);
         self.reads.push(Read { step: step.id, watch, need: self.need, ..read });
         watch

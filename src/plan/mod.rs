@@ -47,7 +47,7 @@ pub(crate) struct Plan {
 
 /// When a watch runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum StartPolicy {
     /// From the start. If its kind is a pattern, once for each kind that is served and matches.
     Always,
     /// Its kind is a pattern, and it runs for each kind that a reference names.
@@ -66,7 +66,7 @@ pub(crate) struct Watch {
     pub name: Option<SmolStr>,
     pub labels: Selector,
     pub projection: Projection,
-    pub reach: Reach,
+    pub start_policy: StartPolicy,
     /// Only an instance has one.
     pub cluster: Option<Remote>,
     /// Only packs need it, and they are meant to run without some of their kinds.
@@ -76,12 +76,12 @@ pub(crate) struct Watch {
 impl Watch {
     /// Whether it is one kind at home, and so runs as it is.
     pub fn is_fixed(&self) -> bool {
-        self.reach == Reach::Always && !self.kind.kind.is_pattern()
+        self.start_policy == StartPolicy::Always && !self.kind.kind.is_pattern()
     }
 
     /// The roles for a pack grant no Secrets, and so no other clusters, unless the user asks.
     pub fn may_be_forbidden(&self) -> bool {
-        self.is_for_packs && (self.kind.kind.is_secret() || self.reach == Reach::Remote)
+        self.is_for_packs && (self.kind.kind.is_secret() || self.start_policy == StartPolicy::Remote)
     }
 
     /// Whether it would tell of an object in this namespace.
@@ -158,7 +158,7 @@ impl Plan {
     fn add(&mut self, rule: &Arc<Rule>) {
         let mut filter = rule.filter.clone();
         filter.labels.extend(self.options.source_labels.clone());
-        let source = self.watch(&rule.watched.named, filter, Reach::Always);
+        let source = self.watch(&rule.watched.named, filter, StartPolicy::Always);
         let steps = rule.steps();
 
         let mut binder = Binder::new(self, steps.len());
@@ -199,12 +199,12 @@ impl Plan {
     }
 
     /// The watch of `kind` in this scope, which is added if there is none yet.
-    fn watch(&mut self, kind: &KindRef, filter: Filter, reach: Reach) -> usize {
-        let given = || if reach == Reach::Remote { Vec::new() } else { self.options.namespaces.clone() };
+    fn watch(&mut self, kind: &KindRef, filter: Filter, start_policy: StartPolicy) -> usize {
+        let given = || if start_policy == StartPolicy::Remote { Vec::new() } else { self.options.namespaces.clone() };
         let namespaces = filter.namespace.map_or_else(given, |only| vec![only]);
         let Filter { name, labels, .. } = filter;
         let (projection, cluster) = Default::default();
-        let shard = self.options.shard.filter(|_| reach != Reach::Remote);
+        let shard = self.options.shard.filter(|_| start_policy != StartPolicy::Remote);
         let wanted = Watch {
             kind: kind.clone(),
             namespaces,
@@ -212,11 +212,11 @@ impl Plan {
             name,
             labels,
             projection,
-            reach,
+            start_policy,
             cluster,
             is_for_packs: true,
         };
-        let is_same = |watch: &Watch| watch.reach == reach && self.have_one_scope(watch, &wanted);
+        let is_same = |watch: &Watch| watch.start_policy == start_policy && self.have_one_scope(watch, &wanted);
         let Some(id) = self.watches.iter().position(is_same) else {
             self.watches.push(wanted);
             return self.watches.len() - 1;
@@ -248,8 +248,9 @@ impl Plan {
             ..watch.clone()
         };
         let mut instance = narrowed(&self.watches[number]);
-        let is_there =
-            |watch: &&Watch| (watch.reach == Reach::Remote) == cluster.is_some() && watch.kind.kind.matches(kind);
+        let is_there = |watch: &&Watch| {
+            (watch.start_policy == StartPolicy::Remote) == cluster.is_some() && watch.kind.kind.matches(kind)
+        };
         for other in self.watches.iter().filter(is_there) {
             if self.have_one_scope(&narrowed(other), &instance) {
                 instance.projection.merge(&other.projection);
@@ -282,8 +283,8 @@ impl Plan {
     }
 
     /// The patterns among the watches' kinds.
-    pub fn patterns(&self, is_wanted: impl Fn(Reach) -> bool) -> Vec<KindRef> {
-        let watches = self.watches.iter().filter(|watch| watch.kind.kind.is_pattern() && is_wanted(watch.reach));
+    pub fn patterns(&self, is_wanted: impl Fn(StartPolicy) -> bool) -> Vec<KindRef> {
+        let watches = self.watches.iter().filter(|watch| watch.kind.kind.is_pattern() && is_wanted(watch.start_policy));
         watches.map(|watch| watch.kind.clone()).collect()
     }
 

@@ -23,7 +23,7 @@ use crate::{
         text::{counted, printable},
     },
     model::{group_kind::GroupKind, kind::KindRef},
-    plan::{Plan, Reach},
+    plan::{Plan, StartPolicy},
     value::projection::Projection,
 };
 
@@ -119,13 +119,19 @@ fn secrets() -> KindRef {
 
 /// The kinds that [`Permissions::new`] must be told of, but for patterns.
 pub(crate) fn kinds(plan: &Plan) -> impl Iterator<Item = KindRef> {
-    plan.kinds().into_iter().chain(plan.watches.iter().any(|watch| watch.reach == Reach::Remote).then(secrets))
+    plan.kinds()
+        .into_iter()
+        .chain(plan.watches.iter().any(|watch| watch.start_policy == StartPolicy::Remote).then(secrets))
 }
 
-/// The patterns at home: those that are watched with such a reach, and those that rules wake.
-pub(crate) fn patterns(plan: &Plan, is_wanted: impl Fn(Reach) -> bool) -> Vec<KindRef> {
+/// The patterns at home: those that are watched with such a policy, and those that rules wake.
+pub(crate) fn patterns(plan: &Plan, is_wanted: impl Fn(StartPolicy) -> bool) -> Vec<KindRef> {
     let targets = plan.rules.iter().flat_map(|planned| &planned.rule.targets).filter(|named| named.kind.is_pattern());
-    [plan.patterns(|reach| reach != Reach::Remote && is_wanted(reach)), targets.cloned().collect()].concat()
+    [
+        plan.patterns(|start_policy| start_policy != StartPolicy::Remote && is_wanted(start_policy)),
+        targets.cloned().collect(),
+    ]
+    .concat()
 }
 
 /// The permissions of a run, each with the strongest reason for it.
@@ -155,9 +161,9 @@ impl Permissions {
             }
         };
         for watch in plan.watches.iter().filter(|watch| duties.packs_read_secrets || !watch.may_be_forbidden()) {
-            let (queries, purpose) = match watch.reach {
+            let (queries, purpose) = match watch.start_policy {
                 // The kubeconfig of another cluster is in a Secret.
-                Reach::Remote => {
+                StartPolicy::Remote => {
                     (Query::all_of(&secrets(), Projection::default()).split(&plan.options.namespaces), Purpose::Secrets)
                 }
                 _ => (queries(watch), if watch.may_be_forbidden() { Purpose::Secrets } else { Purpose::Watch }),
@@ -279,8 +285,9 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
         }
     }
     // What a reference may name is left out: for `*.*` that is every kind.
-    for pattern in
-        patterns(plan, |reach| reach == Reach::Always).iter().filter(|named| !named.kind.group().contains('*'))
+    for pattern in patterns(plan, |start_policy| start_policy == StartPolicy::Always)
+        .iter()
+        .filter(|named| !named.kind.group().contains('*'))
     {
         let found = discovery.matching(pattern).await.unwrap_or_default();
         mappings.extend(found.into_iter().map(RestMapping::of));

@@ -37,7 +37,7 @@ use crate::{
         request::{Cause, Versions},
         sequence::Sequence,
     },
-    plan::Reach,
+    plan::StartPolicy,
     rules::Quantifier,
     store::Slot,
     value::decode::Object,
@@ -246,7 +246,7 @@ impl WaitState {
             return;
         }
         self.start.iter_mut().for_each(|start| start.has_relisted = true);
-        let touched = if context.own.plan.watches[user.planned].reach == Reach::Always {
+        let touched = if context.own.plan.watches[user.planned].start_policy == StartPolicy::Always {
             Vec::from_iter(self.graph.waiters())
         } else {
             let need_of = |id| Some(planned.bindings[self.graph.node(id)?.step()?].need);
