@@ -265,7 +265,7 @@ impl<'a> Writer<'a> {
         self.conditions(if shown.is_empty() { self.facts.conditions.iter().collect() } else { shown });
         let annotate =
             format!("kubectl annotate --overwrite {} {annotation}=\"$(date +%s)\"", for_kubectl(self.object));
-        self.advise(&format!("Wake it with `kubewake doctor --wake`, or with `{annotate}`."));
+        self.advise(&format!("Wake it by adding `--wake` to this command on the cluster, or with `{annotate}`."));
         self.advise("If that does not move it, check that its controller runs.");
     }
 
@@ -275,6 +275,8 @@ impl<'a> Writer<'a> {
         for (id, need) in root.own.iter().zip(&own) {
             if names_nothing(id) {
                 self.cause(&format!("It waits for {}, and no object is there to give it that.", need.name));
+            } else if need.hint.is_none() && need.via.is_none() {
+                self.cause(&format!("It does not meet its own need {} ({}).", need.name, need.test.expr));
             }
         }
         self.detail.is_unreferenced =

@@ -131,7 +131,7 @@ impl Collector<'_> {
             self.select(notes.namespaces, notes.selector.as_deref())?;
         }
         let snapshot = &mut *self.snapshot;
-        snapshot.latest = snapshot.latest.max(notes.time.and_then(|time| time.parse().ok()));
+        snapshot.read_at = snapshot.read_at.max(notes.time.and_then(|time| time.parse().ok()));
         for entry in notes.lists {
             let list = snapshot.coverage.lists.entry((entry.kind(), entry.namespace)).or_insert(entry.unread.clone());
             *list = list.take().min(entry.unread);

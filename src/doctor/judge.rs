@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{coverage::Unread, snapshot::Snapshot};
+use super::{coverage::Unread, facts::Facts, snapshot::Snapshot};
 use crate::{
     engine::status::{self, NeedStatus, Unreadable, WaitStatus},
     mapper::step::{Action, all_steps},
@@ -27,6 +27,8 @@ pub(super) enum PairState {
     /// It looks missed, and its grace period has yet to pass.
     JustMet,
     Unknown,
+    /// Its wait holds, and it shows no sign that a controller has begun its work.
+    NotStarted,
     Holds,
 }
 
@@ -102,6 +104,11 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
     let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;
     let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own)).collect();
     let any = |wanted: fn(&NeedState) -> bool| needs.iter().any(wanted);
+    // A `while` that reads the status shows that the kind has one.
+    let is_untouched = |facts: &Facts| {
+        facts.abnormal_phase == Some("Pending")
+            || !facts.has_status && status.wait.when.reads().object.has_named("status")
+    };
     let state = match () {
         () if any(|need| matches!(need, NeedState::Unmet(_))) => PairState::Blocked,
         () if any(|need| *need == NeedState::NotYet) => PairState::NotYet,
@@ -113,6 +120,7 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
             }
         }
         () if any(|need| matches!(need, NeedState::Unknown(_))) => PairState::Unknown,
+        () if snapshot.facts(waiter).is_some_and(is_untouched) => PairState::NotStarted,
         () => PairState::Holds,
     };
     Some(Pair { waiter: status.waiter, wait: status.wait, state, needs })

@@ -118,7 +118,7 @@ impl Examiner<'_> {
             lists.buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
 
             let snapshot = &mut reading.get_mut().snapshot;
-            snapshot.latest = Some(Timestamp::now());
+            (snapshot.read_at, snapshot.latest) = (Some(Timestamp::now()), None);
             let known_namespaces = namespaces.len();
             for pair in judge::judge_all(snapshot).0 {
                 for (_, unseen) in pair.unseen() {

@@ -20,6 +20,7 @@ use std::{
     time::Duration,
 };
 
+use hashbrown::HashSet;
 use jiff::Timestamp;
 use serde::Serialize;
 use smol_str::SmolStr;
@@ -90,6 +91,12 @@ pub(crate) struct Diagnosis {
     pub also_unfinished: BTreeSet<ObjectKey>,
     /// The kinds that no wait is about, of which some object is not ready and is in no finding.
     pub unjudged: BTreeSet<GroupKind>,
+    /// Waiters in no finding whose wait holds, and that have no status or are still `Pending`.
+    pub not_started: BTreeSet<ObjectKey>,
+    /// Waiters that wait only for a time to come, if `now` is only the latest time in the input. It may have come since.
+    pub perhaps_due: BTreeSet<ObjectKey>,
+    /// Whether the waits are the built-in ones, for lack of any that were named.
+    pub is_by_default: bool,
     /// How many findings are too young to be shown.
     pub young: usize,
     /// How many objects may be about to notice that their wait is over.
@@ -141,6 +148,23 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     young += findings.extract_if(.., is_young).count();
     findings.sort_by_key(|finding| (Reverse(finding.holds.len()), finding.verdict, finding.detail.since));
 
+    let shown = HashSet::<_>::from_iter(findings.iter().flat_map(Finding::objects));
+    let passed_over = |state: PairState| {
+        let waiters = pairs.iter().filter(|pair| pair.state == state).map(|pair| &pair.waiter);
+        let is_left = |waiter: &&ObjectKey| {
+            snapshot.is_selected(waiter)
+                && is_asked_about(waiter)
+                && !shown.contains(waiter)
+                && !is_accounted_for(&graph, waiter)
+                && !also_unfinished.contains(waiter)
+        };
+        BTreeSet::from_iter(waiters.filter(is_left).cloned())
+    };
+    let perhaps_due = if snapshot.knows_the_time() { BTreeSet::new() } else { passed_over(PairState::NotYet) };
+    let mut not_started = passed_over(PairState::NotStarted);
+    not_started.retain(|waiter| !graph.has_pair(waiter, &[PairState::NotYet]));
+    drop(shown);
+
     let just_met = pairs.iter().filter(|pair| pair.state == PairState::JustMet).map(|pair| &pair.waiter);
     let (just_met, failure) = (BTreeSet::from_iter(just_met).len(), unreported_failure(&graph, snapshot));
     Diagnosis {
@@ -149,6 +173,9 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
         waiters,
         also_unfinished,
         unjudged,
+        not_started,
+        perhaps_due,
+        is_by_default: snapshot.selection.has_every_kind,
         young,
         just_met,
         lacking,

@@ -237,10 +237,17 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
         findings, waiters, also_unfinished, unjudged, young, just_met, lacking, failure, is_partial, ..
     } = diagnosis;
     let kinds = |kinds: &BTreeSet<GroupKind>| listed(kinds.iter().map(ToString::to_string), MAX_LISTED);
+    let objects = |objects: &BTreeSet<ObjectKey>| {
+        (!objects.is_empty()).then(|| listed(objects.iter().map(ToString::to_string), MAX_LISTED))
+    };
     let notes = [
-        (!also_unfinished.is_empty()).then(|| {
-            let objects = listed(also_unfinished.iter().map(ToString::to_string), MAX_LISTED);
-            format!("Also not ready, perhaps for the same reason: {objects}.")
+        objects(also_unfinished).map(|objects| format!("Also not ready, perhaps for the same reason: {objects}.")),
+        objects(&diagnosis.not_started).map(|objects| {
+            format!("Free to go on, yet Pending or without a status, so check that the controller runs: {objects}.")
+        }),
+        objects(&diagnosis.perhaps_due).map(|objects| {
+            let now = diagnosis.now;
+            format!("Waiting for a time after {now:.0}, the latest in the input; `--now` judges later: {objects}.")
         }),
         is_partial.then(|| {
             "Some of the input was left out, so an object may only seem absent, or be stuck unseen.".to_owned()
@@ -258,6 +265,8 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
         (findings.is_empty() && !waiters.is_empty() && diagnosis.target.is_none()).then(|| {
             format!("Only these kinds were judged: {}.", listed(waiters.keys().map(GroupKind::kind), usize::MAX))
         }),
+        (findings.is_empty() && diagnosis.is_by_default && diagnosis.target.is_none())
+            .then(|| "Only the built-in packs were used. `--rules` takes waits of your own.".to_owned()),
     ];
     notes.into_iter().flatten().collect()
 }

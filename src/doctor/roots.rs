@@ -115,7 +115,7 @@ impl<'a> Graph<'a> {
         let explains = |other: &Pair| match other.state {
             PairState::Blocked | PairState::Missed | PairState::JustMet => true,
             PairState::NotYet => need.via.is_some(),
-            PairState::Unknown | PairState::Holds => false,
+            PairState::Unknown | PairState::NotStarted | PairState::Holds => false,
         };
         let mut is_explained = false;
         for (number, _) in candidates.iter().filter(|(_, other)| explains(other)) {

@@ -37,8 +37,10 @@ pub(crate) struct Snapshot {
     pub(super) waits: Rules,
     pub(super) coverage: Coverage,
     pub selection: Selection,
-    /// The time that the user gave, and the latest that the input shows.
     pub given_time: Option<Timestamp>,
+    /// When the cluster was read, which only a saved dump records.
+    pub(super) read_at: Option<Timestamp>,
+    /// The latest time in any object.
     pub(super) latest: Option<Timestamp>,
     /// The objects that look as if they had missed a wake-up, but have not yet had their grace period.
     pub(super) just_met: BTreeSet<ObjectKey>,
@@ -64,6 +66,7 @@ impl Snapshot {
             coverage: Coverage::default(),
             selection,
             given_time: None,
+            read_at: None,
             latest: None,
             just_met: BTreeSet::new(),
             entries: HashMap::new(),
@@ -73,7 +76,11 @@ impl Snapshot {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.given_time.or(self.latest).unwrap_or_else(Timestamp::now)
+        self.given_time.or(self.read_at.max(self.latest)).unwrap_or_else(Timestamp::now)
+    }
+
+    pub(super) fn knows_the_time(&self) -> bool {
+        self.given_time.or(self.read_at).is_some() || self.latest.is_none()
     }
 
     pub(super) fn is_named(&self, meta: &TypeMeta) -> bool {

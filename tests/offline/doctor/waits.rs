@@ -71,6 +71,40 @@ fn a_namespace_that_the_input_lacks_is_not_called_well() {
 }
 
 #[test]
+fn a_waiter_that_no_controller_has_touched_is_named() {
+    for (status, is_named) in
+        [(json!(null), true), (json!({"phase": "Pending"}), true), (json!({"phase": "On"}), false)]
+    {
+        let mut untouched = task("t", json!({}));
+        untouched["status"] = status;
+        let ran = Own::new().text(&[untouched], &[]);
+        assert_eq!(ran.says(0, &[]).out.contains("the controller runs: Task/a/t."), is_named, "{}", ran.out);
+    }
+}
+
+#[test]
+fn a_time_that_may_have_come_since_the_dump_is_named() {
+    let (own, tasks) = (Own::new(), [task("t", json!({"at": "2030-01-02T00:00:00Z"}))]);
+    own.text(&tasks, &[]).says(0, &["after 2030-01-01T00:00:00Z", "`--now` judges later: Task/a/t."]);
+    assert!(!own.text(&tasks, &["--now", "2030-01-01T12:00:00Z"]).says(0, &[]).out.contains("Task/a/t"));
+}
+
+#[test]
+fn a_need_on_the_waiter_itself_is_named_beside_its_conditions() {
+    let rules = "{version: 1, waits: [{name: w, waiter: Task.a.io, needs: [{name: go, any: object.spec.go}]}]}";
+    let (scratch, mut tasks) = (Scratch::new(), [task("t", json!({}))]);
+    change(&mut tasks, "Task", "t", says("Other", "no disk"));
+    doctor(&tasks, &["--rules", &scratch.file("rules.yaml", rules)])
+        .says(1, &["own need go (object.spec.go)", "no disk"]);
+}
+
+#[test]
+fn no_finding_by_the_packs_alone_points_to_rules() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}});
+    doctor(&[namespace, task("t", json!({"after": ["x"]}))], &[]).says(0, &["`--rules` takes waits of your own"]);
+}
+
+#[test]
 fn a_cycle_is_one_deadlock_unless_it_has_a_way_out() {
     let (own, after) = (Own::new(), |name, others: &[&str]| task(name, json!({"after": others})));
     own.finds(&[after("y", &["x"]), after("x", &["y"]), after("w", &["y"])], &[], &["deadlock Task/a/x"])
@@ -300,6 +334,8 @@ fn the_kinds_that_no_wait_is_about_do_not_pass_for_well() {
     };
     let unjudged = "not ready and were not judged, since no wait is about Certificate.b.io.";
     own.text(&[task("t", json!({})), certificate("1", "False")], &[]).says(0, &[unjudged]);
-    let healed = own.text(&[task("t", json!({})), certificate("2", "True"), certificate("1", "False")], &[]);
+    let mut done = task("t", json!({}));
+    done["status"] = json!({"done": true});
+    let healed = own.text(&[done, certificate("2", "True"), certificate("1", "False")], &[]);
     assert_eq!(healed.out, "Only these kinds were judged: Task.\nNo finding among the 1 object in the input.\n");
 }
