@@ -1,6 +1,6 @@
 //! Whether the kinds that a rule names exist.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     finding::{Code, Finding},
@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     diagnostic::{error::Place, text::closest},
-    mapper::step::{Step, WrittenKind},
+    mapper::step::{Step, WrittenKind, all_steps},
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
-    rules::{Rule, registry::is_built_in},
+    rules::{Need, Rule, registry::is_built_in},
 };
 
 enum KindStatus {
@@ -62,6 +62,38 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
     all
 }
 
+/// Finds each `via` that can explain nothing, since its waits are about kinds that the need does not reach.
+pub(super) fn check_vias(rule: &Rule, rules: &[Arc<Rule>]) -> Vec<Finding> {
+    let check = |need: &Need| {
+        let via = need.via.as_ref()?;
+        let reached = all_steps(&need.chain).into_iter().filter_map(|step| step.action.gives());
+        let reached: Vec<_> = reached.chain(need.chain.is_empty().then_some(&rule.watched.named)).collect();
+        let waits: Vec<_> = rules.iter().filter(|wait| via.contains(&wait.name)).collect();
+        let may_explain = |wait: &&Arc<Rule>| {
+            let waiter = &wait.watched.named.kind;
+            waiter.is_pattern() || reached.iter().any(|named| named.kind.matches(waiter))
+        };
+        let first = waits.first().filter(|_| !reached.is_empty() && !waits.iter().any(may_explain))?;
+        let (name, waiter) = (&first.name, &first.watched.named);
+        let error =
+            need.place.error(format!("`via` names `{name}`, a wait of `{waiter}`, which this need does not reach"));
+        Some(Finding::new(Code::LikelyTypo, error.help("`via` names the waits of the object that this need waits for")))
+    };
+    rule.needs.iter().filter_map(check).collect()
+}
+
+/// A Secret's schema has `stringData`, which is only for writing.
+pub(super) fn check_string_data(rule: &Rule) -> Vec<Finding> {
+    let has_secrets = rule.written_kinds().into_iter().any(|written| written.named.kind.is_secret());
+    let reading =
+        rule.expressions().into_iter().filter(|expr| has_secrets && expr.reads().object.has_named("stringData"));
+    let error =
+        |place: Place| place.error("no watch shows a Secret's `stringData`").help("the server moves it to `data`");
+    reading
+        .map(|expr| Finding { is_fault: false, ..Finding::new(Code::UnknownField, error(expr.site.place())) })
+        .collect()
+}
+
 /// A pattern is for kinds that may come later, so only a group that is one typo away from a known one is held against it.
 fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
     let (pattern, group) = (&named.kind, named.kind.group());
@@ -88,6 +120,7 @@ fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: boo
 fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
     let kind = &named.kind;
     let versions = catalog.versions(kind);
+    let is_misspelt = |known: &GroupKind| known.group() == kind.group() && kind.is_typo_of(known);
     match (catalog.schema(&catalog.resolve(named)), catalog.unanswered.get(kind.group())) {
         (Some(Schema::Missing(reason)), _) => KindStatus::Unchecked(reason.clone()),
         (Some(_), _) => KindStatus::Known,
@@ -100,6 +133,10 @@ fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool)
         (None, Some(cause)) => KindStatus::Unchecked(format!("the cluster did not list its group: {cause}")),
         (None, None) if !catalog.is_complete && builtin_kinds::is_namespaced(kind).is_some() => {
             KindStatus::Unchecked("it is built in, and only `--cluster` has its schema".to_owned())
+        }
+        (None, None) if may_be_absent && let Some(meant) = catalog.kinds.keys().find(|known| is_misspelt(known)) => {
+            let error = place.error(format!("`{kind}` may be absent, but its group is there without it"));
+            KindStatus::Faulty(Finding::new(Code::LikelyTypo, error.help(format!("did you mean `{meant}`?"))))
         }
         (None, None) if may_be_absent && catalog.is_complete => {
             KindStatus::Unchecked("it is not installed, and may be absent".to_owned())

@@ -88,6 +88,8 @@ impl<'a> Checker<'a> {
     fn rule(&mut self, number: usize) -> RuleReport {
         let (rule, catalog) = (&self.rules[number], self.catalog);
         let mut all = kinds::check(rule, catalog, &mut self.unchecked);
+        all.extend(kinds::check_vias(rule, self.rules));
+        all.extend(kinds::check_string_data(rule));
         all.extend(fields::check(rule, catalog, self.effort.other_versions).findings);
         all.extend(behaviour::check(rule, catalog, self.effort.steps));
         // A chain that is known to be wrong would only be found empty for the same reason.

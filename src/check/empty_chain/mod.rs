@@ -82,6 +82,11 @@ impl<'a> Sampler<'a> {
                 && (!rule.is_wait() || has_work(object).passes())
         });
         let starts: Keys<'a> = starts.map(|(key, _)| key).collect();
+        if starts.is_empty() {
+            let lack = if rule.is_wait() { "has work to do in the wait" } else { "is watched by the rule" };
+            let reason = format!("no object {lack} `{}`", rule.name);
+            self.unsampled.entry(rule.watched.named.kind.clone()).or_insert(reason);
+        }
         let mut findings = Vec::new();
         for (chain, owner) in chains.into_iter().filter(|_| !starts.is_empty()) {
             let routes = Route::all(chain, owner).unwrap_or_default();

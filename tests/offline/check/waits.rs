@@ -130,3 +130,42 @@ fn the_packs_have_no_finding() {
     let (status, said) = scratch.run(&Vec::from_iter(args.into_iter().chain(crds)));
     assert_eq!(status, 0, "{said}");
 }
+
+#[test]
+fn the_slips_of_a_first_pack_are_found() {
+    let with = |key: &str, value: Value, file: String| {
+        let mut file: Value = serde_json::from_str(&file).unwrap();
+        file[key] = value;
+        file.to_string()
+    };
+    let optional =
+        |waiter| with("mayBeAbsent", json!(["*.cluster.x-k8s.io"]), wait(waiter, "true", json!({"any": true})));
+    let of_secret = json!([{"ref": {"kind": "Secret", "from": "object.spec.bootstrap.dataSecretName"}}]);
+    assert_files(
+        &["--crds", &repository("fixtures/crds")],
+        &[
+            (
+                optional("Machines.cluster.x-k8s.io"),
+                &["warning likely-typo ... did you mean `Machine.cluster.x-k8s.io`?"],
+            ),
+            (optional("Novelty.cluster.x-k8s.io"), &[]),
+            (need(json!({"of": [to_cluster()], "any": true, "via": ["w"]})), &["likely-typo: `via` names `w`"]),
+            (need(json!({"any": "has(object.status.nodeRef)", "via": ["w"]})), &[]),
+            (
+                need(json!({"of": of_secret, "any": "has(object.stringData.a)"})),
+                &["warning unknown-field ... `stringData`"],
+            ),
+            (need(json!({"of": of_secret, "any": "has(object.data.a)"})), &[]),
+        ],
+    );
+}
+
+#[test]
+fn a_sample_in_which_no_waiter_has_work_is_said_to_show_nothing() {
+    let scratch = Scratch::new();
+    let machine = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": {"namespace": "a", "name": "m"}});
+    let sample = scratch.file("sample.json", machine.to_string());
+    let report =
+        scratch.check(&wait(MACHINE, "deleting()", json!({"of": [to_cluster()], "any": true})), &["--sample", &sample]);
+    assert_eq!(report["unsampled"], json!([{"kind": MACHINE, "reason": "no object has work to do in the wait `w`"}]));
+}
