@@ -34,8 +34,15 @@ pub(super) fn find<'t>(fixture: &Fixture<'_>, test: &'t Test) -> Vec<Error> {
         return search.doubts;
     }
     let place = test.name.place(fixture.source);
-    if test.steps.iter().all(|step| step.expect.is_none() && step.fires.is_empty() && step.blocked.0.is_empty()) {
-        search.add(&place, "the test asserts nothing".to_owned(), "give a step `expect`, `fires` or `blocked`");
+    let asserts = |step: &Located<TestStep>| {
+        step.expect.is_some() || step.missed.is_some() || !step.fires.is_empty() || !step.blocked.0.is_empty()
+    };
+    if !test.steps.iter().any(asserts) {
+        search.add(
+            &place,
+            "the test asserts nothing".to_owned(),
+            "give a step `expect`, `fires`, `blocked` or `missed`",
+        );
     } else if !search.is_seen && search.doubts.is_empty() {
         search.add(&place, "no step touches a kind that the rules name".to_owned(), "check `apiVersion` and `kind`");
     }
@@ -108,6 +115,13 @@ impl Search<'_> {
         self.kind(&key.kind, api_version, place);
         if key.kind.is_secret() && !object["stringData"].is_null() {
             self.add(place, "no watch shows a Secret's `stringData`".to_owned(), "the server moves it to `data`");
+        }
+        if object["status"]["conditions"].as_array().into_iter().flatten().any(|it| it["status"].is_boolean()) {
+            self.add(
+                place,
+                "a condition's `status` is a string, never a boolean".to_owned(),
+                "write `status: \"True\"`",
+            );
         }
         let metadata = &object["metadata"];
         if !metadata["generation"].is_null() && !has_generation(&key.kind) && self.reads_generation(&key.kind) {

@@ -119,6 +119,9 @@ pub(crate) struct TestStep {
     /// Waiters, each with exactly its needs that are unmet after this step.
     #[serde(default)]
     pub blocked: Entries<Vec<Text>>,
+    /// Exactly the waiters whose wait holds after this step, and that still say they wait. It tests `says`.
+    #[serde(default, deserialize_with = "present")]
+    pub missed: Option<Vec<Text>>,
     /// Exactly the objects that this step wakes. `[]` asserts silence; left out, nothing is checked.
     #[serde(default, deserialize_with = "present")]
     pub expect: Option<Vec<Text>>,

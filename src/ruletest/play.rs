@@ -74,18 +74,16 @@ impl Fixture<'_> {
             let silent = before.into_iter().filter(|(rule, before)| firings(play, *rule) == *before);
             let silent: Vec<_> = silent.map(|(rule, _)| format!("a firing of {}", self.rules[rule].name)).collect();
             let woken: BTreeSet<ObjectKey> = play.engine.out.requests.drain(..).map(|request| request.target).collect();
-            let expected = step.expect.iter().flatten().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
-            let missing = expected.iter().filter(|pattern| !woken.iter().any(|key| pattern.matches(key)));
-            let unexpected = woken
-                .iter()
-                .filter(|key| step.expect.is_some() && !expected.iter().any(|pattern| pattern.matches(key)));
-            let (mut missing, mut unexpected): (Vec<_>, Vec<_>) = (
-                missing.map(ToString::to_string).chain(silent).collect(),
-                unexpected.map(ToString::to_string).collect(),
-            );
+            let (mut missing, mut unexpected) = self.differences(step.expect.as_deref(), &woken, "")?;
+            missing.extend(silent);
+            if let Some(expected) = &step.missed {
+                let (too_few, too_many) = self.differences(Some(expected), &play.missed(), "missed wake-up of ")?;
+                missing.extend(too_few);
+                unexpected.extend(too_many);
+            }
             for (waiter, needs) in &step.blocked.0 {
                 let (expected, unmet) = (self.need_names(needs)?, play.unmet_needs(waiter)?);
-                let describe = |need| format!("{} blocked by `{need}`", printable(waiter));
+                let describe = |need| format!("unmet need `{need}` of {}", printable(waiter));
                 missing.extend(expected.difference(&unmet).map(describe));
                 unexpected.extend(unmet.difference(&expected).map(describe));
             }
@@ -102,6 +100,23 @@ impl Fixture<'_> {
         Ok(Outcome::Passed)
     }
 
+    /// What was expected and not found, and the reverse, each after `prefix`. Nothing if nothing is asserted.
+    fn differences(
+        &self,
+        expected: Option<&[Text]>,
+        found: &BTreeSet<ObjectKey>,
+        prefix: &str,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let Some(expected) = expected else { return Ok(Default::default()) };
+        let expected = expected.iter().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
+        let missing = expected.iter().filter(|pattern| !found.iter().any(|key| pattern.matches(key)));
+        let unexpected = found.iter().filter(|key| !expected.iter().any(|pattern| pattern.matches(key)));
+        Ok((
+            missing.map(|pattern| format!("{prefix}{pattern}")).collect(),
+            unexpected.map(|key| format!("{prefix}{key}")).collect(),
+        ))
+    }
+
     /// Plays the test again with values kept. The verdict comes from the first play, which keeps what production does.
     fn explain(&self, test: &Test, failed: usize) -> Result<String> {
         let mut play = Play::new(self, test, true)?;
@@ -115,7 +130,9 @@ impl Fixture<'_> {
             text += &explanation.draw(self.tester.palette);
         }
         let step = &test.steps[failed];
-        for waiter in step.expect.iter().flatten().chain(step.blocked.0.iter().map(|(waiter, _)| waiter)) {
+        for waiter in
+            step.expect.iter().chain(&step.missed).flatten().chain(step.blocked.0.iter().map(|(waiter, _)| waiter))
+        {
             for status in waiters_like(&mut play.engine.core, &self.pattern(waiter)?) {
                 let drawn = wait::draw(&status, self.tester.palette);
                 text.extend(Some(drawn).filter(|drawn| !text.contains(drawn)));
@@ -238,6 +255,16 @@ impl<'a> Play<'a> {
     fn switch_to(&mut self, cluster: Option<Remote>) {
         let left = std::mem::replace(&mut self.server, self.others.remove(&cluster).unwrap_or_default());
         self.others.insert(std::mem::replace(&mut self.engine.cluster, cluster), left);
+    }
+
+    /// The waiters that look as if they had missed a wake-up.
+    fn missed(&mut self) -> BTreeSet<ObjectKey> {
+        let core = &mut self.engine.core;
+        let mut waiters = core.all_waiters();
+        waiters.retain(|(waiter, waits)| {
+            waits.iter().any(|wait| core.wait_status(*wait, waiter, &|_, _| true).is_some_and(|it| it.is_missed()))
+        });
+        waiters.into_iter().map(|(waiter, _)| waiter).collect()
     }
 
     /// Those of all its waits.

@@ -32,6 +32,13 @@ fn each_gets_a_warning_and_fails_under_strict() {
             "one field whose name",
         ),
         (given(deployment("apps/v1"), "patch: Deployment/x, with: {}, expect: []"), "changes nothing"),
+        (
+            given(
+                deployment("apps/v1"),
+                "patch: Deployment/x, with: {status: {conditions: [{status: True}]}}, expect: []",
+            ),
+            "never a boolean",
+        ),
         (given(deployment("apps/v1"), &relist), "keeps its `resourceVersion`"),
         (
             given(object("v1", "ConfigMap", ""), "patch: ConfigMap/x, with: {data: {n: '5'}}, fires: [fails]"),

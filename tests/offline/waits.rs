@@ -75,3 +75,27 @@ fn explain_shows_no_selector_that_a_secret_holds() {
     let ran = run(&["explain", &rules, &objects, "--target", "Secret/a/s"]);
     assert!(!ran.says(0, &["selects Pod"]).out.contains("HUNTER2"), "{}", ran.out);
 }
+
+#[test]
+fn missed_tests_what_a_waiter_says() {
+    let outcome = |reason: &str, missed: &str| {
+        let file = format!(
+            "version: 1
+rules: w.yaml
+tests:
+  - name: t
+    given: [{{apiVersion: a.io/v1, kind: Task, metadata: {{name: x}}, status: {{reason: {reason}}}}}]
+    steps:
+      - {{patch: Task/x, with: {{spec: {{other: 1}}}}, missed: []}}
+      - {{patch: Task/x, with: {{spec: {{go: true}}}}, missed: {missed}}}"
+        );
+        let (scratch, need) =
+            (Scratch::new(), "{name: go, any: object.spec.go, says: object.status.reason == 'Waiting'}");
+        scratch.file("w.yaml", format!("{{version: 1, waits: [{{name: w, waiter: Task.a.io, needs: [{need}]}}]}}"));
+        run(&["test", "--strict", &scratch.file("w.test.yaml", file)])
+    };
+    outcome("Waiting", "[Task/x]").says(0, &["1 passed"]);
+    outcome("Working", "[]").says(0, &["1 passed"]);
+    outcome("Working", "[Task/x]").says(1, &["step 2", "missing    missed wake-up of Task/x"]);
+    outcome("Waiting", "[]").says(1, &["step 2", "unexpected missed wake-up of Task/"]);
+}
