@@ -10,7 +10,7 @@ use super::{
     clause::Clause,
     evaluate::{Evaluation, Evaluator},
     node::{Name, Node, PackedNode, Summary, Tally},
-    relation::Relation,
+    relation::{DenseMultimap, Relation},
 };
 use crate::{
     engine::context::Context,
@@ -36,8 +36,8 @@ pub(super) struct Graph {
     ids: HashTable<NodeId>,
     hasher: DefaultHashBuilder,
     /// Parents and their children.
-    edges: Relation<NodeId, NodeId>,
-    reads: Relation<NodeId, Dependency>,
+    edges: Relation<NodeId, NodeId, DenseMultimap<NodeId>, DenseMultimap<NodeId>>,
+    reads: Relation<NodeId, Dependency, DenseMultimap<Dependency>>,
     timers: Relation<NodeId, Timestamp>,
     /// Waiters, and the needs whose `says` is true.
     says: Relation<NodeId, u32>,

@@ -16,7 +16,7 @@ use std::{
 };
 
 use hashbrown::HashSet;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use self::{
     clause::Clause,
@@ -96,7 +96,8 @@ pub(super) struct WaitState {
     start: Option<Start>,
     /// Waiters that are judged once a list has ended.
     held: BTreeMap<NodeId, Reason>,
-    blocked_since: BTreeMap<NodeId, Timestamp>,
+    /// In milliseconds, which take half the room of a timestamp.
+    blocked_since: BTreeMap<NodeId, i64>,
 }
 
 fn describe(node: &Node, watches: &Watches) -> String {
@@ -141,7 +142,8 @@ impl WaitState {
                 needs.iter_mut().zip(self.states(*id, context)).filter(|(_, state)| *state == Some(NeedState::Unmet))
             {
                 need.waiters += 1;
-                need.longest = need.longest.max(context.watches.now.duration_since(*since));
+                need.longest =
+                    need.longest.max(SignedDuration::from_millis(context.watches.now.as_millisecond() - since));
             }
         }
         needs
@@ -161,6 +163,10 @@ impl WaitState {
         let (batch, reason) =
             (waiters.split_off(waiters.len().saturating_sub(*left)), start.catches_up.then_some(AT_START));
         let is_done = waiters.is_empty();
+        // The graph is at its largest when this is empty.
+        if waiters.len() < waiters.capacity() / 2 {
+            waiters.shrink_to_fit();
+        }
         *left -= batch.len();
         for (watch, slot) in batch.into_iter().rev() {
             if let Some(store) =
@@ -298,7 +304,7 @@ impl WaitState {
         let mut causes = CauseBuilder::default();
         for id in self.graph.update(context) {
             if self.states(id, context).any(|state| state == Some(NeedState::Unmet)) {
-                self.blocked_since.entry(id).or_insert(context.watches.now);
+                self.blocked_since.entry(id).or_insert(context.watches.now.as_millisecond());
             } else {
                 self.blocked_since.remove(&id);
             }

@@ -1,6 +1,6 @@
 //! A set of pairs that can be searched from either side.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, marker::PhantomData};
 
 use jiff::Timestamp;
 
@@ -22,40 +22,110 @@ impl Side for Dependency {
     const LEAST: Self = Self::FIRST;
 }
 
-pub(super) struct Relation<L, R> {
-    by_left: BTreeSet<(L, R)>,
-    by_right: BTreeSet<(R, L)>,
+/// The values of each key.
+pub(super) trait Multimap<K, V>: Default {
+    /// Says whether the pair is new.
+    fn add(&mut self, key: K, value: V) -> bool;
+    /// Says whether the pair was there.
+    fn delete(&mut self, key: K, value: V) -> bool;
+    fn values(&self, key: K) -> impl Iterator<Item = V>;
 }
 
-impl<L, R> Default for Relation<L, R> {
-    fn default() -> Self {
-        Self { by_left: BTreeSet::new(), by_right: BTreeSet::new() }
+impl<K: Side, V: Side> Multimap<K, V> for BTreeSet<(K, V)> {
+    fn add(&mut self, key: K, value: V) -> bool {
+        self.insert((key, value))
+    }
+
+    fn delete(&mut self, key: K, value: V) -> bool {
+        self.remove(&(key, value))
+    }
+
+    fn values(&self, key: K) -> impl Iterator<Item = V> {
+        self.range((key, V::LEAST)..).take_while(move |pair| pair.0 == key).map(|pair| pair.1)
     }
 }
 
-impl<L: Side, R: Side> Relation<L, R> {
+/// For keys that count up from zero and mostly have one value, which then takes a fifth of its room in a tree.
+pub(super) struct DenseMultimap<V> {
+    /// The least value marks a vacancy, so a real one goes among the others.
+    first: Vec<V>,
+    others: BTreeSet<(u32, V)>,
+}
+
+impl<V> Default for DenseMultimap<V> {
+    fn default() -> Self {
+        Self { first: Vec::new(), others: BTreeSet::new() }
+    }
+}
+
+impl<V: Side> DenseMultimap<V> {
+    fn first(&self, key: u32) -> Option<V> {
+        self.first.get(key as usize).copied().filter(|first| *first != V::LEAST)
+    }
+}
+
+impl<V: Side> Multimap<u32, V> for DenseMultimap<V> {
+    fn add(&mut self, key: u32, value: V) -> bool {
+        match self.first(key) {
+            Some(first) if first == value => false,
+            None if value != V::LEAST && !self.others.contains(&(key, value)) => {
+                self.first.resize(self.first.len().max(key as usize + 1), V::LEAST);
+                self.first[key as usize] = value;
+                true
+            }
+            _ => self.others.add(key, value),
+        }
+    }
+
+    fn delete(&mut self, key: u32, value: V) -> bool {
+        if self.first(key) != Some(value) {
+            return self.others.delete(key, value);
+        }
+        self.first[key as usize] = V::LEAST;
+        true
+    }
+
+    fn values(&self, key: u32) -> impl Iterator<Item = V> {
+        self.first(key).into_iter().chain(self.others.values(key))
+    }
+}
+
+pub(super) struct Relation<L, R, ByLeft = BTreeSet<(L, R)>, ByRight = BTreeSet<(R, L)>> {
+    by_left: ByLeft,
+    by_right: ByRight,
+    sides: PhantomData<(L, R)>,
+}
+
+impl<L, R, ByLeft: Default, ByRight: Default> Default for Relation<L, R, ByLeft, ByRight> {
+    fn default() -> Self {
+        Self { by_left: ByLeft::default(), by_right: ByRight::default(), sides: PhantomData }
+    }
+}
+
+impl<L: Side, R: Side, ByLeft> Relation<L, R, ByLeft> {
+    /// The pairs in the order of their right sides, from this one on.
+    pub fn pairs_from(&self, right: R) -> impl Iterator<Item = (R, L)> {
+        self.by_right.range((right, L::LEAST)..).copied()
+    }
+}
+
+impl<L: Side, R: Side, ByLeft: Multimap<L, R>, ByRight: Multimap<R, L>> Relation<L, R, ByLeft, ByRight> {
     /// Says whether the pair is new.
     pub fn insert(&mut self, left: L, right: R) -> bool {
-        self.by_left.insert((left, right)) && self.by_right.insert((right, left))
+        self.by_left.add(left, right) && self.by_right.add(right, left)
     }
 
     /// Says whether the pair was there.
     pub fn remove(&mut self, left: L, right: R) -> bool {
-        self.by_left.remove(&(left, right)) && self.by_right.remove(&(right, left))
+        self.by_left.delete(left, right) && self.by_right.delete(right, left)
     }
 
-    /// In order.
     pub fn rights(&self, left: L) -> impl Iterator<Item = R> {
-        self.by_left.range((left, R::LEAST)..).take_while(move |pair| pair.0 == left).map(|pair| pair.1)
+        self.by_left.values(left)
     }
 
     pub fn lefts(&self, right: R) -> impl Iterator<Item = L> {
-        self.pairs_from(right).take_while(move |pair| pair.0 == right).map(|pair| pair.1)
-    }
-
-    /// The pairs in the order of their right sides, from this one on.
-    pub fn pairs_from(&self, right: R) -> impl Iterator<Item = (R, L)> {
-        self.by_right.range((right, L::LEAST)..).copied()
+        self.by_right.values(right)
     }
 
     /// Pairs `left` with these and no others, and gives those that it has lost.
@@ -69,5 +139,27 @@ impl<L: Side, R: Side> Relation<L, R> {
             self.insert(left, *right);
         }
         lost
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dense_multimap_answers_as_a_tree_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut dense, mut tree) = (DenseMultimap::<u32>::default(), BTreeSet::<(u32, u32)>::new());
+        for _ in 0..2000 {
+            let (key, value) = (random.u32(..4), random.u32(..4));
+            if random.bool() {
+                assert_eq!(dense.add(key, value), tree.add(key, value));
+            } else {
+                assert_eq!(dense.delete(key, value), tree.delete(key, value));
+            }
+            let mut values = Vec::from_iter(dense.values(key));
+            values.sort_unstable();
+            assert_eq!(values, Vec::from_iter(tree.values(key)));
+        }
     }
 }
