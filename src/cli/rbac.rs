@@ -14,7 +14,10 @@ use smol_str::SmolStr;
 use super::{Finish, cluster, run::Run, terminal};
 use crate::{
     check::schema::crds,
-    cluster::discovery::{Discovery, discover},
+    cluster::{
+        discovery::{Discovery, discover},
+        permissions::{self, Duties, Permission, Permissions, RestMapping},
+    },
     diagnostic::{
         error::{Error, Result},
         text::{did_you_mean, printable},
@@ -23,7 +26,6 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::{Rule, Rules},
-    sidecar::permissions::{self, Duties, Permission, Permissions, RestMapping},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -158,7 +160,7 @@ impl Rbac {
             return Err(Error::new("the Lease's namespace is not known")
                 .help("give `--lease-namespace NAME` or `--service-account NAMESPACE/NAME`"));
         }
-        let mut duties = Duties::of(&self.run.sidecar, &own_namespace.unwrap_or_default());
+        let mut duties = self.run.sidecar.duties(&own_namespace.unwrap_or_default());
         duties.packs_read_secrets = self.read_secrets;
         Ok(duties)
     }

@@ -11,7 +11,7 @@ use super::{
     rule_args::RuleArgs,
 };
 use crate::{
-    cluster::discovery::Discovery,
+    cluster::{discovery::Discovery, permissions},
     diagnostic::error::Result,
     model::{
         selector::{self, Selector},
@@ -20,7 +20,7 @@ use crate::{
     plan::{Plan, PlanOptions},
     rules::Rules,
     runtime::{RuntimeOptions, files::RuleFiles},
-    sidecar::{self, Sidecar, permissions, retry_if},
+    sidecar::{self, Sidecar, retry_if},
 };
 
 /// Run rules on a cluster, and send each request to the sinks: by default, print it as a line of JSON
@@ -102,7 +102,9 @@ impl Run {
 
     /// Checks rules against the cluster before they start. An error is fatal at start-up, and refuses a reload.
     async fn vet(&self, discovery: &Discovery, rules: &Rules) -> Result<()> {
-        permissions::check(discovery, &Plan::new(rules, self.plan_options()), &self.sidecar).await?;
+        let duties = self.sidecar.duties(discovery.client.default_namespace());
+        permissions::check(discovery, &Plan::new(rules, self.plan_options()), &duties, self.sidecar.keep_trying)
+            .await?;
         self.sidecar.sinks.warn_of_ignored_annotation(rules);
         // A pack reads the fields of every version and provider, and the user could not mend it.
         let own = Rules::from_iter(rules.iter().filter(|rule| !rule.is_in_pack()).cloned());

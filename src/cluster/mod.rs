@@ -7,6 +7,7 @@ mod credentials;
 pub(crate) mod discovery;
 pub(crate) mod error;
 pub(crate) mod kubeconfig;
+pub(crate) mod permissions;
 pub(crate) mod query;
 pub(crate) mod remote;
 mod response;

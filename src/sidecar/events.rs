@@ -20,7 +20,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Bucket;
 use crate::{
-    cluster::error::{ApiError, within},
+    cluster::{
+        error::{ApiError, within},
+        permissions::DEFAULT_NAMESPACE,
+    },
     diagnostic::text::printable,
     model::selector::is_dns_name,
 };
@@ -35,8 +38,6 @@ const SIMILAR: usize = 10;
 const SIMILAR_FOR: Duration = Duration::from_secs(600);
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Where the Events of objects without a namespace go.
-pub(super) const DEFAULT_NAMESPACE: &str = "default";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reason {

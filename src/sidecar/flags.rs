@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::{listen::Address, pace::Policy};
 use crate::{
-    cluster::annotate::DEFAULT_ANNOTATION,
+    cluster::{annotate::DEFAULT_ANNOTATION, permissions::Duties},
     diagnostic::error::{Error, Result},
     input::arguments::{any_time, name, some_time, whole_seconds},
     model::selector::is_label_key,
@@ -151,6 +151,19 @@ pub(crate) struct ElectionFlags {
 }
 
 impl Flags {
+    pub fn duties(&self, own_namespace: &str) -> Duties {
+        let Self { sinks, pace, election, .. } = self;
+        let namespace = election.lease_namespace.as_deref().unwrap_or(own_namespace);
+        Duties {
+            annotates: sinks.has(Sink::Annotate) && !self.is_dry_run(),
+            writes_events: !sinks.no_events,
+            only_missed: self.only_missed(),
+            packs_read_secrets: true,
+            resyncs: !pace.resync.is_zero(),
+            lease: election.leader_elect.then(|| (namespace.into(), election.lease_name.clone())),
+        }
+    }
+
     pub fn only_missed(&self) -> bool {
         self.missed.only_missed || self.missed.report_only
     }

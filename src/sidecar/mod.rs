@@ -11,7 +11,6 @@ mod listen;
 mod metrics;
 mod missed;
 mod pace;
-pub(crate) mod permissions;
 mod schedule;
 mod sink_queue;
 mod sinks;

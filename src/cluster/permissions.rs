@@ -11,7 +11,6 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{Api, Client, api::PostParams};
 use smol_str::SmolStr;
 
-use super::{Flags, Sink, events::DEFAULT_NAMESPACE};
 use crate::{
     cluster::{
         discovery::{Discovery, Resource},
@@ -27,34 +26,22 @@ use crate::{
     value::projection::Projection,
 };
 
+/// Where the Events of objects without a namespace go.
+pub(crate) const DEFAULT_NAMESPACE: &str = "default";
 const LEASE_GROUP: &str = "coordination.k8s.io";
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// What a run does besides watching.
+/// What a run does besides watching. The default is nothing, as for an embedded engine.
+#[derive(Default)]
 pub(crate) struct Duties {
-    annotates: bool,
-    writes_events: bool,
-    only_missed: bool,
+    pub annotates: bool,
+    pub writes_events: bool,
+    pub only_missed: bool,
     /// Packs may read Secrets, and enter other clusters with the kubeconfigs in them.
     pub packs_read_secrets: bool,
-    resyncs: bool,
+    pub resyncs: bool,
     /// The namespace and name of the Lease, if it elects a leader.
-    lease: Option<(SmolStr, SmolStr)>,
-}
-
-impl Duties {
-    pub fn of(flags: &Flags, own_namespace: &str) -> Self {
-        let Flags { sinks, pace, election, .. } = flags;
-        let namespace = election.lease_namespace.as_deref().unwrap_or(own_namespace);
-        Self {
-            annotates: sinks.has(Sink::Annotate) && !flags.is_dry_run(),
-            writes_events: !sinks.no_events,
-            only_missed: flags.only_missed(),
-            packs_read_secrets: true,
-            resyncs: !pace.resync.is_zero(),
-            lease: election.leader_elect.then(|| (namespace.into(), election.lease_name.clone())),
-        }
-    }
+    pub lease: Option<(SmolStr, SmolStr)>,
 }
 
 /// A kind as RBAC knows it. A pattern has the plural `*`.
@@ -274,7 +261,7 @@ impl fmt::Display for Permission {
 /// keep trying.
 ///
 /// A kind that is not served, or a cluster that does not answer, is left for the watches to report.
-pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> Result<()> {
+pub(crate) async fn check(discovery: &Discovery, plan: &Plan, duties: &Duties, keep_trying: bool) -> Result<()> {
     let client = &discovery.client;
     let mut mappings = HashMap::new();
     for named in kinds(plan) {
@@ -292,12 +279,11 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
         let found = discovery.matching(pattern).await.unwrap_or_default();
         mappings.extend(found.into_iter().map(RestMapping::of));
     }
-    let duties = Duties::of(flags, client.default_namespace());
-    let refused = Permissions::new(plan, &duties, &mappings).refused(client).await.unwrap_or_else(|error| {
+    let refused = Permissions::new(plan, duties, &mappings).refused(client).await.unwrap_or_else(|error| {
         tracing::warn!("cannot check the permissions: {error}");
         Vec::new()
     });
-    let mut vital = 0;
+    let mut vital = Vec::new();
     for (permission, purpose) in refused {
         let message = format!("missing permission: {permission} ({})", purpose.describe());
         match purpose {
@@ -308,13 +294,13 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, flags: &Flags) -> 
             Purpose::Events | Purpose::Collapse | Purpose::Pattern => tracing::warn!("{message}"),
             Purpose::Resync | Purpose::Watch | Purpose::Annotate | Purpose::Lead => {
                 tracing::error!("{message}");
-                vital += 1;
+                vital.push(permission.to_string());
             }
         }
     }
-    if vital == 0 || flags.keep_trying {
+    if vital.is_empty() || keep_trying {
         return Ok(());
     }
-    Err(Error::new(format!("cannot work without {}, named above", counted(vital, "permission")))
+    Err(Error::new(format!("cannot work without {}: {}", counted(vital.len(), "permission"), vital.join(", ")))
         .help("`kubewake rbac`, given the same rules and flags, prints the roles"))
 }
