@@ -1,7 +1,6 @@
 //! What an engine is made from.
 
 use std::{
-    future::ready,
     path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
@@ -10,16 +9,22 @@ use std::{
 use kube::Client;
 use tokio::task::JoinSet;
 
-use super::{Engine, inbox::REPLAY_CAP, registry::Registry, stores::Stores};
+use super::{Engine, inbox::REPLAY_CAP, registry::Registry, repeats::Settings, stores::Stores};
 use crate::{
-    cluster::discovery::Discovery,
+    cluster::{
+        discovery::Discovery,
+        permissions::{self, Duties},
+    },
     delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
     diagnostic::error::{Error, Result},
     model::selector::{self, is_dns_name},
-    plan::PlanOptions,
+    plan::{Plan, PlanOptions},
     rules::{Rules, load::Loader},
     runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
 };
+
+/// A longer time is as good as never, and might overflow a clock.
+const LONGEST: Duration = Duration::from_hours(365 * 24);
 
 /// The rules and settings of an [`Engine`]. Mistakes in them are reported by [`connect`](Self::connect).
 #[derive(Clone, Debug, Default)]
@@ -34,7 +39,7 @@ pub struct EngineBuilder {
     keep_trying: bool,
     reload: bool,
     params: Vec<(String, serde_json::Value)>,
-    max_wait: Option<Duration>,
+    repeats: Settings,
 }
 
 impl EngineBuilder {
@@ -89,23 +94,33 @@ impl EngineBuilder {
         self
     }
 
-    /// Starts even if the cluster cannot be reached or a kind looks misspelt, and logs and retries those instead.
+    /// Starts even if the cluster cannot be reached, a permission is missing or a kind looks misspelt, and logs
+    /// and retries those instead.
     pub fn keep_trying(mut self) -> Self {
         self.keep_trying = true;
         self
     }
 
-    /// Sets how long a store with a [handler](Engine::store_handler) is waited for. The default is 10 seconds.
+    /// Sets how long a store with a [handler](Engine::store_handler) may be behind a request before that is logged.
+    /// The request is then repeated, and the store is still waited for. The default is 10 seconds.
     pub fn max_wait(mut self, time: Duration) -> Self {
-        self.max_wait = Some(time);
+        self.repeats.max_wait = time.min(LONGEST);
+        self
+    }
+
+    /// Sets when a request comes once more, for the sake of stores that have no [handler](Engine::store_handler).
+    ///
+    /// The default is 5 seconds. Zero is never, which suits a reconciler that reads only from the API server.
+    pub fn repeat_after(mut self, time: Duration) -> Self {
+        self.repeats.repeat_after = time.min(LONGEST);
         self
     }
 
     /// Checks the rules, finds their kinds in the cluster, and starts to watch in a task of the current Tokio runtime.
     ///
-    /// It fails on a faulty rule, on a kind that looks misspelt and is not under `mayBeAbsent`, and if the cluster cannot
-    /// be reached. A kind whose CRD is not installed counts as empty until it is, and once started the engine retries
-    /// whatever fails.
+    /// It fails on a faulty rule, on a kind that looks misspelt and is not under `mayBeAbsent`, on a missing permission
+    /// to list or watch, and if the cluster cannot be reached. A kind whose CRD is not installed counts as empty until
+    /// it is, and once started the engine retries whatever fails.
     pub async fn connect(self, client: Client) -> Result<Engine, Error> {
         if self.reload && self.paths.is_empty() {
             return Err(Error::new("`reload` follows files, and there is none").help("name one with `rules_at`"));
@@ -119,14 +134,16 @@ impl EngineBuilder {
             ..PlanOptions::default()
         };
         let options = RuntimeOptions { plan, keep_trying: self.keep_trying, ..RuntimeOptions::default() };
+        let discovery = Discovery::new(&client);
+        check_permissions(&discovery, &rules, &options).await?;
         let dispatcher = Arc::new(Dispatcher::default());
         dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
-        let runtime = Runtime::start(&Discovery::new(&client), &rules, options, dispatcher.clone()).await?;
+        let runtime = Runtime::start(&discovery, &rules, options.clone(), dispatcher.clone()).await?;
         let (runtime, mut reloader) = (Arc::new(runtime), JoinSet::new());
         if self.reload {
-            reloader.spawn(follow(files, runtime.clone(), client));
+            reloader.spawn(follow(files, runtime.clone(), client, options));
         }
-        let stores = Stores::new(self.max_wait);
+        let stores = Stores::new(self.repeats);
         Ok(Engine { runtime, reloader: Arc::new(reloader), dispatcher, inboxes: Mutex::default(), stores })
     }
 
@@ -149,6 +166,15 @@ impl EngineBuilder {
     }
 }
 
-async fn follow(files: RuleFiles, runtime: Arc<Runtime>, client: Client) {
-    Reloader { on_stale: &|_| {}, runtime: &runtime, client: &client }.follow(files, |_, _| ready(Ok(()))).await;
+async fn check_permissions(discovery: &Discovery, rules: &Rules, options: &RuntimeOptions) -> Result<()> {
+    let duties = Duties { packs_read_secrets: true, ..Duties::default() };
+    permissions::check(discovery, &Plan::new(rules, options.plan.clone()), &duties, options.keep_trying).await
+}
+
+async fn follow(files: RuleFiles, runtime: Arc<Runtime>, client: Client, options: RuntimeOptions) {
+    let vet = |discovery: Arc<Discovery>, rules: Rules| {
+        let options = options.clone();
+        async move { check_permissions(&discovery, &rules, &options).await }
+    };
+    Reloader { on_stale: &|_| {}, runtime: &runtime, client: &client }.follow(files, vet).await;
 }

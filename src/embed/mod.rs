@@ -4,6 +4,7 @@ pub(crate) mod builder;
 mod inbox;
 pub(crate) mod reader;
 pub(crate) mod registry;
+pub(crate) mod repeats;
 mod stores;
 #[cfg(test)]
 mod tests;
@@ -116,8 +117,9 @@ impl Engine {
     /// An event handler that tells the engine how far a store of your own has got. Put it after the reflector.
     ///
     /// The engine can see a change before your store does, and a reconciler woken then goes back to sleep. With a handler,
-    /// a request that leaves while the store is behind comes again once it has caught up, or after
-    /// [`max_wait`](EngineBuilder::max_wait). Give one to each store that your reconcilers read.
+    /// a request that leaves while the store is behind comes again when the store catches up, however late that is.
+    /// Give one to each store that your reconcilers read. Without one, a request comes once more, after
+    /// [`repeat_after`](EngineBuilder::repeat_after).
     ///
     /// ```
     /// use futures::TryStreamExt;
@@ -145,7 +147,7 @@ impl Engine {
         self.runtime.status().is_ready()
     }
 
-    /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a missing right, is logged and retried.
+    /// Waits until [`is_ready`](Self::is_ready). What holds it up, such as a watch that fails, is logged and retried.
     pub async fn ready(&self) {
         self.runtime.until(Status::is_ready).await;
     }
@@ -171,9 +173,16 @@ impl Engine {
         inboxes.push(Arc::downgrade(&inbox));
         let subscription = Subscription::new(interest, &inbox);
         if self.dispatcher.subscribe(&subscription, false) {
-            drop(self.runtime.catch_up(subscription, true));
+            drop(self.runtime.catch_up(subscription.clone(), true));
         }
-        self.stores.clone().repeat(inbox.into_stream())
+        // Only a detached engine lives for its streams' sake.
+        let runtime = Arc::downgrade(&self.runtime);
+        self.stores.repeat(inbox.into_stream(), move || {
+            if let Some(runtime) = runtime.upgrade() {
+                tracing::warn!("a store was behind too many requests to remember, so every target is requested");
+                drop(runtime.catch_up(subscription.clone(), true));
+            }
+        })
     }
 }
 

@@ -177,16 +177,20 @@ async fn a_closure_gets_its_own_version_though_the_server_prefers_another() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn the_engine_is_not_ready_until_it_may_list() {
+async fn a_missing_permission_fails_connect_and_an_engine_that_keeps_trying_is_ready_once_it_has_it() {
     let env = Env::shared().await;
     env.create(config_map("a", "one")).await;
     let client = env.client_for(&env.user, env.server.port()).await;
-    let engine = Engine::builder().rules(TO_SECRET).namespace(&env.namespace).connect(client).await.unwrap();
+    let builder = Engine::builder().rules(TO_SECRET).namespace(&env.namespace);
+    let error = builder.clone().connect(client.clone()).await.unwrap_err().to_string();
+    assert!(error.contains(&format!("list configmaps in {0}, watch configmaps in {0}", env.namespace)), "{error}");
+    let engine = builder.clone().keep_trying().connect(client.clone()).await.unwrap();
     assert!(timeout(std::time::Duration::from_millis(500), engine.ready()).await.is_err());
     assert!(!engine.is_ready());
     env.grant("", &["configmaps"], &["list", "watch"]).await;
     timeout(PATIENCE, engine.ready()).await.unwrap();
     assert!(engine.all_requests().next().now_or_never().flatten().unwrap().cause().is_catch_up());
+    drop(builder.connect(client).await.unwrap());
 }
 
 #[tokio::test]

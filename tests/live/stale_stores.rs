@@ -43,14 +43,26 @@ struct Scene {
     engine: Engine,
     proxy: Proxy,
     found: watch::Receiver<Vec<Found>>,
-    _tasks: JoinSet<()>,
+    _tasks: JoinSet<usize>,
 }
 
+#[derive(Clone, Copy)]
+enum Handlers {
+    /// With this `max_wait`.
+    Given(Duration),
+    None,
+}
+
+/// The deadline is too far off to be what wakes the reconciler.
+const PATIENT: Handlers = Handlers::Given(Duration::from_secs(3600));
+
 impl Scene {
-    async fn start(env: &Env, rules: &str) -> Self {
+    async fn start(env: &Env, rules: &str, handlers: Handlers) -> Self {
         env.create(object("ServiceAccount")).await;
-        // The deadline is too far off to be what wakes the reconciler.
-        let builder = Engine::builder().rules(rules).namespace(&env.namespace).max_wait(2 * PATIENCE);
+        let mut builder = Engine::builder().rules(rules).namespace(&env.namespace);
+        if let Handlers::Given(max_wait) = handlers {
+            builder = builder.max_wait(max_wait);
+        }
         let engine = builder.connect(env.client.clone()).await.unwrap();
         timeout(PATIENCE, engine.ready()).await.unwrap();
         let proxy = Proxy::start(env).await;
@@ -62,8 +74,11 @@ impl Scene {
             ($kind:ty) => {{
                 let (store, writer) = reflector::store::<$kind>();
                 let events = watcher(Api::namespaced(client.clone(), &env.namespace), watcher::Config::default());
-                let events = events.default_backoff().reflect(writer).inspect_ok(engine.store_handler(kind::<$kind>()));
-                tasks.spawn(events.for_each(async |_| ()));
+                let events = events.default_backoff().reflect(writer);
+                match handlers {
+                    Handlers::Given(_) => tasks.spawn(events.inspect_ok(engine.store_handler(kind::<$kind>())).count()),
+                    Handlers::None => tasks.spawn(events.count()),
+                };
                 store.wait_until_ready().await.unwrap();
                 store
             }};
@@ -81,7 +96,7 @@ impl Scene {
         let controller = Controller::new(accounts, watcher::Config::default())
             .reconcile_on(engine.requests(kind::<ServiceAccount>()).unwrap())
             .run(reconcile, |_, _, _| Action::await_change(), Arc::new(()));
-        tasks.spawn(controller.for_each(async |_| ()));
+        tasks.spawn(controller.count());
 
         let mut scene = Self { engine, proxy, found, _tasks: tasks };
         scene.expect(1, (false, false)).await;
@@ -107,7 +122,7 @@ impl Scene {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_rule_wakes_a_reconciler_again_when_its_store_shows_the_cause() {
     let env = Env::shared().await;
-    let mut scene = Scene::start(&env, ON_SECRET).await;
+    let mut scene = Scene::start(&env, ON_SECRET, PATIENT).await;
     env.create(object("Secret")).await;
     scene.expect(2, (false, false)).await;
     scene.release_secrets().await;
@@ -118,7 +133,7 @@ async fn a_rule_wakes_a_reconciler_again_when_its_store_shows_the_cause() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_wait_wakes_a_reconciler_again_when_its_store_of_the_other_kind_catches_up() {
     let env = Env::shared().await;
-    let mut scene = Scene::start(&env, TWO_KINDS).await;
+    let mut scene = Scene::start(&env, TWO_KINDS, PATIENT).await;
     env.create(object("Secret")).await;
     // The engine sees the Secret first, so the ConfigMap is the cause.
     let mut seen = scene.engine.requests_from(kind::<ServiceAccount>(), &["secret-seen"]).unwrap();
@@ -127,4 +142,27 @@ async fn a_wait_wakes_a_reconciler_again_when_its_store_of_the_other_kind_catche
     scene.expect(2, (true, false)).await;
     scene.release_secrets().await;
     scene.expect(3, (true, true)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_store_that_is_later_than_max_wait_still_wakes_the_reconciler() {
+    let env = Env::shared().await;
+    let mut scene = Scene::start(&env, TWO_KINDS, Handlers::Given(Duration::from_millis(50))).await;
+    env.create(object("Secret")).await;
+    env.create(object("ConfigMap")).await;
+    scene.expect(2, (true, false)).await;
+    scene.release_secrets().await;
+    scene.expect(3, (true, true)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_reconciler_that_names_no_store_is_woken_once_more() {
+    let env = Env::shared().await;
+    let mut scene = Scene::start(&env, ON_SECRET, Handlers::None).await;
+    env.create(object("Secret")).await;
+    scene.expect(2, (false, false)).await;
+    scene.release_secrets().await;
+    scene.expect(3, (false, true)).await;
 }
