@@ -42,7 +42,8 @@ tests:
 
   - name: "flux-release and flux-chart: from the repository to the release"
     given:
-      - {apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {namespace: flux, name: chart, generation: 1}, spec: {sourceRef: {kind: HelmRepository, name: charts}}}
+      - {apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {namespace: flux, name: chart, generation: 1}, spec: {sourceRef: {kind: HelmRepository, name: charts}},
+         status: {conditions: [{type: FetchFailed, status: "True", reason: SourceUnavailable}]}}
     steps:
       - create: {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: a, name: app}, spec: {dependsOn: [{name: base}]}, status: {helmChart: flux/chart, conditions: [{type: Ready, status: "False", reason: DependencyNotReady}]}}
         blocked: {HelmRelease/a/app: [dependencies, chart], HelmChart/flux/chart: [source]}
@@ -71,3 +72,19 @@ tests:
         with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError}]}}
         blocked: {HelmRelease/a/app: [config-maps, reconciliation]}
       - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: values}}, expect: [HelmRelease/a/app]}
+
+  - name: "flux-kustomization, flux-release and flux-chart: a reconcile is no reason for the next, however it ends"
+    given:
+      - *repository
+      - {apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {namespace: a, name: app, generation: 1}, spec: {sourceRef: *git}, status: *ready}
+      - {apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {namespace: a, name: app, generation: 1}, spec: {sourceRef: *git}, status: *ready}
+      - *release
+    steps:
+      - {patch: Kustomization/a/app, with: {status: &busy {conditions: [{type: Ready, status: Unknown, reason: Progressing}]}}, expect: []}
+      - {patch: Kustomization/a/app, with: {status: *ready}, expect: []}
+      - {patch: Kustomization/a/app, with: {spec: {path: ./other}}, expect: []}
+      - {patch: Kustomization/a/app, with: {status: *busy}, expect: []}
+      - {patch: Kustomization/a/app, with: {status: *failed}, expect: []}
+      - {create: {apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {namespace: a, name: new}, spec: {sourceRef: *git}}, expect: []}
+      - {patch: HelmChart/a/app, with: {status: *busy}, expect: []}
+      - {patch: HelmRelease/a/base, with: {status: *busy}, expect: []}

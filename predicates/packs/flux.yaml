@@ -17,6 +17,7 @@ predicates:
   flux._message(text): condition("Ready").message.contains(text)
   flux._saysNoSource: flux._says("ArtifactFailed") && (flux._message("Source artifact not found") || flux._message("\" not found"))
   flux._saysNoChart: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
+  flux._saysNoArtifact: condition("FetchFailed").reason in ["NoSourceArtifact", "SourceUnavailable"]
   flux._failed: condition("Ready").status == "False" || !has(object.status.conditions)
 
 needs:
@@ -42,10 +43,12 @@ needs:
   flux._reconciled:
     any: "!flux._failed()"
 
+# Each reconcile takes an object through `Ready=Unknown`. A wait that can hold has work only while the object says that it
+# waits, or each wake would cause the next.
 waits:
   - name: flux-kustomization
     waiter: Kustomization.kustomize.toolkit.fluxcd.io
-    while: flux._hasWork()
+    while: flux._hasWork() && (flux._says("DependencyNotReady") || flux._saysNoSource())
     needs:
       - name: source
         of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
@@ -71,11 +74,11 @@ waits:
     waiter: Kustomization.kustomize.toolkit.fluxcd.io
     while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoSource()
     needs:
-      - {use: flux._reconciled, name: reconciliation, via: [flux-kustomization]}
+      - {use: flux._reconciled, name: reconciliation, via: []}
 
   - name: flux-release
     waiter: HelmRelease.helm.toolkit.fluxcd.io
-    while: flux._hasWork()
+    while: flux._hasWork() && (flux._says("DependencyNotReady") || flux._saysNoChart())
     needs:
       - {use: flux._dependencies, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: dependencies}
       - {use: flux._resumedDependencies, with: {kind: HelmRelease.helm.toolkit.fluxcd.io}, name: resumed-dependencies}
@@ -113,17 +116,17 @@ waits:
     waiter: HelmRelease.helm.toolkit.fluxcd.io
     while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoChart()
     needs:
-      - {use: flux._reconciled, name: reconciliation, via: [flux-release, flux-release-values]}
+      - {use: flux._reconciled, name: reconciliation, via: [flux-release-values]}
 
   - name: flux-chart
     waiter: HelmChart.source.toolkit.fluxcd.io
-    while: flux._hasWork()
+    while: flux._hasWork() && flux._saysNoArtifact()
     needs:
       - name: source
         of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
         # An OCI HelmRepository is only an address.
         any: has(object.status.artifact) || object.spec.type == "oci"
-        says: condition("FetchFailed").reason == "NoSourceArtifact" || condition("FetchFailed").reason == "SourceUnavailable"
+        says: flux._saysNoArtifact()
         grace: 35s
 
   # A source that fails keeps its last artifact, so what uses it looks well while it gets no more updates.

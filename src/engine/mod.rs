@@ -9,6 +9,7 @@ pub(crate) mod output;
 mod pending;
 pub(crate) mod reload;
 pub(crate) mod replayer;
+pub(crate) mod resync;
 mod rule;
 mod rule_watches;
 pub(crate) mod status;
@@ -54,6 +55,13 @@ const IDLE_CHECK_PERIOD: SignedDuration = SignedDuration::from_secs(5);
 /// A rule that runs. No id is used twice, and the first rules have their numbers in the first plan.
 pub(crate) type RuleId = usize;
 
+/// In how many of the watched namespaces something must hold.
+#[derive(Clone, Copy)]
+pub(crate) enum Namespaces {
+    All,
+    Any,
+}
+
 struct Running {
     /// That of `watches` again, so that a [`Context`] can read it while it changes those.
     plan: Arc<Plan>,
@@ -97,7 +105,7 @@ impl Core {
             pending_cap: PENDING_CAP,
         };
         (core.watches.now, core.watches.start_time) = (now, now);
-        core.watches.offline = plan.options.offline.then(Default::default);
+        core.watches.offline = plan.options.offline.then(watches::Progress::offline);
         core.add_rules(&plan, Phase::InForce);
         core
     }
@@ -155,11 +163,12 @@ impl Core {
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         match event {
             WatchEvent::Object(event_type, object) => return self.observe(stream, event_type, object, out),
+            WatchEvent::Served(facts) if watch.spec.cluster.is_some() => {
+                watch.is_namespaced_there = Some(facts.namespaced);
+            }
             WatchEvent::Served(facts) => {
-                let (kind, is_at_home) = (watch.spec.kind.kind.clone(), watch.spec.cluster.is_none());
-                if is_at_home || !self.watches.kinds.contains_key(&kind) {
-                    self.learn_kind(&kind, facts);
-                }
+                let kind = watch.spec.kind.kind.clone();
+                self.learn_kind(&kind, facts);
             }
             WatchEvent::ListStarted { restored } => watch.begin_list(stream.part, restored, is_late),
             WatchEvent::ListEnded { opened, version } => self.finish_list(stream, opened, version, out),
@@ -169,7 +178,7 @@ impl Core {
             }
             WatchEvent::State(state) => watch.streams[stream.part].set_state(state, now),
         }
-        self.publish_availability(stream.watch, out);
+        self.publish_availability(stream, out);
         self.has_work = true;
     }
 
@@ -201,7 +210,9 @@ impl Core {
             self.next_idle_check = self.watches.now.checked_add(IDLE_CHECK_PERIOD).ok();
         }
         let streams = self.watches.iter().flat_map(|(_, watch)| &watch.streams);
-        let others = [self.retry.map(|(due, _)| due), self.next_idle_check, self.next_timer()].into_iter().flatten();
+        let others = [self.retry.map(|(due, _)| due), self.next_idle_check, self.next_timer(), self.next_resync()]
+            .into_iter()
+            .flatten();
         streams.filter_map(watches::Progress::down_at).chain(others).min()
     }
 
@@ -214,9 +225,14 @@ impl Core {
             self.watches.streams_mut().filter(|(_, stream)| stream.down_at().is_some_and(|due| is_due(&due)))
         {
             (stream.is_down, self.has_work) = (true, true);
-            down.push(id.watch);
+            down.push(id);
         }
-        down.into_iter().for_each(|watch| self.publish_availability(watch, out));
+        for stream in down {
+            self.publish_availability(stream, out);
+        }
+        if self.next_resync().is_some() {
+            self.for_each_rule(out, RuleState::resync_if_due);
+        }
         if self.next_timer().is_some_and(|due| is_due(&due)) {
             self.for_each_wait(out, WaitState::advance);
         }
@@ -234,6 +250,11 @@ impl Core {
                 self.retry_after((delay * 2).min(LONGEST_RETRY));
             }
         }
+    }
+
+    /// When the first of the resyncs that had to wait for their turn may start.
+    fn next_resync(&self) -> Option<Timestamp> {
+        self.rules.values().filter_map(|running| running.state.resync.due()).min()
     }
 
     pub fn has_failed_mappers(&self) -> bool {
@@ -271,8 +292,8 @@ impl Core {
     }
 
     /// Whether every kind that the rule needs has been listed, and none of their watches is down.
-    pub fn can_run(&self, rule: RuleId) -> bool {
-        self.rules.get(&rule).is_some_and(|running| running.watches.can_run(&self.watches))
+    pub fn can_run(&self, rule: RuleId, namespaces: Namespaces) -> bool {
+        self.rules.get(&rule).is_some_and(|running| running.watches.can_run(&self.watches, namespaces))
     }
 
     /// Whether every kind has been listed or its watch is down, and what waited for that has been done.

@@ -7,7 +7,6 @@ use super::{
     event::{State, StreamId},
     output::Output,
     reload::Phase,
-    rule::RuleState,
     wait::Origin,
     watches::order,
 };
@@ -18,7 +17,6 @@ use crate::{
         view::{Dependency, WatchId},
     },
     model::{
-        builtin_kinds::annotating_raises_generation,
         change::{Arrival, Change, Versioned, WatchEventType, changes_between},
         kind::ObjectKey,
         sequence::Sequence,
@@ -66,7 +64,7 @@ impl Core {
         }
         if !is_unchanged {
             if let Some(last) = &last {
-                self.keep_former(stream.watch, last, Some(&object), arrival, out);
+                self.keep_former(stream.watch, last, Some(&object), arrival);
             }
             self.wake_late_matches(stream.watch, &object, Some(slot), out);
         }
@@ -88,7 +86,7 @@ impl Core {
         let last = store.find(&object.namespace, &object.name).map(|slot| store.remove(slot));
         let arrival = if event_type == WatchEventType::Deleted { Arrival::Watched } else { Arrival::Listed };
         if let Some(last) = &last {
-            self.keep_former(stream.watch, last, None, arrival, out);
+            self.keep_former(stream.watch, last, None, arrival);
         }
         self.wake_late_matches(stream.watch, &object, None, out);
         // A wait must find those that read the state that it knew, which need not be the last.
@@ -118,15 +116,22 @@ impl Core {
             progress.state = State::Watching;
         }
         progress.recover();
+        let is_late = progress.late;
         watch.store.shrink_if_empty();
-        for user in watch.users.clone().iter().filter(|user| !is_relist && user.is_mapper()) {
-            self.with_rule(user.rule, out, RuleState::retry);
+        for user in watch.users.clone().iter().filter(|user| !is_relist && !user.is_wait) {
+            self.with_rule(user.rule, out, |state, context| {
+                if user.is_mapper() {
+                    state.retry(context);
+                } else if context.planned.catch_up || is_late {
+                    state.cover_unseen_deletes(context);
+                }
+            });
         }
         self.mark_current(stream, opened, out);
         if is_relist {
             self.tell_of_relist(stream.watch, out);
         }
-        self.publish_availability(stream.watch, out);
+        self.publish_availability(stream, out);
         self.release_waiters(stream.watch, out);
     }
 
@@ -157,7 +162,7 @@ impl Core {
     }
 
     /// Lets mappers find `last` for as long as an older change of a rule's source may still arrive.
-    fn keep_former(&mut self, id: WatchId, last: &Object, new: Option<&Object>, arrival: Arrival, out: &mut Output) {
+    fn keep_former(&mut self, id: WatchId, last: &Object, new: Option<&Object>, arrival: Arrival) {
         let Some(watch) = self.watches.get_mut(id).filter(|watch| !watch.former.is_empty()) else { return };
         // In a recording, the order of the events is the true one.
         let is_in_order = self.plan.options.offline && arrival == Arrival::Watched;
@@ -166,49 +171,32 @@ impl Core {
         }
         watch.store.keep_former(last);
         let most = self.pending_cap.saturating_add(watch.store.len());
-        if watch.store.former_count() <= most {
-            return;
+        if watch.store.former_count() > most {
+            watch.store.forget_former(Sequence::NEVER, most);
+            watch.former_dropped_at = Some(Sequence::now());
         }
-        // The oldest states matter only to a rule whose source is far behind.
-        let mut is_resynced = false;
-        for user in watch.users.clone().iter().filter(|user| user.is_mapper()) {
-            self.with_rule(user.rule, out, |state, context| {
-                let mut streams = context.own.sources().flat_map(|source| &context.watches[source].streams);
-                let is_behind = streams.any(|stream| !matches!(stream.state, State::Watching | State::NotInstalled));
-                drop(streams);
-                if is_behind || state.pending.has_waiting() {
-                    state.collapse(context);
-                    is_resynced = true;
-                }
-            });
-        }
-        let left = if is_resynced { most / 2 } else { most };
-        self.watches.get_mut(id).into_iter().for_each(|watch| watch.store.forget_former(Sequence::NEVER, left));
     }
 
     /// Says whether any rule fired.
     fn evaluate(&mut self, stream: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
-        let is_own_write = self.plan.is_own_write(change);
         let watch = &self.watches[stream.watch];
         let (progress, users) = (&watch.streams[stream.part], watch.users.clone());
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
         if users.iter().any(|user| user.is_wait) {
-            let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
-            // A wait may read the generation, and that is all it keeps of a spec that has changed too.
-            let has_same_spec = annotating_raises_generation(&watch.spec.kind.kind)
-                || change.old().map(generation) == Some(generation(change.object()));
-            let origin = match () {
-                () if at_start_up => Origin::StartUp,
-                () if progress.is_listing && change.is_catch_up() => Origin::List,
-                () if is_own_write && has_same_spec => Origin::OwnWrite,
-                () => Origin::Watch,
+            let origin = if at_start_up {
+                Origin::StartUp
+            } else if progress.is_listing && change.is_catch_up() {
+                Origin::List
+            } else {
+                Origin::Watch
             };
             self.tell_waits(stream.watch, change, origin, out);
         }
         let mut has_fired = false;
-        for user in users.iter().filter(|user| user.is_source && !user.is_wait && !is_own_write) {
+        for user in users.iter().filter(|user| user.is_source && !user.is_wait) {
             let running = &self.rules[&user.rule];
-            if running.phase != Phase::Draining && (running.watches.planned().catch_up || !at_start_up) {
+            let planned = running.watches.planned();
+            if running.phase != Phase::Draining && (planned.catch_up || !at_start_up) && !planned.is_own_write(change) {
                 has_fired |=
                     self.with_rule(user.rule, out, |state, context| state.evaluate(context, stream.watch, change));
             }

@@ -83,10 +83,6 @@ impl PendingFirings {
         !self.open.is_empty()
     }
 
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
     /// The earliest moment from which a firing needs former states.
     pub fn since(&self) -> Sequence {
         self.waiting.values().chain(self.open.values()).map(|firing| firing.since).min().unwrap_or(Sequence::ALWAYS)

@@ -80,10 +80,11 @@ impl Core {
                 _ => running.phase = if is_kept { Phase::InForce } else { Phase::Removed },
             }
         }
-        let mut plan = Plan::new(&added, options);
+        let mut plan = Plan::for_some(&added, rules, options);
         plan.rules.iter_mut().for_each(|planned| planned.catch_up = true);
         for rule in self.add_rules(&Arc::new(plan), Phase::Added) {
             self.catch_up(rule, out);
+            self.with_rule(rule, out, RuleState::cover_unseen_deletes);
         }
         abandoned.into_iter().for_each(|rule| self.remove_rule(rule));
         self.has_work = true;
@@ -120,7 +121,7 @@ impl Core {
     pub(super) fn advance_reload(&mut self) {
         let mut added = self.rules.values().filter(|running| running.phase == Phase::Added);
         // To a wait, a kind that cannot be read is merely unknown.
-        let is_listed = |running: &Running| running.watches.permanent().all(|watch| self.watches[watch].is_listed());
+        let is_listed = |running: &Running| running.watches.permanent().all(|watch| self.watches[watch].is_usable());
         if added
             .all(|running| running.watches.is_settled(&self.watches) && (running.wait.is_some() || is_listed(running)))
         {
@@ -130,9 +131,7 @@ impl Core {
         if !self.rules.values().any(is_behind) {
             self.end_hand_over();
         }
-        let is_done = |running: &Running| {
-            running.phase == Phase::Draining && running.state.pending.len() == 0 && !running.state.pending.collapsed
-        };
+        let is_done = |running: &Running| running.phase == Phase::Draining && running.state.is_idle();
         for rule in Vec::from_iter(self.rules.iter().filter(|(_, running)| is_done(running)).map(|(id, _)| *id)) {
             self.remove_rule(rule);
         }

@@ -287,6 +287,14 @@ impl Replayer {
 
     fn learn(&mut self, route: &Route, meta: &TypeMeta, object: &Object) -> GroupKind {
         let kind = route.kind_of(meta);
+        if self.cluster.is_some() {
+            for watch in self.start_watches(&kind) {
+                if let Some(watch) = self.core.watches.get_mut(watch) {
+                    watch.is_namespaced_there.get_or_insert(!object.namespace.is_empty());
+                }
+            }
+            return kind;
+        }
         let known = self.core.watches.kinds.get(&kind);
         if known.is_none_or(|facts| facts.api_version != meta.api_version) {
             let namespaced = known.map_or(!object.namespace.is_empty(), |facts| facts.namespaced);

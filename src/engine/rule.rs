@@ -6,6 +6,7 @@ use super::{
     context::Context,
     output::Stage,
     pending::{Firing, PendingFirings, Sent},
+    resync::Resync,
 };
 use crate::{
     expr::eval::Scope,
@@ -20,12 +21,15 @@ use crate::{
 };
 
 fn are_reads_listed(context: &Context<'_>) -> bool {
-    context.own.fixed_reads().all(|watch| context.watches[watch].is_listed())
+    context.own.fixed_reads().all(|watch| context.watches[watch].is_usable())
 }
 
 #[derive(Default)]
 pub(super) struct RuleState {
     pub pending: PendingFirings,
+    pub resync: Resync,
+    /// Its targets are to be requested as soon as its sources have been listed.
+    owes_for_unseen_deletes: bool,
 }
 
 /// What one mapping of a firing left behind.
@@ -89,8 +93,28 @@ impl RuleState {
         }
     }
 
+    /// Makes up for sources that were deleted, or lost a link, before the rule's watch was listed. Nothing leads to
+    /// their targets any more.
+    pub fn cover_unseen_deletes(&mut self, context: &mut Context<'_>) {
+        self.owes_for_unseen_deletes |= context.planned.may_lose_targets;
+    }
+
+    pub fn resync_if_due(&mut self, context: &mut Context<'_>) {
+        if self.resync.start_if_due(context.watches.now) {
+            context.out.resyncs.push(context.planned.rule.clone());
+        }
+    }
+
+    /// Whether it owes nothing.
+    pub fn is_idle(&self) -> bool {
+        self.pending.len() == 0
+            && !self.pending.collapsed
+            && !self.owes_for_unseen_deletes
+            && self.resync.due().is_none()
+    }
+
     /// Has a resync stand in for all that is pending.
-    pub fn collapse(&mut self, context: &mut Context<'_>) {
+    fn collapse(&mut self, context: &mut Context<'_>) {
         context.stats.collapses += 1;
         self.pending.collapse();
         self.map_waiting(context, &mut 0);
@@ -98,6 +122,11 @@ impl RuleState {
 
     /// Maps waiting firings, as long as the rule's kinds are listed and `left` allows.
     pub fn map_waiting(&mut self, context: &mut Context<'_>, left: &mut usize) {
+        // A source that goes after its list is seen to go, so the targets must be listed after that.
+        if self.owes_for_unseen_deletes && context.own.sources().all(|source| context.watches[source].is_settled()) {
+            self.owes_for_unseen_deletes = false;
+            context.out.resyncs.push(context.planned.rule.clone());
+        }
         if !are_reads_listed(context) {
             return;
         }
@@ -113,7 +142,8 @@ impl RuleState {
     }
 
     fn map_first_time(&mut self, context: &mut Context<'_>, mut firing: Firing) {
-        let Mapped { mut dependencies, incomplete } = map(context, &mut firing, None);
+        let Mapped { mut dependencies, incomplete } = map(context, &mut firing, None, &mut self.resync);
+        self.resync_if_due(context);
         context.stats.empty += u64::from(firing.sent.is_empty());
         let may_be_stale = !dependencies.is_empty() && context.own.reads_current(context.watches) <= firing.sequence();
         if may_be_stale || incomplete {
@@ -166,14 +196,15 @@ impl RuleState {
     /// Says whether it must be mapped once more.
     fn remap(&mut self, context: &mut Context<'_>, sequence: Sequence, late: Option<LateMatch<'_>>) -> bool {
         let Some(firing) = self.pending.open_mut(sequence) else { return false };
-        let mapped = map(context, firing, late);
+        let mapped = map(context, firing, late, &mut self.resync);
+        self.resync_if_due(context);
         self.pending.extend_open(sequence, mapped.dependencies);
         mapped.incomplete
     }
 }
 
 /// Requests those of the firing's targets that have not had its request yet.
-fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_>>) -> Mapped {
+fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_>>, resync: &mut Resync) -> Mapped {
     let (planned, is_traced) = (context.planned, context.out.traces.is_some());
     let mut stores = context.stores();
     let mut view = StoreView { since: firing.since, ..StoreView::new(&mut stores) };
@@ -181,6 +212,10 @@ fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_
     eval.late = late;
     let mapping = eval.map(&planned.rule.chain, &firing.cause.object);
     let dependencies = view.dependencies;
+    let lacks_former_states = |watch| context.watches[watch].former_dropped_at.is_some_and(|at| firing.since < at);
+    if mapping.is_unsure || context.own.reads().any(lacks_former_states) {
+        resync.owe();
+    }
     mapping.failures.iter().for_each(|failure| context.count_failure(&firing.cause.object, failure));
     context.trace(&firing.cause, || Stage::Mapped { steps: mapping.trace, targets: mapping.targets.clone() });
     for target in firing.sent.add(mapping.targets) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::{
-    RuleId,
+    Namespaces, RuleId,
     watches::{User, Watches},
 };
 use crate::{
@@ -220,9 +220,10 @@ impl RuleWatches {
     /// The moment up to which every store that its steps read is complete. A firing that has met one which is not
     /// listed stays open for that reason alone, so that it holds up no other.
     pub fn reads_current(&self, watches: &Watches) -> Sequence {
-        let others =
-            self.reads().map(|watch| &watches[watch]).filter(|watch| watch.is_listed() && watch.is_installed());
-        let stores = self.fixed_reads().map(|watch| &watches[watch]).chain(others).map(|watch| watch.current());
+        let others = self.reads().map(|watch| &watches[watch]).filter(|watch| watch.is_installed());
+        let fixed = self.fixed_reads().map(|watch| &watches[watch]);
+        let streams = fixed.chain(others).flat_map(|watch| &watch.streams);
+        let stores = streams.filter(|stream| stream.listed).map(|stream| stream.current);
         let searched = self.pattern_uses().filter(|(_, is_source, _)| !is_source);
         let patterns =
             searched.map(|(.., pattern)| watches.served.get(pattern).map_or(Sequence::NEVER, |known| known.1));
@@ -236,8 +237,15 @@ impl RuleWatches {
     }
 
     /// Whether the kinds that it names outright can be watched, and at least one that its source stands for.
-    pub fn can_run(&self, watches: &Watches) -> bool {
-        let works = |watch| watches[watch].is_listed() && !watches[watch].is_down();
+    pub fn can_run(&self, watches: &Watches, namespaces: Namespaces) -> bool {
+        let works = |watch| {
+            let mut streams = watches[watch].streams.iter().map(|stream| stream.listed && !stream.is_down);
+            // Of a kind without namespaces, the first stream has every object.
+            match namespaces {
+                Namespaces::Any if watches.is_namespaced(watch) != Some(false) => streams.any(|works| works),
+                _ => streams.all(|works| works),
+            }
+        };
         self.refusal.is_none()
             && self.patterns().all(|pattern| watches.served.contains_key(pattern))
             && self.fixed_reads().all(|watch| works(watch) || watches[watch].spec.may_be_forbidden())
@@ -291,8 +299,19 @@ impl Stores for RuleStores<'_> {
         self.own.plan.options.shard.is_some_and(|shard| !shard.sees(namespace))
     }
 
-    fn is_listed(&self, watch: WatchId) -> bool {
-        self.watches[watch].is_listed()
+    fn is_namespaced(&self, watch: WatchId) -> Option<bool> {
+        self.watches.is_namespaced(watch)
+    }
+
+    fn is_listed(&self, watch: WatchId, namespace: Option<&str>) -> bool {
+        let running = &self.watches[watch];
+        match namespace {
+            _ if running.is_listed() => true,
+            Some(namespace) if !namespace.is_empty() && self.is_namespaced(watch) == Some(true) => {
+                running.stream_for(namespace).is_some_and(|stream| stream.listed)
+            }
+            _ => false,
+        }
     }
 
     fn kind(&self, watch: WatchId) -> &GroupKind {

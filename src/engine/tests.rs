@@ -69,3 +69,35 @@ fn an_update_that_is_passed_over_still_moves_the_version_on() {
     .map(|(seen, version)| tell(&mut engine, seen, json!({"metadata": {"resourceVersion": version}})));
     assert_eq!(fired, [true, false, false, false]);
 }
+
+#[test]
+fn a_write_of_a_waits_own_annotation_fires_only_a_rule_that_asks_for_that_key() {
+    let wait = json!({"name": "w", "waiter": "Pod", "needs": [{"name": "n", "reads": "object.metadata.annotations"}]});
+    for (when, wanted) in [("true", false), ("changed(annotation('example.com/poke'))", true)] {
+        let rule = json!({"name": "r", "watch": "Pod", "when": when});
+        let file = json!({"version": 1, "annotation": "example.com/poke", "waits": [wait], "rules": [rule]});
+        let options = PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() };
+        let mut engine = Replayer::new(&load_text("rules", &file.to_string()).unwrap(), options, false);
+        let fired = ["10:00", "11:00"].map(|time| {
+            let metadata = json!({"annotations": {"example.com/poke": time}});
+            tell(&mut engine, WatchEventType::Modified, json!({"metadata": metadata}))
+        });
+        assert_eq!(fired, [true, wanted], "{when}");
+    }
+}
+
+#[test]
+fn a_step_that_keeps_failing_asks_for_a_resync_at_a_bounded_rate_and_after_its_last_failure() {
+    let rule = json!({"name": "r", "watch": "Pod", "map": [{"ref": {"kind": "Node", "from": "string(1 / object.n)"}}]});
+    let rules = load_text("rules", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap();
+    let mut engine = Replayer::new(&rules, PlanOptions::default(), false);
+    let mut started = Vec::new();
+    for second in 0..60 {
+        engine.advance(jiff::Timestamp::from_second(second).unwrap());
+        if second < 25 {
+            tell(&mut engine, WatchEventType::Modified, json!({"n": 0}));
+        }
+        started.extend(engine.out.resyncs.drain(..).map(|_| second));
+    }
+    assert_eq!(started, [0, 10, 20, 30]);
+}

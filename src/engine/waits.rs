@@ -2,6 +2,7 @@
 
 use super::{
     Core, RuleId,
+    event::StreamId,
     output::Output,
     status::{Blocked, WaitStatus},
     wait::{
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     expr::{clock::Clock, eval::Scope},
     mapper::view::WatchId,
-    model::{change::Change, kind::ObjectKey},
+    model::{builtin_kinds::annotating_raises_generation, change::Change, kind::ObjectKey},
     value::decode::Object,
 };
 
@@ -98,8 +99,23 @@ impl Core {
         let users = self.watches[watch].users.clone();
         for rule in self.waits_on(watch) {
             let own = users.iter().filter(|user| user.rule == rule);
+            let origin = if origin == Origin::Watch && self.is_own_write_to_wait(rule, watch, change) {
+                Origin::OwnWrite
+            } else {
+                origin
+            };
             self.with_wait(rule, out, |wait, context| wait.observe(context, watch, own, change, origin));
         }
+    }
+
+    fn is_own_write_to_wait(&self, wait: RuleId, watch: WatchId, change: &Change<Object>) -> bool {
+        // A wait may read the generation, and that is all it keeps of a spec that has changed too.
+        let has_same_spec = || {
+            let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
+            annotating_raises_generation(&self.watches[watch].spec.kind.kind)
+                || change.old().map(generation) == Some(generation(change.object()))
+        };
+        self.rules[&wait].watches.planned().is_own_write(change) && has_same_spec()
     }
 
     pub(super) fn tell_of_relist(&mut self, watch: WatchId, out: &mut Output) {
@@ -112,19 +128,22 @@ impl Core {
         self.waits_on(watch).into_iter().for_each(|rule| self.with_wait(rule, out, WaitState::release));
     }
 
-    /// Tells the waits if what they may conclude from a watch has changed.
-    pub(super) fn publish_availability(&mut self, id: WatchId, out: &mut Output) {
-        let Some(watch) = self.watches.get_mut(id) else { return };
-        let (before, is_down) = (watch.availability, watch.is_down());
-        watch.availability = watch.present_availability();
-        let has_changed = watch.availability != before;
-        let is_start_up = before == Availability::Pending && watch.streams.iter().all(|stream| !stream.late);
-        for rule in self.waits_on(id).into_iter().filter(|_| has_changed) {
-            self.with_wait(rule, out, |wait, context| wait.availability_changed(context, id, is_start_up));
+    /// Tells the waits if what they may conclude from a stream has changed.
+    pub(super) fn publish_availability(&mut self, id: StreamId, out: &mut Output) {
+        let Some(watch) = self.watches.get_mut(id.watch) else { return };
+        let availability = watch.present_availability(id.part);
+        let stream = &mut watch.streams[id.part];
+        let before = std::mem::replace(&mut stream.availability, availability);
+        let is_start_up = before == Availability::Pending && !stream.late;
+        let is_down = stream.is_down;
+        if availability != before {
+            for rule in self.waits_on(id.watch) {
+                self.with_wait(rule, out, |wait, context| wait.availability_changed(context, id.watch, is_start_up));
+            }
         }
         // A list that has broken off for good must not keep those that it has changed.
-        if has_changed || is_down {
-            self.release_waiters(id, out);
+        if availability != before || is_down {
+            self.release_waiters(id.watch, out);
         }
     }
 }

@@ -54,12 +54,15 @@ pub(crate) struct Progress {
     pub is_down: bool,
     /// It has been refused for want of a permission, and has not worked since.
     is_forbidden: bool,
+    /// As the waits last heard of it.
+    pub availability: Availability,
 }
 
-/// What a wait may conclude from a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// What a wait may conclude from the part of a store that one stream fills.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Availability {
     /// Its first list is under way.
+    #[default]
     Pending,
     Listed,
     Unreadable,
@@ -93,8 +96,10 @@ pub(crate) struct Watch {
     pub streams: Vec<Progress>,
     /// How many objects it was told of.
     pub events: u64,
-    /// As the waits last heard of it.
-    pub availability: Availability,
+    /// Whether the kind has namespaces, if it is watched in another cluster. That need not agree with the home cluster.
+    pub(super) is_namespaced_there: Option<bool>,
+    /// Former states that ended before this moment were dropped for want of room.
+    pub(super) former_dropped_at: Option<Sequence>,
     pub(super) users: Arc<[User]>,
     /// A change of these fields leaves a former state in the store.
     pub(super) former: Projection,
@@ -103,10 +108,6 @@ pub(crate) struct Watch {
 impl Watch {
     pub fn is_listed(&self) -> bool {
         self.streams.iter().all(|stream| stream.listed)
-    }
-
-    pub fn is_down(&self) -> bool {
-        self.streams.iter().any(|stream| stream.is_down)
     }
 
     /// Whether each stream has been listed or is down.
@@ -118,13 +119,32 @@ impl Watch {
         self.streams.iter().any(|stream| stream.state != State::NotInstalled)
     }
 
+    /// Whether it is settled and has something to show. A namespace that cannot be read holds up no other.
+    pub fn is_usable(&self) -> bool {
+        self.is_settled() && self.streams.iter().any(|stream| stream.listed)
+    }
+
+    /// The stream that tells of the objects in `namespace`, or with an empty one, of those that have none.
+    pub fn stream_for(&self, namespace: &str) -> Option<&Progress> {
+        let part = (0..self.streams.len()).find(|part| self.spec.part_covers(*part, namespace))?;
+        self.streams.get(part)
+    }
+
+    /// What a wait may conclude about the objects in `namespace`.
+    pub fn availability(&self, namespace: &str) -> Availability {
+        self.stream_for(namespace).map_or(Availability::Unreadable, |stream| stream.availability)
+    }
+
     /// At home, an outage leaves the last view standing: no reconciler can get further meanwhile.
-    pub(super) fn present_availability(&self) -> Availability {
-        let is_lost = |stream: &Progress| !stream.listed || stream.is_forbidden || self.spec.cluster.is_some();
-        match self.streams.iter().any(|stream| stream.is_down && is_lost(stream)) {
-            true => Availability::Unreadable,
-            false if self.is_listed() => Availability::Listed,
-            false => Availability::Pending,
+    pub(super) fn present_availability(&self, part: usize) -> Availability {
+        let stream = &self.streams[part];
+        let is_lost = !stream.listed || stream.is_forbidden || self.spec.cluster.is_some();
+        if stream.is_down && is_lost {
+            Availability::Unreadable
+        } else if stream.listed {
+            Availability::Listed
+        } else {
+            Availability::Pending
         }
     }
 
@@ -151,6 +171,11 @@ impl Watch {
 }
 
 impl Progress {
+    /// That of a stream whose events come from a file.
+    pub(super) fn offline() -> Self {
+        Self { availability: Availability::Listed, ..Self::default() }
+    }
+
     pub(super) fn set_state(&mut self, state: State, now: Timestamp) {
         self.state = state;
         match state {
@@ -197,6 +222,12 @@ pub(crate) struct Watches {
 impl Watches {
     pub fn get_mut(&mut self, watch: WatchId) -> Option<&mut Watch> {
         self.running.get_mut(&watch)
+    }
+
+    /// Whether a watch's kind has namespaces, if that is known.
+    pub fn is_namespaced(&self, watch: WatchId) -> Option<bool> {
+        let watch = &self[watch];
+        watch.is_namespaced_there.or_else(|| self.kinds.get(&watch.spec.kind.kind).map(|facts| facts.namespaced))
     }
 
     pub(super) fn is_past_start_up(&self) -> bool {
@@ -276,7 +307,8 @@ impl Watches {
             store: Store::new(&spec.projection),
             streams: vec![self.offline.clone().unwrap_or(fresh); spec.parts()],
             events: 0,
-            availability: if self.offline.is_some() { Availability::Listed } else { Availability::Pending },
+            is_namespaced_there: None,
+            former_dropped_at: None,
             users: Arc::default(),
             former: Projection::default(),
             spec,

@@ -37,6 +37,8 @@ pub(crate) struct Mapping {
     pub failures: Vec<String>,
     /// A native step failed, or a kind is not listed yet, so targets may be missing until it is run again.
     pub incomplete: bool,
+    /// A step could not tell which objects to go on to, and running it again would not help.
+    pub is_unsure: bool,
     /// One for each step, if it was given with room for them.
     pub trace: Vec<StepTrace>,
 }
@@ -152,9 +154,11 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             action => {
                 let compares_states = matches!(action, Action::Ref { link, .. } if link.from.uses.any_of(Uses::OLD_OBJECT | Uses::TWO_STATES));
                 let state = if compares_states { *self.change.object() } else { self.state };
+                let failures = self.mapping.failures.len();
                 for change in self.readings(action) {
                     self.mapping.asker(step).ask(&item.key, Scope { change, state, ..scope }, &mut asks);
                 }
+                self.mapping.is_unsure |= self.mapping.failures.len() > failures;
             }
         }
         for ask in asks {
@@ -204,7 +208,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         self.mapping.incomplete |= !self.view.stores.knows_kinds(read);
         let late = self.late.filter(|late| late.step.id == step.id);
         for watch in watches.into_iter().filter(|watch| late.is_none_or(|late| late.watch == *watch)) {
-            self.mapping.incomplete |= !self.view.stores.is_listed(watch);
+            self.mapping.incomplete |= !self.view.stores.is_listed(watch, search.scope().1);
             for slot in self.view.search(watch, &binding.indexes, search.scope(), late.and_then(|late| late.slot)) {
                 let (key, store) = (self.view.key(watch, slot), self.view.stores.store(watch));
                 if self.mapping.asker(step).accepts(search, &key, (store, slot), &binding.indexes) {
@@ -228,7 +232,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         if self.view.stores.is_in_another_shard(&key.namespace) {
             self.mapping.asker(step).fail(format!("{}: {key} is in another shard, and cannot be read", step.place));
         }
-        if slot.is_none() && !self.view.stores.is_listed(watch) {
+        if slot.is_none() && !self.view.stores.is_listed(watch, Some(&key.namespace)) {
             return self.mapping.incomplete = true;
         }
         let former = self.view.find_former(watch, &key.namespace, &key.name);

@@ -61,7 +61,11 @@ pub(crate) trait Stores {
 
     fn is_in_another_shard(&self, namespace: &str) -> bool;
 
-    fn is_listed(&self, watch: WatchId) -> bool;
+    /// Whether a watch's kind has namespaces, if that is known.
+    fn is_namespaced(&self, watch: WatchId) -> Option<bool>;
+
+    /// Whether the objects in one namespace have been listed, or those in all of them.
+    fn is_listed(&self, watch: WatchId, namespace: Option<&str>) -> bool;
 
     fn kind(&self, watch: WatchId) -> &GroupKind;
 
@@ -137,13 +141,13 @@ impl<'a> StoreView<'a> {
         Self { stores, since: Sequence::ALWAYS, dependencies: Vec::new() }
     }
 
-    /// The namespace of an object of `kind` that is said to be in `namespace`.
-    fn namespace_for<'n>(&self, kind: &GroupKind, namespace: &'n str) -> &'n str {
-        if self.stores.facts(kind).is_none_or(|facts| facts.namespaced) { namespace } else { "" }
+    /// The namespace of one of a watch's objects that is said to be in `namespace`.
+    pub fn namespace_in<'n>(&self, watch: WatchId, namespace: &'n str) -> &'n str {
+        if self.stores.is_namespaced(watch).unwrap_or(true) { namespace } else { "" }
     }
 
-    pub fn drop_needless_namespace(&self, key: &mut ObjectKey) {
-        if self.namespace_for(&key.kind, &key.namespace).is_empty() {
+    pub(super) fn drop_needless_namespace(&self, key: &mut ObjectKey) {
+        if self.stores.facts(&key.kind).is_some_and(|facts| !facts.namespaced) {
             key.namespace = SmolStr::default();
         }
     }
@@ -155,7 +159,7 @@ impl<'a> StoreView<'a> {
 
     pub fn find(&mut self, watch: WatchId, namespace: &str, name: &str) -> Option<Slot> {
         self.dependencies.push(Dependency::on_name(watch, namespace, name));
-        if self.stores.facts(self.stores.kind(watch)).is_none() {
+        if self.stores.is_namespaced(watch).is_none() {
             // As in `search`, it may yet turn out to have no namespaces.
             self.dependencies.push(Dependency::on_name(watch, "", name));
         }
@@ -182,15 +186,15 @@ impl<'a> StoreView<'a> {
         (terms, namespace): (&[Vec<Key>], Option<&str>),
         only: Option<Slot>,
     ) -> Vec<Slot> {
-        let (store, kind) = (self.stores.store(watch), self.stores.kind(watch));
+        let store = self.stores.store(watch);
         let ids = indexes.iter().chain(indexes.last().into_iter().cycle());
         let terms: Vec<_> = ids.zip(terms).filter_map(|(id, keys)| Some((store.index(*id)?, keys))).collect();
         let Some(&(index, keys)) = terms.iter().min_by_key(|(index, keys)| index.count(keys)) else {
             return Vec::new();
         };
-        let namespace = namespace.map(|namespace| self.namespace_for(kind, namespace));
+        let namespace = namespace.map(|namespace| self.namespace_in(watch, namespace));
         // If no object of the kind has been seen, it may yet turn out to have no namespaces.
-        for namespace in [namespace].into_iter().chain(self.stores.facts(kind).is_none().then_some(Some(""))) {
+        for namespace in [namespace].into_iter().chain(self.stores.is_namespaced(watch).is_none().then_some(Some(""))) {
             self.dependencies.extend(keys.iter().map(|key| Dependency::on_key(watch, index.id, *key, namespace)));
         }
         let all = || keys.iter().flat_map(|key| index.find(*key, namespace)).collect();
@@ -239,23 +243,23 @@ struct NativeReader<'w, 'a> {
 }
 
 impl NativeReader<'_, '_> {
-    fn watch_of(&mut self, kind: &GroupKind) -> Result<WatchId, String> {
+    fn watch_of(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<WatchId, String> {
         let found = self.binding.native_reads.iter().find(|(read, _)| read == kind);
         let (_, read) = found.ok_or_else(|| format!("it reads {kind}, and does not declare that"))?;
         let watch = self.view.stores.watch(*read, kind, None)?;
-        self.view.stores.is_listed(watch).then_some(watch).ok_or_else(|| format!("{kind} cannot be read"))
+        self.view.stores.is_listed(watch, namespace).then_some(watch).ok_or_else(|| format!("{kind} cannot be read"))
     }
 }
 
 impl Reader for NativeReader<'_, '_> {
     fn get(&mut self, kind: &GroupKind, namespace: &str, name: &str) -> Result<Option<Value>, String> {
-        let watch = self.watch_of(kind)?;
-        let slot = self.view.find(watch, self.view.namespace_for(kind, namespace), name);
+        let watch = self.watch_of(kind, Some(namespace))?;
+        let slot = self.view.find(watch, self.view.namespace_in(watch, namespace), name);
         Ok(slot.map(|slot| self.view.stores.store(watch).get(slot).body))
     }
 
     fn list(&mut self, kind: &GroupKind, namespace: Option<&str>) -> Result<Vec<Value>, String> {
-        let watch = self.watch_of(kind)?;
+        let watch = self.watch_of(kind, namespace)?;
         let mut slots = self.view.search(watch, &[IndexSpec::All.id()], (&[vec![Key::EVERY]], namespace), None);
         let store = self.view.stores.store(watch);
         slots.sort_by_key(|slot| store.name(*slot));

@@ -132,7 +132,7 @@ fn checked_key(key: &str) -> Result<String> {
     is_label_key(key).then(|| key.to_owned()).ok_or_else(|| Error::new(format!("`{key}` is not a valid label key")))
 }
 
-fn checked_value(value: &str) -> Result<String> {
+pub(crate) fn checked_value(value: &str) -> Result<String> {
     is_label_value(value)
         .then(|| value.to_owned())
         .ok_or_else(|| Error::new(format!("`{value}` is not a valid label value")))

@@ -2,6 +2,7 @@
 
 mod bind;
 mod own_write;
+mod unseen_deletes;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -28,7 +29,8 @@ pub(crate) struct PlanOptions {
     pub source_labels: Selector,
     /// Turns catching up at start-up off for every rule.
     pub no_catch_up: bool,
-    /// The annotation that kubewake itself writes. An update of nothing else fires no rule.
+    /// The annotation that kubewake writes where a wait's file names none. An update of nothing but these annotations
+    /// fires no rule.
     pub own_annotation: Option<SmolStr>,
     /// The server's preferred versions, so that naming one does not open a second watch.
     pub preferred_versions: HashMap<GroupKind, SmolStr>,
@@ -114,6 +116,10 @@ pub(crate) struct PlannedRule {
     pub mapped_from: Projection,
     pub maps_the_change: bool,
     pub catch_up: bool,
+    /// Whether it may fire on a change after which nothing leads from the source to the target.
+    pub may_lose_targets: bool,
+    /// The annotations that it takes for kubewake's own.
+    own_annotations: Vec<SmolStr>,
     pub needs: Vec<PlannedNeed>,
 }
 
@@ -139,11 +145,16 @@ pub(crate) struct Read {
 
 impl Plan {
     pub fn new(rules: &[Arc<Rule>], options: PlanOptions) -> Self {
+        Self::for_some(rules, rules, options)
+    }
+
+    /// The plan for `rules`, which run beside the others of `all`.
+    pub fn for_some(rules: &[Arc<Rule>], all: &[Arc<Rule>], options: PlanOptions) -> Self {
         let mut plan = Self { rules: Vec::new(), watches: Vec::new(), options };
         plan.options.namespaces.sort();
         plan.options.namespaces.dedup();
         rules.iter().for_each(|rule| plan.add(rule));
-        plan.keep_own_writes_apart();
+        plan.keep_own_writes_apart(all);
         for number in 0..plan.watches.len() {
             if plan.watches[number].is_fixed() {
                 plan.watches[number] = plan.instance(number, &plan.watches[number].kind.kind, None);
@@ -191,6 +202,8 @@ impl Plan {
             source,
             bindings,
             reads,
+            may_lose_targets: unseen_deletes::may_lose_targets(rule, &mapped_from),
+            own_annotations: Vec::new(),
             mapped_from,
             maps_the_change,
             catch_up,

@@ -7,7 +7,9 @@ use smol_str::SmolStr;
 
 use super::{
     Filter, Waiver,
-    file::{Expression, ParamEntries, Text, WaiverEntry, Watch, WatchEntry},
+    file::{Expression, ParamEntries, Text, WaiverEntry, Watch},
+    filter::filter,
+    params::Params,
     position::any_kind,
 };
 use crate::{
@@ -18,7 +20,6 @@ use crate::{
     expr::syntax::Snippet,
     input::yaml::Form,
     mapper::step::{WrittenKind, WrittenPath},
-    model::selector::{self, Selector},
     value::{
         Value,
         projection::{FieldPath, Segment},
@@ -104,10 +105,12 @@ impl<'c> Context<'c> {
     }
 
     /// A rule's `watch`, or a wait's `waiter`.
-    pub fn watch(&self, watch: &Watch) -> Result<(WrittenKind, Filter)> {
+    pub fn watch(&self, watch: &Watch, params: &Params) -> Result<(WrittenKind, Filter)> {
         let (kind, place, filter) = match &watch.value {
             Form::Short(kind) => (kind, watch.place(self.source), Filter::default()),
-            Form::Long(watch) => (&watch.kind.value, watch.kind.place(self.source), filter(self.source, watch)?),
+            Form::Long(watch) => {
+                (&watch.kind.value, watch.kind.place(self.source), filter(self.source, watch, params)?)
+            }
         };
         Ok((WrittenKind { named: kind.parse().map_err(|error: Error| error.at(&place))?, place }, filter))
     }
@@ -144,30 +147,6 @@ impl<'c> Context<'c> {
             place,
         })
     }
-}
-
-fn filter(source: &Arc<Source>, watch: &WatchEntry) -> Result<Filter> {
-    // These go into a URL's path and into a field selector.
-    let checked = |text: &Option<Text>, what: &str, valid: fn(&str) -> bool| match text {
-        Some(text) if !valid(text) => Err(text.place(source).error(format!("`{}` is not a valid {what}", text.value))),
-        _ => Ok(text.as_ref().map(|text| text.as_str().into())),
-    };
-    let is_name = |name: &str| {
-        !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c.is_control() || "/%,=\\*".contains(c))
-    };
-    let labels = match &watch.labels {
-        None => Selector::default(),
-        Some(labels) => match &labels.value {
-            Form::Short(text) => selector::parse(text),
-            Form::Long(entries) => entries.0.iter().map(|(key, value)| selector::equals(key, value)).collect(),
-        }
-        .map_err(|error| error.at(&labels.place(source)))?,
-    };
-    Ok(Filter {
-        namespace: checked(&watch.namespace, "namespace", selector::is_dns_name)?,
-        name: checked(&watch.name, "name", is_name)?,
-        labels,
-    })
 }
 
 /// Reads `spec.resources[*].name` or `metadata.annotations["a.io/b"]`, with or without a leading `object.`.

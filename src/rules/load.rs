@@ -173,7 +173,7 @@ impl Loader {
 fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &RuleEntry) -> Result<Rule> {
     let context = Context::of_file(source);
     let (name, place) = (context.name(&entry.name, "rule")?, entry.name.place(source));
-    let (watched, filter) = context.watch(&entry.watch)?;
+    let (watched, filter) = context.watch(&entry.watch, &compiler.registry.params)?;
     let mut condition = |text: &Expression| -> Result<Expr> {
         let expr = compiler.expressions.compile_condition(&context.snippet(text))?;
         check_native_kinds(&expr, std::slice::from_ref(&watched.named)).map(|()| expr)

@@ -4,6 +4,7 @@ mod chain;
 mod clusters;
 mod context;
 pub(crate) mod file;
+mod filter;
 pub(crate) mod load;
 pub(crate) mod packs;
 pub(crate) mod params;

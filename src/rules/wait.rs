@@ -38,7 +38,7 @@ impl WaitCompiler<'_, '_> {
     pub fn compile(&mut self, source: &Arc<Source>, entry: &WaitEntry) -> Result<Rule> {
         let context = Context::of_file(source);
         let (name, place) = (context.name(&entry.name, "wait")?, entry.name.place(source));
-        let (watched, filter) = context.watch(&entry.waiter)?;
+        let (watched, filter) = context.watch(&entry.waiter, &self.chains.registry.params)?;
         self.chains.start(Usage::Wait);
         let always = Expression::always(&entry.name);
         let when = self.on_waiter(&context, entry.r#while.as_ref().unwrap_or(&always), &watched.named)?;

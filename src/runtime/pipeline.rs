@@ -24,7 +24,7 @@ use crate::{
     delivery::dispatcher::Dispatcher,
     diagnostic::text::counted,
     engine::{
-        Core,
+        Core, Namespaces,
         event::StreamId,
         output::{Output, WatchCommand},
     },
@@ -73,7 +73,10 @@ impl Pipeline {
                     self.publish_status();
                 }
                 () = &mut timer, if has_deadline => self.core.advance(Timestamp::now(), &mut self.out),
-                Some(requests) = self.resyncs.next() => self.out.requests.extend(requests),
+                Some(requests) = self.resyncs.next() => {
+                    self.out.requests.extend(requests);
+                    self.publish_status();
+                }
                 Some((kind, facts)) = self.unwatched.next() => self.core.learn_target_kind(&kind, facts, &mut self.out),
                 Some(served) = self.served.next() => self.learn_served(served),
                 job = jobs.recv() => {
@@ -138,8 +141,8 @@ impl Pipeline {
         let last = self.status.borrow().clone();
         let status = Status {
             rules: self.core.rules().map(|(_, rule)| rule.clone()).collect(),
-            has_synced: last.has_synced || self.core.has_synced(),
-            can_run: self.core.rules().any(|(rule, _)| self.core.can_run(rule)),
+            has_synced: last.has_synced || self.core.has_synced() && self.resyncs.is_settled(),
+            can_run: self.core.rules().any(|(rule, _)| self.core.can_run(rule, Namespaces::Any)),
             reload: self.core.reload_state(),
         };
         if status.is_ready() && !last.is_ready() {

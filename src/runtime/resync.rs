@@ -1,5 +1,5 @@
-//! Requests for every object of a rule's target kinds, from a fresh list: for `--resync`, or in place of firings that
-//! were too many.
+//! Requests for every object of a rule's target kinds, from a fresh list: for `--resync`, or where the engine cannot
+//! tell which of them a rule would wake.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::{
     },
     delivery::dispatcher::Subscription,
     diagnostic::text::counted,
-    engine::event::WatchEvent,
+    engine::event::{State, WatchEvent},
     mapper::view::Kinds,
     model::{
         kind::{KindRef, ObjectKey},
@@ -43,6 +43,7 @@ struct List {
     /// It was asked for again, and what has changed since it began may be missing from it.
     again: bool,
     count: usize,
+    has_failed: bool,
 }
 
 pub(super) struct Resyncs {
@@ -73,7 +74,14 @@ impl Resyncs {
                 Key { rule: rule.name.clone(), query: query.to_string(), own: only_for.map(|_| Sequence::now().0) };
             match self.lists.iter_mut().find(|list| list.key == key) {
                 Some(list) => list.again = true,
-                None => self.open(List { key, query, only_for: only_for.cloned(), again: false, count: 0 }),
+                None => self.open(List {
+                    key,
+                    query,
+                    only_for: only_for.cloned(),
+                    again: false,
+                    count: 0,
+                    has_failed: false,
+                }),
             }
         }
     }
@@ -92,6 +100,11 @@ impl Resyncs {
         }
     }
 
+    /// Whether each list has ended, or has failed and is being retried.
+    pub fn is_settled(&self) -> bool {
+        self.lists.iter().all(|list| list.has_failed)
+    }
+
     /// The next requests that are for every consumer.
     pub async fn next(&mut self) -> Option<Vec<Request>> {
         let (key, events) = self.streams.next().await?;
@@ -99,6 +112,7 @@ impl Resyncs {
         let (list, mut requests, mut has_ended) = (&mut self.lists[at], Vec::new(), false);
         for event in events {
             has_ended |= matches!(event, WatchEvent::ListEnded { .. });
+            list.has_failed |= matches!(event, WatchEvent::State(State::Forbidden | State::Failing));
             if let WatchEvent::Object(_, object) = event
                 && list.query.shard.is_none_or(|shard| shard.owns(&object.namespace))
             {

@@ -15,7 +15,7 @@ use prometheus_client::{
 use super::{missed::MissedStats, schedule::SinkStats, state::Shared};
 use crate::{
     engine::{
-        Core,
+        Core, Namespaces,
         event::State,
         output::RuleStats,
         status::Blocked,
@@ -143,7 +143,7 @@ impl Snapshot {
         let mut clusters = HashMap::new();
         for (cluster, watch) in core.watches.iter().filter_map(|(_, watch)| Some((watch.spec.cluster.as_ref()?, watch)))
         {
-            *clusters.entry(cluster).or_insert(false) |= watch.availability == Availability::Listed;
+            *clusters.entry(cluster).or_insert(false) |= watch.availability("") == Availability::Listed;
         }
         let in_state = |(state, is_connected): (&str, bool)| {
             (vec![("state", state.to_owned())], clusters.values().filter(|other| **other == is_connected).count())
@@ -173,7 +173,7 @@ impl Snapshot {
         snapshot.add(OF_STATE, in_each_state);
         let rules = || core.rules().map(|(id, rule)| (vec![("rule", rule.name.to_string())], id));
         snapshot.add(OF_RULE, rules().map(|(labels, id)| (labels, core.rule_stats(id))));
-        snapshot.add(OF_READINESS, rules().map(|(labels, id)| (labels, core.can_run(id))));
+        snapshot.add(OF_READINESS, rules().map(|(labels, id)| (labels, core.can_run(id, Namespaces::All))));
         snapshot
     }
 }

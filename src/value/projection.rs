@@ -174,6 +174,19 @@ impl Projection {
         both == *self
     }
 
+    /// Whether some field is needed by both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        if self.is_empty() || other.is_empty() {
+            return false;
+        }
+        let mut named = self.fields.iter().chain(&other.fields);
+        self.is_leaf()
+            || other.is_leaf()
+            || named.any(|(key, _)| self.child(key).overlaps(other.child(key)))
+            || self.others().overlaps(other.others())
+            || self.elements().overlaps(other.elements())
+    }
+
     /// Keeps values where digests or shapes would do, for showing them to a person.
     pub fn without_digests(&mut self) {
         if self.keep == Keep::Digest || (self.is_leaf() && !self.is_empty()) {

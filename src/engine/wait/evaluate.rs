@@ -128,7 +128,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let mut key = ObjectKey::new(&spec.kind.kind, name.namespace.clone(), name.name.clone());
         self.tally.note(Clause::AskedName, (step, &key, &spec.cluster));
         let slot = self.with_view(|view| {
-            view.drop_needless_namespace(&mut key);
+            key.namespace = view.namespace_in(name.watch, &key.namespace).into();
             view.find(name.watch, &key.namespace, &key.name)
         });
         if !self.can_read(step, name.watch, (&key.namespace, &key.name)) {
@@ -338,15 +338,18 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
 
     fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
         let running = &self.context.watches[watch];
-        let (spec, availability) = (running.spec.clone(), running.availability);
+        let spec = running.spec.clone();
         let asked = ObjectKey::new(&spec.kind.kind, namespace, name);
-        let is_namespaced = self.context.watches.kinds.get(&asked.kind).is_none_or(|facts| facts.namespaced);
+        let is_namespaced = self.context.watches.is_namespaced(watch).unwrap_or(true);
+        let availability = running.availability(if is_namespaced { namespace } else { "" });
+        let is_any_listed = || running.streams.iter().any(|stream| stream.availability == Availability::Listed);
         let is_narrowed = spec.shard.is_some() || !spec.namespaces.is_empty();
         let is_in_part = if namespace.is_empty() { is_narrowed } else { !spec.covers(namespace) };
         if is_namespaced && is_in_part {
             // What is in view may still decide it.
-            self.cannot_read(step, Flag::Unreadable, asked.clone(), None);
-            return name.is_empty() && availability == Availability::Listed;
+            let may_search = name.is_empty() && is_any_listed();
+            self.cannot_read(step, Flag::Unreadable, asked, None);
+            return may_search;
         }
         if availability == Availability::Listed {
             return self.check_input(step, asked, spec.cluster.as_ref());

@@ -204,8 +204,9 @@ impl WaitState {
         });
         let has_begun = self.start.as_ref().is_none_or(|start| start.left.is_some());
         let mut early = self.start.as_mut().filter(|start| !start.catches_up && origin != Origin::StartUp);
-        let is_read =
-            is_read && (early.is_some() || has_begun && context.watches[watch].availability == Availability::Listed);
+        let is_read = is_read
+            && (early.is_some()
+                || has_begun && context.watches[watch].availability(&object.namespace) == Availability::Listed);
         if !(is_read || is_waiter && (has_begun || early.is_some())) {
             return;
         }

@@ -323,7 +323,7 @@ pub(crate) struct KubeconfigEntry {
     pub key: Option<Text>,
 }
 
-/// A part of a kind. The server does the filtering.
+/// A part of a kind. The server does the filtering. A value may be written as `params.NAME`.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Outside, Without,
-    server::{Kind, Query, Resource},
+    server::{Kind, Query, Resource, Server},
 };
 use crate::{
     cluster::{
@@ -52,6 +52,7 @@ pub(super) struct Connection {
     credential: usize,
     /// The next call finds nobody there.
     pub is_refused: bool,
+    was_forbidden: bool,
     without: Option<Without>,
     pub events: Vec<WatchEvent>,
 }
@@ -77,6 +78,7 @@ impl Connection {
             calls: 0,
             credential,
             is_refused: false,
+            was_forbidden: false,
             without,
             events: Vec::new(),
         }
@@ -88,6 +90,13 @@ impl Connection {
 
     pub fn is_open(&self) -> bool {
         !matches!(self.answer, Answer::None)
+    }
+
+    fn is_forbidden(&self, server: &Server) -> bool {
+        let is_hidden = self.namespace.is_some_and(|namespace| server.hides(namespace));
+        server.forbidden == Some(self.query.kind)
+            && self.watcher.resource.is_some()
+            && (is_hidden || self.without == Some(Without::Namespaces))
     }
 
     fn reply(&mut self, reply: Reply) {
@@ -106,6 +115,14 @@ impl Connection {
     pub fn advance(&mut self, outside: &mut Outside) -> bool {
         let Outside { server, model, .. } = outside;
         match self.answer {
+            Answer::None if self.is_forbidden(server) => {
+                // One refusal says it all.
+                if std::mem::replace(&mut self.was_forbidden, true) {
+                    return false;
+                }
+                self.watcher.next_call(&mut self.events);
+                self.reply(Reply::Failed(refusal(403)));
+            }
             Answer::None => self.call(outside),
             Answer::List { end, .. } if self.sent < end => {
                 let item = self.items[self.sent];

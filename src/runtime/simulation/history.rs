@@ -15,18 +15,18 @@ use super::{
     model::Fault,
     process::Process,
     rules::{PlainRule, RULES},
-    server::NAMESPACES,
+    server::{Kind, NAMESPACES},
     waits::{PlainWait, WAITS},
 };
 use crate::{
     cluster::error::ApiError,
-    engine::{PENDING_CAP, event::StreamId},
+    engine::{PENDING_CAP, event::StreamId, resync::LEAST_PAUSE},
     plan::{Plan, PlanOptions},
     rules::{Rules, load::load_text},
 };
 
 const FORMS: usize = 3;
-pub(super) const SORTS_OF_FAULT: usize = 11;
+pub(super) const SORTS_OF_FAULT: usize = 12;
 /// A stream that takes more steps than this to run dry never will.
 const MOST_STEPS: usize = 300;
 
@@ -46,6 +46,16 @@ pub(super) enum Subject {
     Waits,
     /// This one, and any other.
     Wait(&'static str),
+}
+
+/// What goes wrong in a history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Weather {
+    Calm,
+    /// Connections, the server and the process fail.
+    Faulty,
+    /// A rule's step may fail too, and a namespace may be forbidden.
+    Harsh,
 }
 
 /// A number among the rules and then the waits, and that of its form.
@@ -74,6 +84,11 @@ impl Catalog {
     fn plan(&mut self, chosen: &Choice, by_namespace: bool, without: Option<Without>) -> Arc<Plan> {
         let (rules, no_catch_up) = (self.rules(chosen), without == Some(Without::CatchUp));
         let make = || Arc::new(Plan::new(&rules, PlanOptions { no_catch_up, ..options(by_namespace) }));
+        if without == Some(Without::UnseenDeletes) {
+            let mut plan = Plan::new(&rules, options(by_namespace));
+            plan.rules.iter_mut().for_each(|planned| planned.may_lose_targets = false);
+            return Arc::new(plan);
+        }
         self.plans.entry((chosen.clone(), by_namespace, no_catch_up)).or_insert_with(make).clone()
     }
 }
@@ -94,7 +109,7 @@ fn options(by_namespace: bool) -> PlanOptions {
 pub(super) struct History<'a> {
     rng: Rng,
     subject: Subject,
-    calm: bool,
+    weather: Weather,
     without: Option<Without>,
     outside: Outside,
     process: Process,
@@ -111,14 +126,17 @@ impl<'a> History<'a> {
     pub fn new(
         seed: u64,
         subject: Subject,
-        calm: bool,
+        weather: Weather,
         without: Option<Without>,
         catalog: &'a mut Catalog,
         counts: &'a mut Counts,
     ) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let numbers =
-            if matches!(subject, Subject::Rules) { 0..RULES.len() } else { RULES.len()..RULES.len() + WAITS.len() };
+        let calm = weather == Weather::Calm;
+        let numbers = match subject {
+            Subject::Rules => 0..RULES.iter().filter(|rule| weather == Weather::Harsh || !rule.may_fail).count(),
+            _ => RULES.len()..RULES.len() + WAITS.len(),
+        };
         let mut chosen: Choice = rng.choose_multiple(numbers.clone(), 2).into_iter().map(|rule| (rule, 0)).collect();
         if let Subject::Wait(name) = subject
             && waits_among(&chosen).iter().all(|wait| wait.name != name)
@@ -137,7 +155,7 @@ impl<'a> History<'a> {
         Self {
             rng,
             subject,
-            calm,
+            weather,
             without,
             outside,
             process,
@@ -162,8 +180,11 @@ impl<'a> History<'a> {
             self.outside.reconciler.hour = self.rng.u32(..3);
         }
         (0..self.rng.usize(4..20)).for_each(|_| self.write());
+        if self.weather == Weather::Harsh && self.by_namespace && !self.is_about_a_clause() && self.rng.bool() {
+            self.round_with_a_forbidden_namespace();
+        }
         for _ in 0..2 {
-            if self.calm {
+            if self.weather == Weather::Calm {
                 self.calm_round();
             } else {
                 self.faulty_round();
@@ -206,6 +227,15 @@ impl<'a> History<'a> {
             self.write();
             self.deliver_all();
         }
+    }
+
+    /// The other namespace is owed all that it always is, and this one is owed it once it can be read again.
+    fn round_with_a_forbidden_namespace(&mut self) {
+        self.count("forbidden namespace");
+        self.outside.server.forbidden = Some(Kind::ALL[self.rng.usize(..3)]);
+        self.faulty_round();
+        self.deliver_all();
+        self.outside.server.forbidden = None;
     }
 
     fn faulty_round(&mut self) {
@@ -326,7 +356,7 @@ impl<'a> History<'a> {
         while self.outside.reconciler.catch_up(&mut self.outside.server, &mut self.rng) {
             self.run_dry();
         }
-        self.outside.model.expect_all_paid();
+        self.outside.model.expect_all_paid(&self.outside.server);
         self.outside.model.faults.extend(self.outside.reconciler.sleepers(&self.outside.server));
     }
 
@@ -342,6 +372,10 @@ impl<'a> History<'a> {
             if !has_moved {
                 break;
             }
+        }
+        if matches!(self.subject, Subject::Rules) {
+            self.outside.seconds += LEAST_PAUSE.as_secs();
+            self.process.tick(&mut self.outside);
         }
         self.resync();
         self.process.consume(usize::MAX, &mut self.outside);

@@ -15,7 +15,7 @@ mod waits;
 use std::ops::Range;
 
 use self::{
-    history::{Catalog, Counts, History, Subject},
+    history::{Catalog, Counts, History, Subject, Weather},
     model::{Fault, Model},
     reconciler::Reconciler,
     server::Server,
@@ -28,6 +28,8 @@ struct Outside {
     server: Server,
     model: Model,
     reconciler: Reconciler,
+    /// The time past the reconciler's hour.
+    seconds: i64,
     is_verbose: bool,
 }
 
@@ -68,15 +70,21 @@ enum Without {
     CatchUp,
     /// A consumer waits for the cause alone.
     Versions,
+    /// A start requests only the targets that the sources lead to.
+    UnseenDeletes,
+    /// A step that fails wakes nobody.
+    FailedSteps,
+    /// A kind that is forbidden in one namespace passes for forbidden in all.
+    Namespaces,
     Clause(Clause),
 }
 
 /// The faults of each history that had any, by its seed.
-fn simulate(seeds: Range<u64>, subject: Subject, calm: bool) -> (Vec<(u64, Vec<Fault>)>, Counts) {
+fn simulate(seeds: Range<u64>, subject: Subject, weather: Weather) -> (Vec<(u64, Vec<Fault>)>, Counts) {
     let (mut catalog, mut failed, mut counts) = (Catalog::new(), Vec::new(), Counts::default());
     let verbose = seeds.end - seeds.start == 1;
     for seed in seeds {
-        let faults = History::new(seed, subject, calm, None, &mut catalog, &mut counts).play(verbose);
+        let faults = History::new(seed, subject, weather, None, &mut catalog, &mut counts).play(verbose);
         failed.extend((!faults.is_empty()).then_some((seed, faults)));
     }
     (failed, counts)
@@ -84,10 +92,10 @@ fn simulate(seeds: Range<u64>, subject: Subject, calm: bool) -> (Vec<(u64, Vec<F
 
 const QUICK_SET: u64 = 1_000;
 
-fn assert_faultless(subject: Subject, calm: bool) -> Counts {
+fn assert_faultless(subject: Subject, weather: Weather) -> Counts {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let all = 0..number("KUBEWAKE_HISTORIES").unwrap_or(QUICK_SET);
-    let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), subject, calm);
+    let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), subject, weather);
     println!("{counts:?}");
     for (seed, faults) in failed.iter().take(20) {
         faults.iter().for_each(|(Fault::Missing(text) | Fault::Spare(text))| println!("history {seed}: {text}"));
@@ -98,7 +106,7 @@ fn assert_faultless(subject: Subject, calm: bool) -> Counts {
 
 #[test]
 fn under_faults_no_request_is_missing() {
-    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Rules, false);
+    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Rules, Weather::Harsh);
     assert!(histories == 1 || faults.len() == history::SORTS_OF_FAULT, "{faults:?}");
     let rarest = faults.into_values().min().unwrap_or_default();
     assert!(histories == 1 || (rarest >= histories / 30 && debts_paid >= histories * 3), "too little happened");
@@ -110,14 +118,14 @@ fn rare_histories_that_once_lost_a_request_lose_none() {
     for (subject, seed) in
         [(Subject::Rules, 44_055), (Subject::Rules, 77_526), (Subject::Waits, 5_654), (Subject::Waits, 80_542)]
     {
-        let (failed, _) = simulate(seed..seed + 1, subject, false);
+        let (failed, _) = simulate(seed..seed + 1, subject, Weather::Faulty);
         assert!(failed.is_empty(), "{failed:?}");
     }
 }
 
 #[test]
 fn without_faults_no_request_is_missing_or_spare() {
-    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Rules, true);
+    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Rules, Weather::Calm);
     assert!(histories == 1 || debts_paid >= histories * 2, "too little happened");
 }
 
@@ -127,7 +135,7 @@ fn assert_is_needed(subject: Subject, without: Without) {
     let (mut catalog, mut counts) = (Catalog::new(), Counts::default());
     let mut loses = |seed, without| {
         SWITCHED_OFF.set(if let Some(Without::Clause(clause)) = without { Some(clause) } else { None });
-        let faults = History::new(seed, subject, false, without, &mut catalog, &mut counts).play(false);
+        let faults = History::new(seed, subject, Weather::Harsh, without, &mut catalog, &mut counts).play(false);
         faults.iter().any(|fault| matches!(fault, Fault::Missing(_)))
     };
     let seed = (0..5 * QUICK_SET).find(|seed| loses(*seed, Some(without)));
@@ -151,6 +159,9 @@ fn requests_are_lost_without_any_one_guarantee() {
         RelistAfterOutage,
         PageRetries,
         Renewal,
+        UnseenDeletes,
+        FailedSteps,
+        Namespaces,
     ] {
         assert_is_needed(Subject::Rules, without);
     }
@@ -158,15 +169,15 @@ fn requests_are_lost_without_any_one_guarantee() {
 
 #[test]
 fn under_faults_no_waiter_is_left_asleep() {
-    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Waits, false);
-    // A wait has no firings that could collapse into a resync.
+    let Counts { histories, debts_paid, faults, .. } = assert_faultless(Subject::Waits, Weather::Harsh);
+    // A wait never asks for a resync.
     assert!(histories == 1 || faults.len() == history::SORTS_OF_FAULT - 1, "{faults:?}");
     assert!(histories == 1 || debts_paid >= histories * 2, "too little happened");
 }
 
 #[test]
 fn without_faults_only_waiters_whose_wait_holds_are_requested() {
-    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Waits, true);
+    let Counts { histories, debts_paid, .. } = assert_faultless(Subject::Waits, Weather::Calm);
     assert!(histories == 1 || debts_paid >= histories, "too little happened");
 }
 
@@ -188,5 +199,6 @@ fn requests_are_lost_without_any_one_clause_of_the_waking_rule() {
         assert_is_needed(Subject::Wait(wait), Without::Clause(clause));
     }
     assert_is_needed(Subject::Waits, Without::CatchUp);
+    assert_is_needed(Subject::Waits, Without::Namespaces);
     assert_is_needed(Subject::Waits, Without::Versions);
 }

@@ -19,6 +19,8 @@ enum Basis {
     /// It happened to a source and a route that the process knew. This debt outlives the route, but neither the process
     /// nor another change of the source.
     Known,
+    /// The source went, or lost its link. This debt is due only after a restart, and only to a target that exists.
+    Gone,
 }
 
 struct Debt {
@@ -77,6 +79,8 @@ pub(super) struct Model {
     /// The version at which every watch was last known to be current.
     settled: usize,
     debts: Vec<Debt>,
+    /// Those that a restart would make due.
+    due_at_a_restart: Vec<Debt>,
     permits: Vec<Permit>,
 }
 
@@ -91,7 +95,7 @@ fn state(resource: Option<Resource>) -> Option<State> {
 impl Model {
     /// Drops the routes that a change of `changed` has broken.
     fn lapse(&mut self, changed: Id, server: &Server) {
-        for debt in &mut self.debts {
+        for debt in self.debts.iter_mut().chain(&mut self.due_at_a_restart) {
             let Debt { rule, source, .. } = *debt;
             let routes = match &debt.basis {
                 Basis::Told(starts) => rule.routes(source, starts, server),
@@ -101,8 +105,10 @@ impl Model {
                 }
                 Basis::Known if source == changed => Vec::new(),
                 Basis::Known => continue,
+                Basis::Gone => debt.routes.clone(),
             };
-            let can_be_woken = |route| !self.may_collapse || server.get(target(route)).is_some();
+            let must_exist = self.may_collapse || rule.may_fail || matches!(debt.basis, Basis::Gone);
+            let can_be_woken = |route| !must_exist || server.get(target(route)).is_some();
             debt.routes = routes.iter().filter(|r| can_be_woken(r) && debt.routes.contains(r)).cloned().collect();
         }
         self.debts.retain(|debt| !debt.routes.is_empty());
@@ -110,6 +116,7 @@ impl Model {
 
     pub fn written(&mut self, write: Write, server: &Server) {
         self.lapse(write.id, server);
+        self.note_what_is_gone(write, server);
         // A removed reference leaves no trace for a list to find, and `catchUp: false` waives what a restart finds.
         for rule in self.rules.clone().into_iter().filter(|rule| rule.catches_up && !rule.follows_removed) {
             let Some(Write { before, after, .. }) = write.through(rule.query) else { continue };
@@ -122,9 +129,24 @@ impl Model {
                 self.owe(debt(Basis::Happened(state(before)), routes.clone()), server);
             }
             let mut sources = self.watches.iter().filter(|watch| watch.fires.iter().any(|name| name == rule.name));
-            if !self.may_collapse && before.is_some_and(|before| sources.any(|_| self.knows(rule.query, before))) {
+            if !self.may_collapse
+                && !rule.may_fail
+                && before.is_some_and(|before| sources.any(|_| self.knows(rule.query, before)))
+            {
                 routes.retain(|route| route[1..].iter().all(|id| self.knows_as_it_is(*id, server)));
                 self.owe(debt(Basis::Known, routes), server);
+            }
+        }
+    }
+
+    fn note_what_is_gone(&mut self, write: Write, server: &Server) {
+        for &rule in self.rules.iter().filter(|rule| rule.catches_up) {
+            let Some(Write { before, after, .. }) = write.through(rule.query) else { continue };
+            if (after.is_none() || rule.follows_removed) && (rule.passes)(state(before), state(after)) {
+                let mut routes = rule.routes(write.id, &rule.starts(state(before), state(after)), server);
+                routes.retain(|route| server.get(target(route)).is_some());
+                let debt = Debt { rule, source: write.id, version: write.version, basis: Basis::Gone, routes };
+                self.due_at_a_restart.push(debt);
             }
         }
     }
@@ -145,17 +167,21 @@ impl Model {
     /// The writes that the store has lost never happened.
     pub fn restored(&mut self, changed: &[Id], server: &Server) {
         self.debts.retain(|debt| debt.version <= server.version());
+        self.due_at_a_restart.retain(|debt| debt.version <= server.version());
         changed.iter().for_each(|id| self.lapse(*id, server));
         self.is_catching_up = true;
     }
 
     pub fn reloaded(&mut self, rules: Vec<&'static PlainRule>) {
-        self.debts.retain(|debt| rules.iter().any(|rule| rule.name == debt.rule.name));
+        let is_kept = |debt: &Debt| rules.iter().any(|rule| rule.name == debt.rule.name);
+        self.debts.retain(is_kept);
+        self.due_at_a_restart.retain(is_kept);
         (self.rules, self.is_catching_up) = (rules, true);
     }
 
     fn owe(&mut self, mut debt: Debt, server: &Server) {
-        debt.routes.retain(|route| !self.may_collapse || server.get(target(route)).is_some());
+        let must_exist = self.may_collapse || debt.rule.may_fail;
+        debt.routes.retain(|route| !must_exist || server.get(target(route)).is_some());
         self.debts.extend((!debt.routes.is_empty()).then_some(debt));
     }
 
@@ -220,7 +246,8 @@ impl Model {
 
     pub fn crashed(&mut self) {
         (self.known, self.listed, self.permits) = Default::default();
-        self.debts.retain(|debt| matches!(debt.basis, Basis::Happened(_)));
+        self.debts.retain(|debt| matches!(debt.basis, Basis::Happened(_) | Basis::Gone));
+        self.debts.append(&mut self.due_at_a_restart);
     }
 
     /// The engine gave a request. Under any faults it needs a cause that may pass, which names each target once.
@@ -248,8 +275,10 @@ impl Model {
     }
 
     /// Everything has been delivered and consumed, so no debt may be left.
-    pub fn expect_all_paid(&mut self) {
-        for Debt { rule, version, routes, .. } in self.debts.drain(..).filter(|debt| !debt.routes.is_empty()) {
+    pub fn expect_all_paid(&mut self, server: &Server) {
+        self.due_at_a_restart.clear();
+        let due = self.debts.extract_if(.., |debt| !server.hides(debt.source.namespace));
+        for Debt { rule, version, routes, .. } in due.filter(|debt| !debt.routes.is_empty()) {
             self.faults.push(Fault::Missing(format!("{} did not follow {routes:?} for version {version}", rule.name)));
         }
     }

@@ -44,7 +44,7 @@ fn id_of(key: &ObjectKey) -> Id {
 }
 
 fn time(outside: &Outside) -> Timestamp {
-    Timestamp::from_second(3600 * i64::from(outside.reconciler.hour)).unwrap()
+    Timestamp::from_second(3600 * i64::from(outside.reconciler.hour) + outside.seconds).unwrap()
 }
 
 impl Process {
@@ -202,10 +202,14 @@ impl Process {
         self.describe_watches(&mut outside.model);
     }
 
-    /// Answers each collapse with a fresh list of its rule's target kinds, and says how many there were.
+    /// Answers each resync with a fresh list of its rule's target kinds, and says how many there were.
     pub fn resync(&mut self, Outside { server, .. }: &Outside) -> usize {
         let resyncs = std::mem::take(&mut self.out.resyncs);
-        for rule in resyncs.iter().filter(|_| self.without != Some(Without::Resyncs)) {
+        let is_answered = |name: &str| match self.without {
+            Some(Without::FailedSteps) => name != "failing",
+            without => without != Some(Without::Resyncs),
+        };
+        for rule in resyncs.iter().filter(|rule| is_answered(&rule.name)) {
             for target in rule.targets.iter().flat_map(|named| server.list(Kind::named(named.kind.kind()), None)) {
                 let Id { kind, namespace, name } = target.id;
                 let key = ObjectKey::new(&GroupKind::new("x.io", kind.name()), NAMESPACES[namespace], NAMES[name]);

@@ -115,6 +115,10 @@ impl Reconciler {
         }
         let before = server.version();
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.is_loaded && waiter.must_say_so) {
+            // While its need is unknown, it would be woken each time that it said so afresh.
+            if server.hides(waiter.id.namespace) {
+                continue;
+            }
             waiter.must_say_so = false;
             [false, true].into_iter().for_each(|selected| server.edit(waiter.id, |state| State { selected, ..state }));
         }
@@ -142,7 +146,8 @@ impl Reconciler {
 
     /// Everything has been delivered, so whoever's wait holds must have gone on with what is there now.
     pub fn sleepers(&self, server: &Server) -> impl Iterator<Item = Fault> {
-        self.waiters.iter().filter(|waiter| waiter.is_loaded).filter_map(|Waiter { wait, id, done, .. }| {
+        let in_view = self.waiters.iter().filter(|waiter| waiter.is_loaded && !server.hides(waiter.id.namespace));
+        in_view.filter_map(|Waiter { wait, id, done, .. }| {
             let truth = wait.evaluate(&View { objects: &server.objects, waiter: *id, hour: self.hour });
             (truth.is_some() && truth != *done).then(|| Fault::Missing(format!("{} leaves {id:?} asleep", wait.name)))
         })

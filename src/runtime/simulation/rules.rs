@@ -17,6 +17,8 @@ pub(super) struct PlainRule {
     /// It starts from the references that the change removed.
     pub follows_removed: bool,
     pub catches_up: bool,
+    /// A step fails on some objects, so only a resync can wake their targets.
+    pub may_fail: bool,
 }
 
 enum Hop {
@@ -58,9 +60,10 @@ const MOVE: PlainRule = PlainRule {
     chains: &[&[Children(Machine), Refs(Infra)]],
     follows_removed: false,
     catches_up: true,
+    may_fail: false,
 };
 
-pub(super) static RULES: [PlainRule; 8] = [
+pub(super) static RULES: [PlainRule; 9] = [
     MOVE,
     PlainRule {
         name: "through-two-kinds",
@@ -125,6 +128,15 @@ pub(super) static RULES: [PlainRule; 8] = [
         query: all(Machine),
         passes: |old, new| old.is_some() && ready(new) && !ready(old),
         chains: &[&[]],
+        ..MOVE
+    },
+    PlainRule {
+        name: "failing",
+        yaml: "watch: Cluster.x.io, when: became(object.status.ready), map: [
+            {ref: {kind: Infra.x.io, from: 'object.spec.refs.filter(name, !object.spec.paused || name < object.spec.paused)'}}]",
+        passes: |old, new| ready(new) && !ready(old),
+        chains: &[&[Refs(Infra)]],
+        may_fail: true,
         ..MOVE
     },
 ];

@@ -128,11 +128,18 @@ pub(super) struct Server {
     pub is_busy: bool,
     /// How many credentials it has revoked.
     pub revoked: usize,
+    /// The kind that may not be read in the last namespace.
+    pub forbidden: Option<Kind>,
 }
 
 impl Server {
     pub fn get(&self, id: Id) -> Option<Resource> {
         self.objects[id.kind as usize][id.namespace][id.name]
+    }
+
+    /// Whether some kind may not be read in a namespace.
+    pub fn hides(&self, namespace: usize) -> bool {
+        self.forbidden.is_some() && namespace == NAMESPACES.len() - 1
     }
 
     pub fn version(&self) -> usize {

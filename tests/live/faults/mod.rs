@@ -1,6 +1,7 @@
 //! No wake-up is lost when the server, the network or kubewake itself fails.
 
 mod lists;
+mod unseen;
 
 use std::path::Path;
 use std::time::Duration;

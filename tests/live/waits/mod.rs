@@ -180,7 +180,20 @@ async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_wait_that_reads_the_generation_of_a_deployment_is_not_woken_by_its_own_annotation() {
-    let rules = "{version: 1, waits: [{name: w, waiter: Deployment.apps, needs: [{name: n, reads: object.metadata.generation}]}]}";
+    ignores_its_own_annotation("", "kubewake/requested-at", "object.metadata.generation").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wait_is_not_woken_by_the_annotation_of_its_file() {
+    for reads in ["object.metadata.generation", "'[object.metadata.annotations, object.spec.replicas]'"] {
+        ignores_its_own_annotation("annotation: example.com/poke,", "example.com/poke", reads).await;
+    }
+}
+
+async fn ignores_its_own_annotation(top: &str, key: &str, reads: &str) {
+    let wait = format!("{{name: w, waiter: Deployment.apps, needs: [{{name: n, reads: {reads}}}]}}");
+    let rules = &format!("{{version: 1, {top} waits: [{wait}]}}");
     let deployment = |name: &str| {
         let template =
             json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
@@ -190,11 +203,12 @@ async fn a_wait_that_reads_the_generation_of_a_deployment_is_not_woken_by_its_ow
     let env = Env::shared().await;
     let mut run = env.run(rules, &["--sink", "stdout", "--sink", "annotate", "--repeat-after", "0"]).await;
     let first = env.create(deployment("first")).await;
-    env.wait_for_annotation(&first).await;
+    let written = async || env.get(&first).await["metadata"]["annotations"].get(key).map(drop).ok_or(String::new());
+    eventually("the annotation", written).await;
     env.create(deployment("marker")).await;
     assert_eq!(run.expect_targets(&["first", "marker"].map(|name| env.target("Deployment", name))).await.len(), 2);
 
-    let edit = json!({"metadata": {"annotations": {"kubewake/requested-at": "9999"}}, "spec": {"replicas": 2}});
+    let edit = json!({"metadata": {"annotations": {key: "9999"}}, "spec": {"replicas": 2}});
     env.patch(&first, edit).await;
     run.expect_targets(&[env.target("Deployment", "first")]).await;
 }
