@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{compare, seconds};
 
-const MOST: f64 = 15.0;
+pub const MOST: f64 = 15.0;
 
 /// What it is, its smaller size, and how to do it at a size.
 type Case = (&'static str, usize, fn(usize) -> f64);

@@ -5,15 +5,20 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod growth;
+mod pairs;
 mod waits;
 
-use std::{hint::black_box, process::Command, time::Instant};
+use std::{
+    hint::black_box,
+    process::{Command, ExitCode},
+    time::Instant,
+};
 
 use common::{Fleet, RULES, events_of};
 use kube::core::{DynamicObject, WatchEvent};
 use kubewake::bench::{Rig, replay};
 
-const CASES: [(&str, fn()); 14] = [
+const CASES: [(&str, fn()); 15] = [
     ("replay", replay_against_decoding),
     ("tenth", || fleet(10_000)),
     ("full", || fleet(100_000)),
@@ -24,13 +29,17 @@ const CASES: [(&str, fn()); 14] = [
     ("waiting-full", || waits::fleet(100_000, true)),
     ("siblings", waits::siblings),
     ("growth", growth::all),
+    ("pairs", pairs::all),
     ("other-rules", rules_on_other_kinds),
     ("churn", || churn(Machines::Current)),
     ("churn-forbidden", || churn(Machines::NeverListed)),
     ("churn-stale", || churn(Machines::NeverCurrent)),
 ];
 
-fn main() {
+fn main() -> ExitCode {
+    if let Some(code) = pairs::do_job() {
+        return code;
+    }
     let wanted = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
     for (name, case) in CASES {
         match wanted.as_deref() {
@@ -39,6 +48,7 @@ fn main() {
             None => assert!(Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success()),
         }
     }
+    ExitCode::SUCCESS
 }
 
 fn peak_mib() -> f64 {

@@ -15,6 +15,7 @@ use super::{
     watches::Progress,
 };
 use crate::{
+    diagnostic::error::{Error, Result},
     mapper::view::{KindFacts, WatchId},
     model::{
         change::WatchEventType,
@@ -27,7 +28,8 @@ use crate::{
     rules::Rule,
     store::selector::labels_of,
     value::{
-        decode::{Object, TypeMeta},
+        cursor::Cursor,
+        decode::{Object, TypeMeta, decode_object},
         projection::Projection,
     },
 };
@@ -82,6 +84,17 @@ impl Routes {
         named.or_else(|| {
             self.patterns.iter().find(|route| route.kind.matches_kind(&meta.kind) && route.kind.matches_group(group))
         })
+    }
+
+    /// Through JSON text and the rules' projection, as an object from a real server goes. `None` if no rule names its kind.
+    pub fn decode(&self, object: &serde_json::Value) -> Result<Option<(&Route, TypeMeta, Object)>> {
+        let text = object.to_string();
+        let mut cursor = Cursor::new(text.as_bytes());
+        let decoded = TypeMeta::peek(&mut cursor).and_then(|meta| {
+            let Some(route) = self.find(&meta) else { return Ok(None) };
+            decode_object(&mut cursor, &route.projection, &meta).map(|object| Some((route, meta, object)))
+        });
+        decoded.map_err(|cause| Error::new(format!("cannot read the object: {cause}")))
     }
 
     /// Those that are no patterns.

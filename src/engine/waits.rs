@@ -1,5 +1,7 @@
 //! What the engine tells its waits, and what others may ask of them.
 
+use std::collections::BTreeSet;
+
 use super::{
     Core, RuleId,
     event::StreamId,
@@ -7,26 +9,35 @@ use super::{
     status::{Blocked, WaitStatus},
     wait::{
         Origin, WaitState,
-        judge::{CanRead, judge},
+        judge::{CanRead, Scrutiny, judge},
     },
     watches::Availability,
 };
 use crate::{
     expr::{clock::Clock, eval::Scope},
     mapper::view::WatchId,
-    model::{builtin_kinds::annotating_raises_generation, change::Change, kind::ObjectKey},
+    model::{builtin_kinds::annotating_raises_generation, change::Change, group_kind::GroupKind, kind::ObjectKey},
     value::decode::Object,
 };
 
 impl Core {
-    /// The objects of a wait's waiter kinds, with or without work.
-    pub fn waiters(&self, wait: RuleId) -> Vec<ObjectKey> {
+    /// The kinds of a wait's waiters.
+    pub fn waiter_kinds(&self, wait: RuleId) -> Vec<GroupKind> {
         let sources = self.rules.get(&wait).into_iter().flat_map(|running| running.watches.sources());
-        let keys = sources.map(|watch| &self.watches[watch]).flat_map(|watch| {
-            let names = watch.store.slots().map(|slot| watch.store.name(slot));
-            names.map(|(namespace, name)| ObjectKey::new(&watch.spec.kind.kind, namespace, name))
-        });
-        keys.collect()
+        sources.map(|watch| self.watches[watch].spec.kind.kind.clone()).collect()
+    }
+
+    /// The waiters that look as if they had missed a wake-up in some wait. It looks at no waiter that is blocked.
+    pub fn missed_waiters(&mut self) -> BTreeSet<ObjectKey> {
+        let mut missed = BTreeSet::new();
+        for wait in self.rules.keys().copied().collect::<Vec<_>>() {
+            for waiter in self.with_wait(wait, &mut Output::default(), |wait, context| wait.suspects(context)) {
+                if self.brief_wait_status(wait, &waiter).is_some_and(|status| status.is_missed()) {
+                    missed.insert(waiter);
+                }
+            }
+        }
+        missed
     }
 
     /// Every waiter, with the waits in which it has work. Each is unpacked once, however many waits its kind has.
@@ -51,9 +62,18 @@ impl Core {
     /// A kind that fails `can_read` counts as unreadable, as one does whose watch is down. It is also asked about the
     /// pattern of a step that searches.
     pub fn wait_status(&mut self, wait: RuleId, waiter: &ObjectKey, can_read: CanRead<'_>) -> Option<WaitStatus> {
+        self.judge_waiter(wait, waiter, Scrutiny::Full(can_read))
+    }
+
+    /// The same states, `says` and failures, without a look at the objects that a comparison with the waiter rules out.
+    pub fn brief_wait_status(&mut self, wait: RuleId, waiter: &ObjectKey) -> Option<WaitStatus> {
+        self.judge_waiter(wait, waiter, Scrutiny::Brief)
+    }
+
+    fn judge_waiter(&mut self, wait: RuleId, waiter: &ObjectKey, scrutiny: Scrutiny<'_>) -> Option<WaitStatus> {
         self.with_wait(wait, &mut Output::default(), |_, context| {
             let watch = context.own.sources().find(|watch| context.watches[*watch].spec.kind.kind == waiter.kind)?;
-            judge(context, watch, waiter, can_read)
+            judge(context, watch, waiter, scrutiny)
         })
     }
 

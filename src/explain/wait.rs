@@ -12,7 +12,7 @@ use crate::{
         status::{NeedState, NeedStatus, Reached, WaitStatus},
     },
     expr::{clock::Clock, eval::Scope},
-    model::pattern::KeyPattern,
+    model::{kind::ObjectKey, pattern::KeyPattern},
     rules::Need,
 };
 
@@ -23,8 +23,9 @@ const MAX_TESTED: usize = 3;
 pub(crate) fn waiters_like(core: &mut Core, pattern: &KeyPattern) -> Vec<WaitStatus> {
     let mut statuses = Vec::new();
     for wait in Vec::from_iter(core.rules().filter(|(_, rule)| rule.is_wait()).map(|(id, _)| id)) {
-        for waiter in core.waiters(wait).iter().filter(|waiter| pattern.matches(waiter)) {
-            statuses.extend(core.wait_status(wait, waiter, &|_, _| true));
+        for kind in core.waiter_kinds(wait).iter().filter(|kind| pattern.kind.matches(kind)) {
+            let waiter = ObjectKey::new(kind, pattern.namespace.clone(), pattern.name.clone());
+            statuses.extend(core.wait_status(wait, &waiter, &|_, _| true));
         }
     }
     statuses

@@ -6,6 +6,7 @@ pub(crate) mod clock;
 pub(crate) mod definitions;
 pub(crate) mod eval;
 pub(crate) mod functions;
+pub(crate) mod join;
 pub(crate) mod lower;
 pub(crate) mod node;
 mod pattern;

@@ -1,5 +1,6 @@
 //! Runs a chain on a change.
 
+use hashbrown::HashSet;
 use smol_str::SmolStr;
 
 use super::{
@@ -117,7 +118,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             let (mut next, read) = (Vec::new(), self.view.dependencies.len());
             match (step.action.chains(), named.filter(|late| late.step.id == step.id)) {
                 ([], Some(late)) => self.locate(step, late.key.clone(), &mut next),
-                ([], None) => items.iter().for_each(|item| self.step(step, item, &mut next)),
+                ([], None) => self.step_from_all(step, &items, &mut next),
                 (chains, _) => {
                     let is_inside = leads_to_it(std::slice::from_ref(step));
                     for chain in chains.iter().filter(|chain| !is_inside || leads_to_it(chain)) {
@@ -140,7 +141,27 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         items
     }
 
-    fn step(&mut self, step: &Step, item: &Item, out: &mut Vec<Item>) {
+    /// Many objects may lead to the same ones, which must not pile up.
+    fn step_from_all(&mut self, step: &Step, items: &[Item], out: &mut Vec<Item>) {
+        let mut searched = HashSet::new();
+        let mut distinct = items.len();
+        for item in items {
+            for ask in self.step(step, item, out) {
+                match ask {
+                    Ask::Name(key) => self.locate(step, key, out),
+                    Ask::Search(search) if items.len() > 1 && !searched.insert(search.clone()) => {}
+                    Ask::Search(search) => self.search(step, &search, out),
+                }
+            }
+            if items.len() > 1 && out.len() > 2 * distinct {
+                sort_and_dedup(out);
+                distinct = distinct.max(out.len());
+            }
+        }
+    }
+
+    /// Gives what the step asks for. An object that passes a `where` goes to `out`.
+    fn step(&mut self, step: &Step, item: &Item, out: &mut Vec<Item>) -> Vec<Ask> {
         let subject = self.subject(item);
         let scope = Scope { change: self.change, state: self.state, subject: subject.as_ref(), clock: None };
         let mut asks = Vec::new();
@@ -161,12 +182,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
                 self.mapping.is_unsure |= self.mapping.failures.len() > failures;
             }
         }
-        for ask in asks {
-            match ask {
-                Ask::Name(key) => self.locate(step, key, out),
-                Ask::Search(search) => self.search(step, &search, out),
-            }
-        }
+        asks
     }
 
     fn native(&mut self, step: &Step, native: &NativeMapper, item: &Item, asks: &mut Vec<Ask>) {

@@ -1,5 +1,7 @@
 //! The stores as a mapper sees them. Every read leaves a [`Dependency`], by which a later change finds who must look again.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 use smol_str::SmolStr;
 
@@ -9,6 +11,7 @@ use crate::{
     store::{
         Slot, Store,
         index::{IndexId, IndexSpec, Key},
+        join::Join,
     },
     value::{Value, decode::Object, digest, projection::Projection},
 };
@@ -29,6 +32,8 @@ pub(crate) struct Binding {
     pub need: usize,
     pub next: Option<usize>,
     pub of_waiter: Projection,
+    /// What the need goes on to compare with its waiter, if a search can be narrowed by that.
+    pub join: Option<Arc<Join>>,
 }
 
 /// What is known of a kind from discovery, from its CRD or from objects of it.
@@ -98,6 +103,11 @@ impl Dependency {
         }
     }
 
+    /// On the whole of its watch, which no read of a name or a key equals.
+    pub fn whole_watch(self) -> Self {
+        Self { digest: 0, ..self }
+    }
+
     pub fn is_on(self, watch: WatchId) -> bool {
         self.watch == Self::on_watch(watch).watch
     }
@@ -108,11 +118,11 @@ impl Dependency {
     }
 
     pub fn on_name(watch: WatchId, namespace: &str, name: &str) -> Self {
-        Self::new(watch, digest((namespace, name)))
+        Self::new(watch, digest((namespace, name)) | 1)
     }
 
     fn on_key(watch: WatchId, index: IndexId, key: Key, namespace: Option<&str>) -> Self {
-        Self::new(watch, digest((index, key, namespace)))
+        Self::new(watch, digest((index, key, namespace)) | 1)
     }
 
     /// Every read to whose result `object` belongs.

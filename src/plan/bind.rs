@@ -1,6 +1,8 @@
 //! Which watch each step reads, and what it needs of it.
 
-use super::{Plan, Read, StartPolicy};
+use std::sync::Arc;
+
+use super::{Plan, Read, StartPolicy, join::join_of};
 use crate::{
     expr::{node::Variable, reads::Reads},
     mapper::{
@@ -77,7 +79,16 @@ impl<'p> Binder<'p> {
         let Reads { object, source } = reads_of(&need.test);
         (self.need, self.of_source) = (Some(number), source);
         find_remote(&need.chain, false, &mut self.remote);
+        let first_read = self.reads.len();
         let mut needed = self.chain(&need.chain, object, None);
+        for read in &mut self.reads[first_read..] {
+            if !self.bindings[read.step].indexes.is_empty()
+                && let Some(join) = join_of(need, read.step, &read.indexes, &self.bindings).map(Arc::new)
+            {
+                read.indexes.push(IndexSpec::Join(join.clone()));
+                self.bindings[read.step].join = Some(join);
+            }
+        }
         needed.merge(&self.of_source);
         need.says.iter().for_each(|says| needed.merge(&says.reads().of_one_object()));
         needed

@@ -1,6 +1,7 @@
 //! What a set of rules needs: which watches, which fields of each, and which indexes.
 
 mod bind;
+mod join;
 mod own_write;
 mod unseen_deletes;
 

@@ -14,14 +14,14 @@ use super::{
     file::{Objects, Test, TestStep},
     relative_to,
     report::{Failure, Outcome, Report},
-    server::{Server, key_of},
+    server::{Server, key_of, keys_like},
 };
 use crate::{
     diagnostic::{
         error::{Error, Result, Source},
         text::{did_you_mean, printable},
     },
-    engine::replayer::{Replayer, Route, Routes},
+    engine::replayer::Replayer,
     explain::{
         Explanation,
         wait::{self, waiters_like},
@@ -38,10 +38,6 @@ use crate::{
     plan::PlanOptions,
     recording::objects::read_objects,
     rules::{Rules, file::Text},
-    value::{
-        cursor::Cursor,
-        decode::{Object, TypeMeta, decode_object},
-    },
 };
 
 /// What the tests of one file share.
@@ -77,7 +73,8 @@ impl Fixture<'_> {
             let (mut missing, mut unexpected) = self.differences(step.expect.as_deref(), &woken, "")?;
             missing.extend(silent);
             if let Some(expected) = &step.missed {
-                let (too_few, too_many) = self.differences(Some(expected), &play.missed(), "missed wake-up of ")?;
+                let missed = play.engine.core.missed_waiters();
+                let (too_few, too_many) = self.differences(Some(expected), &missed, "missed wake-up of ")?;
                 missing.extend(too_few);
                 unexpected.extend(too_many);
             }
@@ -109,8 +106,13 @@ impl Fixture<'_> {
     ) -> Result<(Vec<String>, Vec<String>)> {
         let Some(expected) = expected else { return Ok(Default::default()) };
         let expected = expected.iter().map(|text| self.pattern(text)).collect::<Result<Vec<_>>>()?;
-        let missing = expected.iter().filter(|pattern| !found.iter().any(|key| pattern.matches(key)));
-        let unexpected = found.iter().filter(|key| !expected.iter().any(|pattern| pattern.matches(key)));
+        let kinds: BTreeSet<_> = found.iter().map(|key| &key.kind).collect();
+        let named: BTreeSet<_> =
+            expected.iter().flat_map(|pattern| keys_like(pattern, kinds.iter().copied())).collect();
+        let missing = expected
+            .iter()
+            .filter(|pattern| !keys_like(pattern, kinds.iter().copied()).any(|key| found.contains(&key)));
+        let unexpected = found.difference(&named);
         Ok((
             missing.map(|pattern| format!("{prefix}{pattern}")).collect(),
             unexpected.map(|key| format!("{prefix}{key}")).collect(),
@@ -223,7 +225,7 @@ impl<'a> Play<'a> {
         for entry in &test.given {
             for object in fixture.objects(std::slice::from_ref(entry))? {
                 let object = play.server.create(object).map_err(|error| error.at(&entry.place(fixture.source)))?;
-                if let Some((route, meta, object)) = decode(&play.engine.routes.clone(), &object)? {
+                if let Some((route, meta, object)) = play.engine.routes.clone().decode(&object)? {
                     play.engine.seed(route, &meta, &object);
                 }
             }
@@ -255,16 +257,6 @@ impl<'a> Play<'a> {
     fn switch_to(&mut self, cluster: Option<Remote>) {
         let left = std::mem::replace(&mut self.server, self.others.remove(&cluster).unwrap_or_default());
         self.others.insert(std::mem::replace(&mut self.engine.cluster, cluster), left);
-    }
-
-    /// The waiters that look as if they had missed a wake-up.
-    fn missed(&mut self) -> BTreeSet<ObjectKey> {
-        let core = &mut self.engine.core;
-        let mut waiters = core.all_waiters();
-        waiters.retain(|(waiter, waits)| {
-            waits.iter().any(|wait| core.wait_status(*wait, waiter, &|_, _| true).is_some_and(|it| it.is_missed()))
-        });
-        waiters.into_iter().map(|(waiter, _)| waiter).collect()
     }
 
     /// Those of all its waits.
@@ -332,7 +324,7 @@ impl<'a> Play<'a> {
     }
 
     fn send(&mut self, event_type: WatchEventType, object: &Json) -> Result<()> {
-        if let Some((route, meta, object)) = decode(&self.engine.routes.clone(), object)? {
+        if let Some((route, meta, object)) = self.engine.routes.clone().decode(object)? {
             self.engine.apply(route, &meta, event_type, &object);
         }
         Ok(())
@@ -342,7 +334,7 @@ impl<'a> Play<'a> {
         let kind = self.kind(name)?;
         let mut decoded = Vec::new();
         for item in self.server.replace(&kind, self.fixture.objects(items)?)? {
-            decoded.extend(decode(&self.engine.routes, &item)?.map(|(_, meta, object)| (meta, object)));
+            decoded.extend(self.engine.routes.decode(&item)?.map(|(_, meta, object)| (meta, object)));
         }
         self.engine.relist(&kind, &decoded);
         Ok(kind)
@@ -366,15 +358,4 @@ impl<'a> Play<'a> {
                 .maybe_help(did_you_mean(name, known.iter().map(|kind| kind.kind())))),
         }
     }
-}
-
-/// Through JSON text and the rules' projection, as an object from a real server goes.
-fn decode<'r>(routes: &'r Routes, object: &Json) -> Result<Option<(&'r Route, TypeMeta, Object)>> {
-    let text = object.to_string();
-    let mut cursor = Cursor::new(text.as_bytes());
-    let decoded = TypeMeta::peek(&mut cursor).and_then(|meta| {
-        let Some(route) = routes.find(&meta) else { return Ok(None) };
-        decode_object(&mut cursor, &route.projection, &meta).map(|object| Some((route, meta, object)))
-    });
-    decoded.map_err(|cause| Error::new(format!("cannot read the object: {cause}")))
 }

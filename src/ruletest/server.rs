@@ -1,6 +1,6 @@
 //! Plays the API server in a test: it holds the objects, and fills in `uid`, `resourceVersion` and `generation`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
@@ -18,6 +18,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Server {
     objects: BTreeMap<ObjectKey, Json>,
+    /// Of all the objects that it has ever held.
+    kinds: BTreeSet<GroupKind>,
     counter: u64,
 }
 
@@ -40,6 +42,15 @@ pub(super) fn key_of(object: &Json) -> Result<ObjectKey> {
     }
     let kind = GroupKind::of(text("/apiVersion", true)?, text("/kind", true)?);
     Ok(ObjectKey::new(&kind, text("/metadata/namespace", false)?, text("/metadata/name", true)?))
+}
+
+/// What `pattern` names in each of `kinds` that it matches.
+pub(super) fn keys_like<'k>(
+    pattern: &KeyPattern,
+    kinds: impl IntoIterator<Item = &'k GroupKind>,
+) -> impl Iterator<Item = ObjectKey> {
+    let kinds = kinds.into_iter().filter(|kind| pattern.kind.matches(kind));
+    kinds.map(|kind| ObjectKey::new(kind, pattern.namespace.clone(), pattern.name.clone()))
 }
 
 /// `object` without what the server fills in, and without nulls.
@@ -135,6 +146,7 @@ impl Server {
             &mut object,
             &json!({"metadata": {"uid": uid, "resourceVersion": version, "generation": generation}}),
         );
+        self.kinds.insert(key.kind.clone());
         self.objects.insert(key, object.clone());
         object
     }
@@ -147,9 +159,9 @@ impl Server {
     }
 
     pub fn find(&self, pattern: &KeyPattern) -> Result<ObjectKey> {
-        let mut found = self.objects.keys().filter(|key| pattern.matches(key));
+        let mut found = keys_like(pattern, &self.kinds).filter(|key| self.objects.contains_key(key));
         match (found.next(), found.next()) {
-            (Some(key), None) => Ok(key.clone()),
+            (Some(key), None) => Ok(key),
             (Some(one), Some(other)) => {
                 Err(Error::new(format!("{pattern} may be a {} or a {}", one.kind, other.kind)).help(AMBIGUITY_HELP))
             }

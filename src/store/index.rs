@@ -7,6 +7,7 @@ use kube::core::Selector;
 
 use super::{
     Slot,
+    join::Join,
     referred::{self, ByName, Referred},
     selector,
 };
@@ -25,6 +26,8 @@ pub(crate) enum IndexSpec {
     Labels,
     /// A label that the selector at a path requires. An object whose selector requires none is under [`Key::EVERY`].
     Selector(FieldPath),
+    /// What a need compares with its waiter. An object on which that fails is under [`Key::EVERY`].
+    Join(Arc<Join>),
 }
 
 /// The same for equal specs, so that rules which were loaded apart share an index.
@@ -38,6 +41,7 @@ impl IndexSpec {
             Self::Labels => 1,
             Self::Path(path) => digest(path),
             Self::Selector(path) => digest((path, "selector")),
+            Self::Join(join) => join.identity(),
             Self::Referred(Referred { from, namespace, all_namespaces }) => {
                 digest((Arc::as_ptr(from), namespace.as_ref().map(Arc::as_ptr), all_namespaces))
             }
@@ -55,11 +59,20 @@ impl Key {
         Self(digest(value))
     }
 
+    fn or_every(keys: Option<Vec<u64>>) -> Vec<Self> {
+        keys.map_or(vec![Self::EVERY], |keys| keys.into_iter().map(Self).collect())
+    }
+
     /// Whatever refers to this object is under one of these in [`IndexSpec::Referred`].
     pub fn of_references_to(namespace: &str, name: &str, all_namespaces: bool) -> Vec<Self> {
         let namespaces =
             if all_namespaces && !namespace.is_empty() { &[Some(namespace), Some("")][..] } else { &[None] };
         namespaces.iter().map(|namespace| Self(referred::key(*namespace, name))).chain([Self::EVERY]).collect()
+    }
+
+    /// Whatever has a bearing on this waiter is under one of these in [`IndexSpec::Join`], if that can be told.
+    pub fn of_waiter(join: &Join, waiter: &Value) -> Option<Vec<Self>> {
+        Some(join.keys_of_waiter(waiter)?.into_iter().map(Self).chain([Self::EVERY]).collect())
     }
 
     /// The keys of an object in [`IndexSpec::Labels`]. Whatever selects it is under one of them in [`IndexSpec::Selector`].
@@ -109,9 +122,8 @@ impl Index {
             IndexSpec::Labels => Key::of_labels(body),
             IndexSpec::Selector(path) => selectors(path, body).flatten().flatten().collect(),
             IndexSpec::Path(path) => path.values(body).into_iter().map(Key::of).collect(),
-            IndexSpec::Referred(referred) => {
-                referred.keys(object).map_or(vec![Key::EVERY], |keys| keys.into_iter().map(Key).collect())
-            }
+            IndexSpec::Referred(referred) => Key::or_every(referred.keys(object)),
+            IndexSpec::Join(join) => Key::or_every(join.keys_of_object(object)),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod former;
 pub(crate) mod index;
+pub(crate) mod join;
 pub(crate) mod referred;
 pub(crate) mod selector;
 
@@ -32,6 +33,9 @@ pub(crate) struct Store {
     scratch: Vec<u8>,
     pub indexes: Vec<Index>,
     former: FormerStates,
+    /// The state that the last write replaced or removed.
+    replaced: Option<Packed>,
+    writes: u64,
 }
 
 /// Writing a slot clears these.
@@ -62,6 +66,8 @@ impl Store {
             scratch: Vec::new(),
             indexes: Vec::new(),
             former: FormerStates::default(),
+            replaced: None,
+            writes: 0,
         }
     }
 
@@ -132,7 +138,8 @@ impl Store {
         let known = self.find(&object.namespace, &object.name);
         let old = known.map(|slot| self.get(slot));
         let slot = known.unwrap_or_else(|| self.empty_slot());
-        self.objects[slot as usize] = Some(packed);
+        self.replaced = self.objects[slot as usize].replace(packed);
+        self.writes += 1;
         self.marks[slot as usize] = Marks::default();
         if known.is_none() {
             let hash = |slot: &Slot| self.hasher.hash_one(name_at(&self.objects, *slot));
@@ -183,9 +190,32 @@ impl Store {
         let hash = self.hasher.hash_one(self.name(slot));
         if let Ok(entry) = self.by_name.find_entry(hash, |other| *other == slot) {
             entry.remove();
+            self.replaced = self.objects[slot as usize].take();
+            self.writes += 1;
             self.clear(slot, &object);
         }
         object
+    }
+
+    /// How often an object has been put or removed.
+    pub fn writes(&self) -> u64 {
+        self.writes
+    }
+
+    /// The state that the last write replaced or removed.
+    pub fn replaced(&self) -> Option<Object> {
+        self.replaced.as_ref().map(|packed| self.dictionary.unpack(packed))
+    }
+
+    /// Takes back the last write, if it was to this object. A second call makes it again, in the same slot.
+    pub fn swap_with_replaced(&mut self, namespace: &str, name: &str) {
+        let writes = self.writes;
+        match (self.replaced(), self.find(namespace, name)) {
+            (Some(state), _) if state.namespace == namespace && state.name == name => drop(self.put(&state)),
+            (None, Some(slot)) => drop(self.remove(slot)),
+            _ => {}
+        }
+        self.writes = writes;
     }
 
     fn clear(&mut self, slot: Slot, held: &Object) {

@@ -132,11 +132,12 @@ impl<'a> Sampler<'a> {
             }
             let real: Keys<'a> = results.iter().filter_map(|(_, key)| Some(sample.find(key)?.0)).collect();
             let is_emptied = real.is_empty() && results.iter().all(|(_, key)| sample.has(&key.kind));
-            let wider = widened(&steps[..=index])
+            let elsewhere = widened(&steps[..=index])
                 .filter(|_| is_emptied || matches!(action, Action::ReferencedBy { .. }))
-                .and_then(|steps| probe::run(rule, steps, starts, self.catalog).pop());
-            let elsewhere = wider.as_ref().and_then(|wider| wider.difference(results).next());
-            if let (Some((start, referrer)), Action::ReferencedBy { .. }) = (elsewhere, action) {
+                .and_then(|wider| {
+                    probe::first_passed_over(rule, steps[..=index].to_vec(), wider, starts, self.catalog)
+                });
+            if let (Some((start, referrer)), Action::ReferencedBy { .. }) = (&elsewhere, action) {
                 let error = place
                     .error(format!("{referrer} is passed over on the way from {start}: it is in another namespace"))
                     .help("add `allNamespaces: true`");

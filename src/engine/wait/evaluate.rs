@@ -27,12 +27,20 @@ use crate::{
         kind::ObjectKey,
     },
     rules::Quantifier,
-    store::Slot,
+    store::{
+        Slot,
+        index::{IndexSpec, Key},
+    },
     value::Value,
 };
 
 /// When a Rust mapper that failed is run again, or a watch that a limit forbade is asked for again.
 const RETRY: SignedDuration = SignedDuration::from_secs(5);
+
+#[cfg(test)]
+thread_local! {
+    pub(super) static EVALUATIONS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 /// What a node is made of.
 #[derive(Default)]
@@ -55,6 +63,8 @@ pub(super) struct Details<'a> {
     pub steps: Vec<StepTrace>,
     /// Says which kinds are forbidden or missing from the input, where no watch can.
     pub can_read: &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool,
+    /// It takes in the objects that a comparison with the waiter rules out.
+    pub is_exhaustive: bool,
 }
 
 /// The object that the steps are at.
@@ -79,6 +89,8 @@ pub(super) struct Evaluator<'e, 'c, 'd> {
 
 impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     pub fn new(context: &'e mut Context<'c>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
+        #[cfg(test)]
+        EVALUATIONS.set(EVALUATIONS.get() + 1);
         let (result, need, tally, done) = Default::default();
         Self { context, details, now, result, need, tally, done }
     }
@@ -176,8 +188,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     fn members(&mut self, query: &Query, watch: WatchId, only: Option<Slot>) {
         let Some(step) = self.step(query.step) else { return };
         let (indexes, search) = (&self.context.planned.bindings[step.id].indexes, &query.search);
-        let slots = self.with_view(|view| view.search(watch, indexes, search.scope(), only));
-        for slot in slots {
+        for slot in self.candidates(query, watch, only) {
             let running = &self.context.watches[watch];
             let name = Name::new(watch, running.store.name(slot));
             let key = ObjectKey::new(&running.spec.kind.kind, name.namespace.clone(), name.name.clone());
@@ -188,6 +199,20 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             self.result.children.extend((accepts || doubtful).then(|| query.member(name, doubtful)));
             failures.into_iter().for_each(|failure| self.report(failure));
         }
+    }
+
+    /// What the indexes give for a search.
+    fn candidates(&mut self, query: &Query, watch: WatchId, only: Option<Slot>) -> Vec<Slot> {
+        let binding = &self.context.planned.bindings[query.step];
+        let join = binding.join.as_ref().filter(|_| self.details.as_ref().is_none_or(|it| !it.is_exhaustive));
+        let Some((join, keys)) = join.and_then(|join| Some((join, Key::of_waiter(join, &query.waiter)?))) else {
+            return self.with_view(|view| view.search(watch, &binding.indexes, query.search.scope(), only));
+        };
+        // A search hears of changes through its rarest term, or the first of those. So this one goes first.
+        let (terms, namespace) = query.search.scope();
+        let indexes = [&[IndexSpec::Join(join.clone()).id()], &binding.indexes[..]].concat();
+        let terms = [&[keys], terms].concat();
+        self.with_view(|view| view.search(watch, &indexes, (&terms, namespace), only))
     }
 
     /// Goes on after a step that has given the object.

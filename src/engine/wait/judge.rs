@@ -18,16 +18,24 @@ use crate::{
 
 pub(crate) type CanRead<'a> = &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool;
 
+#[derive(Clone, Copy)]
+pub(in crate::engine) enum Scrutiny<'a> {
+    /// Every object that a chain reaches is listed.
+    Full(CanRead<'a>),
+    /// Those that an index rules out are left out, which changes no need's state.
+    Brief,
+}
+
 /// `None` if the watch holds no such waiter.
 pub(in crate::engine) fn judge(
     context: &mut Context<'_>,
     watch: WatchId,
     waiter: &ObjectKey,
-    can_read: CanRead<'_>,
+    scrutiny: Scrutiny<'_>,
 ) -> Option<WaitStatus> {
-    let (mut status, has_timer) = judge_at(context, watch, waiter, can_read, context.watches.now)?;
+    let (mut status, has_timer) = judge_at(context, watch, waiter, scrutiny, context.watches.now)?;
     if has_timer && !status.holds() {
-        let (in_the_end, _) = judge_at(context, watch, waiter, can_read, Timestamp::MAX)?;
+        let (in_the_end, _) = judge_at(context, watch, waiter, scrutiny, Timestamp::MAX)?;
         for (need, later) in status.needs.iter_mut().zip(in_the_end.needs) {
             need.waits_for_time = need.state == NeedState::Unmet && later.state != NeedState::Unmet;
         }
@@ -39,13 +47,17 @@ fn judge_at(
     context: &mut Context<'_>,
     watch: WatchId,
     waiter: &ObjectKey,
-    can_read: CanRead<'_>,
+    scrutiny: Scrutiny<'_>,
     now: Timestamp,
 ) -> Option<(WaitStatus, bool)> {
     let (planned, store) = (context.planned, &context.watches[watch].store);
     let body = store.get(store.find(&waiter.namespace, &waiter.name)?).body;
     let needs = vec![NeedStatus::default(); planned.needs.len()];
-    let mut details = Details { needs, steps: vec![StepTrace::default(); planned.bindings.len()], can_read };
+    let steps = vec![StepTrace::default(); planned.bindings.len()];
+    let mut details = match scrutiny {
+        Scrutiny::Full(can_read) => Details { needs, steps, can_read, is_exhaustive: true },
+        Scrutiny::Brief => Details { needs, steps, can_read: &|_, _| true, is_exhaustive: false },
+    };
 
     let root = Node::Waiter(Name::new(watch, (&waiter.namespace, &waiter.name)));
     let root = Evaluator::new(context, now, Some(&mut details)).evaluate(&root);

@@ -9,6 +9,9 @@ mod graph;
 pub(super) mod judge;
 mod node;
 mod relation;
+pub(crate) mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,14 +23,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::{
     clause::Clause,
-    graph::{Graph, NodeId},
-    node::{Name, Node, PackedNode},
+    graph::Graph,
+    judge::Scrutiny,
+    node::{Name, Node, NodeId, PackedNode},
 };
 use super::{
     context::Context,
     output::Stage,
     status::{Blocked, NeedState},
-    watches::{Availability, User, Watch, Watches, order},
+    watches::{Availability, User, Watch, order},
 };
 use crate::{
     mapper::view::{Dependency, WatchId},
@@ -98,23 +102,26 @@ pub(super) struct WaitState {
     held: BTreeMap<NodeId, Reason>,
     /// In milliseconds, which take half the room of a timestamp.
     blocked_since: BTreeMap<NodeId, i64>,
-}
-
-fn describe(node: &Node, watches: &Watches) -> String {
-    match node {
-        Node::Waiter(name) | Node::Object { name, .. } => key_of(name, watches).to_string(),
-        Node::Search(_) => String::new(),
-    }
-}
-
-fn key_of(name: &Name, watches: &Watches) -> ObjectKey {
-    ObjectKey::new(&watches[name.watch].spec.kind.kind, name.namespace.clone(), name.name.clone())
+    /// The waiters that have no unmet need, and that have said since their last change that they wait.
+    suspects: BTreeSet<NodeId>,
 }
 
 impl WaitState {
     pub fn new(catches_up: bool) -> Self {
-        let (graph, held, blocked_since) = Default::default();
-        Self { graph, start: Some(Start { catches_up, ..Start::default() }), held, blocked_since }
+        Self {
+            graph: Graph::default(),
+            start: Some(Start { catches_up, ..Start::default() }),
+            held: BTreeMap::new(),
+            blocked_since: BTreeMap::new(),
+            suspects: BTreeSet::new(),
+        }
+    }
+
+    /// Every waiter that may have missed a wake-up is among these.
+    pub fn suspects(&mut self, context: &Context<'_>) -> Vec<ObjectKey> {
+        self.suspects.retain(|id| self.graph.says_anything(*id));
+        let nodes = self.suspects.iter().filter_map(|id| self.graph.node(*id)).map(PackedNode::unpack);
+        nodes.filter_map(|node| Some(node.name()?.key(context.watches))).collect()
     }
 
     pub fn held(&self) -> usize {
@@ -177,7 +184,9 @@ impl WaitState {
             }
         }
         if let Some(start) = self.start.take_if(|_| is_done) {
-            let readers = start.changed.into_iter().flat_map(|dependency| self.graph.readers(dependency));
+            let watches: BTreeSet<_> = start.changed.iter().map(|dependency| dependency.whole_watch()).collect();
+            let scans = watches.into_iter().flat_map(|watch| self.graph.scans_of(watch));
+            let readers = start.changed.into_iter().flat_map(|dependency| self.graph.readers(dependency)).chain(scans);
             let waiters = start.changed_waiters.into_iter().filter_map(|name| self.graph.find(Node::Waiter(name)));
             let all = self.graph.waiters().filter(|_| start.has_relisted);
             Vec::from_iter(readers.chain(waiters).chain(all)).into_iter().for_each(|id| self.graph.touch(id));
@@ -221,6 +230,9 @@ impl WaitState {
         }
         if !has_begun {
             return;
+        }
+        if is_read {
+            self.graph.notify_scans(&name, is_gap, context);
         }
         let readers = BTreeSet::from_iter(answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)));
         for id in readers {
@@ -304,7 +316,13 @@ impl WaitState {
     fn update(&mut self, context: &mut Context<'_>, reason: Option<&Reason>, is_in_list: bool) {
         let mut causes = CauseBuilder::default();
         for id in self.graph.update(context) {
-            if self.states(id, context).any(|state| state == Some(NeedState::Unmet)) {
+            let is_blocked = self.states(id, context).any(|state| state == Some(NeedState::Unmet));
+            if !is_blocked && self.graph.says_anything(id) {
+                self.suspects.insert(id);
+            } else {
+                self.suspects.remove(&id);
+            }
+            if is_blocked {
                 self.blocked_since.entry(id).or_insert(context.watches.now.as_millisecond());
             } else {
                 self.blocked_since.remove(&id);
@@ -346,9 +364,9 @@ impl WaitState {
         }
         let Node::Waiter(name) = &waiter.unpack() else { return };
         let unknown = self.states(id, context).position(|state| state == Some(NeedState::Unknown));
-        let (target, cause) = (key_of(name, context.watches), causes.cause(context, name, reason));
+        let (target, cause) = (name.key(context.watches), causes.cause(context, name, reason));
         if context.out.traces.is_some()
-            && let Some(status) = judge::judge(context, name.watch, &target, &|_, _| true)
+            && let Some(status) = judge::judge(context, name.watch, &target, Scrutiny::Full(&|_, _| true))
         {
             context.trace(&cause, || Stage::Judged(Box::new(status)));
         }
@@ -393,7 +411,7 @@ impl CauseBuilder {
                 let cause = Cause::new(
                     &context.planned.rule.name,
                     event,
-                    key_of(waiter, context.watches),
+                    waiter.key(context.watches),
                     version.unwrap_or_default(),
                 );
                 Arc::new(Cause { catch_up, order, versions, ..cause })

@@ -6,12 +6,14 @@ use smol_str::SmolStr;
 
 use super::clause::Clause;
 use crate::{
-    engine::status::NeedState,
+    engine::{context::Context, status::NeedState, watches::Watches},
     mapper::{ask::Search, view::WatchId},
-    model::cluster::Remote,
+    model::{cluster::Remote, kind::ObjectKey},
     rules::Quantifier,
     value::Value,
 };
+
+pub(super) type NodeId = u32;
 
 /// Equal nodes are evaluated once. `waiter` is only what the rest of the need reads of the waiter, and mostly nothing,
 /// so the Machines of one Cluster share the node of that Cluster.
@@ -28,7 +30,7 @@ pub(super) enum Node {
     Search(Arc<Query>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Name {
     pub watch: WatchId,
     pub namespace: SmolStr,
@@ -47,6 +49,10 @@ impl Name {
     pub fn new(watch: WatchId, (namespace, name): (&str, &str)) -> Self {
         Self { watch, namespace: namespace.into(), name: name.into() }
     }
+
+    pub fn key(&self, watches: &Watches) -> ObjectKey {
+        ObjectKey::new(&watches[self.watch].spec.kind.kind, self.namespace.clone(), self.name.clone())
+    }
 }
 
 impl Query {
@@ -63,6 +69,18 @@ impl Node {
             Self::Object { step, .. } => Some(*step),
             Self::Search(query) => Some(query.step),
         }
+    }
+
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Waiter(name) | Self::Object { name, .. } => Some(name),
+            Self::Search(_) => None,
+        }
+    }
+
+    pub fn count_failure(&self, failure: &String, context: &mut Context<'_>) {
+        let object = self.name().map(|name| name.key(context.watches).to_string());
+        context.count_failure(&object.unwrap_or_default(), failure);
     }
 
     pub fn pack(self) -> PackedNode {
@@ -170,6 +188,10 @@ impl Tally {
     pub fn add(&mut self, part: Summary) {
         self.digest = self.digest.wrapping_add(part.digest);
         self.counts.iter_mut().zip(part.flags).for_each(|(count, flag)| *count += u32::from(flag));
+    }
+
+    pub fn may_include(&self, part: Summary) -> bool {
+        self.counts.iter().zip(part.flags).all(|(count, flag)| *count > 0 || !flag)
     }
 
     pub fn subtract(&mut self, part: Summary) {

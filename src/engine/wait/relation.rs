@@ -93,12 +93,13 @@ impl<V: Side> Multimap<u32, V> for DenseMultimap<V> {
 pub(super) struct Relation<L, R, ByLeft = BTreeSet<(L, R)>, ByRight = BTreeSet<(R, L)>> {
     by_left: ByLeft,
     by_right: ByRight,
+    len: usize,
     sides: PhantomData<(L, R)>,
 }
 
 impl<L, R, ByLeft: Default, ByRight: Default> Default for Relation<L, R, ByLeft, ByRight> {
     fn default() -> Self {
-        Self { by_left: ByLeft::default(), by_right: ByRight::default(), sides: PhantomData }
+        Self { by_left: ByLeft::default(), by_right: ByRight::default(), len: 0, sides: PhantomData }
     }
 }
 
@@ -112,12 +113,20 @@ impl<L: Side, R: Side, ByLeft> Relation<L, R, ByLeft> {
 impl<L: Side, R: Side, ByLeft: Multimap<L, R>, ByRight: Multimap<R, L>> Relation<L, R, ByLeft, ByRight> {
     /// Says whether the pair is new.
     pub fn insert(&mut self, left: L, right: R) -> bool {
-        self.by_left.add(left, right) && self.by_right.add(right, left)
+        let is_new = self.by_left.add(left, right) && self.by_right.add(right, left);
+        self.len += usize::from(is_new);
+        is_new
     }
 
     /// Says whether the pair was there.
     pub fn remove(&mut self, left: L, right: R) -> bool {
-        self.by_left.delete(left, right) && self.by_right.delete(right, left)
+        let was_there = self.by_left.delete(left, right) && self.by_right.delete(right, left);
+        self.len -= usize::from(was_there);
+        was_there
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     pub fn rights(&self, left: L) -> impl Iterator<Item = R> {

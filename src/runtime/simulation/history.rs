@@ -16,7 +16,7 @@ use super::{
     process::Process,
     rules::{PlainRule, RULES},
     server::{Kind, NAMESPACES},
-    waits::{PlainWait, WAITS},
+    waits::{COMMON_WAITS, PlainWait, WAITS},
 };
 use crate::{
     cluster::error::ApiError,
@@ -135,7 +135,7 @@ impl<'a> History<'a> {
         let calm = weather == Weather::Calm;
         let numbers = match subject {
             Subject::Rules => 0..RULES.iter().filter(|rule| weather == Weather::Harsh || !rule.may_fail).count(),
-            _ => RULES.len()..RULES.len() + WAITS.len(),
+            _ => RULES.len()..RULES.len() + COMMON_WAITS,
         };
         let mut chosen: Choice = rng.choose_multiple(numbers.clone(), 2).into_iter().map(|rule| (rule, 0)).collect();
         if let Subject::Wait(name) = subject

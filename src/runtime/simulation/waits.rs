@@ -1,11 +1,16 @@
 //! The waits of the simulation, each written twice: as YAML for the engine, and as plain Rust for the reconciler and the
 //! oracle, which evaluate it from scratch.
 
-use super::server::{
-    Id,
-    Kind::{self, Cluster, Infra, Machine},
-    NAMES, Objects, State,
+use super::{
+    history::{Subject, Weather},
+    server::{
+        Id,
+        Kind::{self, Cluster, Infra, Machine},
+        NAMES, Objects, State,
+    },
+    simulate,
 };
+use crate::engine::wait::scan::ALWAYS_SCANS;
 
 pub(super) struct PlainWait {
     pub name: &'static str,
@@ -62,7 +67,10 @@ const UNPAUSED: PlainWait = PlainWait {
     says: false,
 };
 
-pub(super) static WAITS: [PlainWait; 11] = [
+/// Any history draws on the first so many. The rest compare objects with the waiter, and have histories of their own.
+pub(super) const COMMON_WAITS: usize = 11;
+
+pub(super) static WAITS: [PlainWait; 18] = [
     UNPAUSED,
     PlainWait {
         name: "two-needs",
@@ -158,6 +166,74 @@ pub(super) static WAITS: [PlainWait; 11] = [
         },
         ..UNPAUSED
     },
+    PlainWait {
+        name: "claimed",
+        yaml: "waiter: Cluster.x.io, while: 'true', needs: [{name: host, of: [{lookup: {kind: Infra.x.io}}],
+            any: object.status.ready && label('parent') == waiter.metadata.name}]",
+        waiter: Cluster,
+        has_work: |_| true,
+        needs: |view, _| met(view.with_parent(Infra, Some(view.waiter.name)).any(|host| host.ready)),
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "no-rival",
+        yaml:
+            "waiter: Machine.x.io, while: '!object.status.ready', needs: [{name: rivals,
+            of: [{lookup: {kind: 'Inf*.x.io'}}], none: waiter.metadata.labels.parent == object.metadata.labels.parent}]",
+        needs: |view, waiter| met(view.all(Infra).all(|other| other.parent != waiter.parent)),
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "users-ready",
+        yaml: "waiter: Infra.x.io, while: 'true', needs: [{name: users, of: [{lookup: {kind: Machine.x.io}}],
+            all: '!(waiter.metadata.name in object.spec.refs) || object.status.ready'}]",
+        waiter: Infra,
+        has_work: |_| true,
+        needs: |view, _| met(view.all(Machine).all(|user| !user.refers_to(view.waiter.name) || user.ready)),
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "alike",
+        yaml: "waiter: Machine.x.io, while: 'true', needs: [{name: alike, any: object.status.ready, of: [
+            {lookup: {kind: Infra.x.io}}, {where: '!object.spec.paused'}, {where: object.spec.refs == waiter.spec.refs},
+            {owner: {kind: Cluster.x.io}}]}]",
+        has_work: |_| true,
+        needs: |view, waiter| {
+            let alike = view.all(Infra).filter(|other| !other.paused && other.refs == waiter.refs);
+            met(alike.filter_map(|other| view.owner(other)).any(|owner| owner.ready))
+        },
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "larger",
+        yaml: "waiter: Machine.x.io, while: '!object.status.ready', needs: [{name: larger,
+            of: [{lookup: {kind: Machine.x.io}}], any: size(object.spec.refs) > size(waiter.spec.refs)}]",
+        needs: |view, waiter| met(view.all(Machine).any(|other| other.refs.count_ones() > waiter.refs.count_ones())),
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "owners-differ",
+        yaml:
+            "waiter: Machine.x.io, while: 'true', needs: [{name: owners, all: object.spec.paused != waiter.spec.paused,
+            of: [{lookup: {kind: Infra.x.io}}, {owner: {kind: '*.x.io'}}]}]",
+        has_work: |_| true,
+        needs: |view, waiter| {
+            let mut owned = view.all(Infra).filter(|other| other.parent.is_some());
+            met(owned.all(|other| view.owner(other).is_some_and(|owner| owner.paused != waiter.paused)))
+        },
+        ..UNPAUSED
+    },
+    PlainWait {
+        name: "parts-agree",
+        yaml:
+            "waiter: Machine.x.io, while: 'true', needs: [{name: parts, any: object.status.ready == waiter.status.ready,
+            of: [{owner: {kind: Cluster.x.io}}, {ref: {kind: Infra.x.io, from: object.spec.refs}}]}]",
+        has_work: |_| true,
+        needs: |view, waiter| {
+            met(view.refs(Infra, view.owner(waiter)?).flatten().any(|part| part.ready == waiter.ready))
+        },
+        ..UNPAUSED
+    },
 ];
 
 impl PlainWait {
@@ -181,4 +257,29 @@ impl PlainWait {
         };
         format!("{{name: {}, {yaml}}}", self.name)
     }
+}
+
+/// Runs a share of the histories for each wait, with faults and without.
+fn assert_none_is_left_asleep(waits: &[PlainWait]) {
+    let histories =
+        std::env::var("KUBEWAKE_HISTORIES").map_or(200, |count| count.parse().unwrap()) / waits.len() as u64;
+    for (number, wait) in (0..).zip(waits) {
+        for weather in [Weather::Harsh, Weather::Calm] {
+            let seeds = number * histories..(number + 1) * histories;
+            let (failed, counts) = simulate(seeds, Subject::Wait(wait.name), weather);
+            assert!(failed.is_empty(), "{}: {failed:?}", wait.name);
+            assert!(counts.debts_paid > 0, "{}: too little happened", wait.name);
+        }
+    }
+}
+
+#[test]
+fn no_waiter_that_is_compared_with_objects_is_left_asleep() {
+    assert_none_is_left_asleep(&WAITS[COMMON_WAITS..]);
+}
+
+#[test]
+fn no_waiter_is_left_asleep_by_a_scan() {
+    ALWAYS_SCANS.set(true);
+    assert_none_is_left_asleep(&WAITS);
 }

@@ -1,6 +1,8 @@
 //! The nodes of one wait, kept up to date. A change is evaluated where it happens, and only its sum travels on to the
 //! waiters, so its cost does not grow with the siblings of the object that changed.
 
+mod scans;
+
 use std::{collections::BTreeSet, hash::BuildHasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
@@ -9,15 +11,14 @@ use jiff::Timestamp;
 use super::{
     clause::Clause,
     evaluate::{Evaluation, Evaluator},
-    node::{Name, Node, PackedNode, Summary, Tally},
+    node::{Name, Node, NodeId, PackedNode, Summary, Tally},
     relation::{DenseMultimap, Relation},
+    scan::{self, FEW_CHILDREN, Scans},
 };
 use crate::{
     engine::context::Context,
     mapper::view::{Dependency, WatchId},
 };
-
-pub(super) type NodeId = u32;
 
 struct Entry {
     node: PackedNode,
@@ -46,6 +47,7 @@ pub(super) struct Graph {
     unsummed: BTreeSet<(usize, NodeId)>,
     /// Those that may be needed no more.
     loose: Vec<NodeId>,
+    scans: Scans,
 }
 
 fn node_at(entries: &[Option<Entry>], id: NodeId) -> Option<&PackedNode> {
@@ -69,9 +71,15 @@ impl Graph {
         self.entries[id as usize].as_ref().map_or(&[], |entry| &entry.tallies)
     }
 
+    /// Its nodes, and the links among them.
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.ids.len()
+        self.ids.len() + self.edges.len() + self.scans.len()
+    }
+
+    /// Whether a waiter has a `says` that is true, or that fails.
+    pub fn says_anything(&self, id: NodeId) -> bool {
+        self.says.rights(id).next().is_some()
     }
 
     pub fn waiters(&self) -> impl Iterator<Item = NodeId> {
@@ -129,6 +137,9 @@ impl Graph {
 
     /// Tells a node that an object which it has read, or looked for, has changed.
     pub fn notify(&mut self, id: NodeId, changed: &Name, context: &mut Context<'_>) {
+        if self.scans.contains(id) {
+            return;
+        }
         let Some(query) = self.node(id).and_then(PackedNode::query).cloned() else { return self.invalidate(id) };
         let slot = context.watches[changed.watch].store.find(&changed.namespace, &changed.name);
         let now = context.watches.now;
@@ -144,6 +155,9 @@ impl Graph {
         }
         if let Some(member) = member.filter(|member| self.edges.insert(id, *member)) {
             self.replace(id, 0, Summary::default(), self.summary(member));
+            if scan::is_worthwhile(self.edges.rights(id).take(FEW_CHILDREN + 1).count(), self.edges.len(), context) {
+                self.invalidate(id);
+            }
         }
     }
 
@@ -178,9 +192,15 @@ impl Graph {
     fn evaluate(&mut self, id: NodeId, context: &mut Context<'_>) {
         let Some((node, depth)) = self.node(id).map(|node| (node.unpack(), node.depth())) else { return };
         let now = context.watches.now;
-        let Evaluation { mut tallies, says, children, mut dependencies, due, failures, .. } =
-            Evaluator::new(context, now, None).evaluate(&node);
-        failures.iter().for_each(|failure| context.count_failure(&super::describe(&node, context.watches), failure));
+        let mut evaluation = Evaluator::new(context, now, None).evaluate(&node);
+        let count = evaluation.children.len();
+        if node.step().is_some() && scan::is_worthwhile(count, self.edges.len() + count, context) {
+            self.scan(id, &node, &mut evaluation, context);
+        } else {
+            self.scans.remove(id);
+        }
+        let Evaluation { mut tallies, says, children, mut dependencies, due, failures, .. } = evaluation;
+        failures.iter().for_each(|failure| node.count_failure(failure, context));
 
         let mut children: Vec<_> = children.into_iter().map(|child| self.add(child)).collect();
         self.loose.extend(self.edges.set(id, &mut children));
@@ -230,6 +250,7 @@ impl Graph {
             self.loose.extend(self.edges.set(id, &mut []));
             self.reads.set(id, &mut []);
             self.timers.set(id, &mut []);
+            self.scans.remove(id);
             self.free.push(id);
         }
         if self.ids.is_empty() && self.entries.len() > 64 {
