@@ -3,7 +3,7 @@
 rule_files: [kubewake/files/alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: nothing fires with a standby, a long catch-up, a short fault, or another job's trouble
+  - name: nothing fires with a standby, a catch-up of ten minutes, a short fault, or another job's trouble
     interval: 1m
     input_series:
       - &up {series: 'up{job="kubewake", instance="a"}', values: 1x60}
@@ -18,7 +18,7 @@ tests:
       - {series: 'kubewake_evaluation_errors_total{job="kubewake", instance="a", rule="r"}', values: 0x30 7x30}
       - {series: 'kubewake_retries_total{job="kubewake", instance="a", sink="annotate"}', values: 0x30 9x30}
       - {series: 'kubewake_target_rate_reached_total{job="kubewake", instance="a", sink="annotate"}', values: 0x30 3x30}
-      - {series: 'kubewake_queue_age_seconds{job="kubewake", instance="a", sink="annotate"}', values: 0+60x60}
+      - {series: 'kubewake_queue_age_seconds{job="kubewake", instance="a", sink="annotate"}', values: 0+60x10 0x49}
       - {series: 'kubewake_delivered_total{job="kubewake", instance="a", sink="annotate"}', values: 0+600x60}
       - {series: 'kubewake_queue_age_seconds{job="kubewake", instance="b", sink="annotate"}', values: 0+60x60}
       - {series: 'kubewake_queue_depth{job="kubewake", instance="b", sink="annotate"}', values: 3x60}
@@ -87,6 +87,18 @@ tests:
           - {labels: '{alertname="KubewakeWakeLoop", sink="annotate"}', value: 1}
           - {labels: '{alertname="KubewakeSinkStalled", sink="stdout"}', value: 1}
           - {labels: '{alertname="KubewakeSinkStalled", sink="stream"}', value: 1}
+          - {labels: '{alertname="KubewakeRequestOverdue", sink="stdout"}', value: 1}
+          - {labels: '{alertname="KubewakeRequestOverdue", sink="stream"}', value: 1}
+
+  - name: a sink delivers, and one request still grows old
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'kubewake_queue_age_seconds{job="kubewake", instance="a", sink="annotate"}', values: 0+60x60}
+      - {series: 'kubewake_delivered_total{job="kubewake", instance="a", sink="annotate"}', values: 0+3000x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - {expr: *firing, eval_time: 18m, exp_samples: [{labels: '{alertname="KubewakeRequestOverdue", sink="annotate"}', value: 1}]}
 
   - name: missed wake-ups, of which a wake mends one
     interval: 1m

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
-use kube::{Client, core::PartialObjectMeta};
+use kube::Client;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{discovery::Resource, error::ApiError};
+use super::{discovery::Resource, error::ApiError, response};
 use crate::model::{kind::ObjectKey, selector::is_dns_name};
 
 pub(crate) const DEFAULT_ANNOTATION: &str = "kubewake/requested-at";
@@ -25,6 +25,18 @@ pub(crate) async fn annotate(
     key: &str,
     value: &str,
 ) -> Result<Option<String>, ApiError> {
+    annotate_version(client, resource, target, key, value, None).await
+}
+
+/// Like [`annotate`], but fails with the code 409 if a `version` is given and the object has another.
+pub(crate) async fn annotate_version(
+    client: &Client,
+    resource: &Resource,
+    target: &ObjectKey,
+    key: &str,
+    value: &str,
+    version: Option<&str>,
+) -> Result<Option<String>, ApiError> {
     // A name comes from a field of some object, so it may be any text. These can name nothing.
     let has_no_place = resource.namespaced && !is_dns_name(&target.namespace);
     if has_no_place || matches!(target.name(), "" | "." | "..") || target.name.contains(['/', '%']) {
@@ -32,25 +44,15 @@ pub(crate) async fn annotate(
     }
     // kube's own builder cannot take a name that needs escaping, as those of roles often do.
     let name = utf8_percent_encode(&target.name, ESCAPED);
-    let patch = json!({"metadata": {"annotations": {key: value}}});
+    let mut patch = json!({"metadata": {"annotations": {key: value}}});
+    if let Some(version) = version {
+        patch["metadata"]["resourceVersion"] = version.into();
+    }
     // Unlike an apply, a merge patch creates nothing.
     let request = http::Request::patch(format!("{}/{name}?fieldManager=kubewake", resource.path(target.namespace())))
         .header(CONTENT_TYPE, "application/merge-patch+json")
         .header(ACCEPT, METADATA_IF_OFFERED)
         .body(patch.to_string().into_bytes());
-    match client.request_text(request.map_err(|error| ApiError::Broken(error.to_string()))?).await {
-        // The answer is parsed here, since kube would log one that it cannot parse.
-        Ok(answer) => Ok(Some(
-            serde_json::from_str::<PartialObjectMeta>(&answer)
-                .ok()
-                .and_then(|object| object.metadata.uid)
-                .unwrap_or_default(),
-        )),
-        Err(kube::Error::Api(status))
-            if status.code == 404 && status.details.as_ref().is_some_and(|details| !details.name.is_empty()) =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(error.into()),
-    }
+    let object: Option<Value> = response::call_if_found(client, request).await?;
+    Ok(object.map(|object| object["metadata"]["uid"].as_str().unwrap_or_default().to_owned()))
 }

@@ -10,7 +10,7 @@ pub(crate) mod kubeconfig;
 pub(crate) mod permissions;
 pub(crate) mod query;
 pub(crate) mod remote;
-mod response;
+pub(crate) mod response;
 pub(crate) mod served;
 pub(crate) mod stream;
 pub(crate) mod watcher;

@@ -3,19 +3,20 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    time::Duration,
 };
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
-use kube::{Api, Client, api::PostParams};
+use kube::{Client, api::PostParams, core::Request};
+use serde_json::json;
 use smol_str::SmolStr;
 
 use crate::{
     cluster::{
         discovery::{Discovery, Resource},
-        error::{ApiError, within},
+        error::ApiError,
         query::{Query, queries, target_queries},
+        response::{call, patiently},
     },
     diagnostic::{
         error::{Error, Result},
@@ -29,7 +30,6 @@ use crate::{
 /// Where the Events of objects without a namespace go.
 pub(crate) const DEFAULT_NAMESPACE: &str = "default";
 const LEASE_GROUP: &str = "coordination.k8s.io";
-const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a run does besides watching. The default is nothing, as for an embedded engine.
 #[derive(Default)]
@@ -240,8 +240,10 @@ impl Permission {
         };
         let mut review = SelfSubjectAccessReview::default();
         review.spec.resource_attributes = Some(attributes);
-        let ask = async { Ok(Api::all(client.clone()).create(&PostParams::default(), &review).await?) };
-        Ok(within(TIMEOUT, ask).await?.status.is_some_and(|status| status.allowed))
+        let reviews = Request::new(<SelfSubjectAccessReview as kube::Resource>::url_path(&(), None));
+        let ask = || call(client, reviews.create(&PostParams::default(), json!(review).to_string().into_bytes()));
+        let answer: SelfSubjectAccessReview = patiently(ask).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }
 

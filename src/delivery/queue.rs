@@ -6,6 +6,9 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::model::request::Request;
 
+/// How many live requests in a row may overtake a catch-up.
+const MOST_OVERTAKES: usize = 3;
+
 /// A place in line. Live requests come before those that catch up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Ticket {
@@ -13,45 +16,17 @@ struct Ticket {
     number: u64,
 }
 
-/// A request with its urgency, which a newer cause never lowers, and what its consumer noted when it first came.
-#[derive(Clone, Debug)]
-pub(crate) struct Entry<N> {
-    pub request: Request,
-    pub catch_up: bool,
-    pub note: N,
-}
-
-#[derive(Debug)]
-pub(crate) struct Queue<N = ()> {
-    line: BTreeMap<Ticket, (Request, N)>,
+#[derive(Debug, Default)]
+pub(crate) struct Queue {
+    line: BTreeMap<Ticket, Request>,
     /// With the hash of each request's rule and target.
     tickets: HashTable<(u64, Ticket)>,
     hasher: DefaultHashBuilder,
     issued: u64,
-}
-
-fn is_for<N>(line: &BTreeMap<Ticket, (Request, N)>, held: &(u64, Ticket), hash: u64, request: &Request) -> bool {
-    let same = |(waiting, _): &(Request, N)| waiting.target == request.target && waiting.rule() == request.rule();
-    held.0 == hash && line.get(&held.1).is_some_and(same)
-}
-
-impl<N> Default for Queue<N> {
-    fn default() -> Self {
-        Self { line: BTreeMap::new(), tickets: HashTable::new(), hasher: DefaultHashBuilder::default(), issued: 0 }
-    }
+    overtakes: usize,
 }
 
 impl Queue {
-    pub fn push(&mut self, request: Request) {
-        self.push_entry(Entry { catch_up: request.cause.catch_up, request, note: () });
-    }
-
-    pub fn pop(&mut self) -> Option<Request> {
-        self.pop_entry().map(|entry| entry.request)
-    }
-}
-
-impl<N> Queue<N> {
     fn hash(&self, request: &Request) -> u64 {
         self.hasher.hash_one((request.rule(), &request.target))
     }
@@ -65,41 +40,32 @@ impl<N> Queue<N> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
-        self.line.values().map(|(request, _)| request)
-    }
-
-    /// For each request in turn, whether it waits as catch-up, and its note.
-    pub fn notes(&self) -> impl DoubleEndedIterator<Item = (bool, &N)> {
-        self.line.iter().map(|(ticket, (_, note))| (ticket.catch_up, note))
-    }
-
-    /// Whether one for the same rule and target is waiting.
-    pub fn has_like(&self, request: &Request) -> bool {
-        let hash = self.hash(request);
-        self.tickets.find(hash, |held| is_for(&self.line, held, hash, request)).is_some()
+        self.line.values()
     }
 
     /// A request that is already waiting takes the newer cause, and keeps its place unless the new one is more urgent.
-    pub fn push_entry(&mut self, Entry { request, catch_up, note }: Entry<N>) {
+    pub fn push(&mut self, request: Request) {
         let hash = self.hash(&request);
         self.issued += 1;
-        let ticket = Ticket { catch_up, number: self.issued };
-        if let Some((_, held)) = self.tickets.find_mut(hash, |held| is_for(&self.line, held, hash, &request)) {
-            let merged = match self.line.remove(held) {
-                Some(waiting) if waiting.0.cause.order > request.cause.order => waiting,
-                Some((_, first)) => (request, first),
-                None => (request, note),
-            };
+        let ticket = Ticket { catch_up: request.cause.catch_up, number: self.issued };
+        let is_like = |waiting: &Request| waiting.target == request.target && waiting.rule() == request.rule();
+        let is_its_ticket = |held: &(u64, Ticket)| held.0 == hash && self.line.get(&held.1).is_some_and(is_like);
+        if let Some((_, held)) = self.tickets.find_mut(hash, is_its_ticket) {
+            let newer = self.line.remove(held).filter(|waiting| waiting.cause.order > request.cause.order);
             *held = ticket.min(*held);
-            self.line.insert(*held, merged);
+            self.line.insert(*held, newer.unwrap_or(request));
         } else {
             self.tickets.insert_unique(hash, (hash, ticket), |(hash, _)| *hash);
-            self.line.insert(ticket, (request, note));
+            self.line.insert(ticket, request);
         }
     }
 
-    pub fn pop_entry(&mut self) -> Option<Entry<N>> {
-        let (ticket, (request, note)) = self.line.pop_first()?;
+    pub fn pop(&mut self) -> Option<Request> {
+        let first = *self.line.keys().next()?;
+        let catch_up = self.line.range(Ticket { catch_up: true, number: 0 }..).next().map(|(ticket, _)| *ticket);
+        let ticket = catch_up.filter(|_| self.overtakes >= MOST_OVERTAKES).unwrap_or(first);
+        self.overtakes = if catch_up.is_some() && !ticket.catch_up { self.overtakes + 1 } else { 0 };
+        let request = self.line.remove(&ticket)?;
         if let Ok(entry) = self.tickets.find_entry(self.hash(&request), |(_, held)| *held == ticket) {
             entry.remove();
         }
@@ -107,7 +73,7 @@ impl<N> Queue<N> {
             // A catch-up may have been a million requests long.
             self.tickets.shrink_to(64, |(hash, _)| *hash);
         }
-        Some(Entry { request, catch_up: ticket.catch_up, note })
+        Some(request)
     }
 }
 
@@ -155,5 +121,16 @@ mod tests {
             drained(requests.map(|(name, order, catch_up)| request("r", name, order, catch_up))),
             ["r c 5", "r b 4", "r a 1"]
         );
+    }
+
+    #[test]
+    fn steady_live_requests_do_not_starve_a_catch_up() {
+        let mut queue = Queue::default();
+        queue.push(request("r", "old", 1, true));
+        let mut popped = (2..100).map(|order| {
+            queue.push(request("r", "busy", order, false));
+            queue.pop().unwrap()
+        });
+        assert_eq!(popped.position(|request| request.target.name == "old"), Some(MOST_OVERTAKES));
     }
 }

@@ -11,15 +11,19 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, Client,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    Client, Resource,
+    api::{GetParams, ObjectMeta, Patch, PatchParams, PostParams},
+    core::Request,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{flags::ElectionFlags, process_id, state::Shared};
 use crate::{
-    cluster::error::{ApiError, within},
+    cluster::{
+        error::{ApiError, within},
+        response::{call, call_if_found},
+    },
     diagnostic::text::printable,
 };
 
@@ -28,7 +32,8 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) struct Elector {
-    leases: Api<Lease>,
+    client: Client,
+    leases: Request,
     name: String,
     /// `namespace/name`, for the log.
     label: String,
@@ -44,7 +49,8 @@ impl Elector {
         let namespace = flags.lease_namespace.as_deref().unwrap_or(client.default_namespace());
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kubewake".to_owned());
         Self {
-            leases: Api::namespaced(client.clone(), namespace),
+            client: client.clone(),
+            leases: Request::new(Lease::url_path(&(), Some(namespace))),
             name: flags.lease_name.to_string(),
             label: format!("{}/{}", printable(namespace), flags.lease_name),
             identity: format!("{host}_{}", process_id()),
@@ -57,12 +63,17 @@ impl Elector {
         let (label, mut observed) = (&self.label, None);
         let (mut has_waited, mut last_news) = (false, String::new());
         let mut leads_until: Option<Instant> = None;
+        // A busy server has asked to be left alone until then.
+        let mut not_before = Instant::now();
         loop {
-            let asked = Instant::now();
+            let asked = Instant::now().max(not_before);
             // A leader that cannot renew stops well before a standby may start.
             let renew_deadline = asked + self.duration * 2 / 3;
-            let answer =
-                timeout_at(leads_until.unwrap_or(renew_deadline), self.try_acquire_or_renew(&mut observed)).await;
+            let attempt = async {
+                sleep_until(asked).await;
+                self.try_acquire_or_renew(&mut observed).await
+            };
+            let answer = timeout_at(leads_until.unwrap_or(renew_deadline), attempt).await;
             let news = match answer.unwrap_or_else(|_| Err(ApiError::Broken("no answer in time".to_owned()))) {
                 Ok(None) => {
                     if leads_until.replace(renew_deadline).is_none() {
@@ -80,6 +91,9 @@ impl Elector {
                     news
                 }
                 Err(error) => {
+                    if let Some(pause) = error.retry_after() {
+                        not_before = Instant::now() + pause;
+                    }
                     let news = format!("cannot get or renew the Lease {label}: {error}; retrying");
                     // A conflict means that another replica was faster, and the next round names it.
                     if news != last_news && error.code() != Some(409) {
@@ -97,18 +111,19 @@ impl Elector {
                 }
                 has_waited = true;
             }
-            let next_round = asked + self.duration / 5;
+            let next_round = asked.min(Instant::now()) + self.duration / 5;
             sleep_until(leads_until.map_or(next_round, |until| until.min(next_round))).await;
         }
     }
 
     /// Takes or renews the Lease, or else gives its holder.
     async fn try_acquire_or_renew(&self, observed: &mut ObservedRecord) -> Result<Option<String>, ApiError> {
-        let lease = match self.leases.get_opt(&self.name).await? {
+        let lease = match self.get().await? {
             Some(lease) => lease,
             None => {
                 let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-                self.leases.create(&PostParams::default(), &Lease { metadata, spec: None }).await?
+                let empty = json!(Lease { metadata, spec: None }).to_string();
+                call(&self.client, self.leases.create(&PostParams::default(), empty.into_bytes())).await?
             }
         };
         let held = lease.spec.clone().unwrap_or_default();
@@ -132,18 +147,21 @@ impl Elector {
         self.patch_spec(&lease, spec).await.map(|()| None)
     }
 
+    async fn get(&self) -> Result<Option<Lease>, ApiError> {
+        call_if_found(&self.client, self.leases.get(&self.name, &GetParams::default())).await
+    }
+
     /// Fails with a conflict if the Lease is no longer as it was read.
     async fn patch_spec(&self, read: &Lease, spec: Value) -> Result<(), ApiError> {
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec}));
-        self.leases.patch(&self.name, &PatchParams::default(), &patch).await?;
-        Ok(())
+        call::<Lease>(&self.client, self.leases.patch(&self.name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     /// Lets a standby take over without waiting for the Lease to expire.
     pub async fn release(&self) {
         let release = async {
-            let lease = self.leases.get(&self.name).await?;
+            let Some(lease) = self.get().await? else { return Ok(()) };
             let is_ours = lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity));
             if is_ours { self.patch_spec(&lease, json!({"holderIdentity": null})).await } else { Ok(()) }
         };

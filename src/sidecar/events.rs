@@ -11,18 +11,21 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 use kube::{
-    Api, Client,
+    Client, Resource,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
+    core::Request,
 };
 use lru::LruCache;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Bucket;
 use crate::{
     cluster::{
-        error::{ApiError, within},
+        error::ApiError,
         permissions::DEFAULT_NAMESPACE,
+        response::{call, call_if_found, patiently},
     },
     diagnostic::text::printable,
     model::selector::is_dns_name,
@@ -36,8 +39,6 @@ const RATE: f64 = 1.0 / 300.0;
 /// From this many messages on, with one reason and no pause of `SIMILAR_FOR`, they are combined.
 const SIMILAR: usize = 10;
 const SIMILAR_FOR: Duration = Duration::from_secs(600);
-
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reason {
@@ -93,7 +94,7 @@ async fn write_all(client: Client, mut items: mpsc::Receiver<Item>) {
             }
         };
         let Some(event) = correlator.correlate(*object, reason, message, Instant::now()) else { continue };
-        match within(TIMEOUT, write(&client, &event)).await {
+        match patiently(|| write(&client, &event)).await {
             Ok(()) => failures = 0,
             Err(error) => {
                 failures += 1;
@@ -108,16 +109,17 @@ async fn write_all(client: Client, mut items: mpsc::Receiver<Item>) {
 
 async fn write(client: &Client, event: &Event) -> Result<(), ApiError> {
     let ObjectMeta { name: Some(name), namespace: Some(namespace), .. } = &event.metadata else { return Ok(()) };
-    let events = Api::<Event>::namespaced(client.clone(), namespace);
+    let events = Request::new(Event::url_path(&(), Some(namespace)));
     if event.count > Some(1) {
         let patch = json!({"count": event.count, "lastTimestamp": event.last_timestamp, "message": event.message});
-        match events.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            // The server keeps an Event for an hour.
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
-            patched => return Ok(patched.map(drop)?),
+        let request = events.patch(name, &PatchParams::default(), &Patch::Merge(patch));
+        // The server keeps an Event for an hour.
+        if call_if_found::<IgnoredAny>(client, request).await?.is_some() {
+            return Ok(());
         }
     }
-    Ok(events.create(&PostParams::default(), event).await.map(drop)?)
+    let request = events.create(&PostParams::default(), json!(event).to_string().into_bytes());
+    call::<IgnoredAny>(client, request).await.map(drop)
 }
 
 /// Decides which Events are written, and which of those only add to the count of an earlier one.

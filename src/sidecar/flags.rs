@@ -122,7 +122,7 @@ pub(crate) struct PaceFlags {
     /// Catch-up and resync requests a second [default: 10 for annotate and webhook, else 0]
     #[arg(long, env = "KUBEWAKE_CATCH_UP_RATE", value_name = "NUMBER", value_parser = rate)]
     catch_up_rate: Option<f64>,
-    /// Send each request once more after this long, unless it gets a second look; 0 for never [default: 5s for annotate, else 0]
+    /// Send each request once more after this long, unless it gets a second look; 0 for never [default: 0 for stdout, else 5s]
     #[arg(long, env = "KUBEWAKE_REPEAT_AFTER", value_name = "DURATION", value_parser = any_time)]
     repeat_after: Option<Duration>,
     /// Request every object of the target kinds at start, and then this often; 0 for never
@@ -241,7 +241,8 @@ impl PaceFlags {
         let limit = |given: Option<f64>, calling_out| {
             given.or(sink.calls_out().then_some(calling_out)).filter(|rate| *rate > 0.0)
         };
-        let repeat_after = self.repeat_after.or((sink == Sink::Annotate).then_some(Duration::from_secs(5)));
+        // People and scripts read standard output, and have no cache that could lag.
+        let repeat_after = self.repeat_after.or((sink != Sink::Stdout).then_some(Duration::from_secs(5)));
         Policy {
             sink: sink.name(),
             rate: limit(self.rate, 50.0),

@@ -10,11 +10,12 @@ mod health;
 mod listen;
 mod metrics;
 mod missed;
-mod pace;
-mod schedule;
+pub(crate) mod pace;
+pub(crate) mod schedule;
 mod sink_queue;
 mod sinks;
 mod state;
+mod sweep;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -32,16 +33,19 @@ use self::{
     events::{Reason, Recorder},
     flags::Sink,
     missed::Waits,
-    schedule::Outcome,
+    schedule::{Job, Outcome},
     sink_queue::SinkQueue,
     sinks::{annotate::Annotator, webhook::Webhook},
     state::Shared,
+    sweep::Sweeper,
 };
 use crate::{
-    cluster::{discovery::Discovery, error::delays},
+    cluster::{
+        discovery::{Discovery, discover},
+        error::delays,
+    },
     diagnostic::{error::Result, text::counted},
     engine::Core,
-    model::request::Request,
     rules::Rules,
     runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
     sync::lock,
@@ -104,9 +108,11 @@ impl<'a> Sidecar<'a> {
 
         options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation.clone());
         self.shared.missed.waits.add(&rules);
+        let sweeper = Sweeper::new(client.clone(), &options);
         let runtime = Arc::new(Runtime::start(discovery, &rules, options, self.shared.dispatcher.clone()).await?);
         self.shared.set_runtime(Some(runtime.clone()));
         self.tasks.spawn(look_at_waiters(self.shared.clone(), self.events.clone()).map(drop));
+        self.tasks.spawn(sweeper.run(self.shared.clone()));
         let shared = self.shared.clone();
         let on_stale = &|is_stale| {
             shared.rules_are_stale.store(is_stale, std::sync::atomic::Ordering::Relaxed);
@@ -115,9 +121,16 @@ impl<'a> Sidecar<'a> {
             }
         };
         let reloader = Reloader { on_stale, runtime: &runtime, client };
-        let (vet, waits) = (&vet, &shared.missed.waits);
+        let (vet, waits, running) = (&vet, &shared.missed.waits, &runtime);
         let admit = |discovery: Arc<Discovery>, rules: Rules| async move {
-            vet(&discovery, &rules).await.map(|()| waits.add(&rules))
+            vet(&discovery, &rules).await?;
+            // The waits take the new annotations and grace periods only once nothing can refuse the rules.
+            let old = running.status().rules;
+            let new: Rules =
+                rules.iter().filter(|rule| !old.iter().any(|old| old.does_the_same_as(rule))).cloned().collect();
+            discover(&discovery, &new, false).await?;
+            waits.add(&rules);
+            Ok(())
         };
         self.stream = stream.map(tokio::spawn);
         if election.leader_elect {
@@ -157,7 +170,7 @@ impl<'a> Sidecar<'a> {
                 self.tasks.spawn(dry_run(queue, format!("set {} on", sinks.annotation)));
             } else {
                 let annotator = self.annotator(client);
-                self.tasks.spawn(async move { queue.pump(|request| annotator.send(request)).await });
+                self.tasks.spawn(async move { queue.pump(|job| annotator.send(job)).await });
             }
         }
         if let Some(queue) = open(Sink::Webhook) {
@@ -165,7 +178,7 @@ impl<'a> Sidecar<'a> {
             if self.flags.is_dry_run() {
                 self.tasks.spawn(dry_run(queue, "post a request for".to_owned()));
             } else {
-                self.tasks.spawn(async move { queue.pump(|request| webhook.send(request)).await });
+                self.tasks.spawn(async move { queue.pump(|job| webhook.send(job)).await });
             }
         }
         Ok(open(Sink::Stdout).map(|queue| tokio::spawn(sinks::stdout::print(queue))))
@@ -202,7 +215,7 @@ impl<'a> Sidecar<'a> {
         if !has_drained && owed() > 0 {
             let unsent = counted(owed(), "request");
             tracing::warn!(
-                "stopping with {unsent} unsent; nothing is stored, so a later start may miss their targets unless it has --resync"
+                "stopping with {unsent} unsent; nothing is stored, so it is left to the next start's catch-up"
             );
         }
         if let Some((elector, campaign)) = self.election {
@@ -243,7 +256,7 @@ async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Optio
 
 /// Stands in for a sink under `--dry-run`.
 async fn dry_run(queue: Arc<SinkQueue>, action: String) {
-    let log = |request: Request| {
+    let log = |Job { request, .. }| {
         tracing::info!(rule = request.rule(), cause = %request.cause.object, "dry run: would {action} {}", request.target);
         std::future::ready(Outcome::Sent)
     };

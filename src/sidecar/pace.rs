@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::diagnostic::text::counted;
+
 /// Rates are requests a second.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Policy {
@@ -38,6 +40,41 @@ impl Bucket {
 
     pub fn spend(&mut self, now: Instant) {
         self.full_at = self.full_at.max(now) + self.interval;
+    }
+}
+
+/// What is left of a catch-up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct CatchUpSize {
+    pub requests: usize,
+    /// Those of the requests that are left, and of those that have been sent.
+    pub repeats: usize,
+}
+
+impl CatchUpSize {
+    /// The catch-up takes turns with live first tries, retries and repeats.
+    const LEAST_SHARE: f64 = 1.0 / 4.0;
+
+    /// How long it takes, if the sink keeps up. Nothing if it has no rate or no request.
+    pub fn describe(self, policy: &Policy) -> Option<String> {
+        let own_rate = policy.catch_up_rate.filter(|_| self.requests > 0)?;
+        let overall = policy.rate.unwrap_or(f64::INFINITY);
+        let (rate, least_rate) = (own_rate.min(overall), own_rate.min(overall * Self::LEAST_SHARE));
+        let all = self.requests + self.repeats;
+        let last_pause = policy.repeat_after.filter(|_| self.repeats > 0).unwrap_or_default();
+        let time_at = |rate: f64| {
+            let seconds = (all as f64 / rate).max(self.requests as f64 / rate + last_pause.as_secs_f64());
+            humantime::format_duration(Duration::from_secs(seconds.ceil() as u64))
+        };
+        let mut text = format!("{} at {rate} a second", counted(self.requests, "request"));
+        if self.repeats > 0 {
+            text += &format!(", {all} with the repeats");
+        }
+        text += &format!(", which takes {}", time_at(rate));
+        if least_rate < rate {
+            text += &format!(", or up to {} beside other requests", time_at(least_rate));
+        }
+        Some(text)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::{
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures::{Stream, StreamExt, stream};
+use hashbrown::HashSet;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Notify;
 
@@ -44,7 +45,9 @@ impl State {
             return Err(None);
         }
         let now = Instant::now();
-        let jobs: Vec<_> = std::iter::from_fn(|| self.schedule.next(now)).take(limit).collect();
+        let mut jobs: Vec<_> = std::iter::from_fn(|| self.schedule.next(now)).take(limit).collect();
+        // They leave together, so a reader that keeps up gets them in the order in which they were made.
+        jobs.sort_by_key(|job| job.number);
         if jobs.is_empty() { Err(self.schedule.wake_at(now)) } else { Ok(jobs) }
     }
 }
@@ -97,7 +100,7 @@ impl SinkQueue {
 
     pub fn finish(&self, jobs: impl IntoIterator<Item = Job>, outcome: &Outcome) {
         let (now, mut state) = (Instant::now(), lock(&self.state));
-        let delays = jobs.into_iter().filter_map(|job| state.schedule.finish(job, outcome.clone(), now));
+        let delays = jobs.into_iter().filter_map(|job| state.schedule.finish(job, outcome, now));
         delays.for_each(|delay| self.delays.observe(delay.as_secs_f64()));
         if state.is_draining && state.schedule.is_empty() {
             self.emptied.notify_one();
@@ -107,9 +110,9 @@ impl SinkQueue {
     }
 
     /// Gives every request to `send`, several at a time, until it is dropped.
-    pub async fn pump<F: Future<Output = Outcome>>(self: &Arc<Self>, send: impl Fn(Request) -> F) {
+    pub async fn pump<F: Future<Output = Outcome>>(self: &Arc<Self>, send: impl Fn(Job) -> F) {
         let deliver = async |job: Job| {
-            let outcome = send(job.request.clone()).await;
+            let outcome = send(job.clone()).await;
             self.finish([job], &outcome);
         };
         self.clone().batches().flat_map(stream::iter).for_each_concurrent(None, deliver).await;
@@ -125,6 +128,19 @@ impl SinkQueue {
         while !is_done() {
             self.emptied.notified().await;
         }
+    }
+
+    /// See [`Schedule::stuck`].
+    pub fn stuck(&self, patience: Duration) -> Vec<Job> {
+        let state = lock(&self.state);
+        if state.is_paused { Vec::new() } else { state.schedule.stuck(patience, Instant::now()).cloned().collect() }
+    }
+
+    /// See [`Schedule::drop_gone`].
+    pub fn drop_gone(&self, numbers: &HashSet<u64>) {
+        lock(&self.state).schedule.drop_gone(numbers, Instant::now());
+        self.emptied.notify_one();
+        self.sender.notify_one();
     }
 
     pub fn stats(&self) -> SinkStats {

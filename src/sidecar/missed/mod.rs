@@ -1,6 +1,7 @@
 //! Missed wake-ups: `--only-missed`, which holds a wait's request for a grace period, and the second look, which tells
 //! whether a wake helped. `tracker` decides, and this asks the engine for it, and logs and counts what it finds.
 
+mod entry;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -16,8 +17,11 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
-use self::tracker::{Finding, Step, TRIES, Tracker};
 pub(super) use self::waits::Waits;
+use self::{
+    entry::{Finding, Step, TRIES},
+    tracker::Tracker,
+};
 use crate::{
     diagnostic::text::counted,
     engine::{Core, event::State, status::grace_period},
@@ -61,6 +65,8 @@ pub(super) struct Wake {
     pub is_missed: bool,
     /// Its target has been annotated since its cause.
     pub is_covered: bool,
+    /// The version of the waiter that was judged, if it is to be woken only in that version.
+    pub version: Option<SmolStr>,
     left: Instant,
 }
 
@@ -132,7 +138,7 @@ impl Missed {
                 Step::Ignored(Request { target, cause }, needs) => {
                     stats.entry(cause.rule.clone()).or_default().ignored += 1;
                     let what = format!(
-                        "ignored {}. Its controller may be down, or may filter its updates on generation",
+                        "ignored {}. Its controller may be down, may filter its updates on generation, or may wait for something else",
                         counted(TRIES, "wake")
                     );
                     tracing::warn!(rule = %cause.rule, need = %needs.join(","), "{target} has {what}");
@@ -144,25 +150,46 @@ impl Missed {
         due
     }
 
-    /// Nothing if the request is no longer needed: under `--only-missed` its waiter may have moved while it was queued.
-    pub async fn prepare(&self, runtime: Option<Arc<Runtime>>, request: Request) -> Option<Wake> {
-        let (mut finding, mut is_missed, mut is_covered) = (None, false, false);
-        if let Some(grace) = self.waits.first_look(&request) {
-            let (asked, default) = (request.clone(), self.waits.grace);
-            // There is no engine to ask while the queues drain.
-            let found = async { runtime?.inspect(move |core| find(core, &asked, default)).await }.await;
-            let found = found.unwrap_or(Finding { is_unsure: true, ..Finding::default() });
-            let tracker = lock(&self.tracker);
-            is_missed = tracker.is_missed(&request) && (found.is_unsure || !found.missed.is_empty());
-            is_covered = tracker.is_covered(&request);
-            finding = Some(if found.missed.is_empty() { Finding { grace, ..found } } else { found });
+    /// Nothing if the request is not to be sent. Its waiter may have moved while it was queued, or be due a pause.
+    pub async fn prepare(&self, runtime: Option<Arc<Runtime>>, request: Request, is_repeat: bool) -> Option<Wake> {
+        let grace = self.waits.first_look(&request).filter(|_| !is_repeat);
+        let is_held = self.waits.holds(&request);
+        let mut wake =
+            Wake { request, finding: None, is_missed: false, is_covered: false, version: None, left: Instant::now() };
+        let Some(grace) = grace else { return (!is_held).then_some(wake) };
+
+        let (asked, default) = (wake.request.clone(), self.waits.grace);
+        let judge = move |core: &mut Core| (find(core, &asked, default), version_of(core, &asked.target));
+        // There is no engine to ask while the queues drain.
+        let found = async { runtime?.inspect(judge).await }.await;
+        let (mut finding, version) = found.unwrap_or((Finding { is_unsure: true, ..Finding::default() }, None));
+        if finding.missed.is_empty() {
+            finding.grace = grace;
         }
-        let is_needed = is_missed || !self.waits.holds(&request);
-        if !is_needed && is_covered {
-            // The wake for another of its waits has moved it already, which counts for this one too.
-            lock(&self.tracker).woken(request.clone(), finding.take().unwrap_or_default(), Instant::now());
+        let mut tracker = lock(&self.tracker);
+        wake.left = Instant::now();
+        if !is_held && tracker.hold_relapse(&wake.request, &finding, wake.left) {
+            self.changed.notify_one();
+            return None;
         }
-        is_needed.then(|| Wake { request, finding, is_missed, is_covered, left: Instant::now() })
+        wake.is_missed = tracker.is_missed(&wake.request) && (finding.is_unsure || !finding.missed.is_empty());
+        wake.is_covered = tracker.is_covered(&wake.request);
+        if is_held && !wake.is_missed {
+            if wake.is_covered {
+                // The wake for another of its waits has moved it already, which counts for this one too.
+                tracker.woken(wake.request, finding, wake.left);
+            }
+            return None;
+        }
+        wake.version = version.filter(|_| is_held && !finding.missed.is_empty() && tracker.may_conflict(&wake.request));
+        wake.finding = Some(finding);
+        Some(wake)
+    }
+
+    /// The waiter is no longer in the version that was judged, so it may have moved by itself.
+    pub fn conflicted(&self, wake: &Wake) {
+        lock(&self.tracker).conflicted(&wake.request, Instant::now());
+        self.changed.notify_one();
     }
 
     /// Starts the second look at a waiter that has been woken.
@@ -212,8 +239,10 @@ fn find(core: &mut Core, Request { target, cause }: &Request, grace: Duration) -
     if is_out_of_sight(core, target) {
         return Finding { is_unsure: true, ..finding };
     }
+    finding.is_gone = true;
     for wait in core.waits_named(&cause.rule) {
         let Some(status) = core.wait_status(wait, target, &|_, _| true) else { continue };
+        finding.is_gone = false;
         finding.said.extend(status.needs().filter(|(_, own)| own.says).map(|(need, _)| need.name.clone()));
         // No request comes when a `says` that has failed turns true, or when one that hid another turns false.
         let has_failed = status.needs().any(|(need, own)| need.says.is_some() && !own.failures.is_empty());
@@ -224,6 +253,15 @@ fn find(core: &mut Core, Request { target, cause }: &Request, grace: Duration) -
         }
     }
     finding
+}
+
+/// The oldest version in which a watch has the waiter.
+fn version_of(core: &Core, waiter: &ObjectKey) -> Option<SmolStr> {
+    let watches = core.watches.of_kind(&waiter.kind).iter().map(|id| &core.watches[*id]);
+    let stores = watches.filter(|watch| watch.spec.cluster.is_none()).map(|watch| &watch.store);
+    let versions =
+        stores.filter_map(|store| Some(store.get(store.find(&waiter.namespace, &waiter.name)?).resource_version));
+    versions.filter(|version| !version.is_empty()).min_by_key(|version| (version.len(), version.clone()))
 }
 
 /// Whether the waiter may have moved unseen, since its kind is watched and no watch of it works.

@@ -3,8 +3,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::tracker::{Finding, Step, Tracker};
-use crate::model::{group_kind::GroupKind, kind::ObjectKey, request::Request, sequence::Sequence};
+use super::{
+    entry::{Finding, Step},
+    tracker::Tracker,
+};
+use crate::model::{change::Event, group_kind::GroupKind, kind::ObjectKey, request::Request, sequence::Sequence};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -19,7 +22,7 @@ struct Story {
 }
 
 fn missed(grace: Duration) -> Finding {
-    Finding { missed: vec!["n".into()], grace, said: vec!["n".into()], is_unsure: false }
+    Finding { missed: vec!["n".into()], grace, said: vec!["n".into()], ..Finding::default() }
 }
 
 fn request(catch_up: bool) -> Request {
@@ -74,8 +77,24 @@ impl Story {
         self
     }
 
+    /// Its controller answers each wake by trying for `seconds`, and then says again that it waits.
+    fn tries_for(&mut self, seconds: u64, last: u64) -> &mut Self {
+        while self.second < last {
+            let told = self.told.len();
+            self.until(self.second + 1);
+            if self.told[told..].iter().any(|what| what.starts_with("woken")) {
+                let again = self.second + seconds;
+                self.finds(Finding::default()).until(again).finds(missed(GRACE));
+                let mut own = request(false);
+                Arc::make_mut(&mut own.cause).event = Event::Update;
+                self.tracker.hold(own, GRACE, self.now());
+            }
+        }
+        self
+    }
+
     fn told(&mut self) -> String {
-        self.until(500).told.join(", ")
+        self.until(5000).told.join(", ")
     }
 }
 
@@ -88,8 +107,8 @@ fn a_waiter_that_moves_in_time_is_forgotten() {
 
 #[test]
 fn a_wake_helps_or_is_repeated_with_backoff_and_then_ignored() {
-    assert_eq!(Story::new().until(5).finds(Finding::default()).told(), "missed 5, woken 5, helped 10");
-    assert_eq!(Story::new().until(10).finds(Finding::default()).told(), "missed 5, woken 5, woken 10, helped 20");
+    assert_eq!(Story::new().until(5).finds(Finding::default()).told(), "missed 5, woken 5, helped 70");
+    assert_eq!(Story::new().until(10).finds(Finding::default()).told(), "missed 5, woken 5, woken 10, helped 80");
     let (mut story, ignored) = (Story::new(), "missed 5, woken 5, woken 10, woken 20, ignored 40");
     assert_eq!(story.until(300).tracker.missed().count(), 1);
     assert_eq!(story.finds(Finding::default()).told(), ignored);
@@ -101,7 +120,7 @@ fn a_waiter_that_is_blocked_anew_and_says_the_same_was_not_helped() {
     let blocked = Finding { said: vec!["n".into()], ..Finding::default() };
     assert_eq!(Story::new().until(5).finds(blocked).told(), "missed 5, woken 5");
     let further = Finding { said: vec!["next".into()], ..Finding::default() };
-    assert_eq!(Story::new().until(5).finds(further).told(), "missed 5, woken 5, helped 10");
+    assert_eq!(Story::new().until(5).finds(further).told(), "missed 5, woken 5, helped 70");
 }
 
 #[test]
@@ -139,7 +158,7 @@ fn a_waiter_that_cannot_be_judged_is_kept_until_it_can() {
         Story::new().finds(unsure.clone()).until(62).finds(missed(GRACE)).told().starts_with("missed 65, woken 65")
     );
     let told = Story::new().until(5).finds(unsure).until(62).finds(Finding::default()).told();
-    assert_eq!(told, "missed 5, woken 5, helped 65");
+    assert_eq!(told, "missed 5, woken 5, helped 125");
 }
 
 #[test]
@@ -152,4 +171,24 @@ fn a_standby_tells_nothing_and_at_a_takeover_wakes_only_what_is_still_missed() {
         story.request(true);
         assert_eq!(story.until(22).told.join(", "), told);
     }
+}
+
+#[test]
+fn a_controller_that_tries_and_then_waits_again_is_given_up_on_and_was_not_helped() {
+    let mut story = Story::new();
+    assert_eq!(story.tries_for(7, 300).told.join(", "), "missed 5, woken 5, woken 17, woken 29, ignored 49");
+    story.request(false);
+    assert!(story.told().contains("ignored 49, missed 305, woken 305"), "a new cause gives new tries");
+}
+
+#[test]
+fn one_that_tries_for_minutes_gets_no_more_wakes_than_that() {
+    let told = Story::new().tries_for(300, 4000).told();
+    assert_eq!((told.matches("woken").count(), told.matches("ignored").count()), (3, 1), "{told}");
+}
+
+#[test]
+fn a_waiter_that_was_deleted_while_it_was_stuck_was_not_helped() {
+    let gone = Finding { is_gone: true, ..Finding::default() };
+    assert_eq!(Story::new().until(5).finds(gone).told(), "missed 5, woken 5");
 }

@@ -27,6 +27,7 @@ pub(in crate::sidecar) struct Waits {
 struct Known {
     /// The shortest grace period among the needs that have `says`.
     first_look: Option<Duration>,
+    every_need_says: bool,
     annotation: Option<SmolStr>,
 }
 
@@ -58,7 +59,8 @@ impl Waits {
 
     fn read(&self, wait: &Rule) -> Known {
         let graces = wait.needs.iter().filter(|need| need.says.is_some()).map(|need| need.grace.unwrap_or(self.grace));
-        Known { first_look: graces.min(), annotation: wait.annotation.clone() }
+        let every_need_says = wait.needs.iter().all(|need| need.says.is_some());
+        Known { first_look: graces.min(), every_need_says, annotation: wait.annotation.clone() }
     }
 
     pub fn names_with_says(&self) -> Vec<SmolStr> {
@@ -83,6 +85,12 @@ impl Waits {
     /// The least time after which its waiter can count as having missed a wake-up, if that can be told at all.
     pub fn first_look(&self, request: &Request) -> Option<Duration> {
         self.find(request)?.first_look
+    }
+
+    /// Whether a repeat would add nothing. A controller that stops at a need without `says` shows no sign of it.
+    pub fn second_look_suffices(&self, request: &Request) -> bool {
+        self.find(request)
+            .is_some_and(|known| known.first_look.is_some() && (self.only_missed || known.every_need_says))
     }
 
     /// The only annotation that its waiter's controller acts on, if there is such a one.

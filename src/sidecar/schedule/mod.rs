@@ -3,23 +3,29 @@
 //! A rule's request for a target waits in one place: in a line, or with its target while that is in flight, backing
 //! off or over its rate.
 
+mod job;
+mod lines;
+
 use std::{
     collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use smol_str::SmolStr;
 
+pub(crate) use self::job::{Job, Outcome};
+use self::{
+    job::{Attempt, Line},
+    lines::Lines,
+};
 use super::{
     missed::Waits,
-    pace::{Bucket, CatchUpDebounce, Policy},
+    pace::{Bucket, CatchUpDebounce, CatchUpSize, Policy},
 };
 use crate::{
     cluster::error::delays,
-    delivery::queue::{Entry, Queue},
-    diagnostic::text::counted,
     model::{kind::ObjectKey, request::Request},
 };
 
@@ -29,23 +35,8 @@ const TARGET_BURST: f64 = 5.0;
 /// A target that has used up its rate this many times without a rest is more than a burst.
 const LOOP_LENGTH: u64 = 4;
 
-/// A request, with the time at which it began to wait.
-pub(super) type Job = Entry<Instant>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Sent,
-    /// There is no such object, so there is nobody to wake.
-    Gone,
-    /// Its waiter has moved on, or has been woken for another wait.
-    Needless,
-    Failed(String),
-    /// It failed, and the sink asks for nothing more for this long.
-    Busy(String, Duration),
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct SinkStats {
+pub(crate) struct SinkStats {
     pub sent: u64,
     pub gone: u64,
     pub retries: u64,
@@ -57,19 +48,19 @@ pub(super) struct SinkStats {
     pub age: Duration,
 }
 
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     policy: Policy,
-    pub waits: Arc<Waits>,
-    fresh: Queue<Instant>,
-    /// For targets whose last try failed.
-    again: Queue<Instant>,
-    retries_have_the_turn: bool,
+    pub(super) waits: Arc<Waits>,
+    lines: Lines,
     targets: HashMap<ObjectKey, Target>,
     timers: BTreeSet<(Instant, ObjectKey)>,
     overall: Bucket,
     catching_up: Bucket,
     debounce: CatchUpDebounce,
     quiet_until: Instant,
+    last_sent: Instant,
+    /// How many requests it has been given.
+    pushed: u64,
     in_flight: usize,
     retries_in_flight: usize,
     stats: SinkStats,
@@ -82,10 +73,8 @@ struct Target {
     in_flight: Option<Instant>,
     /// At most one for each rule.
     held: Vec<Job>,
-    /// Each with the time at which it is due.
-    repeats: Vec<Job>,
-    /// The rules whose waiting request is a repeat already, and whether that is part of a catch-up.
-    repeating: Vec<(SmolStr, bool)>,
+    /// The rule whose request goes next, since it has lost a turn to another rule's.
+    reserved_for: Option<SmolStr>,
     failures: usize,
     retry_at: Instant,
     bucket: Bucket,
@@ -95,13 +84,11 @@ struct Target {
 
 impl Target {
     fn hold(&mut self, job: Job) {
-        let Some(held) = self.held.iter_mut().find(|held| held.request.rule() == job.request.rule()) else {
+        if let Some(held) = self.held.iter_mut().find(|held| held.request.rule() == job.request.rule()) {
+            held.merge(job);
+        } else {
             self.held.reserve_exact(1);
-            return self.held.push(job);
-        };
-        (held.catch_up, held.note) = (held.catch_up && job.catch_up, held.note.min(job.note));
-        if job.request.cause.order > held.request.cause.order {
-            held.request = job.request;
+            self.held.push(job);
         }
     }
 
@@ -109,34 +96,34 @@ impl Target {
         self.retry_at.max(now + self.bucket.wait(now))
     }
 
-    /// Says whether the waiting request of `rule` was a repeat.
-    fn stop_repeating(&mut self, rule: &str) -> bool {
-        self.repeats.retain(|repeat| repeat.request.rule() != rule);
-        self.repeating.extract_if(.., |(repeating, _)| repeating == rule).count() > 0
-    }
-
-    /// How many of its repeats of a catch-up are in a line.
-    fn catch_up_repeats_in_line(&self) -> usize {
-        let is_held = |rule: &str| self.held.iter().any(|held| held.request.rule() == rule);
-        let unheld = self.repeating.iter().filter(|(rule, catch_up)| *catch_up && !is_held(rule)).count();
-        unheld.saturating_sub(self.in_flight.iter().count())
+    /// The jobs that go back to the lines, now that it is free. Those that have had their turn go one at a time.
+    fn release(&mut self) -> Vec<Job> {
+        let mut jobs: Vec<_> = self.held.extract_if(.., |job| !job.has_had_turn).collect();
+        if !self.held.is_empty() {
+            let next = self.held.remove(0);
+            self.reserved_for = Some(next.request.cause.rule.clone());
+            jobs.push(next);
+        }
+        jobs
     }
 }
 
 impl Schedule {
     pub fn new(policy: Policy, now: Instant) -> Self {
+        // With room for a second token, one that is spent late does not put off the next.
+        let catch_up_burst = (policy.catch_up_rate.unwrap_or_default() / 10.0).max(2.0);
         Self {
             policy,
             waits: Arc::default(),
-            fresh: Queue::default(),
-            again: Queue::default(),
-            retries_have_the_turn: false,
+            lines: Lines::default(),
             targets: HashMap::new(),
             timers: BTreeSet::new(),
             overall: Bucket::new(policy.rate, policy.rate.unwrap_or_default(), now),
-            catching_up: Bucket::new(policy.catch_up_rate, policy.catch_up_rate.unwrap_or_default() / 10.0, now),
+            catching_up: Bucket::new(policy.catch_up_rate, catch_up_burst, now),
             debounce: CatchUpDebounce::default(),
             quiet_until: now,
+            last_sent: now,
+            pushed: 0,
             in_flight: 0,
             retries_in_flight: 0,
             stats: SinkStats::default(),
@@ -144,23 +131,23 @@ impl Schedule {
         }
     }
 
+    /// Has live first tries always go first, in the order in which they came, to show what that starves.
+    #[cfg(test)]
+    pub fn without_fairness(mut self) -> Self {
+        self.lines.is_unfair = true;
+        self
+    }
+
     pub fn push(&mut self, request: Request, now: Instant) {
-        let job = Job { catch_up: request.cause.catch_up, request, note: now };
+        self.pushed += 1;
+        let job = Job::new(request, self.pushed, now);
         if job.catch_up && self.policy.catch_up_rate.is_some() {
             self.debounce.arrived(now);
         }
-        let mut target = self.targets.get_mut(&job.request.target);
-        if let Some(target) = &mut target {
-            // This one gets a repeat of its own.
-            target.stop_repeating(job.request.rule());
-        }
-        let is_in = |line: &Queue<Instant>| !line.is_empty() && line.has_like(&job.request);
-        match target {
-            _ if is_in(&self.again) => self.again.push_entry(job),
-            Some(target) if (target.in_flight.is_some() || !target.held.is_empty()) && !is_in(&self.fresh) => {
-                target.hold(job);
-            }
-            _ => self.fresh.push_entry(job),
+        let is_busy = |target: &&mut Target| target.in_flight.is_some() || !target.held.is_empty();
+        match self.targets.get_mut(&job.request.target).filter(is_busy) {
+            Some(target) if !self.lines.has_like(&job.request) => target.hold(job),
+            _ => self.lines.push(job),
         }
     }
 
@@ -171,7 +158,8 @@ impl Schedule {
         }
         self.announce_catch_up(now);
         loop {
-            let job = self.pop(now)?;
+            let open = Line::ALL.map(|line| self.opens_at(line, now).is_some_and(|at| at <= now).then_some(line));
+            let job = self.lines.pop(open.into_iter().flatten(), now)?;
             let Some(job) = self.admit(job, now) else { continue };
             self.overall.spend(now);
             if job.catch_up {
@@ -185,59 +173,47 @@ impl Schedule {
     /// When [`Self::next`] may have something, if nothing is pushed or finished before.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         let timer = self.timers.first().map(|(due, _)| *due);
-        [timer, self.debounce.due_at(), self.opens_at(false, now), self.opens_at(true, now)].into_iter().flatten().min()
+        let lines = Line::ALL.into_iter().filter_map(|line| self.opens_at(line, now));
+        lines.chain(timer).chain(self.debounce.due_at()).min()
     }
 
-    /// When the head of a line may go. `None` if only something other than a rate is in its way.
-    fn opens_at(&self, retries: bool, now: Instant) -> Option<Instant> {
-        let (catch_up, _) = if retries { &self.again } else { &self.fresh }.notes().next()?;
-        let is_full = self.in_flight >= IN_FLIGHT || retries && self.retries_in_flight >= IN_FLIGHT / 2;
-        if self.policy.may_fail && is_full || catch_up && self.debounce.holds_back() {
+    /// When the head of a line may go. `None` if something other than time is in its way.
+    fn opens_at(&self, line: Line, now: Instant) -> Option<Instant> {
+        let due = self.lines.due_at(line)?;
+        let is_full =
+            self.in_flight >= IN_FLIGHT || line.attempt == Attempt::Retry && self.retries_in_flight >= IN_FLIGHT / 2;
+        if self.policy.may_fail && is_full || line.catch_up && self.debounce.holds_back() {
             return None;
         }
-        let wait = self.overall.wait(now).max(if catch_up { self.catching_up.wait(now) } else { Duration::ZERO });
-        Some(self.quiet_until.max(now + wait))
-    }
-
-    /// Live first tries go first. Retries and catch-up take turns, so that neither starves the other.
-    fn pop(&mut self, now: Instant) -> Option<Job> {
-        let is_open = |retries| self.opens_at(retries, now).is_some_and(|opens| opens <= now);
-        let is_live = self.fresh.notes().next().is_some_and(|(catch_up, _)| !catch_up);
-        let retries = match (is_open(false), is_open(true)) {
-            (false, false) => return None,
-            (true, true) if !is_live => {
-                self.retries_have_the_turn ^= true;
-                self.retries_have_the_turn
-            }
-            (fresh, _) => !fresh,
-        };
-        if retries { self.again.pop_entry() } else { self.fresh.pop_entry() }
+        let own_wait = if line.catch_up { self.catching_up.wait(now) } else { Duration::ZERO };
+        Some(due.max(self.quiet_until).max(now + self.overall.wait(now).max(own_wait)))
     }
 
     /// Gives the job back, unless it must wait for its target.
     fn admit(&mut self, job: Job, now: Instant) -> Option<Job> {
-        let Policy { sink, may_fail, target_rate, repeat_after, .. } = self.policy;
-        if !may_fail && target_rate.is_none() && repeat_after.is_none() {
+        let Policy { sink, may_fail, target_rate, .. } = self.policy;
+        if !may_fail && target_rate.is_none() {
             return Some(job);
         }
         let key = job.request.target.clone();
         let target = self.targets.entry(key.clone()).or_insert_with(|| Target {
             in_flight: None,
             held: Vec::new(),
-            repeats: Vec::new(),
-            repeating: Vec::new(),
+            reserved_for: None,
             failures: 0,
             retry_at: now,
             bucket: Bucket::new(target_rate, TARGET_BURST, now),
             slowed: 0,
             timer: None,
         });
-        if target.in_flight.is_some() || target.free_at(now) > now {
-            target.hold(job);
+        target.reserved_for.take_if(|rule| rule == job.request.rule());
+        if target.in_flight.is_some() || target.reserved_for.is_some() || target.free_at(now) > now {
+            target.hold(Job { has_had_turn: true, ..job });
             self.settle(&key, now);
             return None;
         }
-        target.in_flight = Some(job.note);
+        let job = Job { has_had_turn: false, ..job };
+        target.in_flight = Some(job.since);
         self.retries_in_flight += usize::from(target.failures > 0);
         target.bucket.spend(now);
         if target.failures == 0 && !target.bucket.wait(now).is_zero() {
@@ -251,41 +227,39 @@ impl Schedule {
         Some(job)
     }
 
-    /// Where the sink calls out, the second look at a waiter takes the place of its repeat.
-    fn is_repeated(&self, request: &Request) -> bool {
-        self.policy.repeat_after.is_some() && !(self.policy.may_fail && self.waits.first_look(request).is_some())
+    /// Where the sink calls out, the second look at a waiter may take the place of its repeat.
+    fn repeat_after(&self, job: &Job) -> Option<Duration> {
+        let gets_second_look = || self.policy.may_fail && self.waits.second_look_suffices(&job.request);
+        self.policy.repeat_after.filter(|_| !job.is_repeat && !gets_second_look())
     }
 
     /// Gives the delay since its cause, if this was the first delivery of a live request.
-    pub fn finish(&mut self, mut job: Job, outcome: Outcome, now: Instant) -> Option<Duration> {
+    pub fn finish(&mut self, job: Job, outcome: &Outcome, now: Instant) -> Option<Duration> {
         self.in_flight -= 1;
-        self.count(&job.request, &outcome, now);
-        let is_live = outcome == Outcome::Sent && !job.catch_up && !job.request.cause.catch_up;
-        let mut delay = is_live.then(|| now.saturating_duration_since(job.note.min(job.request.cause.seen)));
-        let is_repeated = self.is_repeated(&job.request);
-        let Some(target) = self.targets.get_mut(&job.request.target) else { return delay };
+        self.count(&job.request, outcome, now);
+        let is_live = *outcome == Outcome::Sent && !job.is_repeat && !job.catch_up && !job.request.cause.catch_up;
+        let delay = is_live.then(|| now.saturating_duration_since(job.since.min(job.request.cause.seen)));
         let key = job.request.target.clone();
-        target.in_flight = None;
-        self.retries_in_flight -= usize::from(target.failures > 0);
-        if matches!(outcome, Outcome::Failed(_) | Outcome::Busy(..)) {
-            target.retry_at = now + delays().nth(target.failures.min(16)).unwrap_or_default();
-            target.failures += 1;
-            target.hold(job);
-        } else {
-            target.failures = 0;
-            let was_repeat = target.stop_repeating(job.request.rule());
-            delay = delay.filter(|_| !was_repeat);
-            let has_successor = target.held.iter().any(|held| held.request.rule() == job.request.rule());
-            if let Some(delay) = self.policy.repeat_after
-                && outcome == Outcome::Sent
-                && is_repeated
-                && !was_repeat
-                && !has_successor
-            {
-                job.note = now + delay;
-                target.repeats.reserve_exact(1);
-                target.repeats.push(job);
+        let mut has_successor = false;
+        if let Some(target) = self.targets.get_mut(&key) {
+            target.in_flight = None;
+            self.retries_in_flight -= usize::from(target.failures > 0);
+            if matches!(outcome, Outcome::Failed(_) | Outcome::Busy(..)) {
+                target.retry_at = now + delays().nth(target.failures.min(16)).unwrap_or_default();
+                target.failures += 1;
+                target.hold(Job { is_retry: true, ..job.clone() });
+            } else {
+                target.failures = 0;
             }
+            has_successor = target.held.iter().any(|held| held.request.rule() == job.request.rule());
+        }
+        // A successor gets a repeat of its own.
+        if matches!(outcome, Outcome::Sent | Outcome::Covered)
+            && let Some(pause) = self.repeat_after(&job)
+            && !has_successor
+            && !self.lines.has_like(&job.request)
+        {
+            self.lines.push(Job { is_repeat: true, is_retry: false, since: now + pause, ..job });
         }
         self.settle(&key, now);
         delay
@@ -298,8 +272,11 @@ impl Schedule {
             self.quiet_until = self.quiet_until.max(now + *pause);
         }
         match outcome {
-            Outcome::Sent => self.stats.sent += 1,
-            Outcome::Needless => {}
+            Outcome::Sent => {
+                self.stats.sent += 1;
+                self.last_sent = now;
+            }
+            Outcome::Covered | Outcome::Needless => {}
             Outcome::Gone => {
                 self.stats.gone += 1;
                 tracing::debug!(sink, rule = request.rule(), "{target} does not exist, so its request is dropped");
@@ -315,29 +292,26 @@ impl Schedule {
         }
     }
 
-    /// Puts in line what a target has that is due, and then sets its timer or forgets it.
+    /// Puts in line what a target may send, and then sets its timer or forgets it.
     fn settle(&mut self, key: &ObjectKey, now: Instant) {
         let Some(target) = self.targets.get_mut(key) else { return };
         if let Some(timer) = target.timer.take() {
             self.timers.remove(&(timer, key.clone()));
         }
-        if target.in_flight.is_some() {
+        let free_at = target.free_at(now);
+        if target.in_flight.is_none() && target.reserved_for.is_none() && free_at <= now {
+            for job in target.release() {
+                self.lines.push(Job { is_retry: target.failures > 0, ..job });
+            }
+        }
+        if target.in_flight.is_some() || target.reserved_for.is_some() {
             return;
         }
-        for repeat in target.repeats.extract_if(.., |repeat| repeat.note <= now).collect::<Vec<_>>() {
-            target.repeating.push((repeat.request.cause.rule.clone(), repeat.catch_up));
-            target.hold(repeat);
-        }
-        let free_at = target.free_at(now);
-        if free_at <= now {
-            let line = if target.failures > 0 { &mut self.again } else { &mut self.fresh };
-            std::mem::take(&mut target.held).into_iter().for_each(|job| line.push_entry(job));
-        }
-        let due = target.repeats.iter().map(|repeat| repeat.note).chain(target.held.first().map(|_| free_at));
-        target.timer = due.min().or(Some(target.bucket.full_at).filter(|full_at| *full_at > now));
+        let rested_at = Some(target.bucket.full_at).filter(|full_at| *full_at > now);
+        target.timer = if target.held.is_empty() { rested_at } else { Some(free_at) };
         if let Some(timer) = target.timer {
             self.timers.insert((timer, key.clone()));
-        } else if target.failures == 0 && target.repeating.is_empty() {
+        } else if target.failures == 0 {
             self.targets.remove(key);
             if self.targets.is_empty() {
                 self.targets.shrink_to(64);
@@ -347,52 +321,63 @@ impl Schedule {
     }
 
     fn announce_catch_up(&mut self, now: Instant) {
-        let Some(rate) = self.policy.catch_up_rate else { return };
-        let mut waiting = [&self.fresh, &self.again]
-            .into_iter()
-            .flat_map(|line| line.notes().rev().take_while(|(catch_up, _)| *catch_up))
-            .peekable();
-        if waiting.peek().is_none() {
+        if !self.lines.has_catch_up() {
             self.debounce.all_sent();
         } else if self.debounce.due_at().is_some_and(|due| due <= now) {
-            let news = self.describe_catch_up(waiting.count(), rate);
-            tracing::info!(sink = self.policy.sink, "catching up: {news}");
+            if let Some(news) = self.catch_up_size().describe(&self.policy) {
+                tracing::info!(sink = self.policy.sink, "catching up: {news}");
+            }
             self.debounce.announced();
         }
     }
 
-    /// What is still to be sent, if `waiting` requests of a catch-up are in the lines.
-    fn describe_catch_up(&self, waiting: usize, rate: f64) -> String {
-        let rate = self.policy.rate.map_or(rate, |overall| overall.min(rate));
-        let time = |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
-        let of_catch_up = [&self.fresh, &self.again]
-            .into_iter()
-            .flat_map(|line| line.notes().zip(line.iter()).filter(|((catch_up, _), _)| *catch_up));
-        let once = of_catch_up.filter(|(_, request)| !self.is_repeated(request)).count();
-        let Some(delay) = self.policy.repeat_after.filter(|_| once < waiting) else {
-            let size = counted(waiting, "request");
-            return format!("{size} at {rate} a second, which takes {}", time(waiting as f64 / rate));
-        };
-        let targets = || self.targets.values();
-        let new = waiting.saturating_sub(targets().map(Target::catch_up_repeats_in_line).sum());
-        let not_yet_due = targets().flat_map(|target| &target.repeats).filter(|repeat| repeat.catch_up).count();
-        let all = waiting + new.saturating_sub(once) + not_yet_due;
-        let time = time((all as f64 / rate).max(new as f64 / rate + delay.as_secs_f64()));
-        format!("{} at {rate} a second, {all} with the repeats, which takes {time}", counted(new, "request"))
+    fn catch_up_size(&self) -> CatchUpSize {
+        let mut size = CatchUpSize::default();
+        for job in self.jobs().filter(|job| job.catch_up) {
+            size.requests += usize::from(!job.is_repeat);
+            size.repeats += usize::from(job.is_repeat || self.repeat_after(job).is_some());
+        }
+        size
+    }
+
+    /// All but those in flight.
+    fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.lines.jobs().chain(self.targets.values().flat_map(|target| &target.held))
+    }
+
+    /// The jobs that have been due for `patience`, and have failed or wait for a sink that has taken nothing for as long.
+    pub(super) fn stuck(&self, patience: Duration, now: Instant) -> impl Iterator<Item = &Job> {
+        let is_stalled = self.last_sent + patience <= now;
+        self.jobs().filter(move |job| job.since + patience <= now && (job.is_retry || is_stalled))
+    }
+
+    /// Drops the jobs with these numbers, whose targets are gone. One that has taken in a newer request has another.
+    pub(super) fn drop_gone(&mut self, numbers: &HashSet<u64>, now: Instant) {
+        let is_gone = |job: &Job| numbers.contains(&job.number);
+        let mut dropped = self.lines.extract(is_gone);
+        for target in self.targets.values_mut() {
+            dropped.extend(target.held.extract_if(.., |job| is_gone(job)));
+        }
+        for Job { request, .. } in dropped {
+            self.count(&request, &Outcome::Gone, now);
+            if let Some(target) = self.targets.get_mut(&request.target).filter(|target| target.in_flight.is_none()) {
+                target.failures = 0;
+                target.reserved_for = None;
+            }
+            self.settle(&request.target, now);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        let is_done = |target: &Target| target.held.is_empty() && target.repeats.is_empty();
-        self.in_flight == 0 && self.fresh.is_empty() && self.again.is_empty() && self.targets.values().all(is_done)
+        self.in_flight == 0 && self.jobs().next().is_none()
     }
 
     pub fn stats(&self, now: Instant) -> SinkStats {
-        let with_targets = || self.targets.values().flat_map(|target| target.held.iter().chain(&target.repeats));
-        let in_lines = self.fresh.notes().chain(self.again.notes()).map(|(_, since)| *since);
         let in_flight = self.targets.values().filter_map(|target| target.in_flight);
-        let oldest = in_lines.chain(with_targets().map(|job| job.note)).chain(in_flight).min();
+        let oldest = self.jobs().map(|job| job.since).chain(in_flight).min();
+        let held: usize = self.targets.values().map(|target| target.held.len()).sum();
         SinkStats {
-            depth: self.in_flight + self.fresh.len() + self.again.len() + with_targets().count(),
+            depth: self.in_flight + self.lines.len() + held,
             age: oldest.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)),
             ..self.stats
         }

@@ -28,7 +28,7 @@ fn targets_that_hang_on_every_try_leave_room_for_others() {
     let mut schedule = Schedule::new(CALLING_OUT, now);
     (0..100).for_each(|target| schedule.push(request("r", target, 1, false), now));
     while let Some(job) = schedule.next(now) {
-        schedule.finish(job, failed(), now);
+        schedule.finish(job, &failed(), now);
     }
     now += Duration::from_secs(1);
     assert_eq!(all_due(&mut schedule, now).len(), IN_FLIGHT / 2);
@@ -37,17 +37,17 @@ fn targets_that_hang_on_every_try_leave_room_for_others() {
 }
 
 #[test]
-fn retries_and_catch_up_take_turns_behind_live_requests() {
+fn live_requests_retries_and_catch_up_take_turns() {
     let mut now = Instant::now();
     let mut schedule = Schedule::new(CALLING_OUT, now);
     (0..2).for_each(|target| schedule.push(request("retry", target, 1, false), now));
-    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, failed(), now));
+    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &failed(), now));
     now += Duration::from_secs(1);
     (2..4).for_each(|target| schedule.push(request("catch-up", target, 2, true), now));
-    schedule.push(request("live", 4, 3, false), now);
+    (4..6).for_each(|target| schedule.push(request("live", target, 3, false), now));
     let jobs = all_due(&mut schedule, now);
     let rules: Vec<_> = jobs.iter().map(|job| job.request.rule()).collect();
-    assert_eq!(rules, ["live", "retry", "catch-up", "retry", "catch-up"]);
+    assert_eq!(rules, ["retry", "catch-up", "live", "retry", "catch-up", "live"]);
 }
 
 /// Whether no stretch of `times` has more than its burst and its rate allow.
@@ -100,7 +100,7 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
                 accepted.extend((outcome == Outcome::Sent && *order == job.request.cause.order).then_some(now));
                 quiet_until =
                     if matches!(outcome, Outcome::Busy(..)) { now + Duration::from_secs(3) } else { quiet_until };
-                schedule.finish(job, outcome, now);
+                schedule.finish(job, &outcome, now);
             } else if let Some(due) = wake_at {
                 now = due;
             } else if pushes == 60 && in_flight.is_empty() {
@@ -118,7 +118,7 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
             started.iter().filter(|(_, job)| wanted(job)).map(|(at, _)| *at).collect()
         };
         assert!(keeps_to(&times(&|_| true), rate, 4.0), "seed {seed}");
-        assert!(keeps_to(&times(&|job| job.catch_up), catch_up_rate, 1.0), "seed {seed}");
+        assert!(keeps_to(&times(&|job| job.catch_up), catch_up_rate, 2.0), "seed {seed}");
         for target in (0..TARGETS).map(|target| target.to_string()) {
             assert!(
                 keeps_to(&times(&|job| job.request.target.name == target), target_rate, TARGET_BURST),
@@ -135,17 +135,143 @@ fn a_catch_up_that_grows_counts_the_repeats_that_are_left_once() {
     let mut schedule = Schedule::new(policy, now);
     let send = |schedule: &mut Schedule, targets: std::ops::Range<usize>, now| {
         targets.for_each(|target| schedule.push(request("r", target, 1, true), now));
-        all_due(schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, Outcome::Sent, now));
+        all_due(schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &Outcome::Sent, now));
     };
     send(&mut schedule, 0..4, now);
     send(&mut schedule, 4..6, now + Duration::from_secs(3));
     now += Duration::from_secs(5);
     // Of the six repeats, one is now sent, three are in line and two are not yet due.
     let repeat = schedule.next(now).unwrap();
-    schedule.finish(repeat, Outcome::Sent, now);
+    schedule.finish(repeat, &Outcome::Sent, now);
     (6..16).for_each(|target| schedule.push(request("r", target, 1, true), now));
     assert_eq!(
-        schedule.describe_catch_up(schedule.fresh.len(), 1.0),
+        schedule.catch_up_size().describe(&Policy { catch_up_rate: Some(1.0), ..policy }).unwrap(),
         "10 requests at 1 a second, 25 with the repeats, which takes 25s"
     );
+}
+
+const ANNOTATE: Policy = Policy {
+    rate: Some(50.0),
+    target_rate: Some(1.0),
+    catch_up_rate: Some(10.0),
+    repeat_after: Some(Duration::from_secs(5)),
+    ..CALLING_OUT
+};
+
+/// Requests for each of `targets`, all for a change of the object `cause`.
+fn fan_out(rule: &str, cause: usize, targets: std::ops::Range<usize>) -> Vec<Request> {
+    let cause = request(rule, cause, 1, false).cause;
+    targets.map(|target| Request { cause: cause.clone(), ..request(rule, target, 1, false) }).collect()
+}
+
+/// Runs for 200 s, with what `load` gives for each millisecond. The first try of the rule `flaky` fails. It gives
+/// each delivery with its time in seconds.
+fn deliveries(mut schedule: Schedule, load: impl Fn(u64) -> Vec<Request>) -> Vec<(f64, Job)> {
+    let start = Instant::now();
+    let mut delivered = Vec::new();
+    for millisecond in (0..200_000).step_by(10) {
+        let now = start + Duration::from_millis(millisecond);
+        for request in load(millisecond) {
+            schedule.push(request, now);
+        }
+        for job in all_due(&mut schedule, now) {
+            if job.request.rule() == "flaky" && !job.is_retry && !job.is_repeat {
+                schedule.finish(job, &failed(), now);
+            } else {
+                delivered.push(((now - start).as_secs_f64(), job.clone()));
+                schedule.finish(job, &Outcome::Sent, now);
+            }
+        }
+    }
+    delivered
+}
+
+fn times_of(delivered: &[(f64, Job)], is_wanted: impl Fn(&Job) -> bool) -> Vec<f64> {
+    delivered.iter().filter(|(_, job)| is_wanted(job)).map(|(time, _)| *time).collect()
+}
+
+#[test]
+fn a_steady_load_starves_no_catch_up_retry_or_repeat() {
+    let load = |millisecond| {
+        let mut requests = if millisecond % 4000 == 0 { fan_out("busy", 0, 0..300) } else { Vec::new() };
+        if millisecond == 0 {
+            requests.extend((1000..1200).map(|target| request("owed", target, 1, true)));
+            requests.push(request("flaky", 2000, 1, false));
+        }
+        requests
+    };
+    let fair = deliveries(Schedule::new(ANNOTATE, Instant::now()), load);
+    let owed = times_of(&fair, |job| job.request.rule() == "owed");
+    let estimate = CatchUpSize { requests: 200, repeats: 200 }.describe(&ANNOTATE).unwrap();
+    assert!(estimate.ends_with("400 with the repeats, which takes 40s"), "{estimate}");
+    assert!(owed.len() == 400 && (39.0..41.0).contains(&owed[399]), "{owed:?}");
+    let flaky = times_of(&fair, |job| job.request.rule() == "flaky");
+    assert!(flaky.len() == 2 && flaky[0] < 1.0 && flaky[1] < 6.5, "{flaky:?}");
+
+    let unfair = deliveries(Schedule::new(ANNOTATE, Instant::now()).without_fairness(), load);
+    assert_eq!(times_of(&unfair, |job| job.request.rule() != "busy"), [0.0; 0]);
+}
+
+#[test]
+fn a_large_fan_out_holds_up_neither_another_rule_nor_another_cause() {
+    let load = |millisecond| match millisecond {
+        0 => fan_out("r", 0, 0..5000),
+        2000 => [fan_out("r", 1, 6000..6020), fan_out("s", 0, 7000..7020)].concat(),
+        _ => Vec::new(),
+    };
+    let last = |schedule| {
+        let is_unrelated = |job: &Job| !job.is_repeat && job.request.target.name.parse::<usize>().unwrap() >= 6000;
+        times_of(&deliveries(schedule, load), is_unrelated)[39]
+    };
+    assert!(last(Schedule::new(ANNOTATE, Instant::now())) < 5.0);
+    assert!(last(Schedule::new(ANNOTATE, Instant::now()).without_fairness()) > 95.0);
+}
+
+#[test]
+fn many_small_causes_leave_a_fan_out_half_of_its_rules_share() {
+    let load = |millisecond| match millisecond {
+        0 => fan_out("r", 0, 0..500),
+        _ => vec![request("r", 1000 + (millisecond as usize / 10) % 1000, 1, false)],
+    };
+    let delivered = deliveries(Schedule::new(Policy { repeat_after: None, ..ANNOTATE }, Instant::now()), load);
+    assert!(times_of(&delivered, |job| job.request.cause.object.name == "0")[499] <= 20.0);
+}
+
+#[test]
+fn a_rule_that_uses_up_a_targets_rate_leaves_room_for_another() {
+    let load = |millisecond| {
+        let mut requests = vec![request("busy", 0, 1, false)];
+        if millisecond == 10_000 {
+            requests.extend((0..3).rev().map(|target| request("owed", target, 1, true)));
+        }
+        requests
+    };
+    let delivered = deliveries(Schedule::new(ANNOTATE, Instant::now()), load);
+    let owed = times_of(&delivered, |job| job.request.rule() == "owed" && job.request.target.name == "0");
+    assert!(owed.len() == 2 && owed[0] < 14.0, "{owed:?}");
+}
+
+#[test]
+fn the_estimate_owns_up_to_a_share_below_the_catch_ups_rate() {
+    let policy = Policy { rate: Some(8.0), repeat_after: None, ..ANNOTATE };
+    assert_eq!(
+        CatchUpSize { requests: 80, repeats: 0 }.describe(&policy).unwrap(),
+        "80 requests at 8 a second, which takes 10s, or up to 40s beside other requests"
+    );
+}
+
+#[test]
+fn a_gone_target_is_forgotten_unless_it_has_been_requested_again() {
+    let mut now = Instant::now();
+    let mut schedule = Schedule::new(CALLING_OUT, now);
+    (0..50).for_each(|target| schedule.push(request("r", target, 1, false), now));
+    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &failed(), now));
+    let patience = Duration::from_secs(5);
+    assert_eq!(schedule.stuck(patience, now).count(), 0);
+    now += patience;
+    let numbers = schedule.stuck(patience, now).map(|job| job.number).collect();
+    schedule.push(request("r", 7, 2, false), now);
+    schedule.drop_gone(&numbers, now);
+    assert_eq!((schedule.stats(now).gone, schedule.stats(now).depth, schedule.targets.len()), (49, 1, 1));
+    assert_eq!(schedule.next(now).unwrap().request.target.name, "7");
 }

@@ -12,21 +12,17 @@ use smol_str::SmolStr;
 
 use crate::{
     cluster::{
-        annotate::{DEFAULT_ANNOTATION, TIMEOUT, annotate},
+        annotate::{DEFAULT_ANNOTATION, TIMEOUT, annotate_version},
         discovery::{Discovery, Resource},
         error::{ApiError, within},
     },
-    model::{
-        group_kind::GroupKind,
-        kind::{KindRef, ObjectKey},
-        request::Request,
-    },
+    model::{group_kind::GroupKind, kind::KindRef, request::Request},
     plan::{Plan, PlanOptions},
     sidecar::{
         events::{Reason, Recorder},
         lock,
         missed::{Wake, naming},
-        schedule::Outcome,
+        schedule::{Job, Outcome},
         state::Shared,
     },
 };
@@ -53,22 +49,31 @@ impl Annotator {
         }
     }
 
-    pub async fn send(&self, request: Request) -> Outcome {
+    pub async fn send(&self, job: Job) -> Outcome {
         let missed = &self.shared.missed;
-        let Some(wake) = missed.prepare(self.shared.runtime(), request).await else { return Outcome::Needless };
+        let Some(wake) = missed.prepare(self.shared.runtime(), job.request, job.is_repeat).await else {
+            return Outcome::Needless;
+        };
         if wake.is_covered {
             missed.woken(wake, None);
-            return Outcome::Needless;
+            return Outcome::Covered;
         }
         let own_key = missed.waits.annotation(&wake.request).filter(|_| self.key == DEFAULT_ANNOTATION);
-        match within(TIMEOUT, self.patch(&wake.request.target, own_key.as_ref().unwrap_or(&self.key))).await {
+        match within(TIMEOUT, self.patch(&wake, own_key.as_ref().unwrap_or(&self.key))).await {
             Ok(Some(object)) => {
                 self.tell_of(&wake, &object);
                 missed.woken(wake, Some(object));
                 Outcome::Sent
             }
             Ok(None) | Err(ApiError::NotInstalled) => Outcome::Gone,
-            Err(error) => Outcome::Failed(error.to_string()),
+            Err(error) if error.code() == Some(409) && wake.version.is_some() => {
+                missed.conflicted(&wake);
+                Outcome::Needless
+            }
+            Err(error) => match error.retry_after() {
+                Some(pause) if error.code() == Some(429) => Outcome::Busy(error.to_string(), pause),
+                _ => Outcome::Failed(error.to_string()),
+            },
         }
     }
 
@@ -96,9 +101,11 @@ impl Annotator {
     }
 
     /// Nothing if there is no such object.
-    async fn patch(&self, target: &ObjectKey, key: &str) -> Result<Option<ObjectReference>, ApiError> {
+    async fn patch(&self, wake: &Wake, key: &str) -> Result<Option<ObjectReference>, ApiError> {
+        let target = &wake.request.target;
         let resource = self.resource(&target.kind).await?;
-        let patched = annotate(&self.client, &resource, target, key, &self.fresh_value()).await;
+        let patched =
+            annotate_version(&self.client, &resource, target, key, &self.fresh_value(), wake.version.as_deref()).await;
         // As when a version is no longer served.
         if patched.as_ref().is_err_and(|error| error.code() == Some(404)) {
             self.resources.lock().await.remove(&target.kind);

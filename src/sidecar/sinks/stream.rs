@@ -82,11 +82,11 @@ async fn subscribe(
     let Some(rules) = server.shared.runtime().map(|runtime| runtime.status().rules) else {
         return (StatusCode::SERVICE_UNAVAILABLE, "kubewake is shutting down\n").into_response();
     };
-    let interest = match interest(&query, &rules) {
-        Ok(interest) => interest,
+    let (interest, policy) = match read_query(&query, &rules, server.policy) {
+        Ok(asked) => asked,
         Err(error) => return (StatusCode::BAD_REQUEST, format!("{}\n", printable(error.message()))).into_response(),
     };
-    let lines = futures::stream::unfold(Subscriber::new(server, interest).await, async |mut subscriber| {
+    let lines = futures::stream::unfold(Subscriber::new(server, interest, policy).await, async |mut subscriber| {
         subscriber.next_lines().await.map(|lines| (Ok::<_, Infallible>(lines), subscriber))
     });
     ([(CONTENT_TYPE, "application/x-ndjson"), (CACHE_CONTROL, "no-store")], Body::from_stream(lines)).into_response()
@@ -99,16 +99,26 @@ fn bears(headers: &HeaderMap, token: &str) -> bool {
     })
 }
 
-fn interest(query: &[(String, String)], rules: &[Arc<Rule>]) -> Result<Interest> {
+/// The requests that a subscriber wants, and its own variant of the sink's `policy`.
+fn read_query(query: &[(String, String)], rules: &[Arc<Rule>], mut policy: Policy) -> Result<(Interest, Policy)> {
     let mut interest = Interest::default();
     for (key, value) in query {
         match key.as_str() {
             "kind" => interest.kinds.push(target_kind(value, rules)?),
             "rule" => interest.rules.push(value.into()),
-            _ => return Err(Error::new(format!("unknown parameter `{key}`; there are only `kind` and `rule`"))),
+            "repeat" => match value.as_str() {
+                "true" => {}
+                "false" => policy.repeat_after = None,
+                _ => return Err(Error::new(format!("`repeat` must be `true` or `false`, and not `{value}`"))),
+            },
+            _ => {
+                return Err(Error::new(format!(
+                    "unknown parameter `{key}`; there are only `kind`, `rule` and `repeat`"
+                )));
+            }
         }
     }
-    interest.check_names(rules).map(|()| interest)
+    interest.check_names(rules).map(|()| (interest, policy))
 }
 
 fn target_kind(text: &str, rules: &[Arc<Rule>]) -> Result<GroupKind> {
@@ -128,8 +138,8 @@ struct Subscriber {
 }
 
 impl Subscriber {
-    async fn new(server: Arc<Server>, interest: Interest) -> Self {
-        let queue = server.shared.new_queue(server.policy);
+    async fn new(server: Arc<Server>, interest: Interest, policy: Policy) -> Self {
+        let queue = server.shared.new_queue(policy);
         let (closing, heartbeat_at) = (server.closing.clone(), Instant::now() + HEARTBEAT);
         let subscriber = Self {
             batches: queue.clone().batches().boxed(),

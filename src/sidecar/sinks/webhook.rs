@@ -25,7 +25,12 @@ use crate::{
     },
     input::files::read_file,
     model::request::Request,
-    sidecar::{flags::SinkFlags, process_id, schedule::Outcome, state::Shared},
+    sidecar::{
+        flags::SinkFlags,
+        process_id,
+        schedule::{Job, Outcome},
+        state::Shared,
+    },
 };
 
 /// The longest `Retry-After` that is obeyed in full.
@@ -61,9 +66,11 @@ impl Webhook {
         Ok(Self { client, url, timeout, token_file, posted: AtomicU64::new(0), shared })
     }
 
-    pub async fn send(&self, request: Request) -> Outcome {
+    pub async fn send(&self, job: Job) -> Outcome {
         let missed = &self.shared.missed;
-        let Some(wake) = missed.prepare(self.shared.runtime(), request).await else { return Outcome::Needless };
+        let Some(wake) = missed.prepare(self.shared.runtime(), job.request, job.is_repeat).await else {
+            return Outcome::Needless;
+        };
         let outcome = self.post(&wake.request).await;
         if outcome == Outcome::Sent {
             missed.woken(wake, None);

@@ -26,7 +26,7 @@ use crate::{
 
 const SAFETY_NET: [&str; 3] = ["--only-missed", "--sink", "annotate"];
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
-const HELPED: &str = r#"helped_total{rule="capi-unpaused"}"#;
+const MISSED: &str = r#"missed_waiters{rule="capi-unpaused"}"#;
 
 /// A namespace with a provider, and an account that has the roles of `rbac --pack capi` and no others.
 struct Fleet {
@@ -194,7 +194,7 @@ async fn the_machine_that_stays_paused_is_found_and_mended() {
 
         let (run, health) = fleet.run(&[]).await;
         let mut wake = fleet.mended(machine, &Value::Null).await?;
-        health.wait_for(HELPED, |helped| helped == 1.0).await;
+        health.wait_for(MISSED, |missed| missed == 0.0).await;
 
         // A busy machine can make one round late, and only a fault can make them all.
         let mut times = Vec::new();
@@ -204,7 +204,7 @@ async fn the_machine_that_stays_paused_is_found_and_mended() {
             wake = fleet.mended(machine, &wake).await?;
             times.push(unpaused.elapsed());
             assert!(unpaused.elapsed() >= DEFAULT_GRACE, "the controller did not get its grace period");
-            health.wait_for(HELPED, |helped| helped == 1.0 + times.len() as f64).await;
+            health.wait_for(MISSED, |missed| missed == 0.0).await;
         }
         println!("the Machine was mended {times:?} after the unpause");
 
@@ -265,7 +265,7 @@ async fn hold(fleet: &Fleet, objects: &[Value; 2], health: &Health) {
 /// Checks that this run mends the Machine with one write, which comes after a line of its log.
 async fn mends_after(line: &str, fleet: &Fleet, machine: &Value, (mut run, health): (Run, Health)) -> Option<()> {
     fleet.mended(machine, &Value::Null).await?;
-    health.wait_for(HELPED, |helped| helped == 1.0).await;
+    health.wait_for(MISSED, |missed| missed == 0.0).await;
     assert_eq!(health.metric("delivered_total").await, 1.0);
     let woke = run.wait_for_log("woke Machine/").await;
     assert!(run.log().split(&woke).next().unwrap().contains(line), "it came before `{line}`");

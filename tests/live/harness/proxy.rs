@@ -241,11 +241,12 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         return response;
     }
     let fault = shared.fault(seen.resource()).subscribe();
-    let mut forwarded = http::Request::get(request.uri());
-    if let Some(accept) = request.headers().get("accept") {
-        forwarded = forwarded.header("accept", accept);
+    let mut forwarded = http::Request::builder().method(request.method()).uri(request.uri());
+    for (name, value) in request.headers().iter().filter(|(name, _)| *name == "accept" || *name == "content-type") {
+        forwarded = forwarded.header(name, value);
     }
-    let answer = shared.upstream.send(forwarded.body(Vec::new().into()).unwrap()).await;
+    let body = axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap_or_default();
+    let answer = shared.upstream.send(forwarded.body(body.to_vec().into()).unwrap()).await;
     let Some(answer) = answer.ok().filter(|_| *fault.borrow() != Fault::Cut) else {
         return Response::builder().status(502).body(Body::from("cut off")).unwrap();
     };

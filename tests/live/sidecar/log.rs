@@ -61,7 +61,7 @@ async fn a_stalled_reader_of_the_log_does_not_stop_sigterm() {
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn an_unsent_request_is_not_said_to_be_caught_up_and_the_remedy_works() {
+async fn an_unsent_request_is_logged_and_the_next_start_makes_up_for_it() {
     let env = Env::shared().await;
     let receiver = Receiver::start().await;
     receiver.answer(|_, _| Answer::Status(500));
@@ -72,9 +72,9 @@ async fn an_unsent_request_is_not_said_to_be_caught_up_and_the_remedy_works() {
     run.wait_for_log("cannot deliver").await;
     run.stop().await;
     let said = run.wait_for_log("1 request unsent").await;
-    assert!(said.contains("may miss their targets unless it has --resync"), "{said}");
+    assert!(said.contains("left to the next start's catch-up"), "{said}");
 
-    env.run(REFER, &["--resync", "1h"]).await.expect_targets(&[env.target("Secret", "s")]).await;
+    env.run(REFER, &[]).await.expect_targets(&[env.target("Secret", "s")]).await;
 }
 
 #[tokio::test]
@@ -83,7 +83,7 @@ async fn the_size_of_a_catch_up_counts_its_repeats() {
     let env = Env::shared().await;
     let receiver = Receiver::start().await;
     env.create(fan(15)).await;
-    let mut run = receiver.run(&env, FAN_OUT, &["--repeat-after", "1s"]).await;
+    let mut run = receiver.run_with_defaults(&env, FAN_OUT, &["--repeat-after", "1s"]).await;
     let said = run.wait_for_log("catching up").await;
     assert!(said.contains("15 requests at 10 a second, 30 with the repeats, which takes 3s"), "{said}");
     receiver.wait_for(30, Post::was_accepted).await;

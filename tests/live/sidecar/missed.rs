@@ -6,6 +6,7 @@ use super::{
     receiver::{Answer, Post, Receiver},
     *,
 };
+use crate::harness::proxy::{Fault, Proxy};
 
 const WAITS: &str = r#"
 version: 1
@@ -79,7 +80,7 @@ async fn only_who_missed_a_wake_up_is_woken_and_once_for_all_its_waits() {
     env.wait_for_annotation(&stuck).await;
     assert!(opened.elapsed() >= Duration::from_secs(6));
     say(&env, &stuck, "done").await;
-    health.wait_for("helped_total", |helped| helped == 2.0).await;
+    health.wait_for("missed_waiters", |missed| missed == 0.0).await;
 
     assert!(!is_annotated(&env, &prompt).await && !is_annotated(&env, &polling).await);
     for (series, value) in [
@@ -180,7 +181,7 @@ async fn a_new_leader_and_a_new_subscriber_get_only_what_is_missed_now() {
     health.wait_for("missed_waiters", |missed| missed == 1.0).await;
     assert_eq!(health.metric("missed_total").await, 0.0);
 
-    let mut subscription = Subscription::to(&mut standby, "").await;
+    let mut subscription = Subscription::to(&mut standby, "?repeat=false").await;
     assert_eq!(name_of(&subscription.request().await), "stuck");
     let later = env.create(waiter("later", "waiting")).await;
     assert_eq!(name_of(&subscription.request().await), "later");
@@ -229,4 +230,82 @@ async fn it_can_report_with_no_right_to_write() {
     assert!(!run.log().contains("WARN") && !run.log().contains("/fine"), "{}", run.log());
 
     assert!(refusal(&env, &["--report-only", "--leader-elect"]).await.contains("writes a Lease"));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_that_tries_and_waits_again_gets_three_wakes_and_only_one_that_stays_on_was_helped() {
+    let story = async |flags: &[&str]| {
+        let env = Env::shared().await;
+        let waiters = env.create_all([waiter("futile", "waiting"), waiter("mended", "waiting")]).await;
+        let (run, health) = start(&env, ONE_WAIT, &[&ANNOTATE, &["--grace", "1s"], flags]).await;
+        env.create(secret("gate")).await;
+        env.wait_for_annotation(&waiters[1]).await;
+        say(&env, &waiters[1], "done").await;
+        let wakes = || run.log().matches(&format!("woke {}", env.target("ConfigMap", "futile"))).count();
+        let mut answered = 0;
+        eventually("kubewake to give up", async || {
+            if wakes() > answered {
+                answered = wakes();
+                assert!(answered <= 3, "it was woken {answered} times");
+                say(&env, &waiters[0], "trying").await;
+                tokio::time::sleep(Duration::from_millis(1400)).await;
+                say(&env, &waiters[0], "waiting").await;
+            }
+            run.log().contains("/futile has ignored 3 wakes").then_some(()).ok_or_else(String::new)
+        })
+        .await;
+        assert_eq!(health.wait_for("helped_total", |helped| helped > 0.0).await, 1.0);
+        assert!(run.log().contains("/mended has moved on") && wakes() == 3, "{}", run.log());
+    };
+    tokio::join!(story(&["--only-missed"]), story(&[]));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_waiter_that_has_moved_while_its_watch_is_behind_is_not_woken() {
+    let env = Env::shared().await;
+    let waiters = env.create_all([waiter("moved", "waiting"), waiter("touched", "waiting")]).await;
+    let proxy = Proxy::start(&env).await;
+    let flags = ["--only-missed", "--grace", "1s", "--kubeconfig", text(&proxy.kubeconfig)];
+    let (_run, health) = start(&env, ONE_WAIT, &[&ANNOTATE, &flags]).await;
+    proxy.set("configmaps", Fault::Held);
+    say(&env, &waiters[0], "done").await;
+    env.patch(&waiters[1], touch()).await;
+    env.create(secret("gate")).await;
+    let has_tried =
+        async || proxy.seen().iter().find(|seen| seen.resource() == "moved").map(drop).ok_or_else(String::new);
+    eventually("a try", has_tried).await;
+    proxy.set("configmaps", Fault::None);
+    env.wait_for_annotation(&waiters[1]).await;
+    health.wait_for("missed_waiters", |missed| missed <= 1.0).await;
+    assert!(!is_annotated(&env, &waiters[0]).await);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wait_with_a_need_that_has_no_says_is_repeated() {
+    let env = Env::shared().await;
+    env.create_all([waiter("silent", "nothing"), secret("gate")]).await;
+    let rules = ONE_WAIT.replace("needs: [", "needs: [{name: quiet, any: true}, ");
+    let (mut run, health) = start(&env, &rules, &[&ANNOTATE, &["--repeat-after", "1s"]]).await;
+    run.wait_for_log("woke ").await;
+    health.wait_for("queue_depth", |depth| depth == 0.0).await;
+    assert_eq!(health.metric("delivered_total").await, 2.0);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_refused_reload_leaves_the_running_waits_as_they_are() {
+    let env = Env::shared().await;
+    let stuck = env.create(waiter("stuck", "waiting")).await;
+    let rules = env.rules(ONE_WAIT);
+    let mut run = env.spawn(&mut command(&env, &rules, &ANNOTATE));
+    run.ready().await;
+    let added = "annotation: example.com/refused\nrules: [{name: r, watch: Deploymnt.apps}]\n";
+    std::fs::write(&rules, format!("{ONE_WAIT}{added}")).unwrap();
+    run.wait_for_log("the old ones run on: .*Deploymnt").await;
+    env.create(secret("gate")).await;
+    run.wait_for_log("woke ").await;
+    assert!(is_annotated(&env, &stuck).await, "{}", env.get(&stuck).await);
 }

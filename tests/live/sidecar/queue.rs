@@ -9,6 +9,7 @@ use super::{
     stdout::{FAN_OUT, fan},
     *,
 };
+use crate::harness::proxy::Proxy;
 
 fn span(posts: &[Post]) -> Duration {
     posts.last().unwrap().at - posts[0].at
@@ -134,7 +135,9 @@ async fn resync_requests_every_target_at_start_and_each_period() {
 async fn sigterm_sends_what_is_queued_and_its_repeats() {
     let env = Env::shared().await;
     let receiver = Receiver::start().await;
-    let mut run = receiver.run(&env, FAN_OUT, &["--rate", "4", "--repeat-after", "1s", "--drain-timeout", "1h"]).await;
+    let mut run = receiver
+        .run_with_defaults(&env, FAN_OUT, &["--rate", "4", "--repeat-after", "1s", "--drain-timeout", "1h"])
+        .await;
     env.create(fan(8)).await;
     receiver.wait_for(1, Post::was_accepted).await;
     assert!(run.stop().await.success());
@@ -160,4 +163,80 @@ async fn the_drain_ends_at_its_deadline_or_at_a_second_signal() {
         assert!(run.wait().await.success());
         assert!(run.log().contains("stopping with 1 request unsent"));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn steady_live_requests_starve_neither_the_catch_up_nor_a_retry_nor_another_cause() {
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
+    receiver.answer(|name, earlier| Answer::Status(if name == "flaky" && earlier == 0 { 500 } else { 204 }));
+    let owed: Vec<_> = (0..20).map(|number| format!("owed{number}")).collect();
+    env.create(referrer("old", &owed.join(","))).await;
+    let _run = receiver.run(&env, FAN_OUT, &[]).await;
+    // At the default rate, this is work for 20 s.
+    env.create(fan(1000)).await;
+    env.create(referrer("other", "flaky")).await;
+    receiver.wait_for(21, |post| post.was_accepted() && !post.name().starts_with('s')).await;
+    let posts = receiver.posts();
+    let last = posts.iter().rposition(|post| !post.name().starts_with('s')).unwrap();
+    assert!(last < 700, "the last of them was post {last}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_failing_sink_drops_the_requests_for_targets_that_are_gone() {
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
+    receiver.answer(|_, _| Answer::Status(503));
+    let rules = format!("{FAN_OUT}  - {{name: own, watch: Secret}}\n");
+    let mut run = receiver.run(&env, &rules, &WITH_METRICS).await;
+    let health = Health::of(&mut run).await;
+    env.delete(&env.create(secret("deleted")).await).await;
+    env.create(secret("s7")).await;
+    env.create(fan(3000)).await;
+    // Those that are in flight at that moment stay.
+    health.wait_for("targets_gone_total", |gone| gone > 2900.0).await;
+    assert!(health.metric("queue_depth").await < 103.0);
+
+    // A request that tells of its own target's deletion is kept.
+    receiver.answer(|_, _| Answer::Status(204));
+    receiver.wait_for(3, |post| post.was_accepted() && ["deleted", "s7"].contains(&post.name().as_str())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_webhook_and_a_subscriber_get_each_request_once_more_unless_the_subscriber_declines() {
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
+    let flags = ["--sink", "stream", "--stream-listen", "127.0.0.1:0", "--sink", "stdout"];
+    let mut run = receiver.run_with_defaults(&env, EVERY, &flags).await;
+    let mut plain = Subscription::to(&mut run, "").await;
+    let mut declining = Subscription::to(&mut run, "?repeat=false").await;
+    env.create(config_map("a")).await;
+    assert_eq!(names(&plain.requests(2).await), ["a", "a"]);
+    assert!(span(&receiver.wait_for(2, Post::was_accepted).await) >= Duration::from_secs(5));
+    assert_eq!(names(&requests_before(&env, &mut run, config_map("b")).await), ["a"]);
+    assert_eq!(names(&declining.requests(2).await), ["a", "b"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_busy_server_is_left_alone_for_as_long_as_it_asks() {
+    let env = Env::shared().await;
+    env.create_all([referrer("c", "s"), secret("s")]).await;
+    let waits_for = async |resource: &str, flags: &[&str]| {
+        let proxy = Proxy::start(&env.sibling().await).await;
+        proxy.throttle(resource, 1, 2);
+        let _run = env.run(REFER, &[&["--kubeconfig", text(&proxy.kubeconfig)], flags].concat()).await;
+        let times = eventually("three tries", async || {
+            let times: Vec<_> = proxy.seen().iter().filter(|seen| seen.refused.is_some()).map(|seen| seen.at).collect();
+            if times.len() >= 3 { Ok(times) } else { Err(format!("{resource} had {}", times.len())) }
+        })
+        .await;
+        assert!(times[2] - times[0] >= Duration::from_secs(4), "{resource}: {times:?}");
+    };
+    let lease = ["--leader-elect", "--lease-name", "busy-lease", "--lease-duration", "2s"];
+    let once = ["--sink", "annotate", "--repeat-after", "0"];
+    tokio::join!(waits_for("s", &once), waits_for("busy-lease", &lease), waits_for("events", &once));
 }

@@ -83,8 +83,13 @@ impl Receiver {
         Self { url, shared, server: tokio::spawn(async { axum::serve(listener, routes).await.unwrap() }) }
     }
 
-    /// Starts `kubewake run` with this as its webhook.
+    /// Like [`Self::run_with_defaults`], but nothing is repeated, so that the posts can be counted.
     pub async fn run(&self, env: &Env, rules: &str, args: &[&str]) -> Run {
+        self.run_with_defaults(env, rules, &[&["--repeat-after", "0"], args].concat()).await
+    }
+
+    /// Starts `kubewake run` with this as its webhook.
+    pub async fn run_with_defaults(&self, env: &Env, rules: &str, args: &[&str]) -> Run {
         env.run(rules, &[&["--sink", "webhook", "--webhook-url", &self.url], args].concat()).await
     }
 

@@ -5,7 +5,8 @@ use super::{
     *,
 };
 
-pub const STREAM: [&str; 4] = ["--sink", "stream", "--stream-listen", "127.0.0.1:0"];
+/// Without repeats, so that the requests can be counted.
+pub const STREAM: [&str; 5] = ["--sink", "stream", "--stream-listen", "127.0.0.1:0", "--repeat-after=0"];
 
 const TWO_KINDS: &str = "
 version: 1
@@ -60,6 +61,7 @@ async fn a_subscriber_gets_only_the_rules_that_it_names() {
     let address = address_of(&mut run, "the stream").await;
     for (query, said) in [
         ("rule=evry", "there is no rule `evry`, only every, refer, other\n"),
+        ("repeat=no", "`repeat` must be `true` or `false`, and not `no`\n"),
         ("rule=every&kind=Secret", "there is no rule `every` for that kind, only refer\n"),
     ] {
         let answer = http().build().unwrap().get(format!("http://{address}/v1/requests?{query}")).send().await.unwrap();
@@ -112,7 +114,10 @@ async fn a_subscriber_that_stalls_costs_one_key_a_target_and_holds_up_nobody() {
         env.run(FAN_OUT, &[&["--sink", "stream", "--stream-listen", &listen][..], &WITH_METRICS].concat()).await;
     let health = Health::of(&mut run).await;
     let subscribe = async || {
-        Subscription::open(http().unix_socket(&*socket).build().unwrap().get("http://localhost/v1/requests")).await
+        Subscription::open(
+            http().unix_socket(&*socket).build().unwrap().get("http://localhost/v1/requests?repeat=false"),
+        )
+        .await
     };
     let (mut stalled, mut brisk) = (subscribe().await, subscribe().await);
 

@@ -64,6 +64,17 @@ groups:
         annotations:
           summary: The {{ $labels.sink }} sink takes no requests.
           description: Requests are due and none is delivered. Look at whatever receives them.
+      - alert: KubewakeRequestOverdue
+        expr: |
+          max by (namespace, job, sink) (
+            kubewake_queue_age_seconds{job="kubewake"} > 900
+            unless (kubewake_queue_depth{job="kubewake", sink!="stream"} and ignoring (sink) kubewake_leader{job="kubewake"} == 0)
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A request has waited more than 15 minutes for the {{ $labels.sink }} sink.
+          description: The log says whether it fails. If it does not, the sink gets more than --rate or --catch-up-rate lets through.
       - alert: KubewakeWakeLoop
         expr: sum by (namespace, job, sink) (rate(kubewake_target_rate_reached_total{job="kubewake"}[5m])) > 0
         for: 30m
