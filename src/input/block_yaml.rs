@@ -1,9 +1,11 @@
 //! The block style in which kubectl prints YAML, turned straight into JSON.
 //!
 //! A dump is hundreds of megabytes of this one style, and a general parser takes many times as long over it. Whatever
-//! kubectl does not print, or is wrong, is declined and left to that parser, which also words the errors.
+//! kubectl does not print, or is wrong, is declined and left to [`manifest`](super::manifest).
 
 use std::ops::Range;
+
+use super::scalar;
 
 const MAX_DEPTH: usize = 100;
 
@@ -55,21 +57,6 @@ fn may_start_plain(text: &str) -> bool {
         [first, ..] => !b"-?:,[]{}#&*!|>'\"%@`<= ".contains(first),
         [] => false,
     }
-}
-
-/// Whether the unquoted `text` is certainly no number, boolean or null.
-fn is_string(text: &str) -> bool {
-    const WORDS: [&str; 7] = ["true", "false", "null", "~", "inf", "infinity", "nan"];
-    let word = text.trim_start_matches(['+', '-', '.']);
-    if word.len() <= 8 && WORDS.iter().any(|other| word.eq_ignore_ascii_case(other)) {
-        return false;
-    }
-    let count = |wanted| text.bytes().filter(|byte| *byte == wanted).count();
-    !text.starts_with(|c: char| c.is_ascii_digit() || "+-._".contains(c))
-        || text.bytes().any(|byte| !byte.is_ascii_hexdigit() && !b"xXoO_+-.".contains(&byte))
-        || count(b'.') > 1
-        || count(b'-') > 2
-        || text == "."
 }
 
 fn is_json_literal(text: &str) -> bool {
@@ -170,8 +157,7 @@ impl<'a> Converter<'a> {
         let key = if key.starts_with(['"', '\'']) {
             &key[1..length - 1]
         } else {
-            Some(key)
-                .filter(|key| may_start_plain(key) && is_string(key) && !key.ends_with(' ') && !has_comment(key))?
+            Some(key).filter(|key| may_start_plain(key) && !key.ends_with(' ') && !has_comment(key))?
         };
         let start = self.json.len();
         serde_json::to_writer(&mut *self.json, key).ok()?;
@@ -218,7 +204,7 @@ impl<'a> Converter<'a> {
             self.text.push_str(self.line.trim_end_matches(' '));
             let blank_lines = self.next_line();
             if self.column <= Some(parent) {
-                return is_string(&self.text).then_some(());
+                return scalar::resolve(&self.text).is_none().then_some(());
             }
             self.fold(blank_lines);
         }
@@ -310,7 +296,7 @@ mod tests {
     use serde_json::Value as Json;
 
     use super::*;
-    use crate::{diagnostic::error::Source, input::yaml};
+    use crate::{diagnostic::error::Source, input::manifest};
 
     const AS_KUBECTL_PRINTS: &str = r#"- apiVersion: v1
   data:
@@ -357,7 +343,7 @@ mod tests {
     }
 
     fn parsed(text: &str) -> Option<Json> {
-        yaml::parse(&Source::new("input", text)).ok().filter(|documents| documents.len() == 1)?.pop()
+        manifest::parse(&Source::new("input", text)).ok().filter(|documents| documents.len() == 1)?.pop()
     }
 
     #[test]

@@ -5,5 +5,7 @@ pub(crate) mod archive;
 pub(crate) mod arguments;
 pub(crate) mod block_yaml;
 pub(crate) mod files;
+pub(crate) mod manifest;
+mod scalar;
 pub(crate) mod stack;
 pub(crate) mod yaml;

@@ -12,7 +12,7 @@ use serde::{
     de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor, value},
 };
 use serde_saphyr::{
-    Location, Spanned,
+    Location, NonFiniteFloatPolicy, Spanned,
     granit_parser::{Event, Parser},
 };
 
@@ -23,9 +23,9 @@ use crate::diagnostic::{
 };
 
 /// The most that the aliases of one text may stand for, all told.
-const MAX_ALIASED_NODES: usize = 250_000;
+pub(super) const MAX_ALIASED_NODES: usize = 250_000;
 pub(crate) const MAX_ALIASED_BYTES: usize = 64 << 20;
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 const MISSING: &str = "the value is missing";
 const QUOTE_COMMAS: &str = "inside `{...}` YAML ends a value at a comma: put the whole expression in quotes";
@@ -33,13 +33,24 @@ const QUOTE_IT: &str = "YAML reads a leading `!` as a tag: put the whole express
 
 /// Every document in `source` that is not empty.
 pub(crate) fn parse<T: DeserializeOwned + Send>(source: &Arc<Source>) -> Result<Vec<T>> {
-    on_large_stack(|| parse_on_this_stack(source), |cause| Error::new(format!("{}: {cause}", source.name)))
+    parse_with(source, NonFiniteFloatPolicy::Reject)
 }
 
-fn parse_on_this_stack<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<T>> {
+/// The same for a text with Kubernetes objects in it, where `12e4567` is no mistake. Their values come out right only
+/// in [`manifest`](super::manifest).
+pub(crate) fn parse_with_any_numbers<T: DeserializeOwned + Send>(source: &Arc<Source>) -> Result<Vec<T>> {
+    parse_with(source, NonFiniteFloatPolicy::PassThrough)
+}
+
+fn parse_with<T: DeserializeOwned + Send>(source: &Arc<Source>, floats: NonFiniteFloatPolicy) -> Result<Vec<T>> {
+    on_large_stack(|| parse_on_this_stack(source, floats), |cause| Error::new(format!("{}: {cause}", source.name)))
+}
+
+fn parse_on_this_stack<T: DeserializeOwned>(source: &Arc<Source>, floats: NonFiniteFloatPolicy) -> Result<Vec<T>> {
     refuse_tags(source)?;
     let mut options = serde_saphyr::options! {
         strict_booleans: true,
+        non_finite_float_policy: floats,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_events: usize::MAX,

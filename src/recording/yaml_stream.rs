@@ -9,8 +9,8 @@ use crate::{
         error::{Error, Result, Source},
         text::printable,
     },
-    input::{block_yaml, files::unreadable, yaml},
-    wire::buffer::{KUBECTL_WARNING, LOG_END, LOG_START},
+    input::{block_yaml, files::unreadable, manifest, yaml},
+    wire::buffer::{KUBECTL_WARNING, LOG_END, LOG_START, MAX_OBJECT_BYTES},
 };
 
 /// The most that is parsed at once: a document that is no list in block style, or an item of one that is.
@@ -194,17 +194,8 @@ impl<E: From<Error>, F: FnMut(Part<'_>) -> Result<(), E>> Splitter<'_, F> {
             return Ok(());
         }
         self.json.clear();
-        let documents: Vec<Json> =
-            yaml::parse(&Source::new(self.name, text)).map_err(|error| self.locate(&error, text, line))?;
-        for document in &documents {
-            let json = document.to_string();
-            // Its keys are sorted now, and `items` ahead of `kind` would make a list of any object.
-            let json = match document.get("kind").filter(|_| document.get("items").is_some()) {
-                Some(kind) => format!("{{\"kind\":{kind},{}", &json[1..]),
-                None => json,
-            };
-            self.json.extend_from_slice(json.as_bytes());
-        }
+        manifest::to_json(&Source::new(self.name, text), MAX_OBJECT_BYTES, &mut self.json)
+            .map_err(|error| self.locate(&error, text, line))?;
         // The parser's limit on aliases starts anew with each part, and this one does not.
         self.aliased_bytes += self.json.len().saturating_sub(6 * text.len());
         Ok(())

@@ -1,11 +1,19 @@
 //! A test file as it is written. The doc comments here are the descriptions in its JSON Schema.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value as Json;
 
 use crate::{
-    input::yaml::{Entries, Form, Located, present},
+    diagnostic::error::{Result, Source},
+    input::{
+        manifest,
+        yaml::{self, Entries, Form, Located, present},
+    },
     rules::file::{
         ClusterEntries, Delay, MapperEntries, NeedEntries, ParamEntries, PredicateEntries, RuleEntry, Text, WaitEntry,
+        parse_versioned_with,
     },
 };
 
@@ -48,6 +56,41 @@ pub(crate) struct TestFile {
     pub clusters: ClusterEntries,
     /// The tests. Each starts from an empty cluster.
     pub tests: Vec<Test>,
+}
+
+impl TestFile {
+    /// The documents of a test file. Their objects and patches are read as kubectl reads them, and the rest as in a
+    /// rule file.
+    pub fn parse(source: &Arc<Source>) -> Result<Vec<Self>> {
+        let mut files =
+            parse_versioned_with(yaml::parse_with_any_numbers, source, |file: &Self| file.version.as_ref())?;
+        for (file, document) in files.iter_mut().zip(manifest::parse(source)?) {
+            for (test, written) in file.tests.iter_mut().zip(elements(&document["tests"])) {
+                replace_objects(&mut test.given, elements(&written["given"]));
+                for (Located { value: step, .. }, written) in test.steps.iter_mut().zip(elements(&written["steps"])) {
+                    replace_objects(&mut step.create, [&written["create"]]);
+                    replace_objects(step.items.iter_mut().flatten(), elements(&written["items"]));
+                    step.with = written["with"].as_object().cloned();
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn elements(list: &Json) -> &[Json] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn replace_objects<'a>(
+    entries: impl IntoIterator<Item = &'a mut Objects>,
+    written: impl IntoIterator<Item = &'a Json>,
+) {
+    for (entry, written) in entries.into_iter().zip(written) {
+        if let Json::Object(fields) = written {
+            entry.value = Form::Long(fields.clone());
+        }
+    }
 }
 
 /// A timeline.

@@ -27,13 +27,7 @@ use crate::{
         yaml::Form,
     },
     mapper::view::Kinds,
-    rules::{
-        Rules,
-        file::{RuleFile, parse_versioned},
-        load::Loader,
-        params::unknown_param,
-        registry::Registry,
-    },
+    rules::{Rules, file::RuleFile, load::Loader, params::unknown_param, registry::Registry},
 };
 
 pub(crate) struct Tester {
@@ -109,7 +103,7 @@ impl Tester {
         report: &mut Report,
     ) -> Result<Vec<String>> {
         let mut declared = Vec::new();
-        for file in parse_versioned(source, |file: &TestFile| file.version.as_ref())? {
+        for file in TestFile::parse(source)? {
             let start = Place::new(source, 0..0);
             let place = file.rules.as_ref().map_or(start, |rules| rules.place(source));
             let loader = self.loader(source, folder, &file, &place)?;

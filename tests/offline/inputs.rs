@@ -210,9 +210,11 @@ fn an_object_may_have_16_mib_and_a_list_any_length() {
     run(&format!(r#"{{"apiVersion":"v1","items":[{items}],"kind":"List"}}"#)).assert_gives(&WOKEN, "a long list");
     for too_large in [padded(16 << 20), yaml(&[padded(16 << 20).parse().unwrap()])] {
         let refused = replay(RULES.as_bytes(), too_large.as_bytes());
-        assert_eq!(refused.code, Some(2));
-        assert!(refused.err.contains("events:1: the object is larger than the limit of 16 MiB"), "{refused:#?}");
+        refused.says(2, &["events:1:", "the object is larger than the limit of 16 MiB"]);
     }
+    // Its end is missing, which only a parser that went all the way would find.
+    let in_flow_style = format!("{{kind: A, spec: [\n{}", format!("{}\n", "1, ".repeat(1 << 10)).repeat(12 << 10));
+    replay(RULES.as_bytes(), in_flow_style.as_bytes()).says(2, &["the object is larger than the limit of 16 MiB"]);
 }
 
 #[test]
@@ -241,4 +243,68 @@ fn a_folder_is_read_through_its_links_and_each_file_once() {
     graph().says(0, &["\"top\"", "\"nested\""]);
     std::os::unix::fs::symlink("nowhere", scratch.path("lost.yaml")).unwrap();
     graph().says(2, &["lost.yaml: No such file"]);
+}
+
+/// Unquoted values, and what kubectl 1.34 sends for each.
+const SCALARS: [(&str, &str); 24] = [
+    ("12e4567", r#""12e4567""#),
+    ("1e3", "1000"),
+    ("1.5", "1.5"),
+    (".5", "0.5"),
+    ("0644", "420"),
+    ("0o17", "15"),
+    ("089", "89"),
+    ("-0X1f", "-31"),
+    ("0b101", "5"),
+    ("1_000", "1000"),
+    ("1:30", r#""1:30""#),
+    ("1.2.3", r#""1.2.3""#),
+    ("2001-01-01", r#""2001-01-01""#),
+    ("yes", "true"),
+    ("Y", "true"),
+    ("On", "true"),
+    ("NO", "false"),
+    ("off", "false"),
+    ("yEs", r#""yEs""#),
+    ("tRUE", r#""tRUE""#),
+    ("nULL", r#""nULL""#),
+    ("inf", r#""inf""#),
+    ("'yes'", r#""yes""#),
+    ("!!str 0644", r#""0644""#),
+];
+
+#[test]
+fn the_values_of_a_dump_are_read_as_kubectl_reads_them() {
+    let block = |(written, _)| format!("---\nkind: A\nspec:\n  value: {written}\n");
+    let flow = |(written, _)| format!("---\n{{kind: A, spec: {{value: {written}}}}}\n");
+    for documents in [SCALARS.map(block), SCALARS.map(flow)] {
+        let ran = kubewake(&["eval", "object.spec.value", "dump"], &[("dump", documents.concat().as_bytes())]);
+        assert_eq!(ran.says(0, &[]).out.lines().collect::<Vec<_>>(), SCALARS.map(|(_, sent)| sent));
+    }
+}
+
+#[test]
+fn the_objects_of_a_test_are_read_as_kubectl_reads_them_and_its_rules_are_not() {
+    let written = SCALARS.map(|(written, _)| written).join(", ");
+    let sent = SCALARS.map(|(_, sent)| sent).join(", ");
+    let tests = format!(
+        "
+version: 1
+params: {{word: no}}
+rules:
+  - name: on
+    watch: Pod
+    when: object.spec.n == [{sent}] && object.metadata.labels.a == params.word
+tests:
+  - name: y
+    given: [{{apiVersion: v1, kind: Pod, metadata: {{namespace: n, name: y, labels: &no {{a: no}}}}, spec: {{n: &all [{written}]}}}}]
+    steps:
+      - {{delete: Pod/n/y, expect: [Pod/n/y]}}
+      - {{create: &pod {{apiVersion: v1, kind: Pod, metadata: {{namespace: n, name: y, labels: *no}}, spec: {{n: *all}}}}, expect: [Pod/n/y]}}
+      - {{patch: Pod/n/y, with: {{spec: {{n: []}}}}, expect: []}}
+      - {{patch: Pod/n/y, with: {{spec: {{n: [{written}]}}}}, expect: [Pod/n/y]}}
+      - {{relist: Pod, items: [{{<<: *pod, status: {{}}}}], expect: [Pod/n/y]}}
+"
+    );
+    kubewake(&["test", "a.test.yaml"], &[("a.test.yaml", tests.as_bytes())]).says(0, &["1 passed"]);
 }

@@ -33,6 +33,14 @@ pub(crate) fn parse_versioned<T: DeserializeOwned + Send>(
     source: &Arc<Source>,
     version_of: impl Fn(&T) -> Option<&Located<u32>>,
 ) -> Result<Vec<T>> {
+    parse_versioned_with(yaml::parse, source, version_of)
+}
+
+pub(crate) fn parse_versioned_with<T>(
+    parse: fn(&Arc<Source>) -> Result<Vec<T>>,
+    source: &Arc<Source>,
+    version_of: impl Fn(&T) -> Option<&Located<u32>>,
+) -> Result<Vec<T>> {
     #[derive(Deserialize)]
     struct Versioned {
         version: Located<u32>,
@@ -47,7 +55,7 @@ pub(crate) fn parse_versioned<T: DeserializeOwned + Send>(
             .help(format!("this release of kubewake reads version {VERSION}"))),
         Some(_) => Ok(()),
     };
-    let documents = yaml::parse::<T>(source).or_else(|error| {
+    let documents = parse(source).or_else(|error| {
         // A file of a later version may have keys that are unknown here, and its version is then the real cause.
         let versioned = yaml::parse::<Versioned>(source).unwrap_or_default();
         versioned.iter().try_for_each(|document| check(Some(&document.version)))?;
