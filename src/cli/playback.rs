@@ -2,16 +2,20 @@
 
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::Args;
+use regex::Regex;
 
 use super::{Stop, progress, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
     engine::replayer::Replayer,
-    input::arguments,
+    input::{
+        arguments,
+        files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
+    },
     plan::PlanOptions,
     recording::player::{Moment, Player},
     rules::Rules,
@@ -21,7 +25,7 @@ const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
 pub(super) struct Playback {
-    /// A rule file, or a folder of them; with `--pack` it is left out
+    /// A rule file, or a folder of them; with `--pack` it may be left out
     #[arg(required_unless_present = "packs")]
     rules: Option<PathBuf>,
     /// Files of watch events, objects or lists, as JSON or YAML; or folders and archives of them [default: standard input]
@@ -42,12 +46,14 @@ pub(super) struct Playback {
 }
 
 impl Playback {
+    /// The first argument, unless it is events, as it may be beside a pack.
+    fn rule_path(&self) -> Option<&PathBuf> {
+        self.rules.as_ref().filter(|path| self.rule_args.packs.is_empty() || holds_rules(path))
+    }
+
     pub fn rules(&self) -> Result<Rules> {
-        self.rule_args.load(if self.rule_args.packs.is_empty() {
-            self.rules.as_slice()
-        } else {
-            &self.rules_beside_packs
-        })
+        let paths: Vec<_> = self.rule_path().into_iter().chain(&self.rules_beside_packs).collect();
+        self.rule_args.load(&paths)
     }
 
     /// Plays every input, and gives the engine and the number of events.
@@ -57,7 +63,7 @@ impl Playback {
         traced: bool,
         mut report: impl FnMut(&mut Replayer, Moment) -> Result<(), Stop>,
     ) -> Result<(Replayer, u64), Stop> {
-        let first = self.rules.iter().filter(|_| !self.rule_args.packs.is_empty());
+        let first = self.rules.iter().filter(|_| self.rule_path().is_none());
         let events: Vec<_> = first.chain(&self.events).cloned().collect();
         if events.is_empty() && io::stdin().is_terminal() {
             return Err(Error::new("there are no events to read").help("name a file of them, or pipe them in").into());
@@ -95,4 +101,19 @@ impl Playback {
         warnings.iter().for_each(|warning| terminal::warn(warning));
         played.and(flushed).map(|()| (engine, events))
     }
+}
+
+/// Whether it is a rule file or a folder of them, be they valid or not. Those have a `version`, and objects an
+/// `apiVersion`.
+fn holds_rules(path: &Path) -> bool {
+    let has = |text: &str, pattern| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text));
+    let is_rules = |text: &str| {
+        let has_version = has(text, "(?m)^version:");
+        has_version && !has(text, "(?m)^apiVersion:")
+            || has(text, r#"\bversion"?\s*:"#) && !has(text, r#"apiVersion"?\s*:"#)
+    };
+    // A pipe can be read only once.
+    let is_rule_file =
+        |file: &PathBuf| file.is_file() && read_file(file, MAX_FILE_BYTES).is_ok_and(|source| is_rules(&source.text));
+    files_under(path, is_rules_name).is_ok_and(|files| !files.is_empty() && files.iter().all(is_rule_file))
 }
