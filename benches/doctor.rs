@@ -1,20 +1,30 @@
 //! `kubewake doctor` on large dumps: `cargo bench --bench doctor`. It needs Linux, and 400 MB for a temporary file.
 //!
 //! Each dump is a real one, as kubectl printed it, whose Cluster is repeated in one namespace and given 20 Machines.
+//! The last case shows growth: many roots hold up one object, for which as many others wait.
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, BufRead, BufReader, BufWriter, Write},
     path::Path,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
 use flate2::read::GzDecoder;
+use serde_json::json;
 
 /// The dump, the end of the name of a worker to repeat, how often to add it, and the findings for each Cluster.
 const CASES: [(&str, &str, usize, usize); 2] =
     [("healthy-plain", "472xp", 15, 0), ("control-plane-vm-fails", "89ht8", 17, 1)];
+
+const HUB_RULES: &str = "
+version: 1
+waits:
+  - name: order
+    waiter: Job.example.com
+    needs: [{name: earlier, of: [{ref: {kind: Job.example.com, from: object.after}}], all: object.done}]
+";
 
 fn main() -> io::Result<()> {
     let folder = tempfile::tempdir()?;
@@ -22,7 +32,7 @@ fn main() -> io::Result<()> {
     for (name, worker, more, findings) in CASES {
         for clusters in [100, 1000] {
             let objects = write_dump(&path, name, worker, more, clusters)?;
-            let (seconds, cpu, peak) = measure(&path, &output)?;
+            let (seconds, cpu, peak) = measure(&[&path], "json", &output)?;
             assert_eq!(fs::read_to_string(&output)?.lines().count(), findings * clusters);
             let megabytes = path.metadata()?.len() / 1_000_000;
             println!(
@@ -30,7 +40,40 @@ fn main() -> io::Result<()> {
             );
         }
     }
+    measure_hub(folder.path())
+}
+
+fn measure_hub(folder: &Path) -> io::Result<()> {
+    let [rules, dump, output] = ["hub.rules.yaml", "hub.json", "findings"].map(|name| folder.join(name));
+    fs::write(&rules, HUB_RULES)?;
+    // The JSON names all that each root holds up, so its size and its time grow with the square.
+    for format in ["text", "json"] {
+        let mut results = Vec::new();
+        for count in [300, 3000] {
+            write_hub(&dump, count)?;
+            let (seconds, _, peak) = measure(&[&dump, Path::new("--rules"), &rules], format, &output)?;
+            let is_done = |line: &String| line.starts_with(&format!("{count} findings")) || line.starts_with('{');
+            let lines = BufReader::new(File::open(&output)?).lines().map_while(Result::ok).filter(is_done).count();
+            assert_eq!(lines, if format == "json" { count } else { 1 });
+            println!("{count} roots behind one object, as {format}: {seconds:.2} s, peak {peak} MiB");
+            results.push((seconds, f64::from(u32::try_from(peak).unwrap())));
+        }
+        let [time, memory] = [results[1].0 / results[0].0, results[1].1 / results[0].1];
+        println!("ten times the size, as {format}: {time:.1} times the time, {memory:.1} times the memory");
+    }
     Ok(())
+}
+
+fn write_hub(path: &Path, count: usize) -> io::Result<()> {
+    let job = |name: &str, after: &[String]| {
+        let metadata = json!({"namespace": "a", "name": name});
+        json!({"apiVersion": "example.com/v1", "kind": "Job", "metadata": metadata, "after": after})
+    };
+    let roots: Vec<_> = (0..count).map(|number| format!("root-{number}")).collect();
+    let mut items = vec![job("hub", &roots)];
+    items.extend(roots.iter().map(|name| job(name, &[])));
+    items.extend((0..count).map(|number| job(&format!("last-{number}"), &["hub".to_owned()])));
+    fs::write(path, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
 }
 
 fn write_dump(path: &Path, name: &str, worker: &str, more: usize, clusters: usize) -> io::Result<usize> {
@@ -54,9 +97,9 @@ fn write_dump(path: &Path, name: &str, worker: &str, more: usize, clusters: usiz
 }
 
 /// Seconds, seconds of CPU and the peak in MiB, each as it was at most 5 ms before the end.
-fn measure(dump: &Path, output: &Path) -> io::Result<(f64, f64, u64)> {
+fn measure(args: &[&Path], format: &str, output: &Path) -> io::Result<(f64, f64, u64)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
-    command.arg("doctor").arg(dump).args(["-o", "json"]).stdout(File::create(output)?).stderr(Stdio::null());
+    command.arg("doctor").args(args).args(["-o", format]).stdout(File::create(output)?).stderr(Stdio::null());
     let (start, mut child, mut cpu, mut peak) = (Instant::now(), command.spawn()?, 0, 0);
     while child.try_wait()?.is_none() {
         let number = |file: &str, after: &str| -> Option<u64> {

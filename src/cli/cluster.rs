@@ -9,7 +9,10 @@ use smol_str::SmolStr;
 use super::terminal;
 use crate::{
     cluster::{client::program_client, kubeconfig::ConfigFlags, stream::WatchConfig},
-    diagnostic::error::{Error, Result},
+    diagnostic::{
+        error::{Error, Result},
+        text::mask_url_credentials,
+    },
     input::arguments::{a_second_or_more, name},
 };
 
@@ -32,7 +35,7 @@ impl Connection {
         drop(rustls::crypto::ring::default_provider().install_default());
         let flags = ConfigFlags { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
         let (client, config) = program_client(&flags).await?;
-        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let address = mask_url_credentials(&config.cluster_url.to_string()).trim_end_matches('/').to_owned();
         Ok(Server { client, address, may_compress: !config.disable_compression })
     }
 

@@ -11,6 +11,7 @@ use super::{
     FAULT, Finish,
     cluster::{self, Connection},
     progress,
+    redaction::RedactionFlags,
     rule_args::RuleArgs,
     run::labels,
     terminal::{self, Format},
@@ -25,6 +26,7 @@ use crate::{
         Diagnosis, diagnose, dump,
         live::Examiner,
         report,
+        save::Destination,
         snapshot::{Selection, Snapshot},
         target,
     },
@@ -36,6 +38,7 @@ use crate::{
 /// Name what is stuck and why, in a cluster or in a dump of one
 #[derive(Args)]
 #[command(after_help = "Exit status: 0 nothing is stuck, 1 there are findings, 2 unusable input.")]
+#[command(mut_group("RedactionFlags", |group| group.requires("save")))]
 pub(super) struct Doctor {
     /// Files of objects, or folders and archives of them; `-` is standard input [default: the cluster]
     #[arg(value_name = "DUMP")]
@@ -69,9 +72,11 @@ pub(super) struct Doctor {
     /// Annotate the objects that missed a wake-up, and say which of them moved
     #[arg(long, conflicts_with = "dumps")]
     wake: bool,
-    /// Write what was read to this file, without the values of Secrets; a name that ends in .gz compresses it
+    /// Write what was read to this file, with digests for the texts that may be credentials; a name that ends in .gz compresses it
     #[arg(long, value_name = "FILE", conflicts_with = "dumps")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    redaction: RedactionFlags,
     /// Text for people, or a line of JSON for each finding
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
@@ -117,7 +122,7 @@ impl Doctor {
         let Diagnosis { findings, now, .. } = &diagnosis;
         let last_lines = report::notes(&diagnosis).into_iter().chain([report::summary(&diagnosis, &scope)]);
         if self.output == Format::Json {
-            terminal::print_verdict(&findings.iter().map(report::json).collect::<String>())?;
+            findings.iter().try_for_each(|finding| terminal::print_verdict(&report::json(finding)))?;
             last_lines.for_each(|line| terminal::say(&line));
         } else {
             let trees = report::trees(findings, *now, terminal::palette());
@@ -167,11 +172,11 @@ impl Doctor {
             progress: &|message| spinner.set_message(printable(&message).into_owned()),
         };
         let examined = async {
-            let mut snapshot = examiner.examine(self.grace, self.save.as_deref()).await?;
+            let save = self.save.as_deref().map(|path| Destination { path, redaction: self.redaction.redaction() });
+            let mut snapshot = examiner.examine(self.grace, save).await?;
             let mut outcome = self.conclude(&mut snapshot, "all namespaces")?;
-            drop(snapshot);
             if self.wake {
-                examiner.wake(&mut outcome.diagnosis.findings).await?;
+                examiner.wake(snapshot, &mut outcome.diagnosis.findings).await?;
             }
             outcome.scope += if is_by_default { " (-A looks at all namespaces)" } else { "" };
             Ok(outcome)

@@ -17,7 +17,10 @@ use crate::{
         syntax::Snippet,
     },
     model::{change::Change, group_kind::GroupKind},
-    recording::read::{Consumer, Position, Reader},
+    recording::{
+        digests::reads_a_digest,
+        read::{Consumer, Position, Reader},
+    },
     value::{
         Value,
         cursor::{Cursor, Read},
@@ -56,6 +59,7 @@ impl Eval {
             out: io::BufWriter::new(io::stdout().lock()),
             count: 0,
             is_among_others: false,
+            has_read_a_digest: false,
         };
         let mut reader = Reader::new(&mut printer);
         let (read, warnings) = (reader.read_path(&self.file), reader.warnings());
@@ -72,6 +76,7 @@ struct Printer<W> {
     out: W,
     count: usize,
     is_among_others: bool,
+    has_read_a_digest: bool,
 }
 
 impl<W: Write> Printer<W> {
@@ -122,12 +127,21 @@ impl<W: Write> Consumer for Printer<W> {
         let refuse = |cause: &str| Error::new(format!("{}:{}: {cause}", at.file, at.line()));
         let (change, is_item) = match piece {
             Piece::Object(_, item) => (Change::Created(item), true),
+            Piece::Bare(line) if line.field("type").as_str() == "BOOKMARK" => return Ok(()),
             Piece::Bare(line) => match change_in(line) {
                 Err(_) if self.is_among_others => return Ok(()),
                 change => (change.map_err(refuse)?, false),
             },
             _ => return Ok(()),
         };
+        if !self.has_read_a_digest && reads_a_digest(&self.reads, change.object()) {
+            self.has_read_a_digest = true;
+            terminal::warn(&format!(
+                "{}:{}: the expression reads a text of which the file has only a digest",
+                at.file,
+                at.line()
+            ));
+        }
         let value = match self.evaluate(&change) {
             None if is_item && !self.is_among_others => return Err(refuse(LIST_OF_SECRETS).into()),
             value => value.unwrap_or(Value::text("(a Secret's value)")),

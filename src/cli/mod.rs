@@ -14,6 +14,7 @@ mod playback;
 mod progress;
 mod rbac;
 mod record;
+mod redaction;
 mod replay;
 mod rule_args;
 mod run;

@@ -1,6 +1,6 @@
 //! `kubewake record`.
 
-use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+use std::{io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
 
 use clap::Args;
 
@@ -8,10 +8,12 @@ use super::{
     Finish,
     cluster::{self, Connection, Namespaces, TimeoutFlags},
     logging::Logging,
+    redaction::RedactionFlags,
     rule_args::RuleArgs,
 };
 use crate::{
     cluster::discovery::{Discovery, discover},
+    diagnostic::error::{Error, Result},
     input::arguments::a_second_or_more,
     plan::{Plan, PlanOptions},
     recording::write::Recorder,
@@ -30,9 +32,8 @@ pub(super) struct Record {
     /// Stop after this long [default: at SIGINT or SIGTERM]
     #[arg(long, value_name = "DURATION", value_parser = a_second_or_more)]
     duration: Option<Duration>,
-    /// Write the values of Secrets, and not digests of them
-    #[arg(long)]
-    include_secret_values: bool,
+    #[command(flatten)]
+    redaction: RedactionFlags,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -45,16 +46,23 @@ impl Record {
     pub fn run(self) -> Finish {
         self.logging.start();
         cluster::block_on(async {
-            let stop = cluster::stop_signal()?;
-            tokio::select! {
-                finish = self.record() => finish,
-                () = stop => Ok(ExitCode::SUCCESS),
-                () = tokio::time::sleep(self.duration.unwrap_or_default()), if self.duration.is_some() => Ok(ExitCode::SUCCESS),
-            }
+            let signal = cluster::stop_signal()?;
+            let mut stop = pin!(async {
+                tokio::select! {
+                    () = signal => {}
+                    () = tokio::time::sleep(self.duration.unwrap_or_default()), if self.duration.is_some() => {}
+                }
+            });
+            let (recorder, plan) = tokio::select! {
+                prepared = self.prepare() => prepared?,
+                () = &mut stop => return Err(Error::new("stopped before the cluster had answered, so nothing was recorded").into()),
+            };
+            recorder.run(&plan, stop, io::stdout()).await?;
+            Ok(ExitCode::SUCCESS)
         })
     }
 
-    async fn record(&self) -> Finish {
+    async fn prepare(&self) -> Result<(Recorder, Plan)> {
         let rules = self.rule_args.load(self.rules.as_slice())?;
         let server = self.connection.server().await?;
         discover(&Discovery::new(&server.client), &rules, false).await.map_err(|error| server.blame(error))?;
@@ -63,9 +71,9 @@ impl Record {
         let recorder = Recorder {
             client: server.client.clone(),
             config: self.timeouts.config(&server),
-            include_secret_values: self.include_secret_values,
+            redaction: self.redaction.redaction(),
         };
         recorder.check_access(&plan).await?;
-        Err(recorder.run(&plan, io::stdout()).await.into())
+        Ok((recorder, plan))
     }
 }

@@ -25,7 +25,10 @@ use super::{
     kubeconfig::{ConfigFlags, ConfigSource},
 };
 use crate::{
-    diagnostic::error::{Error, Result},
+    diagnostic::{
+        error::{Error, Result},
+        text::mask_url_credentials,
+    },
     value::digest,
 };
 
@@ -113,7 +116,8 @@ impl Transport {
         config.headers.extend(HeaderValue::from_str(&settings.user_agent).map(|agent| (USER_AGENT, agent)));
         let client = Client::try_from(config).map_err(|error| {
             let cause = explained(&error).unwrap_or_else(|| root_cause(&error));
-            Error::new(format!("cannot make a client for {}: {cause}", address.trim_end_matches('/')))
+            let message = format!("cannot make a client for {}: {cause}", address.trim_end_matches('/'));
+            Error::new(mask_url_credentials(&message))
         })?;
         Ok(Arc::new(Self { client, made_from }))
     }

@@ -1,6 +1,31 @@
 //! Small helpers for text that people read.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
+
+use regex::{Captures, Regex};
+
+/// `text` with `***` for the passwords and tokens in its URLs.
+pub(crate) fn mask_url_credentials(text: &str) -> Cow<'_, str> {
+    replace_url_credentials(text, |_| "***".to_owned())
+}
+
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
+pub(crate) fn replace_url_credentials(text: &str, replace: impl Fn(&str) -> String) -> Cow<'_, str> {
+    // Each form has three groups: what comes before the credential, the credential, and what comes after it.
+    static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
+        let token_or_password = r#"(https?://)([^\s/"]+)(@)"#;
+        let password = r#"(://)([^\s/:"]*:[^\s/"]+)(@)"#;
+        let in_query = r#"([?&][a-zA-Z_-]*(?i-u:token|sig|signature|password|secret|key)=)([^\s&"']+)()"#;
+        Regex::new(&[token_or_password, password, in_query].join("|")).expect("the pattern is valid")
+    });
+    if !text.contains("://") {
+        return Cow::Borrowed(text);
+    }
+    CREDENTIAL.replace_all(text, |found: &Captures<'_>| {
+        let (_, [before, credential, after]) = found.extract();
+        format!("{before}{}{after}", replace(credential))
+    })
+}
 
 /// `text` with control and direction characters escaped, so that it cannot steer a terminal.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {

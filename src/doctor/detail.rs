@@ -6,8 +6,8 @@ use super::{
     Verdict,
     coverage::Unread,
     facts::{Condition, Facts},
-    judge::{NeedState, Pair, PairState, Unseen},
-    roots::{Graph, NeedId, Root},
+    judge::{NeedId, NeedState, Pair, PairState, Unseen},
+    roots::{Graph, Root},
     snapshot::Snapshot,
 };
 use crate::{

@@ -1,29 +1,21 @@
-//! Files of objects as the input, and the dump that `--save` writes.
+//! Files of objects as the input.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{self, BufWriter, Write},
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::PathBuf};
 
-use flate2::{Compression, write::GzEncoder};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 use smol_str::SmolStr;
 
 use super::{
     coverage::Unread,
+    save::{API_VERSION, KIND, Notes},
     snapshot::{Selection, Snapshot},
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    input::files::unwritable,
     model::{change::WatchEventType, group_kind::GroupKind, kind::ObjectKey, selector},
     recording::{
+        digests::{DigestCheck, has_digest},
+        incomplete::IncompleteList,
         read::{Consumer, Position, Reader},
-        write::hide_secret_values,
     },
     value::{
         cursor::{Cursor, Read, Unreadable},
@@ -32,55 +24,12 @@ use crate::{
     wire::decoder::Piece,
 };
 
-/// The type of the items that a saved dump has beside the cluster's objects.
-const API_VERSION: &str = "kubewake/v1";
-const KIND: &str = "Dump";
-
-/// What objects cannot tell of the run that saved them. One of these comes before the objects, and one after.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Notes {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    namespaces: Vec<SmolStr>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    selector: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    time: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    lists: Vec<Entry>,
-    /// The objects that looked as if they had missed a wake-up, but not yet for the grace period.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    just_met: Vec<Entry>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Entry {
-    group: SmolStr,
-    kind: SmolStr,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    namespace: SmolStr,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    name: SmolStr,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    unread: Option<Unread>,
-}
-
-impl Entry {
-    fn of(kind: &GroupKind, namespace: &SmolStr) -> Self {
-        Self { group: kind.group().into(), kind: kind.kind().into(), namespace: namespace.clone(), ..Self::default() }
-    }
-
-    fn kind(&self) -> GroupKind {
-        GroupKind::new(&self.group, &self.kind)
-    }
-}
-
 /// Reads files, folders and archives into `snapshot`, and gives warnings of what was left out.
 pub(crate) fn read(snapshot: &mut Snapshot, paths: &[PathBuf], progress: &dyn Fn(u64)) -> Result<Vec<String>> {
     let given = snapshot.selection.clone();
+    let digests = DigestCheck::new(&snapshot.waits);
     let mut collector =
-        Collector { snapshot, given, has_seen_saved: false, is_saved: false, warnings: BTreeSet::new() };
+        Collector { snapshot, given, digests, has_seen_saved: false, is_saved: false, warnings: BTreeSet::new() };
     let mut reader = Reader::new(&mut collector);
     reader.progress = progress;
     paths.iter().try_for_each(|path| reader.read_path(path))?;
@@ -98,6 +47,7 @@ struct Collector<'a> {
     snapshot: &'a mut Snapshot,
     /// What the user has selected. It comes before what any dump was saved with.
     given: Selection,
+    digests: DigestCheck,
     has_seen_saved: bool,
     /// The objects are between the two notes of a saved dump, which says itself what it covers.
     is_saved: bool,
@@ -132,7 +82,14 @@ impl Collector<'_> {
         }
         let snapshot = &mut *self.snapshot;
         snapshot.read_at = snapshot.read_at.max(notes.time.and_then(|time| time.parse().ok()));
-        for entry in notes.lists {
+        for mut entry in notes.lists {
+            if entry.metadata_only && entry.unread.is_none() && snapshot.reads_beyond_metadata(&entry.kind()) {
+                entry.unread = Some(Unread::NotInInput);
+                self.warnings.insert(format!(
+                    "the dump has only the metadata of each {}, and the waits read more: save it with these waits",
+                    entry.kind()
+                ));
+            }
             let list = snapshot.coverage.lists.entry((entry.kind(), entry.namespace)).or_insert(entry.unread.clone());
             *list = list.take().min(entry.unread);
         }
@@ -174,6 +131,10 @@ impl Consumer for Collector<'_> {
                     self.snapshot.coverage.kinds.insert(GroupKind::of(&meta.api_version, &meta.kind));
                     self.snapshot.coverage.namespaces.insert(object.namespace.clone());
                 }
+                if has_digest(&object.body) {
+                    let kind = GroupKind::of(&meta.api_version, &meta.kind);
+                    self.warnings.extend(self.digests.warning(&kind, &object.body));
+                }
                 self.snapshot.latest = self.snapshot.latest.max(at.decoder.envelope.time);
                 self.snapshot.add(&meta, object, is_gone);
             }
@@ -189,99 +150,14 @@ impl Consumer for Collector<'_> {
         Ok(())
     }
 
+    fn lacks(&mut self, list: &IncompleteList) {
+        if list.cluster.is_none() {
+            let unread = Unread::Failed("the recording ended before the list did".to_owned());
+            self.snapshot.coverage.lists.insert((list.kind(), list.namespace.clone()), Some(unread));
+        }
+    }
+
     fn begin_file(&mut self, _is_among_others: bool) {
         self.is_saved = false;
     }
-}
-
-/// A dump that is being written, as one `List`. It takes its name only once it is whole.
-pub(super) struct Saver {
-    path: PathBuf,
-    partial: PathBuf,
-    out: io::Result<Output>,
-}
-
-enum Output {
-    Plain(BufWriter<File>),
-    Compressed(Box<GzEncoder<File>>),
-}
-
-impl Saver {
-    pub fn create(path: &Path, selection: &Selection) -> Result<Self> {
-        // The rename would put a file in place of a device or a pipe.
-        if path == Path::new("-") || path.exists() && !path.is_file() {
-            return Err(Error::new(format!("`--save` takes the name of a file, and {} is none", path.display())));
-        }
-        let partial = path.with_added_extension("partial");
-        // One may be left from a run that was killed.
-        drop(fs::remove_file(&partial));
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, cause))?;
-        let out = match path.extension().is_some_and(|extension| extension == "gz") {
-            true => Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast()))),
-            false => Output::Plain(BufWriter::new(file)),
-        };
-        let mut saver = Self { path: path.to_owned(), partial, out: Ok(out) };
-        let selector = (!selection.labels.selects_all()).then(|| selection.labels.to_string());
-        let notes = Notes { namespaces: selection.namespaces.clone(), selector, ..Notes::default() };
-        saver.write(&format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", item("start", &notes)));
-        Ok(saver)
-    }
-
-    fn write(&mut self, text: &str) {
-        let written = match &mut self.out {
-            Ok(Output::Plain(out)) => out.write_all(text.as_bytes()),
-            Ok(Output::Compressed(out)) => out.write_all(text.as_bytes()),
-            Err(_) => Ok(()),
-        };
-        if let Err(error) = written {
-            self.out = Err(error);
-        }
-    }
-
-    pub fn add(&mut self, kind: &GroupKind, object: &Object) {
-        let mut json = object.body.to_json();
-        if kind.is_secret() {
-            hide_secret_values(&mut json);
-        }
-        self.write(&format!(",\n{json}"));
-    }
-
-    pub fn finish(mut self, snapshot: &Snapshot, time: Timestamp) -> Result<()> {
-        let lists = snapshot.coverage.lists.iter();
-        let notes = Notes {
-            time: Some(time.to_string()),
-            lists: lists
-                .map(|((kind, namespace), unread)| Entry { unread: unread.clone(), ..Entry::of(kind, namespace) })
-                .collect(),
-            just_met: snapshot
-                .just_met
-                .iter()
-                .map(|key| Entry { name: key.name.clone(), ..Entry::of(&key.kind, &key.namespace) })
-                .collect(),
-            ..Notes::default()
-        };
-        self.write(&format!(",\n{}\n]}}\n", item("end", &notes)));
-        let closed = match &mut self.out {
-            Ok(Output::Plain(out)) => out.flush(),
-            Ok(Output::Compressed(out)) => out.try_finish(),
-            Err(error) => return Err(unwritable(&self.path, error)),
-        };
-        closed.and_then(|()| fs::rename(&self.partial, &self.path)).map_err(|cause| unwritable(&self.path, cause))
-    }
-}
-
-impl Drop for Saver {
-    fn drop(&mut self) {
-        // After the rename there is nothing to remove.
-        drop(fs::remove_file(&self.partial));
-    }
-}
-
-fn item(name: &str, notes: &Notes) -> serde_json::Value {
-    let mut item = json!(notes);
-    (item["apiVersion"], item["kind"], item["metadata"]) = (API_VERSION.into(), KIND.into(), json!({"name": name}));
-    item
 }

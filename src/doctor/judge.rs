@@ -10,6 +10,9 @@ use crate::{
     rules::{Need, Rule},
 };
 
+/// One need of one pair, by their numbers.
+pub(super) type NeedId = (usize, usize);
+
 /// One waiter in one wait, while it has work to do.
 pub(super) struct Pair {
     pub waiter: ObjectKey,
@@ -99,6 +102,9 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
     snapshot.engine.core.watches.now = snapshot.now();
     let coverage = &snapshot.coverage;
     let can_read = |asked: &ObjectKey, cluster: Option<&Remote>| {
+        if cluster.is_none() && asked.kind.is_namespace() {
+            snapshot.asked_namespaces.borrow_mut().insert(asked.name.clone());
+        }
         cluster.is_none() && coverage.unread(&asked.kind, &asked.namespace).is_none()
     };
     let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;

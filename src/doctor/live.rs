@@ -3,7 +3,6 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    path::Path,
     time::Duration,
 };
 
@@ -15,8 +14,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{
     Finding, Verdict, Wake,
     coverage::Unread,
-    dump::Saver,
+    facts::Facts,
     judge::{self, PairState, Unseen},
+    save::{Destination, Saver},
     snapshot::{Selection, Snapshot},
 };
 use crate::{
@@ -62,7 +62,7 @@ struct Reading {
 
 impl Examiner<'_> {
     /// Reads the cluster, and again until every wake-up that seems missed has had its grace period.
-    pub async fn examine(&self, grace: Duration, save: Option<&Path>) -> Result<Snapshot> {
+    pub async fn examine(&self, grace: Duration, save: Option<Destination<'_>>) -> Result<Snapshot> {
         let mut reading = self.read(save).await?;
         let started = Instant::now();
         let mut suspects = missed(&mut reading.snapshot, grace);
@@ -77,19 +77,19 @@ impl Examiner<'_> {
             suspects.retain(|object, _| now.remove(object).is_some());
             reading.snapshot.just_met = now.into_keys().collect();
         }
-        reading.saver.map(|saver| saver.finish(&reading.snapshot, reading.snapshot.now())).transpose()?;
+        reading.saver.map(|saver| saver.finish(&reading.snapshot)).transpose()?;
         Ok(reading.snapshot)
     }
 
     /// Lists the waiters, and then only the kinds and namespaces that their needs turn out to ask for.
-    async fn read(&self, save: Option<&Path>) -> Result<Reading> {
-        let saver = save.map(|path| Saver::create(path, self.selection)).transpose()?;
+    async fn read(&self, save: Option<Destination<'_>>) -> Result<Reading> {
+        let snapshot = Snapshot::new(self.rules, self.selection.clone());
+        let saver = save.map(|destination| Saver::create(destination, &snapshot)).transpose()?;
         // Without discovery, every kind would pass for one that is not installed or not selected.
         self.discovery.groups().await.map_err(|error| match error.code() {
             Some(403 | 404) => unusable(&error, "check the server's address and the user in the kubeconfig"),
             _ => unusable(&error, error.remedy()),
         })?;
-        let snapshot = Snapshot::new(self.rules, self.selection.clone());
         let mut reading = RefCell::new(Reading { snapshot, saver, objects: 0 });
         let mut namespaces = BTreeSet::from_iter(self.selection.namespaces.iter().cloned());
         let (mut wanted, mut resources) = (self.first_kinds(), BTreeMap::new());
@@ -166,12 +166,15 @@ impl Examiner<'_> {
         let (meta, kind) = (resource.type_meta(), KindRef { kind: resource.kind.clone(), version: None });
         let mut query = Query::all_of(&kind, Projection::clone(&reading.borrow_mut().snapshot.fields_of(&meta)));
         query.namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
-        if reading.borrow().saver.is_some() && query.metadata_only() {
-            for key in ["apiVersion", "kind", "metadata"] {
-                query.projection.add(&FieldPath::of([key]), Keep::Whole);
+        if let Some(saver) = &mut reading.borrow_mut().saver {
+            if query.metadata_only() {
+                saver.metadata_only.insert(resource.kind.clone());
+                for key in ["apiVersion", "kind", "metadata"] {
+                    query.projection.add(&FieldPath::of([key]), Keep::Whole);
+                }
+            } else {
+                query.projection = Projection::WHOLE;
             }
-        } else if reading.borrow().saver.is_some() {
-            query.projection = Projection::WHOLE;
         }
         let show = |objects: usize| (self.progress)(format!("listing {query}; {} so far", counted(objects, "object")));
         show(reading.borrow().objects);
@@ -189,8 +192,8 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    /// Annotates the roots that missed a wake-up, and notes in each finding whether that helped.
-    pub async fn wake(&self, findings: &mut [Finding]) -> Result<()> {
+    /// Annotates the roots that missed a wake-up in `before`, and notes in each finding whether that helped.
+    pub async fn wake(&self, before: Snapshot, findings: &mut [Finding]) -> Result<()> {
         let mut woken = Vec::new();
         for finding in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Missed) {
             (self.progress)(format!("waking {}", finding.root));
@@ -200,10 +203,12 @@ impl Examiner<'_> {
                 annotate(&self.discovery.client, &resource, &finding.root, key, &Timestamp::now().to_string()).await
             };
             match within(annotate::TIMEOUT, patched).await {
-                Ok(_) => woken.push(finding),
+                Ok(Some(_)) => woken.push((before.facts(&finding.root).map(Life::of), finding)),
+                Ok(None) => finding.wake = Some(Wake::Deleted),
                 Err(error) => finding.wake = Some(Wake::Failed(error.to_string())),
             }
         }
+        drop(before);
         for pause in WAKE_PAUSES_MS.map(Duration::from_millis) {
             if woken.is_empty() {
                 break;
@@ -214,13 +219,36 @@ impl Examiner<'_> {
             let (pairs, _) = judge::judge_all(&mut snapshot);
             let unmoved = pairs.iter().filter(|pair| pair.state == PairState::Missed).map(|pair| &pair.waiter);
             let unmoved = BTreeSet::from_iter(unmoved);
-            woken.retain_mut(|Finding { root, wake, .. }| {
-                let stays = unmoved.contains(root) || snapshot.coverage.unread(&root.kind, &root.namespace).is_some();
-                *wake = Some(if stays { Wake::Ignored } else { Wake::Moved });
-                stays
+            woken.retain_mut(|(life, Finding { root, wake, .. })| {
+                // For an object that was already being deleted, to be gone is to have moved.
+                let is_deleted =
+                    life.is_some_and(|life| !life.is_ending) && *life != snapshot.facts(root).map(Life::of);
+                *wake = Some(if snapshot.coverage.unread(&root.kind, &root.namespace).is_some() {
+                    Wake::Ignored
+                } else if is_deleted {
+                    Wake::Deleted
+                } else if unmoved.contains(root) {
+                    Wake::Ignored
+                } else {
+                    Wake::Moved
+                });
+                *wake == Some(Wake::Ignored)
             });
         }
         Ok(())
+    }
+}
+
+/// What tells an object from one that has taken its name, and whether it is being deleted.
+#[derive(Clone, Copy, PartialEq)]
+struct Life {
+    created: Option<Timestamp>,
+    is_ending: bool,
+}
+
+impl Life {
+    fn of(facts: &Facts) -> Self {
+        Self { created: facts.created, is_ending: facts.deletion.is_some() }
     }
 }
 

@@ -4,10 +4,12 @@ mod coverage;
 mod detail;
 pub(crate) mod dump;
 mod facts;
+mod holds;
 mod judge;
 pub(crate) mod live;
 pub(crate) mod report;
 mod roots;
+pub(crate) mod save;
 pub(crate) mod snapshot;
 mod suggest;
 pub(crate) mod target;
@@ -28,8 +30,9 @@ use smol_str::SmolStr;
 use self::{
     coverage::Unread,
     detail::Detail,
+    holds::Holds,
     judge::{Pair, PairState, Unseen},
-    roots::{Graph, Held, Root},
+    roots::{Graph, Root},
     snapshot::Snapshot,
 };
 use crate::model::{group_kind::GroupKind, kind::ObjectKey};
@@ -50,7 +53,7 @@ pub(crate) struct Finding {
     /// Without a name, it stands for a kind that could not be read.
     pub root: ObjectKey,
     pub detail: Detail,
-    pub holds: Vec<Held>,
+    holds: Holds,
     /// For a missed wake-up: the annotation that its controller acts on, if that is a particular one.
     pub annotation: Option<SmolStr>,
     pub wake: Option<Wake>,
@@ -61,6 +64,8 @@ pub(crate) struct Finding {
 pub(crate) enum Wake {
     Moved,
     Ignored,
+    /// Someone deleted it meanwhile, which says nothing of its controller.
+    Deleted,
     Failed(String),
 }
 
@@ -77,8 +82,15 @@ impl Finding {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
-        [&self.root].into_iter().chain(self.holds.iter().map(|held| &held.object))
+        [&self.root].into_iter().chain(self.holds.iter().map(|held| held.object))
     }
+}
+
+/// The roots, and all that they hold up.
+fn objects_in<'f>(findings: impl Iterator<Item = &'f Finding> + Clone) -> HashSet<&'f ObjectKey> {
+    let mut objects = holds::union(findings.clone().map(|finding| &finding.holds));
+    objects.extend(findings.map(|finding| &finding.root));
+    objects
 }
 
 pub(crate) struct Diagnosis {
@@ -133,8 +145,8 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     let mut young = findings.extract_if(.., is_young).count();
 
     // Only a finding that is shown may stand for them, or a flag that hides it would have its namespace pass for well.
-    let shown = findings.iter().filter(|finding| !finding.is_about_a_kind()).flat_map(Finding::objects);
-    let troubled = BTreeSet::from_iter(shown.map(|object| object.namespace.clone()));
+    let shown = objects_in(findings.iter().filter(|finding| !finding.is_about_a_kind()));
+    let troubled = BTreeSet::from_iter(shown.into_iter().map(|object| object.namespace.clone()));
     let (mut also_unfinished, mut unjudged) = (BTreeSet::new(), BTreeSet::new());
     for object in unfinished(&graph, snapshot).into_iter().filter(|object| is_asked_about(object)) {
         if !snapshot.is_waiter_kind(&object.kind) {
@@ -146,9 +158,9 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
         }
     }
     young += findings.extract_if(.., is_young).count();
-    findings.sort_by_key(|finding| (Reverse(finding.holds.len()), finding.verdict, finding.detail.since));
+    findings.sort_by_key(|finding| (Reverse(finding.holds.count()), finding.verdict, finding.detail.since));
 
-    let shown = HashSet::<_>::from_iter(findings.iter().flat_map(Finding::objects));
+    let shown = objects_in(findings.iter());
     let passed_over = |state: PairState| {
         let waiters = pairs.iter().filter(|pair| pair.state == state).map(|pair| &pair.waiter);
         let is_left = |waiter: &&ObjectKey| {
@@ -255,7 +267,7 @@ fn add_unread_kinds(snapshot: &Snapshot, graph: &Graph<'_>, findings: &mut Vec<F
         verdict: Verdict::Unknown,
         detail: Detail::of_kind(&root, unread),
         root,
-        holds: Vec::new(),
+        holds: Holds::default(),
         annotation: None,
         wake: None,
     }));

@@ -2,11 +2,15 @@
 
 use std::{borrow::Cow, collections::BTreeSet, time::Duration};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Diagnosis, Finding, Verdict, Wake, detail::listed, roots::Held};
+use super::{
+    Diagnosis, Finding, Verdict, Wake,
+    detail::listed,
+    holds::{self, Held},
+};
 use crate::{
     diagnostic::text::{counted, printable},
     explain::style::{Branch, Palette},
@@ -54,7 +58,7 @@ pub(crate) fn json(finding: &Finding) -> String {
         wake: Option<&'a str>,
     }
 
-    let mut holds: Vec<_> = finding.holds.iter().map(|held| &held.object).collect();
+    let mut holds: Vec<_> = finding.holds.iter().map(|held| held.object).collect();
     holds.sort();
     let json = Json {
         verdict: finding.verdict,
@@ -68,6 +72,7 @@ pub(crate) fn json(finding: &Finding) -> String {
         wake: finding.wake.as_ref().map(|wake| match wake {
             Wake::Moved => "moved",
             Wake::Ignored => "ignored",
+            Wake::Deleted => "deleted",
             Wake::Failed(_) => "failed",
         }),
     };
@@ -84,6 +89,7 @@ fn wake_outcome(wake: &Wake) -> String {
         Wake::Ignored => {
             "It was woken, and did not move. Check that its controller runs, and reacts to an annotation.".to_owned()
         }
+        Wake::Deleted => "It was deleted before it moved.".to_owned(),
         Wake::Failed(cause) => format!("It could not be woken: {}", printable(cause)),
     }
 }
@@ -94,8 +100,8 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
     let mut places = HashMap::new();
     for finding in findings {
         let Finding { verdict, root, detail, wake, .. } = finding;
-        let is_own =
-            |word: &str| finding.objects().take(2).any(|object| object.name == word || object.namespace == word);
+        let nearest: Vec<_> = finding.objects().take(2).collect();
+        let is_own = |word: &str| nearest.iter().any(|object| object.name == word || object.namespace == word);
         let words = detail.cause.iter().flat_map(|line| line.split([' ', ',', '/']));
         let cause: Vec<_> = words.filter(|word| !is_own(word.trim_end_matches(['.', '?']))).collect();
         // Kinds that could not be read are alike if their lines end in the same reason.
@@ -118,7 +124,7 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
                 text += &format!("  {} {}.\n", palette.strong("The same goes for:"), listed(kinds.iter(), usize::MAX));
             } else if !folded.is_empty() {
                 let names = listed(folded.iter().map(|finding| relative(&finding.root, &group[0].root)), MAX_ALIKE);
-                let held = held_count(group.iter().copied());
+                let held = holds::union(group.iter().map(|finding| &finding.holds)).len();
                 let all = if held == 0 {
                     String::new()
                 } else {
@@ -133,10 +139,6 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
     text
 }
 
-fn held_count<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> usize {
-    findings.into_iter().flat_map(|finding| &finding.holds).map(|held| &held.object).collect::<HashSet<_>>().len()
-}
-
 fn tree(finding: &Finding, now: Timestamp, palette: Palette) -> String {
     let Finding { verdict, root, detail, holds, wake, .. } = finding;
     let word = if *verdict == Verdict::Unknown { palette.warn(&verdict.word()) } else { palette.bad(&verdict.word()) };
@@ -144,10 +146,11 @@ fn tree(finding: &Finding, now: Timestamp, palette: Palette) -> String {
     let name = if finding.is_about_a_kind() { format!("{root}*") } else { root.to_string() };
     let mut text = format!("{word} {}{}\n", palette.strong(&name), palette.faint(&since.unwrap_or_default()));
     text.extend(detail.cause.iter().map(|line| format!("  {line}\n")));
+    let holds: Vec<_> = holds.iter().collect();
     if !holds.is_empty() {
         let mut behind = vec![Vec::new(); holds.len() + 1];
         holds.iter().enumerate().for_each(|(number, held)| behind[held.behind.map_or(0, |held| held + 1)].push(number));
-        let mut builder = TreeBuilder { root, holds, behind: &behind, branches: 0, shown: 0 };
+        let mut builder = TreeBuilder { root, holds: &holds, behind: &behind, branches: 0, shown: 0 };
         let mut children = builder.fold(&behind[0]);
         children.extend(
             (builder.shown < holds.len()).then(|| Branch::leaf(format!("and {} more", holds.len() - builder.shown))),
@@ -182,7 +185,7 @@ fn several(count: usize, kind: &str) -> String {
 
 struct TreeBuilder<'a> {
     root: &'a ObjectKey,
-    holds: &'a [Held],
+    holds: &'a [Held<'a>],
     /// What waits for the root, and then what waits for each held object.
     behind: &'a [Vec<usize>],
     branches: usize,
@@ -193,15 +196,15 @@ impl TreeBuilder<'_> {
     /// One line for the objects of each kind that wait for the same.
     fn fold(&mut self, members: &[usize]) -> Vec<Branch> {
         let (holds, mut members) = (self.holds, members.to_vec());
-        let group_key = |member: &usize| (&holds[*member].object.kind, &holds[*member].need);
-        members.sort_by_key(|member| (group_key(member), &holds[*member].object));
+        let group_key = |member: &usize| (&holds[*member].object.kind, holds[*member].need);
+        members.sort_by_key(|member| (group_key(member), holds[*member].object));
         let groups = members.chunk_by(|a, b| group_key(a) == group_key(b));
         let groups: Vec<_> = groups.take(MAX_BRANCHES - self.branches).collect();
         self.branches += groups.len();
         let branch = |group: &[usize]| {
             self.shown += group.len();
             let Held { object, need, .. } = &holds[group[0]];
-            let names = listed(group.iter().map(|member| relative(&holds[*member].object, self.root)), 2);
+            let names = listed(group.iter().map(|member| relative(holds[*member].object, self.root)), 2);
             let line = match group.len() {
                 1 => format!("{} {names} waits for {need}", printable(object.kind())),
                 count => format!("{} wait for {need}: {names}", several(count, object.kind())),

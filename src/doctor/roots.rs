@@ -1,18 +1,15 @@
 //! From blocked waiters to the roots, over (object, wait) pairs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
-use smol_str::SmolStr;
 
 use super::{
     Verdict,
-    judge::{Blocker, NeedState, Pair, PairState},
+    holds::{Dependents, Holds, Start},
+    judge::{Blocker, NeedId, NeedState, Pair, PairState},
 };
 use crate::{mapper::step::all_steps, model::kind::ObjectKey};
-
-/// One need of one pair, by their numbers.
-pub(super) type NeedId = (usize, usize);
 
 /// Why an object is a root.
 #[derive(Default)]
@@ -42,16 +39,6 @@ impl Root {
     }
 }
 
-/// An object that a root holds up.
-#[derive(Clone, Debug)]
-pub(crate) struct Held {
-    pub object: ObjectKey,
-    /// What it waits for.
-    pub need: SmolStr,
-    /// The number of the held object that it waits for, unless that is the root.
-    pub behind: Option<usize>,
-}
-
 pub(super) struct Graph<'a> {
     pub pairs: &'a [Pair],
     by_waiter: HashMap<&'a ObjectKey, Vec<usize>>,
@@ -59,6 +46,9 @@ pub(super) struct Graph<'a> {
     explained_by: Vec<Vec<usize>>,
     explains: Vec<Vec<NeedId>>,
     pub roots: BTreeMap<ObjectKey, Root>,
+    dependents: Arc<Dependents>,
+    /// Many roots have the same start, and what is behind it is counted once.
+    holds: RefCell<HashMap<Start, Holds>>,
 }
 
 impl<'a> Graph<'a> {
@@ -69,6 +59,8 @@ impl<'a> Graph<'a> {
             explained_by: vec![Vec::new(); pairs.len()],
             explains: vec![Vec::new(); pairs.len()],
             roots: BTreeMap::new(),
+            dependents: Arc::default(),
+            holds: RefCell::default(),
         };
         for (number, pair) in pairs.iter().enumerate() {
             graph.by_waiter.entry(&pair.waiter).or_default().push(number);
@@ -86,6 +78,7 @@ impl<'a> Graph<'a> {
             }
         }
         graph.find_deadlocks();
+        graph.dependents = Arc::new(Dependents::new(pairs, &graph.explains));
         graph
     }
 
@@ -187,25 +180,14 @@ impl<'a> Graph<'a> {
         found
     }
 
-    /// All that waits behind a root, each object once and where it is nearest.
-    pub fn held_by(&self, object: &ObjectKey, root: &Root) -> Vec<Held> {
+    /// All that waits behind a root.
+    pub fn held_by(&self, object: &ObjectKey, root: &Root) -> Holds {
         let unknown = self.pairs_of(object).filter(|(_, pair)| root.is_unknown && pair.state == PairState::Unknown);
         let own = root.missed.iter().chain(root.cycle.first()).chain(root.own.iter().map(|id| &id.0)).copied();
         let own: Vec<_> = own.chain(unknown.map(|(number, _)| number)).collect();
-        let direct = root.awaited_by.iter().chain(own.iter().flat_map(|pair| &self.explains[*pair]));
-        let mut queue: VecDeque<_> = direct.map(|id| (*id, None)).collect();
-        let (mut seen, mut places) = (HashSet::<usize>::from_iter(own), HashMap::<_, _>::from_iter([(object, None)]));
-        let mut held = Vec::new();
-        while let Some(((number, need), behind)) = queue.pop_front() {
-            if seen.insert(number) {
-                let Pair { waiter, wait, .. } = &self.pairs[number];
-                let place = *places.entry(waiter).or_insert_with(|| {
-                    held.push(Held { object: waiter.clone(), need: wait.needs[need].name.clone(), behind });
-                    Some(held.len() - 1)
-                });
-                queue.extend(self.explains[number].iter().map(|id| (*id, place)));
-            }
-        }
-        held
+        let needs = root.awaited_by.iter().chain(own.iter().flat_map(|pair| &self.explains[*pair])).copied().collect();
+        let start = Start { waiter: self.by_waiter.contains_key(object).then(|| object.clone()), own, needs };
+        let mut known = self.holds.borrow_mut();
+        known.entry(start).or_insert_with_key(|start| Holds::new(&self.dependents, start.clone())).clone()
     }
 }

@@ -1,6 +1,6 @@
 //! The last state of every object that was read: in the engine's stores for the waits, and as facts for people.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -44,6 +44,8 @@ pub(crate) struct Snapshot {
     pub(super) latest: Option<Timestamp>,
     /// The objects that look as if they had missed a wake-up, but have not yet had their grace period.
     pub(super) just_met: BTreeSet<ObjectKey>,
+    /// The names of the Namespaces that a need has asked for. The empty name stands for a search among them.
+    pub(super) asked_namespaces: RefCell<BTreeSet<SmolStr>>,
     entries: HashMap<ObjectKey, Entry>,
     kinds: HashMap<GroupKind, Arc<Projection>>,
     messages: HashSet<SmolStr>,
@@ -69,6 +71,7 @@ impl Snapshot {
             read_at: None,
             latest: None,
             just_met: BTreeSet::new(),
+            asked_namespaces: RefCell::default(),
             entries: HashMap::new(),
             kinds: HashMap::new(),
             messages: HashSet::new(),
@@ -146,13 +149,25 @@ impl Snapshot {
     }
 
     pub(super) fn is_selected(&self, object: &ObjectKey) -> bool {
-        let is_namespace = object.kind() == "Namespace" && object.group().is_empty();
-        self.selects_namespace(if is_namespace { &object.name } else { &object.namespace })
+        self.selects_namespace(if object.kind.is_namespace() { &object.name } else { &object.namespace })
             && self.entries.get(object).is_some_and(|entry| entry.has_labels)
     }
 
     fn selects_namespace(&self, namespace: &SmolStr) -> bool {
         self.selection.namespaces.is_empty() || self.selection.namespaces.contains(namespace)
+    }
+
+    /// Whether a finding could depend on the Namespace of this name.
+    pub(super) fn depends_on_namespace(&self, name: &SmolStr) -> bool {
+        let asked = self.asked_namespaces.borrow();
+        self.selects_namespace(name) || self.coverage.has_namespace(name) || asked.contains(name) || asked.contains("")
+    }
+
+    /// Whether the waits read more than the metadata of `kind`.
+    pub(super) fn reads_beyond_metadata(&self, kind: &GroupKind) -> bool {
+        let meta = TypeMeta { api_version: kind.api_version("v1").into(), kind: kind.kind().into() };
+        let route = self.engine.routes.find(&meta);
+        route.is_some_and(|route| !route.projection.stays_within(&["apiVersion", "kind", "metadata"]))
     }
 
     /// Whether a list of `kind`, which may be a pattern, could have held waiters that are selected.

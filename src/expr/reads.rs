@@ -43,7 +43,15 @@ impl Node {
         analysis.reads
     }
 
-    /// The same, where the value is a name, a map of which only `fields` matter, or a list of those.
+    /// What it reads other than to compare it with a constant or with its earlier states, or to see if it is empty.
+    /// `result` is how much is needed of its own value.
+    pub fn reads_beyond_comparing(&self, result: Keep) -> Reads {
+        let mut analysis = Analysis { skips_comparisons: true, ..Analysis::default() };
+        analysis.need(self, result);
+        analysis.reads
+    }
+
+    /// The same as [`Self::reads`], where the value is a name, a map of which only `fields` matter, or a list of those.
     pub fn reads_of_references(&self, fields: &[&str]) -> Reads {
         let mut analysis = Analysis::default();
         for origin in analysis.origins(self) {
@@ -62,6 +70,7 @@ impl Node {
 struct Analysis {
     reads: Reads,
     locals: Vec<(usize, Vec<Origin>)>,
+    skips_comparisons: bool,
 }
 
 impl Analysis {
@@ -122,6 +131,12 @@ impl Analysis {
         let in_a_list = |origins: Vec<Origin>| {
             origins.into_iter().map(|origin| Origin { nesting: origin.nesting + 1, ..origin }).collect()
         };
+        if self.skips_comparisons
+            && let Some(operands) = only_compared(node)
+        {
+            operands.into_iter().for_each(|operand| self.need(operand, Keep::Shape));
+            return Vec::new();
+        }
         let root = |of_source| vec![Origin { of_source, path: FieldPath::default(), nesting: 0 }];
         match &node.op {
             Op::Variable(Variable::Object | Variable::OldObject) => return root(false),
@@ -222,6 +237,24 @@ impl Analysis {
             Some(Value::Text(field)) => self.inside(of, &Segment::Field(field.clone())),
             _ => self.inside(of, &Segment::Each),
         }
+    }
+}
+
+/// The operands of `node`, if it gives the same when each text in them that is no constant is swapped for another.
+fn only_compared(node: &Node) -> Option<Vec<&Expr>> {
+    fn is_constant(node: &Expr) -> bool {
+        node.constant().is_some() || matches!(&node.unfolded().op, Op::List(items) if items.iter().all(is_constant))
+    }
+    match &node.op {
+        Op::Changed(all) => Some(all.iter().collect()),
+        Op::Call(function @ (Function::Equal | Function::NotEqual | Function::Greater | Function::In), args) => {
+            match &args[0].unfolded().op {
+                Op::Call(Function::Size, sized) if args[1].constant() == Some(&Value::Int(0)) => Some(vec![&sized[0]]),
+                _ if *function == Function::Greater => None,
+                _ => args.iter().any(is_constant).then(|| args.iter().collect()),
+            }
+        }
+        _ => None,
     }
 }
 

@@ -57,6 +57,10 @@ impl GroupKind {
         self.kind() == "Secret" && self.group().is_empty()
     }
 
+    pub fn is_namespace(&self) -> bool {
+        self.kind() == "Namespace" && self.group().is_empty()
+    }
+
     pub fn api_version(&self, version: &str) -> String {
         if self.group().is_empty() { version.to_owned() } else { format!("{}/{version}", self.group()) }
     }

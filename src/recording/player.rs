@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use jiff::Timestamp;
 
 use super::{
+    digests::{DigestCheck, has_digest},
     merge::{Event, Merged, merge},
     read::{Consumer, Position, Reader},
 };
@@ -48,11 +49,13 @@ pub(crate) struct Player<F> {
     types: Vec<TypeMeta>,
     /// A kind whose deletions matter, and came as bare objects if at all.
     lacks_deletions: Option<GroupKind>,
+    digests: DigestCheck,
     warnings: Vec<String>,
 }
 
 impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F> {
     pub fn new(engine: Replayer, report: F) -> Self {
+        let rules: Vec<_> = engine.core.plan().rules.iter().map(|planned| planned.rule.clone()).collect();
         Self {
             engine,
             events: 0,
@@ -63,6 +66,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
             held: None,
             types: Vec::new(),
             lacks_deletions: None,
+            digests: DigestCheck::new(&rules),
             warnings: Vec::new(),
         }
     }
@@ -264,6 +268,9 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer 
             _ => return Ok(()),
         };
         self.events += 1;
+        if let Some((meta, object)) = decoded.as_ref().filter(|(_, object)| has_digest(&object.body)) {
+            self.warnings.extend(self.digests.warning(&GroupKind::of(&meta.api_version, &meta.kind), &object.body));
+        }
         let event =
             decoded.map(|(meta, object)| Event { event_type, envelope: at.decoder.envelope.clone(), meta, object });
         match self.held.as_mut().and_then(|files| files.last_mut()) {

@@ -10,6 +10,7 @@ use jiter::Peek;
 
 use super::{
     bundle,
+    incomplete::{self, IncompleteList},
     yaml_stream::{self, Part, cut_off},
 };
 use crate::{
@@ -52,6 +53,9 @@ pub(crate) trait Consumer {
 
     /// `is_among_others` if the file was found in a folder or an archive.
     fn begin_file(&mut self, _is_among_others: bool) {}
+
+    /// The file that has just been read lacks objects of this list.
+    fn lacks(&mut self, _list: &IncompleteList) {}
 
     /// Whether it is worth a warning that this text, of a file among others, cannot be read.
     fn misses(&self, _text: &[u8]) -> bool {
@@ -214,9 +218,19 @@ impl<'a, C: Consumer> Reader<'a, C> {
         self.consumer.begin_file(is_among_others);
         let mut decoder = EventDecoder::default();
         decoder.without_events = !C::READS_EVENTS;
-        let mut file = OpenFile { name, is_among_others, by_path: bundle::type_by_path(name), decoder };
+        let mut file =
+            OpenFile { name, is_among_others, by_path: bundle::type_by_path(name), decoder, incomplete: Vec::new() };
         let input = head.as_slice().chain(input);
-        if is_json && !self.only_yaml { self.read_json(&mut file, input) } else { self.read_yaml(&mut file, input) }
+        let read = if is_json && !self.only_yaml {
+            self.read_json(&mut file, input)
+        } else {
+            self.read_yaml(&mut file, input)
+        };
+        if !file.incomplete.is_empty() {
+            self.lose(format!("{}: {}", printable(name), incomplete::warning(&file.incomplete)));
+            file.incomplete.iter().for_each(|list| self.consumer.lacks(list));
+        }
+        read
     }
 
     fn read_json(&mut self, file: &mut OpenFile<'_>, mut input: impl io::Read) -> Result<(), Failure<C::Error>> {
@@ -273,6 +287,7 @@ struct OpenFile<'a> {
     is_among_others: bool,
     by_path: Option<TypeMeta>,
     decoder: EventDecoder,
+    incomplete: Vec<IncompleteList>,
 }
 
 impl OpenFile<'_> {
@@ -306,6 +321,14 @@ impl OpenFile<'_> {
                 Some(Piece::Bare(Some(object))) => Piece::Bare(object),
                 Some(Piece::ListEnd { resource_version, continue_token }) => {
                     Piece::ListEnd { resource_version, continue_token }
+                }
+                Some(Piece::Bookmark { .. }) => {
+                    if let Some(lists) = self.decoder.envelope.incomplete.take() {
+                        self.incomplete = serde_json::from_value(lists.to_json()).map_err(|cause| {
+                            Unreadable::Invalid { cause: format!("`incomplete` is damaged: {cause}"), offset: 0 }
+                        })?;
+                    }
+                    continue;
                 }
                 Some(_) => continue,
             };

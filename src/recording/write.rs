@@ -1,6 +1,9 @@
 //! Writes the events of a plan's kinds as a recording that replays to the requests that a run would give.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    pin::pin,
+};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -8,7 +11,11 @@ use kube::Client;
 use serde_json::json;
 use tokio_stream::StreamMap;
 
-use super::demand::Demand;
+use super::{
+    demand::Demand,
+    incomplete::{self, IncompleteList},
+    redact::{Redaction, Redactor},
+};
 use crate::{
     cluster::{
         discovery::Discovery,
@@ -23,17 +30,13 @@ use crate::{
     model::selector::Selector,
     plan::Plan,
     store::Store,
-    value::{
-        decode::Object,
-        digest,
-        projection::{Projection, SECRET_VALUE_PATHS},
-    },
+    value::{decode::Object, projection::Projection},
 };
 
 pub(crate) struct Recorder {
     pub client: Client,
     pub config: WatchConfig,
-    pub include_secret_values: bool,
+    pub redaction: Redaction,
 }
 
 impl Recorder {
@@ -53,55 +56,99 @@ impl Recorder {
         Ok(())
     }
 
-    /// Records until it is dropped, or until `out` fails.
-    pub async fn run(self, plan: &Plan, mut out: impl Write) -> io::Error {
+    /// Records until `stop` ends.
+    pub async fn run(self, plan: &Plan, stop: impl Future<Output = ()>, mut out: impl Write) -> io::Result<()> {
+        let rules: Vec<_> = plan.rules.iter().map(|planned| planned.rule.clone()).collect();
+        let mut redactor = Redactor::new(&rules, self.redaction);
         let mut streams = Streams {
             clusters: Clusters::new(&self.client, self.config),
-            include_secret_values: self.include_secret_values,
             events: StreamMap::new(),
             writers: Vec::new(),
         };
         distinct_queries(plan).into_iter().for_each(|query| streams.start(query));
         let mut demand = Demand::new(plan);
         let mut served = served(&self.client, demand.patterns());
-        let (mut knows_kinds, mut is_ready) = (demand.patterns().is_empty(), false);
-        // A kind's first list goes before the event that made it needed, and those at the start go together.
-        let mut held = String::new();
+        let mut unknown_patterns = demand.patterns();
+        let mut pending = Pending::default();
+        let mut is_ready = false;
+        let mut stop = pin!(stop);
         loop {
-            let mut text = String::new();
             tokio::select! {
+                biased;
+                () = &mut stop => break,
+                Some(served) = served.next() => {
+                    demand.learn(&served);
+                    unknown_patterns.clear();
+                }
                 Some((number, events)) = streams.events.next() => {
                     let writer = &mut streams.writers[number];
                     events.into_iter().for_each(|event| writer.handle(event));
-                    for Line { text: line, event_type, object } in writer.lines.drain(..) {
+                    for (event_type, object) in std::mem::take(&mut writer.changes) {
                         demand.observe(&writer.query, event_type, &object);
+                        if is_stray_namespace(plan, &writer.query, &object) {
+                            continue;
+                        }
+                        let json = redactor.redact(&writer.query.kind.kind, &object.body);
                         let is_listed = matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished);
-                        *(if is_listed && (writer.is_new || !is_ready) { &mut text } else { &mut held }) += &line;
+                        let is_first_list = is_listed && (writer.is_new || !is_ready);
+                        let text = if is_first_list { &mut pending.first_lists } else { &mut pending.events };
+                        *text += &line(&writer.query, event_type, &json);
                     }
                     writer.is_new = !writer.has_started;
                 }
-                Some(served) = served.next() => {
-                    demand.learn(&served);
-                    knows_kinds = true;
-                }
             }
             demand.take_queries().into_iter().for_each(|query| streams.start(query));
-            if knows_kinds && streams.writers.iter().all(|writer| writer.has_started) {
+            if unknown_patterns.is_empty() && streams.writers.iter().all(|writer| writer.has_started) {
+                pending.write(streams.incomplete(), &mut out)?;
                 if !std::mem::replace(&mut is_ready, true) {
                     tracing::info!("ready: recording");
                 }
-                text += &std::mem::take(&mut held);
-            }
-            if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-                return error;
             }
         }
+        let mut lists = streams.incomplete();
+        lists.extend(unknown_patterns.iter().map(|pattern| IncompleteList::of(&pattern.kind)));
+        if !lists.is_empty() {
+            tracing::warn!("{}", incomplete::warning(&lists));
+        }
+        pending.write(lists, &mut out)
     }
+}
+
+/// The lines that wait until every kind has had its first list, so that a recorder that is killed leaves no half list.
+#[derive(Default)]
+struct Pending {
+    /// A kind's first list goes before the event that made it needed, and those at the start go together.
+    first_lists: String,
+    events: String,
+    /// What the file says so far.
+    incomplete: Vec<IncompleteList>,
+}
+
+impl Pending {
+    fn write(&mut self, lists: Vec<IncompleteList>, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(std::mem::take(&mut self.first_lists).as_bytes())?;
+        out.write_all(std::mem::take(&mut self.events).as_bytes())?;
+        if lists != self.incomplete {
+            out.write_all(incomplete::line(&lists).as_bytes())?;
+            self.incomplete = lists;
+        }
+        out.flush()
+    }
+}
+
+/// Whether it is a Namespace that `-n` leaves out, and that only a pack watches. The server cannot select several.
+fn is_stray_namespace(plan: &Plan, query: &Query, object: &Object) -> bool {
+    let kind = &query.kind.kind;
+    let selected = &plan.options.namespaces;
+    kind.is_namespace()
+        && query.cluster.is_none()
+        && !selected.is_empty()
+        && !selected.contains(&object.name)
+        && plan.watches.iter().all(|watch| watch.is_for_packs || !watch.kind.kind.matches(kind))
 }
 
 struct Streams {
     clusters: Clusters,
-    include_secret_values: bool,
     events: StreamMap<usize, Events>,
     writers: Vec<Writer>,
 }
@@ -113,9 +160,24 @@ impl Streams {
         }
         let query = whole(query);
         self.events.insert(self.writers.len(), self.clusters.watch(query.clone(), None));
-        let hide_values = query.kind.kind.is_secret() && !self.include_secret_values;
         let store = Store::new(&query.projection);
-        self.writers.push(Writer { query, store, hide_values, has_started: false, is_new: true, lines: Vec::new() });
+        self.writers.push(Writer {
+            query,
+            store,
+            has_started: false,
+            is_new: true,
+            is_complete: false,
+            changes: Vec::new(),
+        });
+    }
+
+    fn incomplete(&self) -> Vec<IncompleteList> {
+        let list = |Writer { query, .. }: &Writer| IncompleteList {
+            namespace: query.namespace.clone().unwrap_or_default(),
+            cluster: query.cluster.as_ref().map(ToString::to_string),
+            ..IncompleteList::of(&query.kind.kind)
+        };
+        self.writers.iter().filter(|writer| !writer.is_complete).map(list).collect()
     }
 }
 
@@ -143,68 +205,45 @@ fn distinct_queries(plan: &Plan) -> Vec<Query> {
     distinct
 }
 
-struct Line {
-    text: String,
-    event_type: WatchEventType,
-    object: Object,
+fn line(query: &Query, event_type: WatchEventType, object: &serde_json::Value) -> String {
+    let (name, mark) = match event_type {
+        WatchEventType::Added => ("ADDED", ""),
+        WatchEventType::Modified => ("MODIFIED", ""),
+        WatchEventType::Deleted => ("DELETED", ""),
+        WatchEventType::Listed => ("ADDED", r#""listed":true,"#),
+        WatchEventType::Vanished => ("DELETED", r#""listed":true,"#),
+    };
+    let cluster = query.cluster.as_ref().map(|cluster| format!(r#""cluster":{},"#, json!(cluster.to_string())));
+    let cluster = cluster.unwrap_or_default();
+    format!(r#"{{"type":"{name}",{mark}"time":"{}",{cluster}"object":{object}}}"#, Timestamp::now()) + "\n"
 }
 
 struct Writer {
     query: Query,
     store: Store,
-    hide_values: bool,
     /// It has had its first list, or cannot have it for now.
     has_started: bool,
-    /// The lines that it holds began before that.
+    /// The changes that it holds began before that.
     is_new: bool,
-    lines: Vec<Line>,
-}
-
-impl Writer {
-    fn write(&mut self, event_type: WatchEventType, object: &Object) {
-        let mut json = object.body.to_json();
-        if self.hide_values {
-            hide_secret_values(&mut json);
-        }
-        let (name, mark) = match event_type {
-            WatchEventType::Added => ("ADDED", ""),
-            WatchEventType::Modified => ("MODIFIED", ""),
-            WatchEventType::Deleted => ("DELETED", ""),
-            WatchEventType::Listed => ("ADDED", r#""listed":true,"#),
-            WatchEventType::Vanished => ("DELETED", r#""listed":true,"#),
-        };
-        let cluster =
-            self.query.cluster.as_ref().map(|cluster| format!(r#""cluster":{},"#, json!(cluster.to_string())));
-        let (time, cluster) = (Timestamp::now(), cluster.unwrap_or_default());
-        let text = format!(r#"{{"type":"{name}",{mark}"time":"{time}",{cluster}"object":{json}}}"#) + "\n";
-        self.lines.push(Line { text, event_type, object: object.clone() });
-    }
-}
-
-pub(crate) fn hide_secret_values(secret: &mut serde_json::Value) {
-    for path in SECRET_VALUE_PATHS {
-        path.iter().try_fold(&mut *secret, |value, key| value.get_mut(key)).into_iter().for_each(hide);
-    }
-}
-
-/// A digest still shows a replay that the value changed.
-fn hide(value: &mut serde_json::Value) {
-    match value {
-        serde_json::Value::Object(entries) => entries.values_mut().for_each(hide),
-        _ => *value = format!("digest:{:016x}", digest(&*value)).into(),
-    }
+    /// The last list that it began has come to its end.
+    is_complete: bool,
+    changes: Vec<(WatchEventType, Object)>,
 }
 
 impl Writer {
     fn handle(&mut self, event: WatchEvent) {
         match event {
-            WatchEvent::ListStarted { .. } => self.store.begin_list(|_| true),
+            WatchEvent::ListStarted { .. } => {
+                self.store.begin_list(|_| true);
+                self.is_complete = false;
+            }
             WatchEvent::Object(event_type, object) => self.observe(event_type, object),
             WatchEvent::ListEnded { .. } => {
                 for slot in self.store.unlisted(|_| true) {
                     self.observe(WatchEventType::Vanished, self.store.get(slot));
                 }
                 self.has_started = true;
+                self.is_complete = true;
             }
             WatchEvent::State(State::Forbidden | State::Failing) => self.has_started = true,
             WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::Unreachable(_) | WatchEvent::State(_) => {}
@@ -217,11 +256,11 @@ impl Writer {
             if matches!(event_type, WatchEventType::Deleted | WatchEventType::Vanished) {
                 self.store.remove(slot);
             }
-            return self.write(event_type, &object);
+            return self.changes.push((event_type, object));
         }
         for change in changes_between(last, object, Arrival::Listed) {
             let is_gone = matches!(change, Change::Vanished(_));
-            self.write(if is_gone { WatchEventType::Vanished } else { event_type }, change.object());
+            self.changes.push((if is_gone { WatchEventType::Vanished } else { event_type }, change.object().clone()));
         }
     }
 }

@@ -263,6 +263,11 @@ impl Projection {
         self.keep == Keep::Nothing
     }
 
+    /// Whether a digest would not do for a text in this place.
+    pub fn needs_text(&self) -> bool {
+        matches!(self.keep, Keep::Scalar | Keep::Whole)
+    }
+
     /// Whether it needs no field but these.
     pub fn stays_within(&self, keys: &[&str]) -> bool {
         self.others().is_empty()

@@ -46,6 +46,8 @@ pub(crate) struct Envelope {
     pub time: Option<Timestamp>,
     /// The `namespace/name` of the workload cluster that the event is from.
     pub cluster: Option<SmolStr>,
+    /// Beside a bookmark: the lists that have not come to their end.
+    pub incomplete: Option<Value>,
 }
 
 #[derive(Default)]
@@ -140,6 +142,7 @@ fn read_start<T>(
             "type" | "object" if without_events => drop(cursor.skip()?),
             "time" => beside_type.time = optional_text(cursor)?.parse().ok(),
             "cluster" => beside_type.cluster = Some(optional_text(cursor)?).filter(|name| name.contains('/')),
+            "incomplete" => beside_type.incomplete = Some(decode_whole(cursor)?),
             "type" => event_type = optional_text(cursor)?,
             "listed" => listed = cursor.skip()? == b"true",
             "apiVersion" => meta.api_version = optional_text(cursor)?,

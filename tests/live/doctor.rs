@@ -38,7 +38,7 @@ fn condition(name: &str, status: &str, reason: &str) -> Value {
 }
 
 /// A kind in a group that no other test uses, or in one of Flux's, with any fields.
-fn crd(kind: &str, plural: &str, group: &str) -> Value {
+pub fn crd(kind: &str, plural: &str, group: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -306,4 +306,28 @@ async fn flux_is_woken_by_its_own_annotation(env: &Env) {
         [format!("missed {}", env.target("Kustomization", "app"))]
     );
     assert_ne!(requested().await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn an_object_that_is_deleted_after_its_wake_has_not_moved() {
+    let env = Env::shared().await;
+    let rules = env.rules(GREETERS);
+    let mut ending = greeter("ending", "s");
+    ending["metadata"]["finalizers"] = json!(["example.com/greet"]);
+    let objects = env.create_all([greeter("deleted", "s"), ending, secret("s")]).await;
+    env.delete(&objects[1]).await;
+    let meanwhile = async {
+        for object in &objects[..2] {
+            let is_woken = async || env.get(object).await["metadata"]["annotations"].is_object();
+            eventually("the wake", async || is_woken().await.then_some(()).ok_or_else(String::new)).await;
+        }
+        env.delete(&objects[0]).await;
+        env.patch(&objects[1], json!({"metadata": {"finalizers": null}})).await;
+    };
+    let args = ["--rules", rules.to_str().unwrap(), "--grace=0s", "--wake"];
+    let (examined, ()) = tokio::join!(doctor(&env, ADMIN, &args), meanwhile);
+    let outcomes: BTreeMap<_, _> =
+        examined.findings.iter().map(|finding| (finding["root"]["name"].as_str().unwrap(), &finding["wake"])).collect();
+    assert_eq!(json!(outcomes), json!({"deleted": "deleted", "ending": "moved"}));
 }

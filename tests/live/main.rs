@@ -11,6 +11,7 @@ mod faults;
 mod harness;
 mod rbac;
 mod run;
+mod saved;
 mod servers;
 mod sidecar;
 mod stale_stores;

@@ -330,3 +330,34 @@ fn set_gives_a_parameter_its_value() {
     assert_eq!((requests(&[]), requests(&["--set", "tier=db"])), (0, 1));
     run(&["check", &rules, "--set", "teir=db"]).says(2, &["no parameter `teir`", "did you mean `tier`?"]);
 }
+
+#[test]
+fn a_pack_in_the_environment_does_not_make_events_of_a_rule_file() {
+    let with_pack = |args: &[&str]| Ran::of(command(args).env("KUBEWAKE_PACK", "k8s"));
+    for name in ["replay", "explain"] {
+        let args = [name, MOVE_RULES, MOVE_EVENTS];
+        assert_eq!(with_pack(&args).says(0, &[]).out, run(&args).out);
+    }
+    with_pack(&["replay", MOVE_EVENTS]).says(0, &[" events, 0 fired"]);
+    let scratch = Scratch::new();
+    scratch.file("rules/a.yaml", "{version: 1, rules: [{name: a, wach: Pod}]}");
+    with_pack(&["replay", &scratch.path("rules"), MOVE_EVENTS]).says(2, &["did you mean `watch`?"]);
+}
+
+#[test]
+fn a_password_in_the_address_of_the_server_or_its_proxy_is_not_printed() {
+    let scratch = Scratch::new();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let server = format!("http://me:hunter2@{closed}");
+    for cluster in
+        [json!({"server": server}), json!({"server": server, "proxy-url": format!("ftp://me:hunter2@{closed}")})]
+    {
+        let config = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": cluster}],
+        });
+        let ran = run(&["doctor", "--kubeconfig", &scratch.file("config", config.to_string())]);
+        assert!(!ran.says(2, &[&format!("***@{closed}")]).err.contains("hunter2"), "{}", ran.err);
+    }
+}

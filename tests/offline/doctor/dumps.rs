@@ -34,6 +34,16 @@ fn for_each_truth(mut diagnose: impl FnMut(&str) -> Ran) {
     }
 }
 
+/// It is never edited: it stands for those that users have.
+#[test]
+fn a_dump_that_the_first_release_saved_opens_whole() {
+    let dump = "fixtures/format-1/saved-dump.json";
+    let ran = run(&["doctor", "--pack=k8s", "-o", "json", dump]);
+    assert_eq!(ran.says(1, &[]).out, include_str!("../../../fixtures/format-1/saved-dump.findings.jsonl"));
+    assert!(!ran.err.contains("warning"), "{}", ran.err);
+    run(&["eval", "object.spec.containers.map(c, c.args)", dump]).says(0, &["--password=hunter-arg"]);
+}
+
 #[test]
 fn each_dump_gives_exactly_its_roots() {
     for_each_truth(|name| run(&["doctor", &path(name), "-o", "json"]));
