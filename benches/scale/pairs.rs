@@ -37,7 +37,7 @@ struct Case {
 
 const CLAIMED: &str = "], any: object.spec.claimedBy == waiter.metadata.name && object.status.ready";
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 9] = [
     Case { work: Work::Run, need: CLAIMED, has_linear_time: true },
     Case {
         work: Work::Run,
@@ -53,6 +53,7 @@ const CASES: [Case; 8] = [
     Case { work: Work::Check, need: CLAIMED, has_linear_time: true },
     Case { work: Work::Doctor, need: "], all: object.status.ready", has_linear_time: false },
     Case { work: Work::Doctor, need: CLAIMED, has_linear_time: false },
+    Case { work: Work::Doctor, need: "], all: object.spec.size < waiter.spec.size", has_linear_time: false },
     Case { work: Work::Test, need: CLAIMED, has_linear_time: true },
 ];
 

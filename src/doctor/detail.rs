@@ -271,7 +271,7 @@ impl<'a> Writer<'a> {
 
     fn blocked(&mut self, root: &Root) {
         let own: Vec<_> = root.own.iter().map(|id| self.need(*id)).collect();
-        let names_nothing = |id: &NeedId| self.graph.pairs[id.0].needs[id.1] == NeedState::Unmet(Vec::new());
+        let names_nothing = |id: &NeedId| matches!(&self.graph.pairs[id.0].needs[id.1], NeedState::Unmet(blockers) if blockers.is_empty());
         for (id, need) in root.own.iter().zip(&own) {
             if names_nothing(id) {
                 self.cause(&format!("It waits for {}, and no object is there to give it that.", need.name));
@@ -297,7 +297,7 @@ impl<'a> Writer<'a> {
         }
         self.own_status(&explained);
         if self.detail.cause.is_empty() {
-            for id in root.own.iter().chain(root.awaited_by.first()) {
+            for id in root.own.iter().chain(root.awaited_by.iter().next()) {
                 let (need, waiter) = (self.need(*id), self.waiter(*id));
                 let who = if waiter == self.object { "it".to_owned() } else { named(waiter) };
                 let test = format!("{}: {}", need.test.quantifier, need.test.expr);

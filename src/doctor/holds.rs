@@ -6,7 +6,10 @@ use std::{collections::VecDeque, sync::Arc};
 use hashbrown::{HashMap, HashSet};
 use smol_str::SmolStr;
 
-use super::judge::{NeedId, Pair};
+use super::{
+    judge::{NeedId, Pair},
+    shared_list::SharedList,
+};
 use crate::{model::kind::ObjectKey, rules::Rule};
 
 /// For each pair, by its number: the needs of other pairs that it explains.
@@ -16,12 +19,12 @@ pub(super) struct Dependents(Vec<Dependent>);
 struct Dependent {
     waiter: ObjectKey,
     wait: Arc<Rule>,
-    explains: Vec<NeedId>,
+    explains: SharedList<NeedId>,
 }
 
 impl Dependents {
-    pub fn new(pairs: &[Pair], explains: &[Vec<NeedId>]) -> Self {
-        let dependent = |(pair, explains): (&Pair, &Vec<NeedId>)| Dependent {
+    pub fn new(pairs: &[Pair], explains: &[SharedList<NeedId>]) -> Self {
+        let dependent = |(pair, explains): (&Pair, &SharedList<NeedId>)| Dependent {
             waiter: pair.waiter.clone(),
             wait: pair.wait.clone(),
             explains: explains.clone(),
@@ -48,7 +51,7 @@ pub(super) struct Start {
     /// The root's own pairs that make it one.
     pub own: Vec<usize>,
     /// The needs that the root leaves unmet.
-    pub needs: Vec<NeedId>,
+    pub needs: SharedList<NeedId>,
 }
 
 /// All that waits behind one root.
@@ -72,24 +75,21 @@ impl Holds {
 
     /// Each object once, where it is nearest to the root.
     pub fn iter(&self) -> impl Iterator<Item = Held<'_>> {
-        let mut queue: VecDeque<_> = self.start.needs.iter().map(|id| (*id, None)).collect();
+        let mut queue = VecDeque::from([(self.start.needs.iter(), None)]);
         let mut seen: HashSet<_> = self.start.own.iter().copied().collect();
         let mut places: HashMap<_, _> = self.start.waiter.iter().map(|root| (root, None)).collect();
         let mut count = 0;
-        // What is behind a pair is queued only when the caller asks for more, since many want just the first.
-        let mut last: Option<(&Dependent, Option<usize>)> = None;
         std::iter::from_fn(move || {
             loop {
-                if let Some((dependent, place)) = last.take() {
-                    queue.extend(dependent.explains.iter().map(|id| (*id, place)));
-                }
-                let ((pair, need), behind) = queue.pop_front()?;
-                if !seen.insert(pair) {
+                let (needs, behind) = queue.front_mut()?;
+                let behind = *behind;
+                let Some(&(pair, need)) = needs.find(|(pair, _)| seen.insert(*pair)) else {
+                    queue.pop_front();
                     continue;
-                }
+                };
                 let dependent = &self.dependents.0[pair];
                 let place = *places.entry(&dependent.waiter).or_insert(Some(count));
-                last = Some((dependent, place));
+                queue.push_back((dependent.explains.iter(), place));
                 if place == Some(count) {
                     count += 1;
                     return Some(Held { object: &dependent.waiter, need: &dependent.wait.needs[need].name, behind });
@@ -104,14 +104,14 @@ pub(super) fn union<'a>(all: impl IntoIterator<Item = &'a Holds>) -> HashSet<&'a
     let mut objects = HashSet::new();
     let mut seen = HashSet::new();
     for Holds { dependents, start, .. } in all {
-        let mut stack = start.needs.clone();
-        while let Some((pair, _)) = stack.pop() {
-            if !start.own.contains(&pair) && seen.insert(pair) {
-                let Dependent { waiter, explains, .. } = &dependents.0[pair];
+        let mut stack = vec![&start.needs];
+        while let Some(needs) = stack.pop() {
+            for (pair, _) in needs.iter().filter(|(pair, _)| !start.own.contains(pair) && seen.insert(*pair)) {
+                let Dependent { waiter, explains, .. } = &dependents.0[*pair];
                 if start.waiter.as_ref() != Some(waiter) {
                     objects.insert(waiter);
                 }
-                stack.extend(explains);
+                stack.push(explains);
             }
         }
     }

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{coverage::Unread, facts::Facts, snapshot::Snapshot};
+use super::{
+    coverage::Unread,
+    facts::Facts,
+    shared_list::{Pool, SharedList},
+    snapshot::Snapshot,
+};
 use crate::{
     engine::status::{self, NeedStatus, Unreadable, WaitStatus},
     mapper::step::{Action, all_steps},
@@ -41,11 +46,11 @@ pub(super) enum NeedState {
     /// It is met, and the waiter still says that it waits for it.
     Stale,
     NotYet,
-    Unmet(Vec<Blocker>),
+    Unmet(SharedList<Blocker>),
     Unknown(Vec<Unseen>),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Blocker {
     pub object: ObjectKey,
     pub is_absent: bool,
@@ -85,8 +90,9 @@ pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKi
     let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
     // The order of the input has no say.
     waiters.sort_unstable();
+    let mut pool = Pool::default();
     for (waiter, waits) in &waiters {
-        let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter));
+        let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter, &mut pool));
         pairs.extend(judged.filter(|pair| pair.state != PairState::Holds));
     }
     waiters.dedup_by(|a, b| a.0 == b.0);
@@ -98,7 +104,12 @@ pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKi
 }
 
 /// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.
-pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) -> Option<Pair> {
+pub(super) fn judge(
+    snapshot: &mut Snapshot,
+    wait: usize,
+    waiter: &ObjectKey,
+    pool: &mut Pool<Blocker>,
+) -> Option<Pair> {
     snapshot.engine.core.watches.now = snapshot.now();
     let coverage = &snapshot.coverage;
     let can_read = |asked: &ObjectKey, cluster: Option<&Remote>| {
@@ -108,7 +119,7 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
         cluster.is_none() && coverage.unread(&asked.kind, &asked.namespace).is_none()
     };
     let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;
-    let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own)).collect();
+    let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own, pool)).collect();
     let any = |wanted: fn(&NeedState) -> bool| needs.iter().any(wanted);
     // A `while` that reads the status shows that the kind has one.
     let is_untouched = |facts: &Facts| {
@@ -132,7 +143,13 @@ pub(super) fn judge(snapshot: &mut Snapshot, wait: usize, waiter: &ObjectKey) ->
     Some(Pair { waiter: status.waiter, wait: status.wait, state, needs })
 }
 
-fn need_state(snapshot: &Snapshot, wait: &WaitStatus, need: &Need, status: &NeedStatus) -> NeedState {
+fn need_state(
+    snapshot: &Snapshot,
+    wait: &WaitStatus,
+    need: &Need,
+    status: &NeedStatus,
+    pool: &mut Pool<Blocker>,
+) -> NeedState {
     match status.state {
         _ if wait.has_work == Verdict::Unknown => {
             NeedState::Unknown(vec![Unseen::Failure(format!("the `while` at {}", wait.wait.when.site.place()))])
@@ -148,7 +165,11 @@ fn need_state(snapshot: &Snapshot, wait: &WaitStatus, need: &Need, status: &Need
                     && snapshot.facts(&blocker.object).is_some_and(|facts| facts.is_in_grace_period(wait.now))
             };
             let (leaving, blockers): (Vec<_>, Vec<_>) = blockers.partition(is_leaving);
-            if blockers.is_empty() && !leaving.is_empty() { NeedState::NotYet } else { NeedState::Unmet(blockers) }
+            if blockers.is_empty() && !leaving.is_empty() {
+                NeedState::NotYet
+            } else {
+                NeedState::Unmet(pool.collect(blockers))
+            }
         }
         status::NeedState::Unknown => {
             let unseen = status.unreadable.iter().filter_map(|unreadable| unseen(snapshot, need, unreadable));

@@ -10,6 +10,7 @@ pub(crate) mod live;
 pub(crate) mod report;
 mod roots;
 pub(crate) mod save;
+mod shared_list;
 pub(crate) mod snapshot;
 mod suggest;
 pub(crate) mod target;

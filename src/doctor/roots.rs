@@ -8,6 +8,7 @@ use super::{
     Verdict,
     holds::{Dependents, Holds, Start},
     judge::{Blocker, NeedId, NeedState, Pair, PairState},
+    shared_list::{Pool, SharedList},
 };
 use crate::{mapper::step::all_steps, model::kind::ObjectKey};
 
@@ -20,7 +21,7 @@ pub(super) struct Root {
     /// Its own needs that nothing else is to blame for.
     pub own: Vec<NeedId>,
     /// The needs of others that it leaves unmet.
-    pub awaited_by: Vec<NeedId>,
+    pub awaited_by: SharedList<NeedId>,
     /// It has a need that cannot be judged, and none that is unmet.
     pub is_unknown: bool,
     /// The pairs of the cycle that it is in.
@@ -43,8 +44,10 @@ pub(super) struct Graph<'a> {
     pub pairs: &'a [Pair],
     by_waiter: HashMap<&'a ObjectKey, Vec<usize>>,
     /// For each pair: the pairs that explain its unmet needs, and the needs that it explains.
-    explained_by: Vec<Vec<usize>>,
-    explains: Vec<Vec<NeedId>>,
+    explained_by: Vec<SharedList<usize>>,
+    explains: Vec<SharedList<NeedId>>,
+    pair_lists: Pool<usize>,
+    need_lists: RefCell<Pool<NeedId>>,
     pub roots: BTreeMap<ObjectKey, Root>,
     dependents: Arc<Dependents>,
     /// Many roots have the same start, and what is behind it is counted once.
@@ -56,8 +59,10 @@ impl<'a> Graph<'a> {
         let mut graph = Self {
             pairs,
             by_waiter: HashMap::new(),
-            explained_by: vec![Vec::new(); pairs.len()],
-            explains: vec![Vec::new(); pairs.len()],
+            explained_by: vec![SharedList::default(); pairs.len()],
+            explains: vec![SharedList::default(); pairs.len()],
+            pair_lists: Pool::default(),
+            need_lists: RefCell::default(),
             roots: BTreeMap::new(),
             dependents: Arc::default(),
             holds: RefCell::default(),
@@ -112,8 +117,8 @@ impl<'a> Graph<'a> {
         };
         let mut is_explained = false;
         for (number, _) in candidates.iter().filter(|(_, other)| explains(other)) {
-            self.explained_by[id.0].push(*number);
-            self.explains[*number].push(id);
+            self.pair_lists.push(&mut self.explained_by[id.0], *number);
+            self.need_lists.get_mut().push(&mut self.explains[*number], id);
             is_explained = true;
         }
         if is_explained {
@@ -121,38 +126,34 @@ impl<'a> Graph<'a> {
         }
         let is_unknown = candidates.iter().any(|(_, other)| other.state == PairState::Unknown)
             && !self.has_pair(object, &[PairState::Blocked]);
-        let root = self.root(object);
+        let root = self.roots.entry(object.clone()).or_default();
         root.is_absent |= is_absent;
         root.is_unknown |= is_unknown;
-        if is_own { root.own.push(id) } else { root.awaited_by.push(id) }
+        if is_own { root.own.push(id) } else { self.need_lists.get_mut().push(&mut root.awaited_by, id) }
     }
 
     /// Marks `start` and every pair that waits behind it.
     fn mark_behind(&self, start: impl IntoIterator<Item = usize>, marked: &mut [bool]) {
-        let mut stack = Vec::from_iter(start);
+        let mut is_new = |pair: &usize| !std::mem::replace(&mut marked[*pair], true);
+        let mut stack: Vec<_> = start.into_iter().filter(&mut is_new).collect();
         while let Some(pair) = stack.pop() {
-            if !std::mem::replace(&mut marked[pair], true) {
-                stack.extend(self.explains[pair].iter().map(|(waiter, _)| *waiter));
-            }
+            stack.extend(self.explains[pair].iter().map(|(waiter, _)| *waiter).filter(&mut is_new));
         }
     }
 
     /// What leads to no root, and to nothing that is under way, leads into a cycle. These are found as Kosaraju does.
     fn find_deadlocks(&mut self) {
-        let at_roots = self.roots.values().flat_map(|root| root.own.iter().chain(&root.awaited_by)).map(|id| id.0);
+        let at_roots =
+            self.roots.values().flat_map(|root| root.own.iter().chain(root.awaited_by.iter())).map(|id| id.0);
         let ends = (0..self.pairs.len()).filter(|pair| self.explained_by[*pair].is_empty());
         let mut has_way_out = vec![false; self.pairs.len()];
         self.mark_behind(at_roots.chain(ends), &mut has_way_out);
 
         let (mut visited, mut finished) = (has_way_out.clone(), Vec::new());
-        let mut stack: Vec<_> = (0..self.pairs.len()).map(|pair| (pair, false)).collect();
-        while let Some((pair, is_finished)) = stack.pop() {
-            if is_finished {
-                finished.push(pair);
-            } else if !std::mem::replace(&mut visited[pair], true) {
-                stack.push((pair, true));
-                stack.extend(self.explains[pair].iter().map(|(waiter, _)| (*waiter, false)));
-            }
+        for start in (0..self.pairs.len()).rev() {
+            let behind = |pair: usize| self.explains[pair].iter_backwards().map(|(waiter, _)| *waiter);
+            let is_new = |pair: usize| !std::mem::replace(&mut visited[pair], true);
+            depth_first(start, behind, is_new, |pair| finished.push(pair));
         }
         let mut is_reported = has_way_out;
         for start in finished.into_iter().rev() {
@@ -170,13 +171,14 @@ impl<'a> Graph<'a> {
 
     /// `start`, and every pair that it waits for.
     fn ahead_of(&self, start: usize) -> Vec<usize> {
-        let (mut found, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![start]);
-        while let Some(pair) = stack.pop() {
-            if seen.insert(pair) {
-                found.push(pair);
-                stack.extend(&self.explained_by[pair]);
-            }
-        }
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        let is_new = |pair| {
+            let is_new = seen.insert(pair);
+            found.extend(is_new.then_some(pair));
+            is_new
+        };
+        depth_first(start, |pair| self.explained_by[pair].iter_backwards().copied(), is_new, drop);
         found
     }
 
@@ -185,9 +187,31 @@ impl<'a> Graph<'a> {
         let unknown = self.pairs_of(object).filter(|(_, pair)| root.is_unknown && pair.state == PairState::Unknown);
         let own = root.missed.iter().chain(root.cycle.first()).chain(root.own.iter().map(|id| &id.0)).copied();
         let own: Vec<_> = own.chain(unknown.map(|(number, _)| number)).collect();
-        let needs = root.awaited_by.iter().chain(own.iter().flat_map(|pair| &self.explains[*pair])).copied().collect();
+        let needs = root.awaited_by.iter().chain(own.iter().flat_map(|pair| self.explains[*pair].iter()));
+        let needs = self.need_lists.borrow_mut().collect(needs.copied());
         let start = Start { waiter: self.by_waiter.contains_key(object).then(|| object.clone()), own, needs };
         let mut known = self.holds.borrow_mut();
         known.entry(start).or_insert_with_key(|start| Holds::new(&self.dependents, start.clone())).clone()
+    }
+}
+
+/// Enters each pair for which `enter` holds. Its stack has the pairs on one path, and not all that they lead to.
+fn depth_first<I: Iterator<Item = usize>>(
+    start: usize,
+    next: impl Fn(usize) -> I,
+    mut enter: impl FnMut(usize) -> bool,
+    mut leave: impl FnMut(usize),
+) {
+    let mut path = Vec::new();
+    if enter(start) {
+        path.push((start, next(start)));
+    }
+    while let Some((pair, rest)) = path.last_mut() {
+        if let Some(other) = rest.find(|other| enter(*other)) {
+            path.push((other, next(other)));
+        } else {
+            leave(*pair);
+            path.pop();
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::{
     detail::{describe_unseen, listed},
     judge::{NeedState, Pair, judge},
+    shared_list::Pool,
     snapshot::Snapshot,
 };
 use crate::{
@@ -30,7 +31,7 @@ pub(crate) fn find(snapshot: &Snapshot, pattern: &KeyPattern) -> Result<ObjectKe
 pub(crate) fn explain(snapshot: &mut Snapshot, object: &ObjectKey, palette: Palette) -> String {
     let (mut text, mut idle) = (format!("{}\n", palette.strong(&object.to_string())), Vec::new());
     for (number, wait) in snapshot.waits.clone().iter().enumerate().filter(|(_, wait)| wait.wakes(&object.kind)) {
-        match judge(snapshot, number, object) {
+        match judge(snapshot, number, object, &mut Pool::default()) {
             Some(pair) => text += &tree(&pair, palette).draw(palette),
             None => idle.push(wait.name.clone()),
         }
@@ -59,7 +60,7 @@ fn tree(pair: &Pair, palette: Palette) -> Branch {
                     false if blocker.object == pair.waiter => "the object itself".to_owned(),
                     false => blocker.object.to_string(),
                 });
-                (palette.bad("unmet"), format!(", because of {}", listed(names, 5)))
+                (palette.bad("unmet"), format!(", because of {}", listed(names.collect::<Vec<_>>().iter(), 5)))
             }
             NeedState::Unknown(unseen) => {
                 (palette.warn("unknown"), format!(": it needs {}", listed(unseen.iter().map(describe_unseen), 5)))
