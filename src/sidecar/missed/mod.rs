@@ -241,7 +241,7 @@ fn find(core: &mut Core, Request { target, cause }: &Request, grace: Duration) -
     }
     finding.is_gone = true;
     for wait in core.waits_named(&cause.rule) {
-        let Some(status) = core.wait_status(wait, target, &|_, _| true) else { continue };
+        let Some(status) = core.brief_wait_status(wait, target) else { continue };
         finding.is_gone = false;
         finding.said.extend(status.needs().filter(|(_, own)| own.says).map(|(need, _)| need.name.clone()));
         // No request comes when a `says` that has failed turns true, or when one that hid another turns false.
