@@ -1,4 +1,4 @@
-//! A watch-predicate engine for Kubernetes that never loses a wake-up.
+//! A watch-predicate engine for Kubernetes that sends a wake-up whenever it is unsure.
 //!
 //! It turns watch events into "reconcile this object now": a *predicate* decides which changes matter, and a *mapper*
 //! finds who must hear of them. A spare request costs one idle reconcile and a missing one an outage, so whenever

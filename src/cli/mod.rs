@@ -29,7 +29,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::diagnostic::error::Error;
 
-/// Turns Kubernetes watch events into "reconcile this object now" requests, and never loses a wake-up.
+/// Turns Kubernetes watch events into "reconcile this object now" requests, and sends one whenever it is unsure.
 #[derive(Parser)]
 #[command(
     name = "kubewake",

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     process::ExitCode,
+    sync::Arc,
 };
 
 use clap::{Args, ValueEnum};
@@ -13,6 +14,7 @@ use crate::{
     engine::output::RuleStats,
     model::request::Request,
     recording::player::Moment,
+    rules::woken_kinds,
 };
 
 /// Run rules over recorded events, and list each event's requests
@@ -55,6 +57,10 @@ impl Replay {
             0 => String::new(),
             count => format!(", {}", counted(count, "failed evaluation")),
         };
+        if !engine.out.resyncs.is_empty() {
+            let kinds = woken_kinds(engine.out.resyncs.iter().map(Arc::as_ref));
+            terminal::say(&format!("a step failed, so `run` would also have requested every {kinds}"));
+        }
         let requests = counted(total(|stats| stats.requests), "request");
         terminal::say(&format!(
             "{}, {} fired, {requests}{failures}",

@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde_json::Value as Json;
+use smol_str::SmolStr;
 
 use super::{
     Tester,
@@ -34,6 +35,7 @@ use crate::{
         group_kind::GroupKind,
         kind::ObjectKey,
         pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
+        request::Request,
     },
     plan::PlanOptions,
     recording::objects::read_objects,
@@ -212,7 +214,7 @@ struct Play<'a> {
     server: Server,
     others: HashMap<Option<Remote>, Server>,
     /// The waits in which a `blocked` step has found an unmet need.
-    blocking: BTreeSet<smol_str::SmolStr>,
+    blocking: BTreeSet<SmolStr>,
 }
 
 impl<'a> Play<'a> {
@@ -237,6 +239,16 @@ impl<'a> Play<'a> {
 
     /// Does what the step says, and gives that in a few words.
     fn step(&mut self, step: &Located<TestStep>) -> Result<String> {
+        let action = self.act_in_its_cluster(step)?;
+        for rule in std::mem::take(&mut self.engine.out.resyncs) {
+            let targets = self.server.keys().filter(|key| rule.wakes(&key.kind));
+            let requests = targets.map(|key| Request::generic(&rule.name, key.clone(), SmolStr::default()));
+            self.engine.out.requests.extend(requests);
+        }
+        Ok(action)
+    }
+
+    fn act_in_its_cluster(&mut self, step: &Located<TestStep>) -> Result<String> {
         let Some(name) = &step.r#in else { return self.act(step) };
         let cluster = self.cluster(name).map_err(|error| error.at(&name.place(self.fixture.source)))?;
         self.switch_to(Some(cluster.clone()));

@@ -72,6 +72,10 @@ impl Server {
         self.objects.keys().map(|key| &key.kind)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.objects.keys()
+    }
+
     pub fn create(&mut self, object: Json) -> Result<Json> {
         let key = key_of(&object)?;
         if self.objects.contains_key(&key) {

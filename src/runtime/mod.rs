@@ -4,7 +4,7 @@ pub(crate) mod files;
 mod pipeline;
 pub(crate) mod reload;
 mod resync;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod simulation;
 mod unwatched;
 

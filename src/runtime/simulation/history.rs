@@ -12,6 +12,7 @@ use fastrand::Rng;
 use super::{
     Outside, Without,
     connection::{Connection, refusal},
+    delivery::Route,
     model::Fault,
     process::Process,
     rules::{PlainRule, RULES},
@@ -54,7 +55,7 @@ pub(super) enum Weather {
     Calm,
     /// Connections, the server and the process fail.
     Faulty,
-    /// A rule's step may fail too, and a namespace may be forbidden.
+    /// A rule's step may fail too, a namespace may be forbidden, a sink may be busy and a store may be late.
     Harsh,
 }
 
@@ -118,6 +119,7 @@ pub(super) struct History<'a> {
     chosen: Choice,
     by_namespace: bool,
     pending_cap: usize,
+    route: Route,
     catalog: &'a mut Catalog,
     counts: &'a mut Counts,
 }
@@ -151,7 +153,15 @@ impl<'a> History<'a> {
         outside.reconciler.set_waits(&waits_among(&chosen));
         (outside.model.exact, outside.model.may_collapse) = (calm, pending_cap == 0);
         (outside.server.streams, outside.server.is_busy) = (rng.bool(), !calm && rng.u8(..6) == 0);
-        let process = Process::start(&catalog.plan(&chosen, by_namespace, without), pending_cap, without, &mut outside);
+        let route = match (weather, subject) {
+            (Weather::Harsh, Subject::Rules | Subject::Waits) if rng.u8(..8) == 0 => Route::BusySink,
+            (Weather::Harsh, Subject::Waits) if rng.u8(..3) == 0 => Route::Embedded,
+            _ => Route::Queue,
+        };
+        // The jitter of a retry comes from here.
+        fastrand::seed(seed);
+        let process =
+            Process::start(&catalog.plan(&chosen, by_namespace, without), pending_cap, route, without, &mut outside);
         Self {
             rng,
             subject,
@@ -163,6 +173,7 @@ impl<'a> History<'a> {
             chosen,
             by_namespace,
             pending_cap,
+            route,
             catalog,
             counts,
         }
@@ -295,7 +306,7 @@ impl<'a> History<'a> {
         self.count("restart");
         self.outside.model.crashed();
         let plan = self.catalog.plan(&self.chosen, self.by_namespace, self.without);
-        self.process = Process::start(&plan, self.pending_cap, self.without, &mut self.outside);
+        self.process = Process::start(&plan, self.pending_cap, self.route, self.without, &mut self.outside);
     }
 
     /// Changes the form of a rule, or puts another rule in its place.
@@ -356,6 +367,7 @@ impl<'a> History<'a> {
         while self.outside.reconciler.catch_up(&mut self.outside.server, &mut self.rng) {
             self.run_dry();
         }
+        self.process.consume(usize::MAX, &mut self.outside);
         self.outside.model.expect_all_paid(&self.outside.server);
         self.outside.model.faults.extend(self.outside.reconciler.sleepers(&self.outside.server));
     }

@@ -4,6 +4,7 @@
 //! that one alone and prints its steps.
 
 mod connection;
+mod delivery;
 mod history;
 mod model;
 mod process;
@@ -76,6 +77,10 @@ enum Without {
     FailedSteps,
     /// A kind that is forbidden in one namespace passes for forbidden in all.
     Namespaces,
+    /// A sink's live requests go before its catch-up and its retries.
+    Fairness,
+    /// An embedded engine stops waiting for a store that is late.
+    LateStores,
     Clause(Clause),
 }
 
@@ -162,6 +167,7 @@ fn requests_are_lost_without_any_one_guarantee() {
         UnseenDeletes,
         FailedSteps,
         Namespaces,
+        Fairness,
     ] {
         assert_is_needed(Subject::Rules, without);
     }
@@ -199,6 +205,7 @@ fn requests_are_lost_without_any_one_clause_of_the_waking_rule() {
         assert_is_needed(Subject::Wait(wait), Without::Clause(clause));
     }
     assert_is_needed(Subject::Waits, Without::CatchUp);
+    assert_is_needed(Subject::Waits, Without::LateStores);
     assert_is_needed(Subject::Waits, Without::Namespaces);
     assert_is_needed(Subject::Waits, Without::Versions);
 }

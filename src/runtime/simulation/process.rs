@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::{
     Outside, Without,
     connection::Connection,
+    delivery::{Delivery, Route},
     model::{Fault, Model, Reason, Watch},
     server::{Id, Kind, NAMES, NAMESPACES, Query},
 };
 use crate::{
-    delivery::queue::Queue,
     engine::{
         Core,
         event::{StreamId, WatchEvent},
@@ -32,7 +32,7 @@ use crate::{
 pub(super) struct Process {
     core: Core,
     out: Output,
-    queue: Queue,
+    delivery: Delivery,
     streams: BTreeMap<StreamId, Connection>,
     without: Option<Without>,
 }
@@ -48,11 +48,22 @@ fn time(outside: &Outside) -> Timestamp {
 }
 
 impl Process {
-    pub fn start(plan: &Arc<Plan>, pending_cap: usize, without: Option<Without>, outside: &mut Outside) -> Self {
+    pub fn start(
+        plan: &Arc<Plan>,
+        pending_cap: usize,
+        route: Route,
+        without: Option<Without>,
+        outside: &mut Outside,
+    ) -> Self {
         let mut core = Core::new(plan.clone(), time(outside));
         core.pending_cap = pending_cap;
-        let mut process =
-            Self { core, out: Output::default(), queue: Queue::default(), streams: BTreeMap::new(), without };
+        let mut process = Self {
+            core,
+            out: Output::default(),
+            delivery: Delivery::new(route, without),
+            streams: BTreeMap::new(),
+            without,
+        };
         process.discover(outside);
         for stream in process.streams().into_iter().filter(|_| without == Some(Without::Start)) {
             let ended = WatchEvent::ListEnded { opened: Sequence::ALWAYS, version: "0".into() };
@@ -159,7 +170,7 @@ impl Process {
             } else if model.exact && rule != "fails" && !reconciler.holds(rule, target, server) {
                 model.faults.push(Fault::Spare(format!("{rule} wakes {target:?}, whose wait does not hold")));
             }
-            self.queue.push(request);
+            self.delivery.push(request);
         }
         if !commands.is_empty() {
             self.describe_watches(model);
@@ -213,7 +224,7 @@ impl Process {
             for target in rule.targets.iter().flat_map(|named| server.list(Kind::named(named.kind.kind()), None)) {
                 let Id { kind, namespace, name } = target.id;
                 let key = ObjectKey::new(&GroupKind::new("x.io", kind.name()), NAMESPACES[namespace], NAMES[name]);
-                self.queue.push(Request::generic(&rule.name, key, target.version.to_string().into()));
+                self.delivery.push(Request::generic(&rule.name, key, target.version.to_string().into()));
             }
         }
         resyncs.len()
@@ -221,12 +232,15 @@ impl Process {
 
     /// The consumer takes up to `limit` requests.
     pub fn consume(&mut self, limit: usize, outside: &mut Outside) {
-        for request in std::iter::from_fn(|| self.queue.pop()).take(limit) {
+        for request in self.delivery.take(limit, outside) {
             let (cause, mut versions) = (request.cause(), [0; 3]);
             let of_cause = [(cause.object.kind.clone(), cause.resource_version.clone())];
             let carried = cause.versions.as_deref().filter(|_| self.without != Some(Without::Versions));
             for (kind, version) in carried.unwrap_or(&of_cause) {
                 versions[Kind::named(kind.kind()) as usize] = version.parse().unwrap();
+            }
+            if matches!(self.delivery, Delivery::Embedded(_)) {
+                versions = [0; 3];
             }
             outside.say(format_args!("  {} wakes {} at {versions:?}", request.rule(), request.target()));
             outside.model.consumed(request.rule(), id_of(request.target()));

@@ -25,7 +25,8 @@ struct Waiter {
 pub(super) struct Reconciler {
     cache: Objects,
     /// The version that the cache of each kind has reached.
-    versions: [usize; 3],
+    pub versions: [usize; 3],
+    pub restarts: usize,
     waiters: Vec<Waiter>,
     pub hour: u32,
     /// How often a waiter has gone on after it had stopped early.
@@ -128,6 +129,7 @@ impl Reconciler {
 
     /// Controllers are restarted after a restore, since their caches hold what never happened.
     pub fn restart(&mut self, server: &Server) {
+        self.restarts += 1;
         (self.cache, self.versions) = (server.objects, [server.version(); 3]);
         (0..self.waiters.len()).for_each(|at| self.reconcile(at));
     }
