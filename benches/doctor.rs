@@ -2,6 +2,7 @@
 //!
 //! Each dump is a real one, as kubectl printed it, whose Cluster is repeated in one namespace and given 20 Machines.
 //! The last case shows growth: many roots hold up one object, for which as many others wait.
+//! `cargo bench --bench doctor -- growth` runs that alone.
 
 use std::{
     fs::{self, File},
@@ -28,6 +29,9 @@ waits:
 
 fn main() -> io::Result<()> {
     let folder = tempfile::tempdir()?;
+    if std::env::args().any(|argument| argument == "growth") {
+        return measure_hub(folder.path());
+    }
     let (path, output) = (folder.path().join("dump.yaml"), folder.path().join("findings"));
     for (name, worker, more, findings) in CASES {
         for clusters in [100, 1000] {
@@ -47,9 +51,9 @@ fn measure_hub(folder: &Path) -> io::Result<()> {
     let [rules, dump, output] = ["hub.rules.yaml", "hub.json", "findings"].map(|name| folder.join(name));
     fs::write(&rules, HUB_RULES)?;
     // The JSON names all that each root holds up, so its size and its time grow with the square.
-    for format in ["text", "json"] {
+    for (format, smaller) in [("text", 300), ("json", 100)] {
         let mut results = Vec::new();
-        for count in [300, 3000] {
+        for count in [smaller, 10 * smaller] {
             write_hub(&dump, count)?;
             let (seconds, _, peak) = measure(&[&dump, Path::new("--rules"), &rules], format, &output)?;
             let is_done = |line: &String| line.starts_with(&format!("{count} findings")) || line.starts_with('{');

@@ -15,6 +15,7 @@ use crate::{
     recording::{
         digests::{DigestCheck, has_digest},
         incomplete::IncompleteList,
+        player::misspelt_kind,
         read::{Consumer, Position, Reader},
     },
     value::{
@@ -34,7 +35,11 @@ pub(crate) fn read(snapshot: &mut Snapshot, paths: &[PathBuf], progress: &dyn Fn
     reader.progress = progress;
     paths.iter().try_for_each(|path| reader.read_path(path))?;
     let mut warnings = reader.warnings();
-    warnings.extend(collector.warnings);
+    let Collector { snapshot, warnings: mut more, .. } = collector;
+    let routes = &snapshot.engine.routes;
+    let others = snapshot.coverage.kinds.iter().filter(|kind| routes.all().all(|route| route.kind != **kind));
+    more.extend(others.filter_map(|other| misspelt_kind(routes, other)));
+    warnings.extend(more);
     Ok(warnings)
 }
 

@@ -5,13 +5,19 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Finding, Verdict, diagnose,
+    Finding, Verdict, diagnose, report,
     snapshot::{Selection, Snapshot},
 };
 use crate::{
+    input::files::files_under,
     model::group_kind::GroupKind,
+    recording::{
+        objects::read_objects,
+        redact::{Redaction, Redactor},
+    },
     rules::{
         load::{Loader, load_text},
+        packs::PACKS,
         registry::Registry,
     },
     value::decode::{TypeMeta, decode_json},
@@ -69,6 +75,34 @@ fn a_healthy_move_is_never_a_deadlock_ends_well_and_looks_alike_in_both_versions
             .zip(older.iter().zip(&newer))
             .for_each(|(line, (older, newer))| assert_eq!(older, newer, "{side}:{line}"));
     }
+}
+
+#[test]
+fn the_packs_find_the_same_in_a_real_dump_once_it_is_redacted() {
+    let mut loader = Loader::new(Registry::standard().unwrap());
+    PACKS.iter().for_each(|pack| loader.add_pack(pack.name).unwrap());
+    let rules = loader.finish().unwrap();
+    let findings = |objects: &[Json]| {
+        let mut snapshot = Snapshot::new(&rules, Selection::default());
+        objects.iter().for_each(|object| add(&mut snapshot, object, false));
+        diagnose(&mut snapshot, None, None).findings.iter().map(report::json).collect::<Vec<_>>()
+    };
+    let mut redactor = Redactor::new(&rules, Redaction::UnreadText);
+    let mut redact = |object: &Json| {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
+        redactor.redact(&GroupKind::of(api_version, kind), &object.into())
+    };
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps");
+    let mut count = 0;
+    for path in files_under(folder.as_ref(), |name| name.ends_with(".yaml.gz")).unwrap() {
+        let whole: Vec<_> = read_objects(&path, |_| true).unwrap().into_iter().map(|found| found.json).collect();
+        let redacted: Vec<_> = whole.iter().map(&mut redact).collect();
+        assert_ne!(redacted, whole, "{}", path.display());
+        let wanted = findings(&whole);
+        assert_eq!(findings(&redacted), wanted, "{}", path.display());
+        count += wanted.len();
+    }
+    assert!(count > 10, "{count}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::replayer::{Replayer, Route},
+    engine::replayer::{Replayer, Route, Routes},
     expr::eval::Scope,
     expr::node::Uses,
     model::{
@@ -51,6 +51,14 @@ pub(crate) struct Player<F> {
     lacks_deletions: Option<GroupKind>,
     digests: DigestCheck,
     warnings: Vec<String>,
+}
+
+/// A warning if `other`, which no rule names, looks like a kind that one does.
+pub(crate) fn misspelt_kind(routes: &Routes, other: &GroupKind) -> Option<String> {
+    let is_odd = !other.kind().chars().all(|c| c.is_ascii_alphanumeric());
+    let is_meant = |kind: &GroupKind| is_odd || kind.kind().eq_ignore_ascii_case(other.kind());
+    let is_misspelt = routes.all().any(|route| route.kind.group() == other.group() && is_meant(&route.kind));
+    is_misspelt.then(|| format!("objects of the kind `{other}` were passed over: it is not spelt as in the rules"))
 }
 
 impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F> {
@@ -146,14 +154,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
             }
             warnings.push(format!("the rules watch {kind}, and no event is of it"));
         }
-        for other in &self.other_kinds {
-            let is_odd = !other.kind().chars().all(|c| c.is_ascii_alphanumeric());
-            let is_meant = |kind: &GroupKind| is_odd || kind.kind().eq_ignore_ascii_case(other.kind());
-            if self.engine.routes.all().any(|route| route.kind.group() == other.group() && is_meant(&route.kind)) {
-                warnings
-                    .push(format!("objects of the kind `{other}` were passed over: it is not spelt as in the rules"));
-            }
-        }
+        warnings.extend(self.other_kinds.iter().filter_map(|other| misspelt_kind(&self.engine.routes, other)));
         warnings.extend(self.wrong_forms());
         Ok(warnings)
     }
