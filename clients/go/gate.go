@@ -1,6 +1,7 @@
 package kubewake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,14 +24,25 @@ type gate struct {
 	cache   cache.Cache
 	kinds   map[schema.GroupKind][]*progress // each Go type of a kind has a cache of its own
 	maxWait time.Duration
-	release func(request)
+	enqueue func(request)
+	// When a request comes once more if no cache is followed for a kind that it may depend on. Negative is never.
+	repeatAfter time.Duration
 
-	mu   sync.Mutex
-	held map[cause][]request
+	mu      sync.Mutex
+	held    map[cause][]request
+	repeats map[identity]*time.Timer
 }
 
-func newGate(mgr Manager, waitFor []client.Object, maxWait time.Duration, release func(request)) (*gate, error) {
-	g := &gate{kinds: map[schema.GroupKind][]*progress{}, maxWait: maxWait, release: release, held: map[cause][]request{}}
+func newGate(s Source, enqueue func(request), catchUp func()) (*gate, error) {
+	mgr, waitFor := s.Manager, s.WaitFor
+	g := &gate{
+		kinds:       map[schema.GroupKind][]*progress{},
+		maxWait:     cmp.Or(s.MaxWait, defaultMaxWait),
+		enqueue:     enqueue,
+		repeatAfter: cmp.Or(s.RepeatAfter, defaultRepeatAfter),
+		held:        map[cause][]request{},
+		repeats:     map[identity]*time.Timer{},
+	}
 	if len(waitFor) == 0 {
 		return g, nil
 	}
@@ -43,7 +55,7 @@ func newGate(mgr Manager, waitFor []client.Object, maxWait time.Duration, releas
 		if err != nil {
 			return nil, err
 		}
-		p := &progress{cache: g.cache, object: object, maxWait: maxWait, enqueue: release}
+		p := &progress{cache: g.cache, object: object, maxWait: g.maxWait, enqueue: enqueue, catchUp: catchUp}
 		g.kinds[gvk.GroupKind()] = append(g.kinds[gvk.GroupKind()], p)
 	}
 	return g, nil
@@ -58,10 +70,10 @@ func (g *gate) admit(ctx context.Context, r request) {
 			}
 		}
 	}
-	types := g.kinds[schema.GroupKind{Group: r.Cause.Group, Kind: r.Cause.Kind}]
+	types := g.kinds[r.Cause.groupKind()]
 	// No cache of this manager will ever show an object of another cluster.
 	if len(r.ResourceVersions) > 0 || len(types) == 0 || r.Cause.ResourceVersion == "" || r.Cause.Cluster != "" {
-		g.release(r)
+		g.release(ctx, r, g.isCovered(r))
 		return
 	}
 	g.mu.Lock()
@@ -85,31 +97,80 @@ func (g *gate) hold(ctx context.Context, c cause, types []*progress) {
 		return
 	}
 	if err != nil {
-		log.FromContext(ctx).Info("The cache did not show a change; reconciling anyway",
+		log.FromContext(ctx).Info("The cache did not show a change; reconciling anyway, and again when it does",
 			"causeKind", c.Kind, "cause", c.key(), "resourceVersion", c.ResourceVersion, "reason", err.Error())
 	}
 	g.mu.Lock()
 	requests := g.held[c]
 	delete(g.held, c)
 	g.mu.Unlock()
+	isLate := wait.Interrupted(err)
 	for _, r := range requests {
-		if c.Event == "delete" && err == nil {
-			awaitDeletion(ctx, r, types)
+		// An object that is not found may be one whose creation the cache has yet to see.
+		if isLate || c.Event == "delete" && err == nil {
+			awaitCause(ctx, r, types)
 		}
-		g.release(r)
+		g.release(ctx, r, (err == nil || isLate) && g.isCovered(r))
 	}
 }
 
-// awaitDeletion is needed since an object that is not found may be one whose creation the cache has yet to see.
-func awaitDeletion(ctx context.Context, r request, types []*progress) {
+func awaitCause(ctx context.Context, r request, types []*progress) {
 	version := r.Cause.ResourceVersion
-	if r.Cause.CatchUp {
-		// That may be the object's last known version and not the deletion's, which leaves only the deadline.
+	if r.Cause.Event == "delete" && r.Cause.CatchUp {
+		// That may be the object's last known version and not the deletion's.
 		version = ""
 	}
 	for _, p := range types {
 		p.await(ctx, r, version)
 	}
+}
+
+// isCovered tells whether the source follows every cache that the reconciler may need for this request.
+// A controller watches its own kind itself.
+func (g *gate) isCovered(r request) bool {
+	if len(r.ResourceVersions) == 0 {
+		// A rule's request does not say how far kubewake had got in the kinds on the way to the target.
+		for kind := range g.kinds {
+			if kind != r.Cause.groupKind() && kind != r.Target.groupKind() {
+				return false
+			}
+		}
+		return g.kinds[r.Cause.groupKind()] != nil && r.Cause.ResourceVersion != "" && r.Cause.Cluster == ""
+	}
+	followsAny := false
+	for _, seen := range r.ResourceVersions {
+		kind := schema.GroupKind{Group: seen.Group, Kind: seen.Kind}
+		if g.kinds[kind] == nil && kind != r.Target.groupKind() {
+			return false
+		}
+		followsAny = followsAny || g.kinds[kind] != nil
+	}
+	return followsAny
+}
+
+// release enqueues a request, and unless it is covered, once more after the last such request for its target.
+func (g *gate) release(ctx context.Context, r request, isCovered bool) {
+	g.enqueue(r)
+	if isCovered || g.repeatAfter < 0 {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if earlier := g.repeats[r.Target]; earlier != nil {
+		earlier.Stop()
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(g.repeatAfter, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.repeats[r.Target] == timer {
+			delete(g.repeats, r.Target)
+		}
+		if ctx.Err() == nil {
+			g.enqueue(r)
+		}
+	})
+	g.repeats[r.Target] = timer
 }
 
 // shows tells whether the cache has reached the cause. An error means that waiting will not help.

@@ -83,9 +83,11 @@ func TestLiveAWaitOutlastsTheCacheOfItsOtherKind(t *testing.T) {
 			Address: address,
 			Manager: mgr,
 			WaitFor: []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}},
-			MaxWait: time.Hour,
+			// The cache is held back for longer than this, and no timer may be what wakes the reconciler.
+			MaxWait:     100 * time.Millisecond,
+			RepeatAfter: -1,
 		}).
-		WatchesRawSource(kubewake.Source{Kind: "ServiceAccount", Rules: []string{"secret-seen"}, Address: address}).
+		WatchesRawSource(kubewake.Source{Kind: "ServiceAccount", Rules: []string{"secret-seen"}, Address: address, RepeatAfter: -1}).
 		Complete(reconciler))
 	at.startKubewake("../../fixtures/two-kinds.rules.yaml", "--sink", "stream", "--stream-listen", address)
 	at.startManager(mgr)

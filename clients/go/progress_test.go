@@ -1,6 +1,7 @@
 package kubewake
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -40,7 +42,7 @@ type scene struct {
 func newScene(t *testing.T, maxWait time.Duration) scene {
 	mgr, sink := newFakeManager(), newSink(t)
 	waitFor := []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}}
-	s := subscribe(t, Source{Address: sink.URL, Manager: mgr, WaitFor: waitFor, MaxWait: maxWait})
+	s := subscribe(t, Source{Address: sink.URL, Manager: mgr, WaitFor: waitFor, MaxWait: maxWait, RepeatAfter: -1})
 	return scene{s, sink.accept(t), t, mgr}
 }
 
@@ -143,7 +145,7 @@ func TestAWaitIsEnqueuedAgainAfterMaxWait(t *testing.T) {
 	for _, failure := range []error{nil, errors.New("no matches for kind")} {
 		s := newScene(t, 300*time.Millisecond)
 		s.mgr.secrets.failure = failure
-		// Twice, since the polling ends when nothing is awaited.
+		// Twice, since the scans end when nothing is due.
 		for range 2 {
 			s.sendAndExpect(ofWait(plain("a"), "", "20"))
 			s.expect(t, "fleet/a")
@@ -152,6 +154,90 @@ func TestAWaitIsEnqueuedAgainAfterMaxWait(t *testing.T) {
 		if failure != nil {
 			s.expectLog(t, failure.Error())
 		}
+	}
+}
+
+func TestACacheIsWaitedForHoweverLate(t *testing.T) {
+	deletion := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "fleet", Name: "cause", ResourceVersion: "25"}}
+	for name, test := range map[string]struct {
+		line   string
+		arrive func(toolscache.ResourceEventHandler)
+	}{
+		"a wait": {ofWait(plain("a"), "20", ""), func(h toolscache.ResourceEventHandler) { h.OnAdd(at("20"), false) }},
+		"a wait with the version of a list": {
+			ofWait(plain("a"), "20", ""), func(h toolscache.ResourceEventHandler) { h.OnAdd(at("15"), false) },
+		},
+		"a rule": {
+			line("a", "update", "ConfigMap", "cause", "20"), func(h toolscache.ResourceEventHandler) { h.OnAdd(at("20"), false) },
+		},
+		"a delete that a relist found": {
+			catchUp(line("a", "delete", "ConfigMap", "cause", "9")), func(h toolscache.ResourceEventHandler) { h.OnDelete(deletion) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, 50*time.Millisecond)
+			s.mgr.objects.Store("cause", "9")
+			s.sendAndExpect(test.line)
+			s.expect(t, "fleet/a")
+			s.expectLog(t, "The cache is behind")
+			s.expectNothing()
+			test.arrive(s.handlerOf(&s.mgr.configMaps))
+			s.expect(t, "fleet/a")
+		})
+	}
+}
+
+func TestAnEventForAForgottenRequestBringsACatchUp(t *testing.T) {
+	for name, count := range map[string]int{"from a late namespace": 1, "past the limit": maxOverdue + 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			caughtUp := make(chan struct{}, 1)
+			mgr := newFakeManager()
+			p := &progress{cache: mgr, object: &corev1.Secret{}, maxWait: time.Millisecond, enqueue: func(request) {}}
+			p.catchUp = func() { caughtUp <- struct{}{} }
+			if count == 1 {
+				p.OnAdd(at("50"), false)
+			}
+			for number := range count {
+				p.await(t.Context(), request{Target: identity{Name: fmt.Sprint(number)}}, "20")
+			}
+			isEmpty := func(context.Context) (bool, error) {
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				return len(p.awaited) == 0, nil
+			}
+			if err := wait.PollUntilContextTimeout(t.Context(), pollInterval, patience, true, isEmpty); err != nil {
+				t.Fatal("the requests are not forgotten")
+			}
+			p.OnAdd(at("15"), false)
+			receive(t, caughtUp, "a catch-up")
+		})
+	}
+}
+
+func TestARequestComesOnceMoreUnlessItsCachesAreFollowed(t *testing.T) {
+	configMaps := []client.Object{&corev1.ConfigMap{}}
+	for name, test := range map[string]struct {
+		source  Source
+		repeats bool
+	}{
+		"no cache":        {Source{RepeatAfter: 2 * pollInterval}, true},
+		"turned off":      {Source{RepeatAfter: -1}, false},
+		"the cause's":     {Source{RepeatAfter: 2 * pollInterval, WaitFor: configMaps}, false},
+		"another as well": {Source{RepeatAfter: 2 * pollInterval, WaitFor: append(configMaps, &corev1.Secret{})}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			mgr, sink := newFakeManager(), newSink(t)
+			mgr.objects.Store("cause", "10")
+			test.source.Address, test.source.Manager = sink.URL, mgr
+			s := scene{subscribe(t, test.source), sink.accept(t), t, mgr}
+			s.sendAndExpect(line("a", "update", "ConfigMap", "cause", "10"))
+			if test.repeats {
+				s.expect(t, "fleet/a")
+			}
+			s.expectNothing()
+		})
 	}
 }
 

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	defaultAddress = "127.0.0.1:7474"
-	defaultMaxWait = 10 * time.Second
+	defaultAddress     = "127.0.0.1:7474"
+	defaultMaxWait     = 10 * time.Second
+	defaultRepeatAfter = 5 * time.Second
 )
 
 // Manager is the part of a controller-runtime manager that a Source uses.
@@ -55,8 +56,13 @@ type Source struct {
 	// Manager owns that cache. WaitFor requires it.
 	Manager Manager
 
-	// MaxWait is how long the cache is waited for, after which the request is enqueued anyway. The default is 10 s.
+	// MaxWait is how long the cache may be behind before that is logged and the request is enqueued anyway.
+	// The request comes again when the cache catches up, however late. The default is 10 s.
 	MaxWait time.Duration
+
+	// RepeatAfter is when a request is enqueued once more, for the sake of the cached kinds that WaitFor does not list.
+	// The default is 5 s. A negative time is never, which suits a reconciler that reads only from the API server.
+	RepeatAfter time.Duration
 
 	pace pace // tests shorten it
 }
@@ -72,12 +78,13 @@ func (s Source) Start(ctx context.Context, queue workqueue.TypedRateLimitingInte
 	if s.MaxWait < 0 {
 		return fmt.Errorf("kubewake: Source.MaxWait is negative: %s", s.MaxWait)
 	}
-	query := url.Values{"kind": {s.Kind}, "rule": s.Rules}
+	// The source knows better than the server which requests need a repeat.
+	query := url.Values{"kind": {s.Kind}, "rule": s.Rules, "repeat": {"false"}}
 	stream, err := newStream(cmp.Or(s.Address, defaultAddress), query, s.TokenFile, cmp.Or(s.pace, defaultPace))
 	if err != nil {
 		return fmt.Errorf("kubewake: Source.Address: %w", err)
 	}
-	gate, err := newGate(s.Manager, s.WaitFor, cmp.Or(s.MaxWait, defaultMaxWait), func(r request) { enqueue(queue, r) })
+	gate, err := newGate(s, func(r request) { enqueue(queue, r) }, stream.restart)
 	if err != nil {
 		return fmt.Errorf("kubewake: Source.WaitFor: %w", err)
 	}

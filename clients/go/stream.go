@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -45,6 +46,10 @@ func (i identity) key() client.ObjectKey {
 	return client.ObjectKey{Namespace: i.Namespace, Name: i.Name}
 }
 
+func (i identity) groupKind() schema.GroupKind {
+	return schema.GroupKind{Group: i.Group, Kind: i.Kind}
+}
+
 type cause struct {
 	identity
 	Event           string `json:"event"`
@@ -71,6 +76,7 @@ type stream struct {
 	url       string
 	tokenFile string
 	pace      pace
+	restarts  chan struct{}
 }
 
 func newStream(address string, query url.Values, tokenFile string, pace pace) (*stream, error) {
@@ -98,7 +104,16 @@ func newStream(address string, query url.Values, tokenFile string, pace pace) (*
 	endpoint := base.JoinPath("v1", "requests")
 	endpoint.RawQuery = query.Encode()
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &stream{&http.Client{Transport: transport, CheckRedirect: noRedirect}, endpoint.String(), tokenFile, pace}, nil
+	httpClient := &http.Client{Transport: transport, CheckRedirect: noRedirect}
+	return &stream{httpClient, endpoint.String(), tokenFile, pace, make(chan struct{}, 1)}, nil
+}
+
+// restart ends the connection, for the sake of the catch-up that opens the next.
+func (s *stream) restart() {
+	select {
+	case s.restarts <- struct{}{}:
+	default:
+	}
 }
 
 // follow reconnects until ctx ends. It retries a refusal too, since tokens rotate and rules reload.
@@ -131,6 +146,13 @@ func (s *stream) read(ctx context.Context, deliver func(request)) error {
 	defer cancel(nil)
 	watchdog := time.AfterFunc(s.pace.silence, func() { cancel(fmt.Errorf("no heartbeat for %s", s.pace.silence)) })
 	defer watchdog.Stop()
+	go func() {
+		select {
+		case <-s.restarts:
+			cancel(errors.New("a cache was behind requests that are forgotten, so a catch-up is needed"))
+		case <-ctx.Done():
+		}
+	}()
 
 	body, err := s.open(ctx)
 	if err != nil {

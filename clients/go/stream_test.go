@@ -19,7 +19,7 @@ func TestRequestsReachTheQueue(t *testing.T) {
 	sink := newSink(t)
 	s := subscribe(t, Source{Address: sink.Listener.Addr().String()})
 	c := sink.accept(t)
-	if got := c.URL.String(); got != "/v1/requests?kind="+testKind {
+	if got := c.URL.String(); got != "/v1/requests?kind="+testKind+"&repeat=false" {
 		t.Errorf("asked for %s", got)
 	}
 	c.send("", plain("a"), "", `{"target":{"kind":"Node","name":"without-namespace"},"addedLater":1}`)
@@ -163,7 +163,19 @@ func TestBadSettingsFailTheStart(t *testing.T) {
 func TestItSubscribesToTheNamedRules(t *testing.T) {
 	sink := newSink(t)
 	subscribe(t, Source{Address: sink.URL, Rules: []string{"bootstrap-data", "a&b=c"}})
-	if got, want := sink.accept(t).URL.RawQuery, "kind="+testKind+"&rule=bootstrap-data&rule=a%26b%3Dc"; got != want {
+	if got, want := sink.accept(t).URL.RawQuery, "kind="+testKind+"&repeat=false&rule=bootstrap-data&rule=a%26b%3Dc"; got != want {
 		t.Errorf("the query is %s, want %s", got, want)
 	}
+}
+
+func TestARestartOpensAnotherConnection(t *testing.T) {
+	sink := newSink(t)
+	s, err := newStream(sink.URL, nil, "", pace{time.Millisecond, time.Second, time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	go s.follow(t.Context(), func(request) {})
+	sink.accept(t).send()
+	s.restart()
+	sink.accept(t)
 }
