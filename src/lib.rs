@@ -84,6 +84,7 @@ pub use model::{
 pub use typed::{
     WakeStreamExt,
     expression::Expression,
+    indexer::Indexer,
     kind::{Kind, kind},
     lookups::Lookups,
     mapper::{BoxMapper, Mapper, index::Index},

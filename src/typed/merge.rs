@@ -1,17 +1,12 @@
 //! Tells the merged events of several watchers from those of one.
 //!
-//! Neither the type of a stream nor an event says whose it is, but one watcher sends its events in a fixed order.
-
-use std::any::type_name;
+//! No event says whose it is, but one watcher sends its events in a fixed order.
 
 use kube::runtime::watcher::{Error, Event};
 
-/// Parts of the names of the streams that merge others, in `futures` and `tokio-stream`.
-const MERGING_STREAMS: [&str; 6] =
-    ["::stream::select", "::StreamSelect<", "::FlattenUnordered", "::FlatMapUnordered<", "::Merge<", "::StreamMap<"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Phase {
+    #[default]
     Starting,
     /// The last thing that came was the start of a list.
     ListBegun,
@@ -21,24 +16,18 @@ enum Phase {
     Expired,
 }
 
+#[derive(Default)]
 pub(super) struct MergeDetector {
     phase: Phase,
     has_listed: bool,
-    /// One watcher relists only after an error. But a script does without one, and errors can be filtered out, so a
-    /// list that no error led to counts as another watcher's only if something else points to a merge too.
-    suspects_merge: bool,
+    /// Two lists began with nothing between them.
+    has_begun_twice: bool,
+    /// A list came that no error led to. One watcher relists only after an error, so it may be another's first list.
+    /// But a script does without the error, and errors can be filtered out.
+    pub is_in_doubt: bool,
 }
 
 impl MergeDetector {
-    /// For a stream whose type is not known.
-    pub fn new() -> Self {
-        Self { phase: Phase::Starting, has_listed: false, suspects_merge: false }
-    }
-
-    pub fn for_stream<S>(_: &S) -> Self {
-        Self { suspects_merge: MERGING_STREAMS.iter().any(|name| type_name::<S>().contains(name)), ..Self::new() }
-    }
-
     pub fn note_error(&mut self, error: &Error) {
         let ends_the_watch = match error {
             Error::WatchError(status) => status.code == 410,
@@ -58,9 +47,11 @@ impl MergeDetector {
         match event {
             Event::Init => {
                 // Watchers that do not stream their lists all begin before any has had an answer.
-                self.suspects_merge |= before == Phase::ListBegun;
+                self.has_begun_twice |= before == Phase::ListBegun;
+                self.is_in_doubt |= before == Phase::Watching;
                 self.phase = Phase::ListBegun;
-                self.suspects_merge && before == Phase::Watching
+                // A stream that shows its errors is no script, so a list that had none was another watcher's.
+                self.has_begun_twice && before == Phase::Watching || self.is_in_doubt && before == Phase::Expired
             }
             Event::InitApply(_) => {
                 self.phase = Phase::Listing;

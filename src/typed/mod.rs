@@ -3,6 +3,7 @@
 mod changes;
 mod enqueue;
 pub(crate) mod expression;
+pub(crate) mod indexer;
 pub(crate) mod kind;
 pub(crate) mod lookups;
 pub(crate) mod mapper;
@@ -17,13 +18,10 @@ use std::{any::Any, future::ready, hash::Hash, sync::Arc};
 use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
     Resource,
-    runtime::{
-        reflector::{ObjectRef, store::Writer},
-        watcher,
-    },
+    runtime::{reflector::ObjectRef, watcher},
 };
 
-use self::{enqueue::Enqueue, mapper::Mapper, predicate::Predicate};
+use self::{changes::LastSeen, enqueue::Enqueue, indexer::Indexer, mapper::Mapper, predicate::Predicate};
 use crate::{diagnostic::text::printable, model::change::Change};
 
 /// Turns a [`watcher()`] stream into changes, and those into requests for a controller.
@@ -51,27 +49,29 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
     ///
     /// For several watchers, it is best to call this on each and merge the results. Events that are merged first do not
     /// say whose they are. Whatever a relist then lacks is kept, and is given as a gap from its last state to that same
-    /// state, which passes [`when`](Self::when). The merge can go unnoticed if a box or a channel hides it, and the
-    /// watchers stream their lists or start at different times.
+    /// state, which passes [`when`](Self::when). If a watcher starts late, its first list can look like a relist, and
+    /// what it lacks is then given as vanished once. That too is kept, so none of its later changes is lost.
     fn changes<K>(self) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
         K: Resource + Send + Sync + 'static,
     {
-        changes::of(self, |object| object)
+        changes::of(self, LastSeen::of_watchers(), |event| Ok(vec![changes::shareable(event?)]))
     }
 
     /// Like [`changes`](Self::changes), and fills a reflector's store, which holds each change before it is given.
     ///
     /// A reconciler that reads that store therefore never sees a state older than the one that woke it. kube's store
     /// takes the events of one watcher only, since each list replaces all that it holds.
-    fn changes_into<K>(self, writer: Writer<K>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
+    ///
+    /// `writer` is the store's `Writer`, or an [`Indexer`] around it.
+    fn changes_into<K>(self, writer: impl Into<Indexer<K>>) -> BoxStream<'static, watcher::Result<Change<Arc<K>>>>
     where
         Self: Stream<Item = watcher::Result<watcher::Event<K>>>,
         K: Resource + Clone + Send + Sync + 'static,
         K::DynamicType: Clone + Eq + Hash + Send + Sync,
     {
-        changes::into_store(self, writer)
+        writer.into().fill(self)
     }
 
     /// Makes every [`Change::Created`] a [`Change::Gap`], as it must be for a watcher with a label or field selector.

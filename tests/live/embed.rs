@@ -41,6 +41,8 @@ fn config_map(name: &str, secret: &str) -> Value {
 
 async fn start(env: &Env, rules: &str, registry: Registry) -> Engine {
     let builder = Engine::builder().rules(rules).registry(registry).namespace(&env.namespace);
+    // The tests expect each request once, however slow the machine is.
+    let builder = builder.repeat_after(std::time::Duration::ZERO);
     // In a task, as a controller's set-up often is.
     let engine = tokio::spawn(builder.connect(env.client.clone())).await.unwrap().unwrap();
     timeout(PATIENCE, engine.ready()).await.unwrap();
@@ -84,6 +86,7 @@ async fn every_stream_gets_every_request_also_one_that_is_asked_for_late() {
 async fn a_detached_engine_keeps_to_its_selector_and_follows_its_files() {
     let env = Env::shared().await;
     let builder = Engine::builder().rules_at(env.write("followed.yaml", TO_SECRET)).namespace(&env.namespace).reload();
+    let builder = builder.repeat_after(std::time::Duration::ZERO);
     let refusal = builder.clone().selector("a in (").connect(env.client.clone()).await.unwrap_err();
     assert!(refusal.to_string().contains("selector"), "{refusal}");
     let engine = builder.selector("tier=1").connect(env.client.clone()).await.unwrap();
@@ -318,7 +321,7 @@ async fn a_merged_watcher_that_streams_its_first_list_late_makes_nothing_vanish_
     late.create(config_map("late", "")).await;
     let user = late.client_for(&late.user, late.server.port()).await;
     let watch = |client| watch_maps(client, watcher::Config::default().streaming_lists());
-    let mut merged = stream::select(watch(&early.client), watch(&user)).changes();
+    let mut merged = stream::select(watch(&early.client), watch(&user)).boxed().changes();
     assert_eq!(next_changes(1, &mut merged).await, "early listed");
     late.grant("", &["configmaps"], &["list", "watch"]).await;
     assert_eq!(next_changes(2, &mut merged).await, "early unlisted, late listed");

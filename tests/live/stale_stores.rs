@@ -61,7 +61,7 @@ impl Scene {
         env.create(object("ServiceAccount")).await;
         let mut builder = Engine::builder().rules(rules).namespace(&env.namespace);
         if let Handlers::Given(max_wait) = handlers {
-            builder = builder.max_wait(max_wait);
+            builder = builder.max_wait(max_wait).repeat_after(Duration::ZERO);
         }
         let engine = builder.connect(env.client.clone()).await.unwrap();
         timeout(PATIENCE, engine.ready()).await.unwrap();

@@ -59,7 +59,8 @@ async fn engine(env: &Env, rules: kubewake::EngineBuilder) -> Engine {
 }
 
 async fn engine_everywhere(env: &Env, rules: kubewake::EngineBuilder) -> Engine {
-    let engine = rules.connect(env.client.clone()).await.unwrap();
+    // A repeat would be a timer, and could hide a wake-up that never came.
+    let engine = rules.repeat_after(std::time::Duration::ZERO).connect(env.client.clone()).await.unwrap();
     tokio::time::timeout(PATIENCE, engine.ready()).await.unwrap();
     engine
 }

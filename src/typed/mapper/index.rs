@@ -24,10 +24,9 @@ use super::{BoxMapper, Mapper};
 use crate::{
     model::change::Change,
     typed::{
-        changes::{LastSeen, Name, name_of, sharing},
+        changes::{LastSeen, Name, from_store, name_of, shareable},
         log_watch_error,
         lookups::{Dependency, Health, IndexHandle, Invalidation},
-        merge::MergeDetector,
         shown_call,
     },
     value::digest,
@@ -82,11 +81,11 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         events: impl Stream<Item = watcher::Result<Event<T>>> + Send + 'static,
         keys: impl Fn(&T) -> I + Send + 'static,
     ) -> Self {
-        let (shared, mut task) = (Shared::new(MergeDetector::for_stream(&events)), JoinSet::new());
-        let mut writer = Writer::new(&shared, keys, |object| object);
+        let (index, mut writer) = Self::with_writer(LastSeen::of_watchers(), keys);
+        let mut task = JoinSet::new();
         task.spawn(events.for_each(move |event| {
             match event {
-                Ok(event) => writer.take(event),
+                Ok(event) => writer.take(shareable(event)),
                 Err(error) => {
                     log_watch_error::<T>(&error);
                     writer.note_error(&error);
@@ -94,13 +93,29 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
             }
             std::future::ready(())
         }));
-        Self { shared, task: Arc::new(task) }
+        Self { task: Arc::new(task), ..index }
+    }
+
+    pub(in crate::typed) fn with_writer<I: IntoIterator<Item = String>>(
+        last_seen: LastSeen<T>,
+        keys: impl Fn(&T) -> I + Send + 'static,
+    ) -> (Self, IndexWriter<T>) {
+        let contents = Mutex::new(Contents { last_seen, by_key: BTreeSet::new() });
+        let shared = Arc::new(Shared { handle: IndexHandle::new(), contents });
+        let keys = move |object: &T| {
+            let keys =
+                catch_unwind(AssertUnwindSafe(|| keys(object).into_iter().map(|key| Some(key.into())).collect()));
+            keys.unwrap_or_else(|_| vec![None])
+        };
+        let writer = IndexWriter { shared: shared.clone(), keys: Box::new(keys) };
+        (Self { shared, task: Arc::default() }, writer)
     }
 
     /// An index of a reflector's store that you already have, and the event handler that keeps it current.
     ///
     /// A store does not tell of its changes, so give the handler to `inspect`, after the reflector. There is then no
-    /// second watch and, unless the type is dynamic, no second copy of the objects.
+    /// second watch and, unless the type is dynamic, no second copy of the objects. If you also want the
+    /// watcher's changes, use an [`Indexer`](crate::Indexer), since `changes()` would keep a copy of its own.
     ///
     /// ```
     /// use futures::StreamExt;
@@ -120,18 +135,20 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         I: IntoIterator<Item = String>,
         F: Fn(&T) -> I + Send + 'static,
     {
-        let shared = Shared::new(MergeDetector::new());
-        let mut writer = Writer::new(&shared, keys, sharing(store.clone()));
+        let (index, mut writer) = Self::with_writer(LastSeen::of_store(), keys);
+        let store = store.clone();
         // The store may have been filled before the handler joined its stream.
         if store.wait_until_ready().now_or_never().is_some() {
-            let listed = store.state().into_iter().map(|object| Event::InitApply(T::clone(&object)));
-            [Event::Init].into_iter().chain(listed).chain([Event::InitDone]).for_each(|event| writer.take(event));
+            from_store(&store, &Event::InitDone).into_iter().for_each(|event| writer.take(event));
         }
         let handler = move |event: &watcher::Result<Event<T>>| match event {
-            Ok(event) => writer.take(event.clone()),
+            Ok(Event::InitDone) if store.wait_until_ready().now_or_never().is_none() => {
+                tracing::error!("{} misses its lists: put its handler after the reflector", type_name::<Self>());
+            }
+            Ok(event) => from_store(&store, event).into_iter().for_each(|event| writer.take(event)),
             Err(error) => writer.note_error(error),
         };
-        (Self { shared, task: Arc::default() }, handler)
+        (index, handler)
     }
 
     /// From an object to those under any of the `keys` that it gives, in its own namespace if both have one.
@@ -208,59 +225,40 @@ fn namespaces_to_try(namespace: Option<&str>) -> impl Iterator<Item = Option<&st
 }
 
 /// What feeds a watcher's events to an index.
-struct Writer<T: Resource> {
+pub(in crate::typed) struct IndexWriter<T: Resource> {
     shared: Arc<Shared<T>>,
     keys: Box<Keys<T>>,
-    share: Box<dyn Fn(Arc<T>) -> Arc<T> + Send>,
 }
 
 type Keys<T> = dyn Fn(&T) -> Vec<Key> + Send;
 
-impl<T: Resource> Writer<T> {
-    fn new<I: IntoIterator<Item = String>>(
-        shared: &Arc<Shared<T>>,
-        keys: impl Fn(&T) -> I + Send + 'static,
-        share: impl Fn(Arc<T>) -> Arc<T> + Send + 'static,
-    ) -> Self {
-        let keys = move |object: &T| {
-            let keys =
-                catch_unwind(AssertUnwindSafe(|| keys(object).into_iter().map(|key| Some(key.into())).collect()));
-            keys.unwrap_or_else(|_| vec![None])
-        };
-        Self { shared: shared.clone(), keys: Box::new(keys), share: Box::new(share) }
-    }
-
-    fn take(&mut self, event: Event<T>) {
+impl<T: Resource> IndexWriter<T> {
+    pub fn take(&mut self, event: Event<Arc<T>>) {
         let ends_a_list = matches!(event, Event::InitDone);
         if matches!(event, Event::Init) {
             self.shared.handle.health().healthy_since = None;
         }
-        self.shared.apply(event, &self.keys, &self.share);
+        self.shared.apply(event, &self.keys);
         if ends_a_list {
             self.shared.announce_complete();
         }
     }
 
-    fn note_error(&mut self, error: &watcher::Error) {
-        self.shared.contents().last_seen.detector.note_error(error);
+    pub fn note_error(&mut self, error: &watcher::Error) {
+        self.shared.contents().last_seen.note_error(error);
         let mut health = self.shared.handle.health();
         health.healthy_since = health.healthy_since.map(|_| Instant::now());
     }
 }
 
 /// Nothing more will come, so no stream may wait for it.
-impl<T: Resource> Drop for Writer<T> {
+impl<T: Resource> Drop for IndexWriter<T> {
     fn drop(&mut self) {
         self.shared.announce_complete();
     }
 }
 
 impl<T: Resource> Shared<T> {
-    fn new(detector: MergeDetector) -> Arc<Self> {
-        let contents = Mutex::new(Contents { last_seen: LastSeen::new(detector), by_key: BTreeSet::new() });
-        Arc::new(Self { handle: IndexHandle::new(), contents })
-    }
-
     fn contents(&self) -> MutexGuard<'_, Contents<T>> {
         crate::sync::lock(&self.contents)
     }
@@ -284,17 +282,23 @@ impl<T: Resource> Shared<T> {
         self.handle.invalidations.send(Invalidation::Everything).ok();
     }
 
-    fn apply(&self, event: Event<T>, keys: impl Fn(&T) -> Vec<Key>, share: impl Fn(Arc<T>) -> Arc<T>) {
+    fn apply(&self, event: Event<Arc<T>>, keys: impl Fn(&T) -> Vec<Key>) {
         let mut contents = self.contents();
         // A deleted object is filed under the keys of its last known state, which its final one may not have.
         let deleted = match &event {
-            Event::Delete(object) => contents.last_seen.known.get(&name_of(object)).cloned(),
+            Event::Delete(object) => contents.last_seen.known.get(&name_of(&**object)).cloned(),
             _ => None,
         };
-        for change in contents.last_seen.apply(event, share) {
+        for change in contents.last_seen.apply(event) {
             let name = name_of(&**change.object());
             let (before, after) = match &change {
                 Change::Deleted(_) => (deleted.as_ref(), None),
+                // It is kept if the list that lacked it may have been another watcher's.
+                Change::Vanished(last)
+                    if contents.last_seen.known.get(&name).is_some_and(|it| Arc::ptr_eq(it, last)) =>
+                {
+                    continue;
+                }
                 Change::Vanished(last) => (Some(last), None),
                 other => (other.old(), Some(other.object())),
             };

@@ -186,22 +186,31 @@ async fn a_watcher_whose_first_list_comes_late_makes_nothing_vanish() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_merge_is_told_by_the_type_of_its_stream() {
-    type Events = futures::stream::BoxStream<'static, watcher::Result<Event<ConfigMap>>>;
-    type Changes = futures::stream::BoxStream<'static, watcher::Result<Change<Arc<ConfigMap>>>>;
-    let merges: [fn(Events, Events) -> Changes; 3] = [
-        |a, b| futures::stream::select_all([a, b]).changes(),
-        |a, b| futures::stream::iter([a, b]).flatten_unordered(None).changes(),
-        |a, b| futures::stream::iter([a, b]).flat_map_unordered(None, std::convert::identity).changes(),
-    ];
-    for merge in merges {
-        let ((one, first), (other, second)) = (script(), script());
-        let mut changes = merge(first.boxed(), second.boxed());
-        one.list([map("n/a", 1, "a")]);
-        assert_eq!(seen(&mut changes).await, [gap(None, "a")]);
-        other.list([]);
-        assert_eq!(seen(&mut changes).await, [gap(Some("a"), "a")]);
-    }
+async fn a_late_list_of_another_namespace_makes_nothing_vanish_whatever_the_type_of_the_stream() {
+    let ((one, first), (other, second)) = (script(), script());
+    let mut changes = futures::stream::select(first, second).boxed().changes();
+    one.list([map("n/a", 1, "a")]);
+    assert_eq!(seen(&mut changes).await, [gap(None, "a")]);
+    other.list([map("m/b", 1, "b")]);
+    assert_eq!(seen(&mut changes).await, [gap(None, "b"), gap(Some("a"), "a")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_list_that_no_error_led_to_lacks_keeps_its_past() {
+    let (script, events) = script();
+    let mut changes = events.changes().filter(|change| std::future::ready(change.is_ok()));
+    script.list([map("n/a", 1, "a"), map("n/b", 1, "b")]);
+    assert_eq!(seen(&mut changes).await.len(), 2);
+    // These may be the first lists of two more watchers.
+    script.list([]);
+    script.list([]);
+    assert_eq!(seen(&mut changes).await, [Change::Vanished("a".into()), Change::Vanished("b".into())]);
+    script.apply(map("n/a", 2, "a2"));
+    assert_eq!(seen(&mut changes).await, [Change::Updated { old: "a".into(), new: "a2".into() }]);
+    // Only now is the other one deleted.
+    script.fail();
+    script.list([map("n/a", 2, "a2")]);
+    assert_eq!(seen(&mut changes).await, [gap(Some("b"), "b")]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -88,7 +88,10 @@ impl Implementation for Typed {
             match sent {
                 Sent::Added(json) | Sent::Modified(json) => script.apply(typed(json)),
                 Sent::Deleted(json) => script.send(Event::Delete(typed(json))),
-                Sent::List(all) => script.list(all.iter().map(typed)),
+                Sent::List(all) => {
+                    script.fail();
+                    script.list(all.iter().map(typed));
+                }
             }
         }
         if kind == SOURCE {

@@ -91,6 +91,7 @@ async fn a_lookup_follows_its_index_and_keeps_to_the_namespace() {
     members.apply(map("n/deleted", 4, "z"));
     assert_eq!(found(true).await, ["/global", "m/far", "n/gone", "n/stays"]);
     // Whatever makes the closure panic may have any key.
+    members.fail();
     members.list([map("n/stays", 1, "x"), map("n/panics", 5, "bad")]);
     members.apply(map("n/gone", 6, "z"));
     assert_eq!(found(false).await, ["n/panics", "n/stays"]);
@@ -257,7 +258,7 @@ async fn a_chain_can_be_cloned_printed_and_kept_in_a_list() {
 #[tokio::test(start_paused = true)]
 async fn an_index_of_merged_watchers_keeps_the_objects_of_each() {
     let ((one, first), (other, second)) = (script(), script());
-    let lookup = Index::spawn(futures::stream::select(first, second), value).lookup_everywhere(value);
+    let lookup = Index::spawn(futures::stream::select(first, second).boxed(), value).lookup_everywhere(value);
     let found = async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let found = lookup.map(&map("n/s", 1, "x"), &mut Lookups::default());
@@ -265,8 +266,36 @@ async fn an_index_of_merged_watchers_keeps_the_objects_of_each() {
     };
     one.list([map("n/a", 1, "x")]);
     assert_eq!(found().await, ["n/a"]);
-    other.list([map("m/b", 1, "x")]);
+    other.list([]);
+    other.apply(map("m/b", 1, "x"));
     assert_eq!(found().await, ["m/b", "n/a"]);
     one.send(Event::Delete(map("n/a", 2, "x")));
     assert_eq!(found().await, ["m/b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_its_indexes_and_its_changes_share_each_object_and_wake_late_matches() {
+    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let (store, writer) = kube::runtime::reflector::store();
+    let mut indexer = crate::Indexer::new(writer);
+    let by_value = indexer.index(value).lookup(value);
+    let _by_name = indexer.index(|map: &ConfigMap| map.metadata.name.clone());
+    let mut changes = member_events.changes_into(indexer);
+    let mut requests = source_events.changes().enqueue(by_value.then(kind::<ConfigMap>().itself()));
+    sources.apply(map("n/source", 1, "x"));
+    assert!(within(1, &mut requests).await.is_empty());
+
+    members.list([map("n/gone", 1, "x"), map("n/same", 1, "x")]);
+    members.apply(map("n/watched", 2, "x"));
+    assert_eq!(within(1, &mut changes).await.len(), 3);
+    assert_eq!(paths(within(1, &mut requests).await), ["n/gone", "n/same", "n/watched"]);
+    // The store, the two indexes, the stream and this copy.
+    let owners = || store.state().iter().map(std::sync::Arc::strong_count).collect::<Vec<_>>();
+    assert_eq!(owners(), [5, 5, 5]);
+
+    members.list([map("n/same", 1, "x"), map("n/watched", 3, "y")]);
+    assert_eq!(within(1, &mut changes).await.len(), 2);
+    assert_eq!(owners(), [5, 5]);
+    sources.apply(map("n/source", 2, "x"));
+    assert_eq!(paths(within(1, &mut requests).await), ["n/same"]);
 }
