@@ -28,6 +28,7 @@ pub(crate) enum Code {
     VacuousAll,
     WakesItself,
     NotProved,
+    Unchecked,
     UnusedWaiver,
 }
 
@@ -50,7 +51,7 @@ impl Code {
 
     /// Whether a wake-up may be lost by it, so that nothing is called proved beside it.
     pub(super) fn may_lose_a_wake_up(self) -> bool {
-        !matches!(self, Self::WakesItself | Self::UnusedWaiver)
+        !matches!(self, Self::WakesItself | Self::Unchecked | Self::UnusedWaiver)
     }
 
     /// Whether it is found with or without schemas and samples.

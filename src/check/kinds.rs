@@ -1,6 +1,9 @@
 //! Whether the kinds that a rule names exist.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     finding::{Code, Finding},
@@ -20,8 +23,26 @@ enum KindStatus {
     Faulty(Finding),
 }
 
-/// Gives the faults, and adds to `unchecked` the kinds whose fields cannot be checked, each with the reason.
-pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<GroupKind, String>) -> Vec<Finding> {
+/// A kind whose fields cannot be checked, where a rule first names it.
+pub(super) struct Unchecked {
+    pub reason: String,
+    pub place: Place,
+}
+
+impl Unchecked {
+    /// Nothing is left in doubt of a built-in kind of which only the metadata is read.
+    pub fn finding(&self, kind: &GroupKind, read_past_metadata: &BTreeSet<GroupKind>) -> Option<Finding> {
+        if builtin_kinds::is_namespaced(kind).is_some() && !read_past_metadata.contains(kind) {
+            return None;
+        }
+        let error = self.place.error(format!("`{kind}` is unchecked: {}", self.reason));
+        let help = "give its schema with `--crds` or `--cluster`, or waive `unchecked`";
+        Some(Finding::new(Code::Unchecked, error.help(help)))
+    }
+}
+
+/// Gives the faults, and adds to `unchecked` the kinds whose fields cannot be checked.
+pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<GroupKind, Unchecked>) -> Vec<Finding> {
     let elsewhere: Vec<_> = rule.kinds_by_cluster().filter_map(|(cluster, kind)| Some((cluster?, kind))).collect();
     let mut findings = Vec::new();
     for (written @ WrittenKind { named, .. }, place) in with_places(rule) {
@@ -40,7 +61,9 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<Gro
         };
         match status {
             KindStatus::Known => {}
-            KindStatus::Unchecked(reason) => drop(unchecked.insert(named.kind.clone(), reason)),
+            KindStatus::Unchecked(reason) => {
+                unchecked.entry(named.kind.clone()).or_insert_with(|| Unchecked { reason, place: place.clone() });
+            }
             KindStatus::Faulty(finding) => findings.push(finding),
         }
     }
@@ -160,8 +183,17 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> KindStatus {
         let suffix = |kind: &GroupKind| kind.group().rsplit('.').take(2).collect::<Vec<_>>().join(".");
         group_is_known && (suffix(kind) == suffix(other) || is_built_in(kind) && is_built_in(other))
     };
-    let typo = in_group().chain(namesakes()).find(|other| kind.is_typo_of(other));
-    let typo = typo.or_else(|| namesakes().find(is_related));
+    // One project may have a kind twice, as vSphere's provider has in `infrastructure.…` and `vmware.infrastructure.…`.
+    let is_below =
+        |group: &str, parent: &str| parent.matches('.').count() > 1 && group.ends_with(&format!(".{parent}"));
+    let may_be_sibling = |other: &&GroupKind| {
+        !catalog.is_complete
+            && !is_built_in(other)
+            && (is_below(kind.group(), other.group()) || !group_is_known && is_below(other.group(), kind.group()))
+    };
+    let others = || namesakes().filter(|other| !may_be_sibling(other));
+    let typo = in_group().chain(others()).find(|other| kind.is_typo_of(other));
+    let typo = typo.or_else(|| others().find(is_related));
     let near = || closest(kind.kind(), in_group().map(GroupKind::kind)).map(|name| GroupKind::new(kind.group(), name));
     if typo.is_none() && !catalog.is_complete {
         if kind.kind().starts_with(|c: char| c.is_ascii_lowercase()) {
@@ -170,6 +202,7 @@ fn unknown(kind: &GroupKind, place: &Place, catalog: &Catalog) -> KindStatus {
             return KindStatus::Faulty(Finding::new(Code::LikelyTypo, error.help(help)));
         }
         let nearest = near().filter(|near| strsim::osa_distance(kind.kind(), near.kind()) <= 2);
+        let nearest = nearest.or_else(|| namesakes().find(may_be_sibling).cloned());
         let hint = nearest.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
         return KindStatus::Unchecked(format!("no schema was given{hint}"));
     }

@@ -51,15 +51,21 @@ pub(crate) struct Effort {
     steps: usize,
     /// Also names the chains that a shard cannot follow.
     is_sharded: bool,
+    /// What cannot be checked is a finding.
+    is_strict: bool,
 }
 
 impl Effort {
-    pub const FULL: Self = Self { other_versions: true, steps: prove::MAX_STEPS, is_sharded: false };
+    pub const FULL: Self = Self { other_versions: true, steps: prove::MAX_STEPS, is_sharded: false, is_strict: false };
     /// The watches share a thread with this one.
-    const START_UP: Self = Self { other_versions: false, steps: 10_000, is_sharded: false };
+    const START_UP: Self = Self { other_versions: false, steps: 10_000, ..Self::FULL };
 
     pub fn sharded(self, is_sharded: bool) -> Self {
         Self { is_sharded, ..self }
+    }
+
+    pub fn strict(self, is_strict: bool) -> Self {
+        Self { is_strict, ..self }
     }
 }
 
@@ -87,10 +93,17 @@ impl<'a> Checker<'a> {
 
     fn rule(&mut self, number: usize) -> RuleReport {
         let (rule, catalog) = (&self.rules[number], self.catalog);
-        let mut all = kinds::check(rule, catalog, &mut self.unchecked);
+        let mut unchecked = BTreeMap::new();
+        let mut all = kinds::check(rule, catalog, &mut unchecked);
         all.extend(kinds::check_vias(rule, self.rules));
         all.extend(kinds::check_string_data(rule));
-        all.extend(fields::check(rule, catalog, self.effort.other_versions).findings);
+        let fields = fields::check(rule, catalog, self.effort.other_versions);
+        all.extend(fields.findings);
+        // A pack names the kinds of every provider, and the user can waive nothing in it.
+        if self.effort.is_strict && !rule.is_in_pack() {
+            all.extend(unchecked.iter().filter_map(|(kind, it)| it.finding(kind, &fields.read_past_metadata)));
+        }
+        self.unchecked.extend(unchecked.into_iter().map(|(kind, it)| (kind, it.reason)));
         all.extend(behaviour::check(rule, catalog, self.effort.steps));
         // A chain that is known to be wrong would only be found empty for the same reason.
         if !all.iter().any(|finding| finding.is_fault) {

@@ -95,7 +95,10 @@ impl Report {
         let checked = [(self.rules.len() - waits, "rule"), (waits, "wait")].into_iter().filter(|(count, _)| *count > 0);
         let counts = checked.chain([(self.faults(), "fault"), (self.warnings(), "warning")]);
         let totals = Vec::from_iter(counts.map(|(count, noun)| counted(count, noun))).join(", ") + "\n";
-        findings.chain(notes).chain(gaps).chain([totals]).collect()
+        let logic = (waits > 0).then(|| {
+            format!("{}      only `kubewake test` can tell whether a wait's logic is right\n", palette.strong("note"))
+        });
+        findings.chain(notes).chain(gaps).chain(logic).chain([totals]).collect()
     }
 
     pub fn to_json(&self) -> Json {

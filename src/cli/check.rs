@@ -48,7 +48,7 @@ pub(super) struct Check {
     /// Name the chains that cross namespaces, which `run --shard` cannot follow
     #[arg(long)]
     sharded: bool,
-    /// Fail on warnings too
+    /// Fail on warnings too, and where a kind could not be checked for want of its schema
     #[arg(long)]
     strict: bool,
     /// Write the missed wake-ups to this new file, as tests that fail until the rules are mended
@@ -97,7 +97,7 @@ impl Check {
         } else {
             self.connection.warn_if_given();
         }
-        let report = check::check(&rules, &catalog, Effort::FULL.sharded(self.sharded));
+        let report = check::check(&rules, &catalog, Effort::FULL.sharded(self.sharded).strict(self.strict));
         let text = match self.output {
             Format::Text => report.draw(terminal::palette()),
             Format::Json => format!("{:#}\n", report.to_json()),

@@ -56,7 +56,7 @@ pub(crate) struct Rule {
     optional_kinds: Arc<[GroupKind]>,
 }
 
-/// Accepts the findings of `check` that have this code, and `matching` in their message.
+/// Accepts the findings of `check` that have this code, and are about `matching`.
 #[derive(Debug)]
 pub(crate) struct Waiver {
     pub code: String,

@@ -22,7 +22,7 @@ use crate::{
     diagnostic::error::Place,
     expr::node::{Op, Type},
     mapper::step::{Action, Link, Step, Term, WrittenPath},
-    model::kind::KindRef,
+    model::{group_kind::GroupKind, kind::KindRef},
     rules::{Need, Quantifier, Rule, registry::is_built_in},
     value::projection::{FieldPath, Segment},
 };
@@ -35,6 +35,8 @@ pub(super) struct Fields {
     pub findings: Vec<Finding>,
     /// The schemas that the cluster has and that would tell more.
     pub wanted: BTreeSet<KindRef>,
+    /// The kinds of which a field is read that only their own schema can tell of.
+    pub read_past_metadata: BTreeSet<GroupKind>,
 }
 
 pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fields {
@@ -57,9 +59,15 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fie
         let stands = |(question, _): &(Question, _)| !answered.contains(question) && !walk.fine.contains(question);
         fields.findings.extend(walk.found.into_iter().filter(stands).map(|(_, finding)| finding));
         fields.wanted.append(&mut walk.wanted);
+        let past_metadata = walk.reads.into_iter().filter(|(_, path, _)| !path.0.first().is_some_and(is_in_every_kind));
+        fields.read_past_metadata.extend(past_metadata.map(|(named, _, _)| named.kind));
         answered.extend(walk.asked);
     }
     fields
+}
+
+fn is_in_every_kind(top: &Segment) -> bool {
+    matches!(top, Segment::Field(name) if ["apiVersion", "kind", "metadata"].contains(&name.as_str()))
 }
 
 struct Walk<'a> {
@@ -114,8 +122,7 @@ impl<'a> Walk<'a> {
         for choice in of.choices() {
             let Typed::Field(Field { kind, path, .. }) = choice else { continue };
             self.reads.push((kind.clone(), path.then(segment.clone()), child.is_some()));
-            let top = path.0.first().unwrap_or(segment);
-            if matches!(top, Segment::Field(name) if ["apiVersion", "kind", "metadata"].contains(&name.as_str())) {
+            if is_in_every_kind(path.0.first().unwrap_or(segment)) {
                 continue;
             }
             // A field that is missing may be in another version.

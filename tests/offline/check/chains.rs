@@ -190,7 +190,13 @@ fn a_waiver_takes_one_finding_out_and_proves_nothing() {
     assert_files(
         &[],
         &[
-            (waived(json!([waiver("missed-wake-up", "is created")])), &["becomes unpaused"]),
+            (waived(json!([waiver("missed-wake-up", "create")])), &["becomes unpaused"]),
+            (waived(json!([waiver("missed-wake-up", "update")])), &["is created"]),
+            (waived(json!([waiver("missed-wake-up", "spec.paused")])), &["is created"]),
+            (
+                waived(json!([waiver("missed-wake-up", "is created")])),
+                &["becomes unpaused", "is created", r#"unused-waiver ... a message ... `matching: "create"`"#],
+            ),
             (waived(json!([all, waiver("missing-watch", "")])), &["warning unused-waiver: this waives nothing"]),
             (waived(json!([all, waiver("missed-wakeup", "")])), &["no finding has the code ... `missed-wake-up`"]),
             (waived(json!([all, waiver("unknown-field", "")])), &[]),
@@ -202,8 +208,24 @@ fn a_waiver_takes_one_finding_out_and_proves_nothing() {
         (&report["rules"][0]["waitsFor"], &report["waived"][1]["reason"]),
         (&json!("missed"), &json!("it polls"))
     );
-    let (status, text) = scratch.run(&["check", "rules.yaml", "--strict"]);
+    let (status, text) = scratch.run(&["check", "rules.yaml", "--strict", "--crds", &repository("fixtures/crds")]);
     assert!(status == 0 && text.contains("because: it polls") && !text.contains("proved"), "{text}");
+}
+
+#[test]
+fn a_waiver_names_a_finding_by_the_text_that_it_points_at() {
+    let waived = |matching: &str| {
+        let mut rule = when(CLUSTER, "changed(object.spec.one) || changed(object.spec.two)");
+        rule["waive"] = json!([{"code": "unknown-field", "matching": matching, "reason": "a fork has it"}]);
+        rule_file([rule])
+    };
+    assert_files(
+        &["--crds", &repository("fixtures/crds")],
+        &[
+            (waived("spec.one"), &["unknown-field ... `spec.two`"]),
+            (waived("has no field"), &["`spec.one`", "`spec.two`", "unused-waiver ... write `matching: ... one"]),
+        ],
+    );
 }
 
 #[test]

@@ -23,13 +23,58 @@ fn wrong_kinds_are_faults_and_strangers_are_not() {
                 watch("Cluster.clutser.x-k8s.io"),
                 "unknown group `clutser.x-k8s.io` ... mean `Cluster.cluster.x-k8s.io`?",
             ),
-            (watch("Cluster.foo.cluster.x-k8s.io"), "unknown group ... mean `Cluster.cluster.x-k8s.io`?"),
+            (watch("Cluster.x-k8s.io"), "unknown group ... mean `Cluster.cluster.x-k8s.io`?"),
             (watch("Deploymnet.apps"), "unknown-kind ... mean `Deployment.apps`?"),
             (watch("Cluster.v1beta3.cluster.x-k8s.io"), "unknown-version ... its versions are v1beta2, v1beta1"),
             (to("AWSMachine.infrastructure.cluster.x-k8s.io"), ""),
             (watch("Cluster.postgresql.cnpg.io"), ""),
         ],
     );
+}
+
+#[test]
+fn a_namesake_in_a_longer_group_is_unchecked_and_no_fault() {
+    let kind = "VSphereMachine.vmware.infrastructure.cluster.x-k8s.io";
+    let scratch = Scratch::new();
+    let spec = json!({
+        "group": "vmware.infrastructure.cluster.x-k8s.io",
+        "names": {"kind": "VSphereCluster"},
+        "scope": "Namespaced",
+        "versions": [{"name": "v1"}],
+    });
+    let of_its_group = scratch.file("crd.json", json!({"kind": "CustomResourceDefinition", "spec": spec}).to_string());
+    let siblings = repository("fixtures/crds");
+    for crds in [&["--crds", &siblings][..], &["--crds", &siblings, "--crds", &of_its_group]] {
+        let report = scratch.check(&rule_file([when(kind, "generationChanged()")]), crds);
+        assert_eq!(report["findings"], json!([]));
+        let reason = "no schema was given; did you mean `VSphereMachine.infrastructure.cluster.x-k8s.io`?";
+        assert_eq!(report["unchecked"], json!([{"kind": kind, "reason": reason}]));
+    }
+}
+
+#[test]
+fn strict_fails_where_it_could_not_check_unless_that_is_waived() {
+    let crds = repository("fixtures/crds");
+    let mut waived = when(WIDGET, "changed(object.status.redy)");
+    waived["waive"] = json!([{"code": "unchecked", "reason": "its CRD is private"}]);
+    let need = json!({"name": "n", "of": [{"owner": {"kind": "Node"}}], "any": "object.status.redy"});
+    let wait = json!({"version": 1, "waits": [{"name": "w", "waiter": MACHINE, "needs": [need]}]});
+    for (file, unchecked) in [
+        (rule_file([when(WIDGET, "changed(object.status.redy)")]), Some(WIDGET)),
+        (rule_file([when(WIDGET, "generationChanged()")]), Some(WIDGET)),
+        (rule_file([when("Pod", "changed(object.status.redy)")]), Some("Pod")),
+        (wait.to_string(), Some("Node")),
+        (rule_file([when("Pod", "changed(object.metadata.labels)")]), None),
+        (rule_file([when(CLUSTER, "changed(object.spec.paused)")]), None),
+        (rule_file([waived]), None),
+    ] {
+        let scratch = Scratch::new();
+        assert_eq!(scratch.check(&file, &["--crds", &crds])["findings"], json!([]), "{file}");
+        let (status, said) = scratch.run(&["check", "rules.yaml", "--crds", &crds, "--strict"]);
+        assert_eq!(status, i32::from(unchecked.is_some()), "{file}\n{said}");
+        assert!(unchecked.is_none_or(|kind| said.contains(&format!("`{kind}` is unchecked"))), "{said}");
+        assert_eq!(said.contains("`kubewake test`"), file.contains("waits"), "{said}");
+    }
 }
 
 #[test]
