@@ -236,7 +236,7 @@ pub(crate) struct RuleEntry {
 pub(crate) struct WaiverEntry {
     /// Their code, such as `missed-wake-up`.
     pub code: Text,
-    /// Only those whose message holds this text.
+    /// Only those that underline this text. For a missed wake-up: `create`, `update` or a field that changes.
     #[serde(default)]
     pub matching: String,
     /// Why no harm comes of them.
