@@ -1,5 +1,7 @@
 //! `kubewake rbac`.
 
+mod admission;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
@@ -11,6 +13,7 @@ use serde::Serialize;
 use serde_saphyr::FlowSeq;
 use smol_str::SmolStr;
 
+use self::admission::AdmissionPolicy;
 use super::{Finish, cluster, run::Run, terminal};
 use crate::{
     check::schema::crds,
@@ -26,16 +29,18 @@ use crate::{
     model::{builtin_kinds, group_kind::GroupKind},
     plan::Plan,
     rules::{Rule, Rules},
+    sidecar::Flags,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// The flags of `run` that bear on permissions. The others are taken too, so that its command line can be pasted.
-const SHOWN: [&str; 13] = [
+const SHOWN: [&str; 14] = [
     "rules",
     "packs",
     "namespaces",
     "chosen",
+    "annotation",
     "no_events",
     "dry_run",
     "only_missed",
@@ -66,6 +71,9 @@ pub(super) struct Rbac {
     /// Let packs read Secrets, and so enter workload clusters; without it those needs are unknown
     #[arg(long)]
     read_secrets: bool,
+    /// Leave out the policy that limits `patch` to kubewake's annotations, as a cluster older than 1.30 requires
+    #[arg(long)]
+    no_admission_policy: bool,
     /// Print instead what the kubeconfig's user needs inside each cluster of this name under `clusters`
     #[arg(long, value_name = "NAME")]
     inside: Option<String>,
@@ -120,13 +128,35 @@ impl Rbac {
             mappings.entry(pattern.kind).or_insert_with_key(whole_group);
         }
 
-        let mut text = self.documents(&Permissions::new(&plan, &duties, &mappings))?;
+        let mut permissions = Permissions::new(&plan, &duties, &mappings);
+        let policy = self.admission_policy(&rules);
+        let limits = policy.documents(&permissions).filter(|_| !self.no_admission_policy);
+        if limits.is_some() && policy.account.is_none() {
+            permissions.add_beside_each_patch(|namespace| policy.marker(namespace));
+        }
+        let mut text = self.documents(&permissions)?;
+        if let Some(limits) = limits {
+            text += &format!("---\n{limits}");
+        }
         for (name, kinds) in kinds_elsewhere(rules.iter().filter(|rule| self.read_secrets || !rule.is_in_pack())) {
             let (name, kinds) = (printable(name), Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", "));
             text += &format!("# In each cluster `{name}`, the kubeconfig's user must list and watch {kinds}.\n");
             text += &format!("# `--inside {name}` prints the role to apply there.\n");
         }
         terminal::print(&text)
+    }
+
+    fn admission_policy(&self, rules: &Rules) -> AdmissionPolicy {
+        let Flags { sinks, election, .. } = &self.run.sidecar;
+        let account = self.service_account.clone().map(|account| (account.namespace.unwrap_or_default(), account.name));
+        // A policy has no namespace, and must not replace that of roles with the same name in another.
+        let namespace = account.as_ref().map(|(namespace, _)| namespace.clone());
+        let name = match namespace.or_else(|| self.run.plan_options().namespaces.into_iter().min()) {
+            Some(namespace) => format!("{}.{namespace}", self.name).into(),
+            None => self.name.clone(),
+        };
+        let lease = election.leader_elect.then(|| election.lease_name.clone());
+        AdmissionPolicy { name, account, annotations: sinks.annotations(rules), lease }
     }
 
     fn documents(&self, permissions: &Permissions) -> Result<String> {

@@ -199,6 +199,22 @@ impl Permissions {
         *known = purpose.max(*known);
     }
 
+    /// Those with which targets are patched.
+    pub fn to_annotate(&self) -> impl Iterator<Item = &Permission> {
+        let patches = self.0.iter().filter(|(permission, _)| permission.verb == "patch");
+        patches
+            .filter(|(_, purpose)| !matches!(purpose, Purpose::Events | Purpose::Lead))
+            .map(|(permission, _)| permission)
+    }
+
+    /// Adds what `make` gives for each namespace in which targets are patched.
+    pub fn add_beside_each_patch(&mut self, make: impl Fn(Option<SmolStr>) -> Permission) {
+        let added: Vec<_> = self.to_annotate().map(|patch| make(patch.namespace.clone())).collect();
+        for permission in added {
+            self.add(permission, Purpose::Annotate);
+        }
+    }
+
     /// Those that no other one includes.
     pub fn least(&self) -> impl Iterator<Item = &Permission> {
         self.0

@@ -1,6 +1,6 @@
 //! The sidecar's flags, and the pace that they set for each sink.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use smol_str::SmolStr;
@@ -185,6 +185,12 @@ impl Flags {
 impl SinkFlags {
     pub fn has(&self, sink: Sink) -> bool {
         self.chosen.contains(&sink)
+    }
+
+    /// The keys that the annotate sink may write for these rules.
+    pub fn annotations(&self, rules: &Rules) -> BTreeSet<SmolStr> {
+        let own = rules.iter().filter_map(|rule| rule.annotation.clone());
+        own.filter(|_| self.annotation == DEFAULT_ANNOTATION).chain([self.annotation.clone()]).collect()
     }
 
     pub fn warn_of_ignored_annotation(&self, rules: &Rules) {

@@ -128,6 +128,7 @@ fn swap_files(folder: &Path, files: &serde_json::Map<String, Value>) {
     }
 }
 
+mod admission;
 // scripts/test skips by these names where a tool is missing.
 mod helm;
 mod kustomize;

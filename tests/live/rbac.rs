@@ -70,6 +70,10 @@ fn missing(run: &Run) -> Vec<String> {
     run.log().lines().filter_map(|line| Some(line.split_once("missing permission: ")?.1.to_owned())).collect()
 }
 
+fn has_wildcard(roles: &str) -> bool {
+    documents(roles).iter().any(|manifest| manifest["rules"].to_string().contains('*'))
+}
+
 fn assert_untroubled(run: &Run) {
     let log = run.log();
     assert!(!["WARN", "ERROR", "forbidden"].iter().any(|word| log.contains(word)), "{log}");
@@ -230,7 +234,7 @@ async fn every_pack_runs_quietly_under_its_roles_whichever_kinds_are_installed()
         let mut rbac = env.kubewake();
         rbac.arg("rbac").args(FLAGS).args(more).args(["-n", &namespace, "--name", &namespace]);
         let roles = stdout_of(rbac.args(["--service-account", &format!("{namespace}/kubewake")]));
-        assert!(!roles.contains("secrets") && roles.contains('*') == more.is_none(), "{roles}");
+        assert!(!roles.contains("secrets") && has_wildcard(&roles) == more.is_none(), "{roles}");
         env.apply(&roles, &[]);
         env.wait_for_roles(&documents(&roles)).await;
 
@@ -312,7 +316,7 @@ waits:
     needs: [{name: n, of: [{ref: {kind: '*.cluster.x-k8s.io', from: \"{'kind': 'Cluster', 'name': 'c'}\"}}], any: '!capi.paused()'}]",
     );
     let account = Account::new(env, &rules, &["--sink", "annotate"]).await;
-    assert!(account.roles.contains("vspheremachines") && !account.roles.contains('*'), "{}", account.roles);
+    assert!(account.roles.contains("vspheremachines") && !has_wildcard(&account.roles), "{}", account.roles);
     account.grant().await;
     let env = &account.env;
     let (cluster, vm) =

@@ -18,17 +18,19 @@ fn manifests(output: &Ran) -> Vec<Value> {
     serde_saphyr::from_multiple(&output.says(0, &[]).out).unwrap()
 }
 
-/// Each rule as `namespace: verbs resources names`, with `*` for the ClusterRole.
+/// Each rule as `namespace: verbs resources names`, with `*` for the ClusterRole. The policy's marker is left out.
 fn granted(output: &Ran) -> Vec<String> {
     let words = |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap_or_default().join(",");
     let mut lines = Vec::new();
-    for role in manifests(output) {
+    for role in manifests(output).into_iter().filter(|manifest| manifest.get("spec").is_none()) {
         let namespace = role["metadata"]["namespace"].as_str();
         assert_eq!(role["kind"], if namespace.is_some() { "Role" } else { "ClusterRole" });
-        lines.extend(role["rules"].as_array().unwrap().iter().map(|rule| {
-            let [verbs, resources, names] = ["verbs", "resources", "resourceNames"].map(|key| words(&rule[key]));
-            format!("{}: {verbs} {resources} {names}", namespace.unwrap_or("*")).trim_end().to_owned()
-        }));
+        lines.extend(role["rules"].as_array().unwrap().iter().filter(|rule| rule["verbs"] != json!(["obey"])).map(
+            |rule| {
+                let [verbs, resources, names] = ["verbs", "resources", "resourceNames"].map(|key| words(&rule[key]));
+                format!("{}: {verbs} {resources} {names}", namespace.unwrap_or("*")).trim_end().to_owned()
+            },
+        ));
     }
     lines
 }
@@ -51,6 +53,27 @@ fn only_a_sink_that_writes_adds_patch() {
     }
     assert_eq!(granted(&rbac(MOVE, "--sink stdout,annotate")), [EVENTS, reads, "*: list,patch vspheremachines"]);
     assert_eq!(granted(&rbac(MOVE, "--sink annotate --no-events")), [reads, "*: list,patch vspheremachines"]);
+}
+
+#[test]
+fn a_right_to_annotate_comes_with_a_policy_for_the_keys_that_are_written() {
+    let keys = |flags: &str| {
+        let policy =
+            manifests(&rbac(MOVE, flags)).into_iter().find(|found| found["kind"] == "ValidatingAdmissionPolicy");
+        policy.map(|policy| policy["spec"]["variables"][0]["expression"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(keys("--sink annotate").unwrap(), r#"["kubewake/requested-at"]"#);
+    assert_eq!(
+        keys("--sink annotate --pack flux").unwrap(),
+        r#"["kubewake/requested-at","reconcile.fluxcd.io/requestedAt"]"#
+    );
+    assert_eq!(keys("--sink annotate --pack flux --annotation a/b").unwrap(), r#"["a/b"]"#);
+    for flags in
+        ["--leader-elect --lease-namespace a", "--sink annotate --dry-run", "--sink annotate --no-admission-policy"]
+    {
+        assert_eq!(keys(flags), None, "{flags}");
+        assert!(!rbac(MOVE, flags).out.contains("obey"), "{flags}");
+    }
 }
 
 #[test]

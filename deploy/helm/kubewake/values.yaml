@@ -19,6 +19,11 @@ reportOnly: false
 roles: ""
 rbac:
   create: true
+# A ValidatingAdmissionPolicy that limits the chart's `patch` to kubewake's annotations. It needs Kubernetes 1.30.
+admissionPolicy:
+  enabled: true
+  # More keys to allow. Those of the packs, `rules`, `roles`, extraArgs and extraEnv are allowed already.
+  annotations: []
 # An existing service account to use, in place of one made for the release.
 serviceAccountName: ""
 # For the one that is made.

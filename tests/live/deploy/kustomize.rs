@@ -64,4 +64,12 @@ async fn its_container_outlives_every_fault_and_then_does_its_job() {
     env.apply(&yaml, &[]);
     env.wait_for_annotation(&vm).await;
     assert!(run.stop().await.success());
+
+    // The policy limits the account only where the provider has no rights of its own.
+    let account = admission::Account::of(&kubeconfig).await;
+    let path = format!("/apis/{}/namespaces/{}/vspheremachines/vm", text(&vm["apiVersion"]), env.namespace);
+    let change = json!({"metadata": {"finalizers": ["example.com/provider"]}, "spec": {"providerID": "vsphere://1"}});
+    account.is_refused(&path, &change).await;
+    env.grant("infrastructure.cluster.x-k8s.io", &["vspheremachines"], &["update", "patch"]).await;
+    account.patch(&path, &change).await.unwrap();
 }

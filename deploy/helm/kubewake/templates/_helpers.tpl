@@ -64,7 +64,10 @@ it, since a flag cannot be given twice and would override its variable.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}
 metadata: {{- toYaml $metadata | nindent 2 }}
-rules: {{- toYaml .rules | nindent 2 }}
+{{- /* The chart's admission policy names the service account, and needs no marker in the roles. */}}
+{{- $rules := list }}
+{{- range .rules }}{{ if not (has "obey" .verbs) }}{{ $rules = append $rules . }}{{ end }}{{ end }}
+rules: {{- toYaml $rules | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding

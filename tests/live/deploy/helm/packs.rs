@@ -1,7 +1,10 @@
 //! The chart as a safety net, with no rules of one's own.
 
 use super::*;
-use crate::harness::manifests::rights;
+use crate::{
+    deploy::admission::{Account, DEFAULT_KEY},
+    harness::manifests::rights,
+};
 
 fn arguments(env: &Env, objects: &[Value]) -> Vec<String> {
     items(&Container::of(env, objects).spec["args"]).iter().map(|argument| text(argument).to_owned()).collect()
@@ -97,4 +100,49 @@ async fn the_packs_and_their_rights_follow_the_cluster_and_the_values() {
 
     let own_rules = documents(&stdout_of(&mut helm(&env, "template", &[])));
     assert!(!arguments(&env, &own_rules).iter().any(|flag| flag.starts_with("--pack") || flag == "--only-missed"));
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_bare_install_can_only_annotate() {
+    let mut env = Env::shared().await;
+    let namespace = env.namespace.clone();
+    stdout_of(&mut chart(&env, "install"));
+    let account = Account::of(&env.act_as(&namespace, "wake-kubewake").await).await;
+    let machine = env.create(capi::machine("m", "c", "vm")).await;
+    let path = format!("/apis/{}/namespaces/{namespace}/machines/m", text(&machine["apiVersion"]));
+    account.can_only_annotate(&env, &path, &[DEFAULT_KEY], &[json!({"spec": {"providerID": "other"}})]).await;
+    account.is_refused(&format!("{path}/status"), &json!({"status": {"phase": "Failed"}})).await;
+
+    stdout_of(chart(&env, "upgrade").arg("--set=packs={capi,flux},extraArgs={--annotation,a/b}"));
+    let annotate = |key: &str| json!({"metadata": {"annotations": {key: "now"}}});
+    eventually("the upgraded policy", async || account.patch(&path, &annotate("a/b")).await).await;
+    account.patch(&path, &annotate("reconcile.fluxcd.io/requestedAt")).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_policy_allows_each_key_that_the_values_name_and_comes_only_with_a_right_to_patch() {
+    let env = Env::shared().await;
+    let keys = |command: &mut Command| {
+        let policy =
+            documents(&stdout_of(command)).into_iter().find(|found| found["kind"] == "ValidatingAdmissionPolicy");
+        policy.map(|policy| text(&policy["spec"]["variables"][0]["expression"]).to_owned())
+    };
+    let named = Some(format!(r#"["{DEFAULT_KEY}","a/b"]"#));
+    assert_eq!(keys(&mut helm(&env, "template", &["--annotation=a/b"])), named);
+    let rules = env.rules("version: 1\nannotation: a/b");
+    assert_eq!(keys(helm(&env, "template", &[]).arg(format!("--set-file=rules={}", rules.display()))), named);
+    for values in [
+        "extraArgs={--annotation=a/b}",
+        "extraEnv[0].name=KUBEWAKE_ANNOTATION,extraEnv[0].value=a/b",
+        "admissionPolicy.annotations={a/b}",
+    ] {
+        assert_eq!(keys(chart(&env, "template").args(["--set", values])), named, "{values}");
+    }
+    for values in
+        ["admissionPolicy.enabled=false", "reportOnly=true", "sinks={stdout}", "packs={k8s}", "rbac.create=false"]
+    {
+        assert_eq!(keys(chart(&env, "template").args(["--set", values])), None, "{values}");
+    }
 }
