@@ -56,7 +56,7 @@ async fn writes_once_more_by_default_and_then_rests() {
 async fn drops_what_names_no_object_and_creates_nothing() {
     let env = Env::shared().await;
     let bystander = env.create(secret("bystander")).await;
-    let mut run = env.run(REFER, &[&ONCE[..], &WITH_METRICS].concat()).await;
+    let mut run = env.run(REFER, &[&ONCE[..], &WITH_METRICS, &["--no-catch-up"]].concat()).await;
     let health = Health::of(&mut run).await;
     let absent = ["absent", "bystander?dryRun=", "bystander#", "..", "by%73tander", "two words", "Bad_Namespace/s"];
     for (number, name) in absent.iter().enumerate() {
@@ -159,7 +159,7 @@ rules:
             "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": pod},
         })
     };
-    let mut run = env.run(rules, &[&ONCE[..], &["--sink", "stdout"]].concat()).await;
+    let mut run = env.run(rules, &[&ONCE[..], &["--sink", "stdout", "--no-catch-up"]].concat()).await;
     let first = env.create(child("child")).await;
     run.expect_targets(&[env.target("ConfigMap", "parent")]).await;
 

@@ -88,7 +88,7 @@ rules:
     for head in ["a", "b", "last"] {
         env.create(labelled(&format!("of-{head}"), json!({"of": head}))).await;
     }
-    let mut run = env.run(rules, &["-l", "shard in (1)"]).await;
+    let mut run = env.run(rules, &["-l", "shard in (1)", "--no-catch-up"]).await;
     for (head, shard) in [("a", "1"), ("b", "2"), ("last", "1")] {
         env.create(labelled(head, json!({"shard": shard}))).await;
     }
