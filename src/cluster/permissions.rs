@@ -86,7 +86,7 @@ impl Purpose {
             Self::Secrets => "so the needs that read Secrets or enter other clusters may be unknown",
             Self::Events => "needed only to leave an Event for each wake; --no-events does without",
             Self::Pattern => "needed only for that kind, which a pattern matches",
-            Self::Collapse => "needed only if so many firings pile up that every target must be requested",
+            Self::Collapse => "needed to request every target when a source has gone unseen, a step has failed or firings pile up",
             Self::Resync => "needed for --resync",
             Self::Watch => "needed for the rules",
             Self::Annotate => "needed for --sink annotate",
