@@ -4,26 +4,25 @@
 use std::sync::Arc;
 
 use crate::{
-    delivery::queue::Queue,
     diagnostic::error::Error,
     engine::{
         Core,
         event::{StreamId, WatchEvent},
         output::Output,
+        plan::{Plan, PlanOptions},
         replayer::Replayer,
     },
-    expr::eval::Scope,
+    language::{expr::eval::Scope, rules::load::load_text},
     model::{
         change::{Change, WatchEventType},
         sequence::Sequence,
+        value::{
+            cursor::Cursor,
+            decode::{Object, TypeMeta, decode_object},
+        },
     },
-    plan::{Plan, PlanOptions},
-    recording::player::Player,
-    rules::load::load_text,
-    value::{
-        cursor::Cursor,
-        decode::{Object, TypeMeta, decode_object},
-    },
+    runtime::delivery::queue::Queue,
+    verify::recording::player::Player,
 };
 
 pub struct Decoded(Object);

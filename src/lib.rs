@@ -40,48 +40,25 @@
 #[doc(hidden)]
 pub mod bench;
 #[cfg(feature = "cli")]
-mod check;
-#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod cluster;
-mod delivery;
 mod diagnostic;
-#[cfg(feature = "cli")]
-mod doctor;
 mod embed;
 mod engine;
-mod explain;
-mod expr;
 mod input;
-mod mapper;
+#[cfg(feature = "cli")]
+mod inspect;
+mod language;
 mod model;
-mod plan;
-#[cfg(test)]
-mod reader_tests;
-mod recording;
-mod rules;
-mod ruletest;
 mod runtime;
-#[cfg(test)]
-mod seeded_tests;
 #[cfg(feature = "cli")]
 mod sidecar;
-mod store;
-mod sync;
-mod typed;
-mod value;
-mod wire;
+#[cfg(test)]
+mod tests;
+mod verify;
 
-pub use cluster::client::client;
 pub use diagnostic::error::Error;
-pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
-pub use model::{
-    change::{Change, Event, Verdict},
-    kind::ObjectKey,
-    request::{Cause, Request},
-};
-pub use typed::{
+pub use embed::typed::{
     WakeStreamExt,
     expression::Expression,
     indexer::Indexer,
@@ -90,6 +67,13 @@ pub use typed::{
     mapper::{BoxMapper, Mapper, index::Index},
     predicate::{BoxPredicate, Predicate, became, ceased, changed, flipped, holds, not},
 };
+pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
+pub use model::{
+    change::{Change, Event, Verdict},
+    kind::ObjectKey,
+    request::{Cause, Request},
+};
+pub use runtime::cluster::client::client;
 
 /// Compiles the Rust blocks of the manual's page.
 #[cfg(doctest)]

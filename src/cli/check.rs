@@ -17,13 +17,13 @@ use super::{
     terminal::{self, Format},
 };
 use crate::{
-    check::{self, Effort, report::Report, schema::crds, test_file},
-    cluster::discovery::Discovery,
     diagnostic::{
         error::{Error, Result},
         text::printable,
     },
     input::files::unwritable,
+    runtime::cluster::discovery::Discovery,
+    verify::check::{self, Effort, report::Report, schema::crds, test_file},
 };
 
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(60);

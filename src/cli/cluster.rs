@@ -8,12 +8,12 @@ use smol_str::SmolStr;
 
 use super::terminal;
 use crate::{
-    cluster::{client::program_client, kubeconfig::ConfigFlags, stream::WatchConfig},
     diagnostic::{
         error::{Error, Result},
         text::mask_url_credentials,
     },
     input::arguments::{a_second_or_more, name},
+    runtime::cluster::{client::program_client, kubeconfig::ConfigFlags, stream::WatchConfig},
 };
 
 #[derive(Args)]

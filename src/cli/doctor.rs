@@ -17,12 +17,12 @@ use super::{
     terminal::{self, Format},
 };
 use crate::{
-    cluster::discovery::Discovery,
     diagnostic::{
         error::{Error, Result},
         text::printable,
     },
-    doctor::{
+    input::arguments::{any_time, name},
+    inspect::doctor::{
         Diagnosis, diagnose, dump,
         live::Examiner,
         report,
@@ -30,9 +30,9 @@ use crate::{
         snapshot::{Selection, Snapshot},
         target,
     },
-    input::arguments::{any_time, name},
+    language::rules::{Rules, packs::PACKS},
     model::{pattern::KeyPattern, selector::Selector},
-    rules::{Rules, packs::PACKS},
+    runtime::cluster::discovery::Discovery,
 };
 
 /// Name what is stuck and why, in a cluster or in a dump of one

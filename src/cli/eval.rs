@@ -11,23 +11,26 @@ use clap::Args;
 use super::{Finish, Stop, rule_args::RuleArgs, terminal};
 use crate::{
     diagnostic::error::Error,
-    expr::{
+    language::expr::{
         eval::Scope,
         node::{Expr, Type},
         syntax::Snippet,
     },
-    model::{change::Change, group_kind::GroupKind},
-    recording::{
+    model::{
+        change::Change,
+        group_kind::GroupKind,
+        value::{
+            Value,
+            cursor::{Cursor, Read},
+            decode::{TypeMeta, decode_whole},
+            projection::{Projection, SECRET_VALUE_PATHS},
+        },
+    },
+    runtime::wire::decoder::Piece,
+    verify::recording::{
         digests::reads_a_digest,
         read::{Consumer, Position, Reader},
     },
-    value::{
-        Value,
-        cursor::{Cursor, Read},
-        decode::{TypeMeta, decode_whole},
-        projection::{Projection, SECRET_VALUE_PATHS},
-    },
-    wire::decoder::Piece,
 };
 
 const LIST_OF_SECRETS: &str = "a list of Secrets would show their values: ask for other fields of them";

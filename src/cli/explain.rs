@@ -10,9 +10,11 @@ use crate::{
         error::Error,
         text::{counted, did_you_mean},
     },
-    explain::{Explanation, target::Inquiry},
     model::pattern::KeyPattern,
-    recording::player::Moment,
+    verify::{
+        explain::{Explanation, target::Inquiry},
+        recording::player::Moment,
+    },
 };
 
 /// Show why a rule fired or did not, and whom its mapper found

@@ -124,7 +124,7 @@ pub(super) fn name_in(call: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
+    use crate::language::{
         expr::{
             functions,
             node::{LoopKind, RegexFunction, Transition},

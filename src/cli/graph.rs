@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Finish, rule_args::RuleArgs, terminal};
-use crate::check::graph::mermaid;
+use crate::verify::check::graph::mermaid;
 
 /// Draw the rules' kinds and mapper hops as a Mermaid flowchart
 #[derive(Args)]

@@ -5,10 +5,12 @@ use clap::{Args, ValueEnum};
 use super::{Finish, functions, terminal};
 use crate::{
     diagnostic::{error::Error, text::did_you_mean},
-    expr::definitions::{NamedPredicate, is_private, is_shorthand},
-    rules::{
-        packs::{PACKS, Pack},
-        registry::{NamedMapper, Registry},
+    language::{
+        expr::definitions::{NamedPredicate, is_private, is_shorthand},
+        rules::{
+            packs::{PACKS, Pack},
+            registry::{NamedMapper, Registry},
+        },
     },
 };
 

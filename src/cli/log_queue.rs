@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{diagnostic::text::counted, sync::lock};
+use crate::{diagnostic::text::counted, runtime::sync::lock};
 
 /// Past this, the oldest lines are dropped.
 const MAX_BYTES: usize = 1 << 20;

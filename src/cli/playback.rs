@@ -11,14 +11,13 @@ use regex::Regex;
 use super::{Stop, progress, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::replayer::Replayer,
+    engine::{plan::PlanOptions, replayer::Replayer},
     input::{
         arguments,
         files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
     },
-    plan::PlanOptions,
-    recording::player::{Moment, Player},
-    rules::Rules,
+    language::rules::Rules,
+    verify::recording::player::{Moment, Player},
 };
 
 const SHORT_BYTES: u64 = 16 << 20;

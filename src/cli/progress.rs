@@ -9,7 +9,7 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::recording::read;
+use crate::verify::recording::read;
 
 /// A command that is over sooner than this shows no progress.
 const SHOW_AFTER: Duration = Duration::from_millis(500);

@@ -16,20 +16,20 @@ use smol_str::SmolStr;
 use self::admission::AdmissionPolicy;
 use super::{Finish, cluster, run::Run, terminal};
 use crate::{
-    check::schema::crds,
-    cluster::{
-        discovery::{Discovery, discover},
-        permissions::{self, Duties, Permission, Permissions, RestMapping},
-    },
     diagnostic::{
         error::{Error, Result},
         text::{did_you_mean, printable},
     },
+    engine::plan::Plan,
     input::arguments::name,
+    language::rules::{Rule, Rules},
     model::{builtin_kinds, group_kind::GroupKind},
-    plan::Plan,
-    rules::{Rule, Rules},
+    runtime::cluster::{
+        discovery::{Discovery, discover},
+        permissions::{self, Duties, Permission, Permissions, RestMapping},
+    },
     sidecar::Flags,
+    verify::check::schema::crds,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";

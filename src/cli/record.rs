@@ -12,11 +12,11 @@ use super::{
     rule_args::RuleArgs,
 };
 use crate::{
-    cluster::discovery::{Discovery, discover},
     diagnostic::error::{Error, Result},
+    engine::plan::{Plan, PlanOptions},
     input::arguments::a_second_or_more,
-    plan::{Plan, PlanOptions},
-    recording::write::Recorder,
+    runtime::cluster::discovery::{Discovery, discover},
+    verify::recording::write::Recorder,
 };
 
 /// Write the events of what the rules watch to standard output, for `replay` and `explain`

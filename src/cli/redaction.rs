@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::recording::redact::Redaction;
+use crate::verify::recording::redact::Redaction;
 
 #[derive(Args)]
 pub(super) struct RedactionFlags {

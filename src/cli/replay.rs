@@ -12,9 +12,9 @@ use super::{Finish, playback::Playback, terminal};
 use crate::{
     diagnostic::text::{counted, printable},
     engine::output::RuleStats,
+    language::rules::woken_kinds,
     model::request::Request,
-    recording::player::Moment,
-    rules::woken_kinds,
+    verify::recording::player::Moment,
 };
 
 /// Run rules over recorded events, and list each event's requests

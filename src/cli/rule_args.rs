@@ -6,8 +6,8 @@ use clap::Args;
 
 use crate::{
     diagnostic::error::Result,
-    rules::{Rules, load::Loader, packs::PACKS, registry::Registry},
-    value::projection::is_identifier,
+    language::rules::{Rules, load::Loader, packs::PACKS, registry::Registry},
+    model::value::projection::is_identifier,
 };
 
 type Setting = (String, String);

@@ -11,15 +11,18 @@ use super::{
     rule_args::RuleArgs,
 };
 use crate::{
-    cluster::{discovery::Discovery, permissions},
     diagnostic::error::Result,
+    engine::plan::{Plan, PlanOptions},
+    language::rules::Rules,
     model::{
         selector::{self, Selector},
         shard::Shard,
     },
-    plan::{Plan, PlanOptions},
-    rules::Rules,
-    runtime::{RuntimeOptions, files::RuleFiles},
+    runtime::{
+        RuntimeOptions,
+        cluster::{discovery::Discovery, permissions},
+        files::RuleFiles,
+    },
     sidecar::{self, Sidecar, retry_if},
 };
 
@@ -108,7 +111,7 @@ impl Run {
         self.sidecar.sinks.warn_of_ignored_annotation(rules);
         // A pack reads the fields of every version and provider, and the user could not mend it.
         let own = Rules::from_iter(rules.iter().filter(|rule| !rule.is_in_pack()).cloned());
-        tokio::spawn(crate::check::warn_of_faults(discovery.clone(), own));
+        tokio::spawn(crate::verify::check::warn_of_faults(discovery.clone(), own));
         Ok(())
     }
 }

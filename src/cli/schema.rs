@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use schemars::generate::SchemaSettings;
 
 use super::{Finish, terminal};
-use crate::{rules::file::RuleFile, ruletest::file::TestFile};
+use crate::{language::rules::file::RuleFile, verify::ruletest::file::TestFile};
 
 /// Print the JSON Schema of rule files or of test files, for an editor
 #[derive(Args)]

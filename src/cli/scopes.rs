@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{check::schema::crds, diagnostic::error::Result, mapper::view::Kinds};
+use crate::{diagnostic::error::Result, engine::mapper::view::Kinds, verify::check::schema::crds};
 
 #[derive(Args)]
 pub(super) struct Scopes {

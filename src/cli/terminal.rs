@@ -10,7 +10,7 @@ use anstream::{AutoStream, ColorChoice};
 use clap::ValueEnum;
 
 use super::{Finish, Stop};
-use crate::{diagnostic::error::Error, explain::style::Palette};
+use crate::{diagnostic::error::Error, verify::explain::style::Palette};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Format {

@@ -11,12 +11,14 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::{FAULT, Finish, UNUSABLE, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::Result,
-    explain::style::Palette,
     input::files::unwritable,
-    rules::registry::Registry,
-    ruletest::{
-        Tester,
-        report::{Outcome, Report},
+    language::rules::registry::Registry,
+    verify::{
+        explain::style::Palette,
+        ruletest::{
+            Tester,
+            report::{Outcome, Report},
+        },
     },
 };
 

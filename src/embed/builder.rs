@@ -11,16 +11,20 @@ use tokio::task::JoinSet;
 
 use super::{Engine, inbox::REPLAY_CAP, registry::Registry, repeats::Settings, stores::Stores};
 use crate::{
-    cluster::{
-        discovery::Discovery,
-        permissions::{self, Duties},
-    },
-    delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
     diagnostic::error::{Error, Result},
+    engine::plan::{Plan, PlanOptions},
+    language::rules::{Rules, load::Loader},
     model::selector::{self, is_dns_name},
-    plan::{Plan, PlanOptions},
-    rules::{Rules, load::Loader},
-    runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
+    runtime::{
+        Runtime, RuntimeOptions,
+        cluster::{
+            discovery::Discovery,
+            permissions::{self, Duties},
+        },
+        delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
+        files::RuleFiles,
+        reload::Reloader,
+    },
 };
 
 /// A longer time is as good as never, and might overflow a clock.

@@ -6,9 +6,11 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::Notify;
 
 use crate::{
-    delivery::{dispatcher::Consumer, queue::Queue},
     model::request::Request,
-    sync::lock,
+    runtime::{
+        delivery::{dispatcher::Consumer, queue::Queue},
+        sync::lock,
+    },
 };
 
 /// The most requests that are remembered for streams that do not exist yet.

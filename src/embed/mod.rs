@@ -8,6 +8,7 @@ pub(crate) mod repeats;
 mod stores;
 #[cfg(test)]
 mod tests;
+pub(crate) mod typed;
 
 use std::{
     fmt,
@@ -21,15 +22,16 @@ use kube::{
 };
 use tokio::task::JoinSet;
 
-use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores};
+use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores, typed::kind::Kind};
 use crate::{
-    delivery::dispatcher::{Dispatcher, Interest, Subscription},
     diagnostic::error::Error,
+    language::rules::{Rules, woken_kinds},
     model::request::Request,
-    rules::{Rules, woken_kinds},
-    runtime::{Runtime, Status},
-    sync::lock,
-    typed::kind::Kind,
+    runtime::{
+        Runtime, Status,
+        delivery::dispatcher::{Dispatcher, Interest, Subscription},
+        sync::lock,
+    },
 };
 
 /// Runs rules against a cluster, and gives their requests as streams.

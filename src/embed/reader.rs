@@ -5,7 +5,12 @@ use std::fmt;
 use kube::{Resource, runtime::reflector::ObjectRef};
 use serde::de::DeserializeOwned;
 
-use crate::{diagnostic::error::Error, mapper::step, model::kind::KindRef, typed::kind::Kind, value::Value};
+use super::typed::kind::Kind;
+use crate::{
+    diagnostic::error::Error,
+    language::step,
+    model::{kind::KindRef, value::Value},
+};
 
 /// The engine's copies of the kinds that a [mapper](crate::Registry::mapper) says it reads.
 ///

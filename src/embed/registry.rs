@@ -13,16 +13,19 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::reader::{Reader, decode};
+use super::{
+    reader::{Reader, decode},
+    typed::kind::Kind,
+};
 use crate::{
     diagnostic::error::{Error, Result},
-    explain::style::Palette,
-    expr::definitions::NativePredicate,
-    mapper::step::{self, NativeMapper},
-    rules::registry,
-    ruletest::Tester,
-    typed::kind::Kind,
-    value::Value,
+    language::{
+        expr::definitions::NativePredicate,
+        rules::registry,
+        step::{self, NativeMapper},
+    },
+    model::value::Value,
+    verify::{explain::style::Palette, ruletest::Tester},
 };
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

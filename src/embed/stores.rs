@@ -18,7 +18,7 @@ use super::repeats::{
 };
 use crate::{
     model::{group_kind::GroupKind, kind::ObjectKey, request::Request},
-    sync::lock,
+    runtime::sync::lock,
 };
 
 /// The consumers' stores, each for as long as its event handler lives.

@@ -15,13 +15,13 @@ use kube::{
 use super::inbox::{Inbox, REPLAY_CAP};
 use crate::{
     Engine, Kind, ObjectKey, Registry, Request,
-    delivery::{
+    engine::plan::{Plan, PlanOptions},
+    kind,
+    model::group_kind::GroupKind,
+    runtime::delivery::{
         dispatcher::{Dispatcher, Interest, Subscription},
         replay_buffer::ReplayBuffer,
     },
-    kind,
-    model::group_kind::GroupKind,
-    plan::{Plan, PlanOptions},
 };
 
 fn cluster(version: &str) -> Kind<DynamicObject> {

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use super::{
+    mapper::view::WatchId,
     output::{Output, RuleStats, Stage, Trace},
+    plan::PlannedRule,
     rule_watches::{RuleStores, RuleWatches},
     watches::Watches,
 };
 use crate::{
     diagnostic::text::printable,
-    mapper::view::WatchId,
     model::{
         change::Change,
         kind::ObjectKey,
         request::{Cause, Request},
         sequence::Sequence,
+        value::decode::Object,
     },
-    plan::PlannedRule,
-    value::decode::Object,
 };
 
 pub(super) struct Context<'a> {

@@ -4,15 +4,18 @@
 
 mod context;
 pub(crate) mod event;
+pub(crate) mod mapper;
 mod observe;
 pub(crate) mod output;
 mod pending;
+pub(crate) mod plan;
 pub(crate) mod reload;
 pub(crate) mod replayer;
 pub(crate) mod resync;
 mod rule;
 mod rule_watches;
 pub(crate) mod status;
+pub(crate) mod store;
 #[cfg(test)]
 mod tests;
 pub(crate) mod wait;
@@ -29,7 +32,9 @@ use jiff::{SignedDuration, Timestamp};
 use self::{
     context::Context,
     event::{StreamId, WatchEvent},
+    mapper::view::KindFacts,
     output::{Output, RuleStats, WatchCommand},
+    plan::Plan,
     reload::Phase,
     rule::RuleState,
     rule_watches::RuleWatches,
@@ -37,10 +42,8 @@ use self::{
     watches::Watches,
 };
 use crate::{
-    mapper::view::KindFacts,
+    language::rules::Rule,
     model::{change::Change, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
-    plan::Plan,
-    rules::Rule,
 };
 
 /// How many more pending firings than watched objects a rule may have, before they collapse into a resync. A store

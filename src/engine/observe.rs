@@ -5,24 +5,24 @@ use smol_str::SmolStr;
 use super::{
     Core,
     event::{State, StreamId},
+    mapper::{
+        eval::LateMatch,
+        view::{Dependency, WatchId},
+    },
     output::Output,
     reload::Phase,
+    store::Slot,
     wait::Origin,
     watches::order,
 };
 use crate::{
-    mapper::{
-        eval::LateMatch,
-        step::step_numbered,
-        view::{Dependency, WatchId},
-    },
+    language::step::step_numbered,
     model::{
         change::{Arrival, Change, Versioned, WatchEventType, changes_between},
         kind::ObjectKey,
         sequence::Sequence,
+        value::decode::Object,
     },
-    store::Slot,
-    value::decode::Object,
 };
 
 impl Core {

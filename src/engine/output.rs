@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use super::status::WaitStatus;
-use crate::{
+use super::{
     mapper::{eval::StepTrace, view::WatchId},
+    plan,
+    status::WaitStatus,
+};
+use crate::{
+    language::rules::Rule,
     model::{
         change::{Change, Verdict},
         group_kind::GroupKind,
         kind::ObjectKey,
         request::{Cause, Request},
+        value::Value,
     },
-    plan,
-    rules::Rule,
-    value::Value,
 };
 
 /// The runtime empties this after each call.

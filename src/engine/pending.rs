@@ -7,9 +7,12 @@ use std::{
 
 use hashbrown::HashMap;
 
-use crate::{
-    mapper::view::{Dependency, WatchId},
-    model::{change::Change, kind::ObjectKey, request::Cause, sequence::Sequence},
+use super::mapper::view::{Dependency, WatchId};
+use crate::model::{
+    change::Change,
+    kind::ObjectKey,
+    request::Cause,
+    sequence::Sequence,
     value::{Value, digest},
 };
 

@@ -5,15 +5,12 @@ use std::sync::Arc;
 use super::{
     Core, RuleId, Running,
     output::{Output, RuleStats, WatchCommand},
+    plan::{Plan, PlanOptions},
     rule::RuleState,
     rule_watches::RuleWatches,
     wait::WaitState,
 };
-use crate::{
-    model::sequence::Sequence,
-    plan::{Plan, PlanOptions},
-    rules::Rule,
-};
+use crate::{language::rules::Rule, model::sequence::Sequence};
 
 /// Where a rule stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +90,7 @@ impl Core {
 
     /// The rules that a watch fires, but for those that may yet be abandoned.
     #[cfg(test)]
-    pub fn rules_relying_on(&self, watch: crate::mapper::view::WatchId) -> Vec<smol_str::SmolStr> {
+    pub fn rules_relying_on(&self, watch: crate::engine::mapper::view::WatchId) -> Vec<smol_str::SmolStr> {
         let firing = self.rules.values().filter(|running| !matches!(running.phase, Phase::Added | Phase::Draining));
         firing
             .filter(|running| running.watches.sources().any(|source| source == watch))

@@ -9,28 +9,28 @@ use smol_str::SmolStr;
 use super::{
     Core,
     event::{StreamId, WatchEvent},
+    mapper::view::{KindFacts, WatchId},
     output::Output,
+    plan::{Plan, PlanOptions, Watch},
     rule::RuleState,
+    store::selector::labels_of,
     wait::WaitState,
     watches::Progress,
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    mapper::view::{KindFacts, WatchId},
+    language::rules::Rule,
     model::{
         change::WatchEventType,
         cluster::Remote,
         group_kind::{GroupKind, group_of},
         kind::ObjectKey,
         sequence::Sequence,
-    },
-    plan::{Plan, PlanOptions, Watch},
-    rules::Rule,
-    store::selector::labels_of,
-    value::{
-        cursor::Cursor,
-        decode::{Object, TypeMeta, decode_object},
-        projection::Projection,
+        value::{
+            cursor::Cursor,
+            decode::{Object, TypeMeta, decode_object},
+            projection::Projection,
+        },
     },
 };
 

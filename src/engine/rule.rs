@@ -4,20 +4,22 @@ use std::sync::Arc;
 
 use super::{
     context::Context,
+    mapper::{
+        eval::{LateMatch, MapperEval},
+        view::{Dependency, StoreView, WatchId},
+    },
     output::Stage,
     pending::{Firing, PendingFirings, Sent},
+    plan::PlannedRule,
     resync::Resync,
 };
 use crate::{
-    expr::eval::Scope,
-    mapper::{
-        eval::{LateMatch, MapperEval},
-        step::Action,
-        view::{Dependency, StoreView, WatchId},
+    language::{expr::eval::Scope, step::Action},
+    model::{
+        change::Change,
+        sequence::Sequence,
+        value::{Value, decode::Object},
     },
-    model::{change::Change, sequence::Sequence},
-    plan::PlannedRule,
-    value::{Value, decode::Object},
 };
 
 fn are_reads_listed(context: &Context<'_>) -> bool {

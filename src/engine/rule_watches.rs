@@ -6,13 +6,16 @@ use hashbrown::HashMap;
 
 use super::{
     Namespaces, RuleId,
-    watches::{User, Watches},
-};
-use crate::{
     mapper::view::{KindFacts, Stores, WatchId},
-    model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
     plan::{Plan, PlannedRule, StartPolicy},
     store::Store,
+    watches::{User, Watches},
+};
+use crate::model::{
+    cluster::Remote,
+    group_kind::GroupKind,
+    kind::KindRef,
+    sequence::Sequence,
     value::projection::{Keep, Projection},
 };
 

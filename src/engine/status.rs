@@ -4,11 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::mapper::eval::StepTrace;
 use crate::{
-    mapper::eval::StepTrace,
-    model::{change::Verdict, cluster::Remote, kind::ObjectKey},
-    rules::{Need, Quantifier, Rule},
-    value::Value,
+    language::rules::{Need, Quantifier, Rule},
+    model::{change::Verdict, cluster::Remote, kind::ObjectKey, value::Value},
 };
 
 #[derive(Clone, Debug)]

@@ -2,12 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
-use super::replayer::Replayer;
+use super::{plan::PlanOptions, replayer::Replayer};
 use crate::{
-    model::change::WatchEventType,
-    plan::PlanOptions,
-    rules::load::load_text,
-    value::decode::{TypeMeta, decode_json},
+    language::rules::load::load_text,
+    model::{
+        change::WatchEventType,
+        value::decode::{TypeMeta, decode_json},
+    },
 };
 
 fn engine(when: &str, options: PlanOptions) -> Replayer {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Core, RuleId,
     event::StreamId,
+    mapper::view::WatchId,
     output::Output,
     status::{Blocked, WaitStatus},
     wait::{
@@ -14,10 +15,11 @@ use super::{
     watches::Availability,
 };
 use crate::{
-    expr::{clock::Clock, eval::Scope},
-    mapper::view::WatchId,
-    model::{builtin_kinds::annotating_raises_generation, change::Change, group_kind::GroupKind, kind::ObjectKey},
-    value::decode::Object,
+    language::expr::{clock::Clock, eval::Scope},
+    model::{
+        builtin_kinds::annotating_raises_generation, change::Change, group_kind::GroupKind, kind::ObjectKey,
+        value::decode::Object,
+    },
 };
 
 impl Core {

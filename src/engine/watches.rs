@@ -9,13 +9,13 @@ use smol_str::SmolStr;
 use super::{
     RuleId,
     event::{State, StreamId},
-    output::WatchCommand,
-};
-use crate::{
     mapper::view::{KindFacts, Kinds, WatchId},
-    model::{builtin_kinds, cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence},
+    output::WatchCommand,
     plan::{self, Plan},
     store::{Store, index::IndexSpec},
+};
+use crate::model::{
+    builtin_kinds, cluster::Remote, group_kind::GroupKind, kind::KindRef, sequence::Sequence,
     value::projection::Projection,
 };
 

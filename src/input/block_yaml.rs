@@ -292,7 +292,7 @@ fn has_comment(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::seeded_tests::for_all;
+    use crate::tests::seeded::for_all;
     use serde_json::Value as Json;
 
     use super::*;

@@ -10,3 +10,4 @@ pub(crate) mod request;
 pub(crate) mod selector;
 pub(crate) mod sequence;
 pub(crate) mod shard;
+pub(crate) mod value;

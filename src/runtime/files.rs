@@ -10,8 +10,8 @@ use tokio::time::sleep;
 use crate::{
     diagnostic::error::Result,
     input::files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
-    rules::Rules,
-    value::digest,
+    language::rules::Rules,
+    model::value::digest,
 };
 
 const POLL: Duration = Duration::from_secs(1);

@@ -1,12 +1,14 @@
 //! Runs an engine against a cluster. `pipeline.rs` is the task that does it, and [`Runtime`] the handle on that task.
 
+pub(crate) mod cluster;
+pub(crate) mod delivery;
 pub(crate) mod files;
 mod pipeline;
 pub(crate) mod reload;
 mod resync;
-#[cfg(all(test, feature = "cli"))]
-mod simulation;
+pub(crate) mod sync;
 mod unwatched;
+pub(crate) mod wire;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -16,22 +18,26 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_stream::StreamMap;
 
 use self::{
-    pipeline::{Job, Pipeline},
-    resync::Resyncs,
-    unwatched::Unwatched,
-};
-use crate::{
     cluster::{
         discovery::{Discovery, Resource, discover},
         remote::Clusters,
         stream::WatchConfig,
     },
     delivery::dispatcher::{Dispatcher, Subscription},
+    pipeline::{Job, Pipeline},
+    resync::Resyncs,
+    unwatched::Unwatched,
+};
+use crate::{
     diagnostic::error::Result,
-    engine::{Core, output::Output, reload::Reload},
+    engine::{
+        Core,
+        output::Output,
+        plan::{Plan, PlanOptions},
+        reload::Reload,
+    },
+    language::rules::{Rule, Rules},
     model::kind::KindRef,
-    plan::{Plan, PlanOptions},
-    rules::{Rule, Rules},
 };
 
 #[derive(Clone, Debug, Default)]

@@ -12,8 +12,8 @@ use tokio::{
 };
 use tokio_stream::StreamMap;
 
-use super::{Status, resync::Resyncs, unwatched::Unwatched};
-use crate::{
+use super::{
+    Status,
     cluster::{
         discovery::Resource,
         query::queries,
@@ -22,6 +22,10 @@ use crate::{
         stream::Events,
     },
     delivery::dispatcher::Dispatcher,
+    resync::Resyncs,
+    unwatched::Unwatched,
+};
+use crate::{
     diagnostic::text::counted,
     engine::{
         Core, Namespaces,

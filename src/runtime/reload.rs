@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use kube::Client;
 
-use super::{Runtime, files::RuleFiles};
-use crate::{cluster::discovery::Discovery, diagnostic::error::Result, engine::reload::Reload, rules::Rules};
+use super::{Runtime, cluster::discovery::Discovery, files::RuleFiles};
+use crate::{diagnostic::error::Result, engine::reload::Reload, language::rules::Rules};
 
 /// Rules that could not be started are tried again this often, since the fault may have been the cluster's.
 const RETRY: Duration = Duration::from_secs(10);

@@ -8,23 +8,27 @@ use kube::Client;
 use smol_str::SmolStr;
 use tokio_stream::StreamMap;
 
-use crate::{
+use super::{
     cluster::{
         query::{Query, target_queries},
         stream::{self, WatchConfig},
         watcher::Mode,
     },
     delivery::dispatcher::Subscription,
+};
+use crate::{
     diagnostic::text::counted,
-    engine::event::{State, WatchEvent},
-    mapper::view::Kinds,
+    engine::{
+        event::{State, WatchEvent},
+        mapper::view::Kinds,
+        plan::{Plan, PlanOptions},
+    },
+    language::rules::Rule,
     model::{
         kind::{KindRef, ObjectKey},
         request::Request,
         sequence::Sequence,
     },
-    plan::{Plan, PlanOptions},
-    rules::Rule,
 };
 
 /// One list. Each has a stream of its own, so that one that is forbidden holds up no other.

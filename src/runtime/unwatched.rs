@@ -5,9 +5,9 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::Client;
 use tokio_stream::StreamMap;
 
+use super::cluster::{discovery::Discovery, error::Retrier};
 use crate::{
-    cluster::{discovery::Discovery, error::Retrier},
-    mapper::view::KindFacts,
+    engine::mapper::view::KindFacts,
     model::{group_kind::GroupKind, kind::KindRef},
 };
 

@@ -20,11 +20,11 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{flags::ElectionFlags, process_id, state::Shared};
 use crate::{
-    cluster::{
+    diagnostic::text::printable,
+    runtime::cluster::{
         error::{ApiError, within},
         response::{call, call_if_found},
     },
-    diagnostic::text::printable,
 };
 
 /// How long giving the Lease up may delay the exit.

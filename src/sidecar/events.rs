@@ -22,13 +22,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::pace::Bucket;
 use crate::{
-    cluster::{
+    diagnostic::text::printable,
+    model::selector::is_dns_name,
+    runtime::cluster::{
         error::ApiError,
         permissions::DEFAULT_NAMESPACE,
         response::{call, call_if_found, patiently},
     },
-    diagnostic::text::printable,
-    model::selector::is_dns_name,
 };
 
 /// These are client-go's numbers.

@@ -7,11 +7,11 @@ use smol_str::SmolStr;
 
 use super::{listen::Address, pace::Policy};
 use crate::{
-    cluster::{annotate::DEFAULT_ANNOTATION, permissions::Duties},
     diagnostic::error::{Error, Result},
     input::arguments::{any_time, name, some_time, whole_seconds},
+    language::rules::Rules,
     model::selector::is_label_key,
-    rules::Rules,
+    runtime::cluster::{annotate::DEFAULT_ANNOTATION, permissions::Duties},
 };
 
 const DEFAULT_STREAM_ADDRESS: &str = "127.0.0.1:7474";

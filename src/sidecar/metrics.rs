@@ -21,7 +21,7 @@ use crate::{
         status::Blocked,
         watches::{Availability, Watch},
     },
-    rules::Need,
+    language::rules::Need,
 };
 
 /// A metric's name, type and help, and how to read it from a `T`.

@@ -40,16 +40,20 @@ use self::{
     sweep::Sweeper,
 };
 use crate::{
-    cluster::{
-        discovery::{Discovery, discover},
-        error::delays,
-    },
     diagnostic::{error::Result, text::counted},
     engine::Core,
-    rules::Rules,
-    runtime::{Runtime, RuntimeOptions, files::RuleFiles, reload::Reloader},
-    sync::lock,
-    value::digest,
+    language::rules::Rules,
+    model::value::digest,
+    runtime::{
+        Runtime, RuntimeOptions,
+        cluster::{
+            discovery::{Discovery, discover},
+            error::delays,
+        },
+        files::RuleFiles,
+        reload::Reloader,
+        sync::lock,
+    },
 };
 
 pub(crate) struct Sidecar<'a> {

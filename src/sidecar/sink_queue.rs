@@ -16,7 +16,7 @@ use super::{
     pace::Policy,
     schedule::{Job, Outcome, Schedule, SinkStats},
 };
-use crate::{delivery::dispatcher::Consumer, model::request::Request};
+use crate::{model::request::Request, runtime::delivery::dispatcher::Consumer};
 
 /// How many lines go into one write.
 const BATCH: usize = 256;

@@ -11,13 +11,15 @@ use super::{
     sink_queue::SinkQueue,
 };
 use crate::{
-    delivery::{
-        dispatcher::{Consumer, Dispatcher, Interest, Subscription},
-        replay_buffer::{ReplayBuffer, as_catch_up},
-    },
     model::request::Request,
-    runtime::Runtime,
-    sync::lock,
+    runtime::{
+        Runtime,
+        delivery::{
+            dispatcher::{Consumer, Dispatcher, Interest, Subscription},
+            replay_buffer::{ReplayBuffer, as_catch_up},
+        },
+        sync::lock,
+    },
 };
 
 /// The most requests that are remembered for a subscriber yet to come, or for the day that a standby leads.

@@ -11,20 +11,22 @@ use smol_str::SmolStr;
 
 use super::{flags::Sink, schedule::Job, sink_queue::SinkQueue, state::Shared};
 use crate::{
-    cluster::{
-        discovery::Discovery,
-        error::ApiError,
-        query::Query,
-        stream::{self, WatchConfig},
-    },
     diagnostic::text::counted,
     model::{
         change::Event,
         group_kind::GroupKind,
         kind::{KindRef, ObjectKey},
+        value::projection::Projection,
     },
-    runtime::RuntimeOptions,
-    value::projection::Projection,
+    runtime::{
+        RuntimeOptions,
+        cluster::{
+            discovery::Discovery,
+            error::ApiError,
+            query::Query,
+            stream::{self, WatchConfig},
+        },
+    },
 };
 
 /// How long a request must have been stuck. It is also the first pause between two sweeps.

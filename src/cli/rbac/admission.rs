@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 use smol_str::SmolStr;
 
-use crate::cluster::permissions::{Permission, Permissions};
+use crate::runtime::cluster::permissions::{Permission, Permissions};
 
 /// The chart takes its policy from what this gives for the packs.
 const TEMPLATE: &str = include_str!("admission.yaml");

@@ -16,8 +16,8 @@ use smol_str::SmolStr;
 
 use self::store::{Delay, Store, StoreEvent, Wanted};
 use crate::{
-    delivery::queue::Queue,
     model::{change::Event, group_kind::GroupKind, kind::ObjectKey, request::Request},
+    runtime::delivery::queue::Queue,
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -11,27 +11,29 @@ use super::{
 use crate::{
     engine::{
         context::Context,
+        mapper::{
+            ask::{Ask, Asker},
+            eval::StepTrace,
+            view::{Dependency, StoreView, Stores, WatchId},
+        },
         status::{NeedStatus, Reached, Unreadable},
+        store::{
+            Slot,
+            index::{IndexSpec, Key},
+        },
         watches::Availability,
     },
-    expr::{clock::Clock, eval::Scope, node::Node as Expression},
-    mapper::{
-        ask::{Ask, Asker},
-        eval::StepTrace,
+    language::{
+        expr::{clock::Clock, eval::Scope, node::Node as Expression},
+        rules::Quantifier,
         step::{Action, ClusterDefinition, Step, step_numbered},
-        view::{Dependency, StoreView, Stores, WatchId},
     },
     model::{
         change::Verdict,
         cluster::{Remote, RemoteCluster},
         kind::ObjectKey,
+        value::Value,
     },
-    rules::Quantifier,
-    store::{
-        Slot,
-        index::{IndexSpec, Key},
-    },
-    value::Value,
 };
 
 /// When a Rust mapper that failed is run again, or a watch that a limit forbade is asked for again.

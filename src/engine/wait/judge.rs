@@ -10,9 +10,10 @@ use super::{
 use crate::{
     engine::{
         context::Context,
+        mapper::{eval::StepTrace, view::WatchId},
         status::{NeedState, NeedStatus, WaitStatus},
     },
-    mapper::{eval::StepTrace, step::Step, view::WatchId},
+    language::step::Step,
     model::{cluster::Remote, kind::ObjectKey},
 };
 

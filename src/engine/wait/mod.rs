@@ -29,22 +29,22 @@ use self::{
 };
 use super::{
     context::Context,
+    mapper::view::{Dependency, WatchId},
     output::Stage,
+    plan::StartPolicy,
     status::{Blocked, NeedState},
+    store::Slot,
     watches::{Availability, User, Watch, order},
 };
 use crate::{
-    mapper::view::{Dependency, WatchId},
+    language::rules::Quantifier,
     model::{
         change::{Change, Event},
         kind::ObjectKey,
         request::{Cause, Versions},
         sequence::Sequence,
+        value::decode::Object,
     },
-    plan::StartPolicy,
-    rules::Quantifier,
-    store::Slot,
-    value::decode::Object,
 };
 
 /// How a change came to be known.

@@ -6,11 +6,14 @@ use smol_str::SmolStr;
 
 use super::clause::Clause;
 use crate::{
-    engine::{context::Context, status::NeedState, watches::Watches},
-    mapper::{ask::Search, view::WatchId},
-    model::{cluster::Remote, kind::ObjectKey},
-    rules::Quantifier,
-    value::Value,
+    engine::{
+        context::Context,
+        mapper::{ask::Search, view::WatchId},
+        status::NeedState,
+        watches::Watches,
+    },
+    language::rules::Quantifier,
+    model::{cluster::Remote, kind::ObjectKey, value::Value},
 };
 
 pub(super) type NodeId = u32;
@@ -162,7 +165,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn mix(&mut self, part: impl std::hash::Hash) {
-        self.digest = crate::value::digest((self.digest, part));
+        self.digest = crate::model::value::digest((self.digest, part));
     }
 
     pub fn note(&mut self, clause: Clause, part: impl std::hash::Hash) {
@@ -182,7 +185,7 @@ impl Tally {
 
     /// As one part of the nodes that lead to it.
     pub fn summary(&self, salt: u32) -> Summary {
-        Summary { digest: crate::value::digest((self.digest, salt)), flags: self.counts.map(|count| count > 0) }
+        Summary { digest: crate::model::value::digest((self.digest, salt)), flags: self.counts.map(|count| count > 0) }
     }
 
     pub fn add(&mut self, part: Summary) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, marker::PhantomData};
 
 use jiff::Timestamp;
 
-use crate::mapper::view::Dependency;
+use crate::engine::mapper::view::Dependency;
 
 pub(super) trait Side: Copy + Ord {
     const LEAST: Self;

@@ -16,8 +16,8 @@ use super::{
     evaluate::Evaluator,
     node::{Name, Node, NodeId, Summary},
 };
-use crate::{
-    engine::context::Context,
+use crate::engine::{
+    context::Context,
     mapper::view::{Dependency, WatchId},
 };
 

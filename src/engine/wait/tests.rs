@@ -6,10 +6,9 @@ use serde_json::{Value as Json, json};
 
 use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS};
 use crate::{
-    engine::{replayer::Replayer, status::NeedState},
+    engine::{plan::PlanOptions, replayer::Replayer, status::NeedState},
+    language::rules::load::load_text,
     model::{change::WatchEventType, kind::ObjectKey},
-    plan::PlanOptions,
-    rules::load::load_text,
 };
 
 /// Each has the waiter `W`, and finds objects of the kind `H` by an index of what it compares.

@@ -26,8 +26,7 @@ use crate::{
     diagnostic::text::counted,
     engine::{Core, event::State, status::grace_period},
     model::{kind::ObjectKey, request::Request},
-    runtime::Runtime,
-    sync::lock,
+    runtime::{Runtime, sync::lock},
 };
 
 /// How many waiters are judged before live events get their turn.

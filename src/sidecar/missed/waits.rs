@@ -10,9 +10,9 @@ use smol_str::SmolStr;
 
 use crate::{
     diagnostic::text::counted,
+    language::rules::Rule,
     model::{change::Event, request::Request},
-    rules::Rule,
-    sync::lock,
+    runtime::sync::lock,
 };
 
 #[derive(Debug, Default)]

@@ -25,8 +25,8 @@ use super::{
     pace::{Bucket, CatchUpDebounce, CatchUpSize, Policy},
 };
 use crate::{
-    cluster::error::delays,
     model::{kind::ObjectKey, request::Request},
+    runtime::cluster::error::delays,
 };
 
 /// How many requests a sink that may fail has in flight. Targets that have failed get half, since they may hang again.

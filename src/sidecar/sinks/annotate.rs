@@ -11,13 +11,13 @@ use kube::Client;
 use smol_str::SmolStr;
 
 use crate::{
-    cluster::{
+    engine::plan::{Plan, PlanOptions},
+    model::{group_kind::GroupKind, kind::KindRef, request::Request},
+    runtime::cluster::{
         annotate::{DEFAULT_ANNOTATION, TIMEOUT, annotate_version},
         discovery::{Discovery, Resource},
         error::{ApiError, within},
     },
-    model::{group_kind::GroupKind, kind::KindRef, request::Request},
-    plan::{Plan, PlanOptions},
     sidecar::{
         events::{Reason, Recorder},
         lock,

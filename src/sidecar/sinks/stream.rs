@@ -22,13 +22,13 @@ use tokio::{
 
 use super::read_token;
 use crate::{
-    delivery::dispatcher::Interest,
     diagnostic::{
         error::{Error, Result},
         text::printable,
     },
+    language::rules::{Rule, woken_kinds},
     model::{group_kind::GroupKind, kind::KindRef},
-    rules::{Rule, woken_kinds},
+    runtime::delivery::dispatcher::Interest,
     sidecar::{
         flags::SinkFlags,
         pace::Policy,

@@ -18,13 +18,13 @@ use serde_json::json;
 
 use super::read_token;
 use crate::{
-    cluster::error::root_cause,
     diagnostic::{
         error::{Error, Result},
         text::printable,
     },
     input::files::read_file,
     model::request::Request,
+    runtime::cluster::error::root_cause,
     sidecar::{
         flags::SinkFlags,
         process_id,

@@ -15,8 +15,8 @@ use super::{
     relation::{DenseMultimap, Relation},
     scan::{self, FEW_CHILDREN, Scans},
 };
-use crate::{
-    engine::context::Context,
+use crate::engine::{
+    context::Context,
     mapper::view::{Dependency, WatchId},
 };
 

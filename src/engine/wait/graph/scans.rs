@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::Graph;
-use crate::{
-    engine::{
-        context::Context,
-        wait::{
-            evaluate::{Evaluation, Evaluator},
-            node::{Name, Node, NodeId, PackedNode, Summary},
-            scan::{Affected, Walk, distinct},
-        },
-    },
+use crate::engine::{
+    context::Context,
     mapper::view::Dependency,
+    wait::{
+        evaluate::{Evaluation, Evaluator},
+        node::{Name, Node, NodeId, PackedNode, Summary},
+        scan::{Affected, Walk, distinct},
+    },
 };
 
 impl Graph {

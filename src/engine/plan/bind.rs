@@ -1,0 +1,209 @@
+//! Which watch each step reads, and what it needs of it.
+
+use std::sync::Arc;
+
+use super::{Plan, Read, StartPolicy, join::join_of};
+use crate::{
+    engine::{
+        mapper::view::Binding,
+        store::{index::IndexSpec, referred::Referred},
+    },
+    language::{
+        expr::{node::Variable, reads::Reads},
+        rules::{Filter, Need, Quantifier, Test},
+        step::{Action, Link, Step, all_steps},
+    },
+    model::{
+        kind::KindRef,
+        value::{
+            projection::{FieldPath, Keep, Projection, Segment},
+            reference::REFERENCE_FIELDS,
+        },
+    },
+};
+
+/// Walks a chain from its end, since what a step must keep of its results is what the later steps read.
+pub(super) struct Binder<'p> {
+    plan: &'p mut Plan,
+    pub bindings: Vec<Binding>,
+    pub reads: Vec<Read>,
+    pub of_source: Projection,
+    /// The need whose chain this is, unless it is a rule's.
+    need: Option<usize>,
+    /// The steps that come after an `enter`.
+    remote: Vec<usize>,
+}
+
+/// What a test reads. A value that is only compared with its earlier states can be kept as a digest.
+pub(super) fn reads_of(test: &Test) -> Reads {
+    match test.expr.field_path() {
+        Some((Variable::Object, path)) if test.quantifier == Quantifier::Reads => {
+            let mut reads = Reads::default();
+            reads.object.add(&FieldPath::of(path), Keep::Digest);
+            reads
+        }
+        _ => test.expr.reads(),
+    }
+}
+
+/// What the test of a need, and its `where` steps, read of the waiter.
+pub(super) fn tested_of_waiter(need: &Need) -> Projection {
+    let mut read = need.test.expr.reads().source;
+    for step in all_steps(&need.chain) {
+        if let Action::Where(test) = &step.action {
+            read.merge(&test.reads().source);
+        }
+    }
+    read
+}
+
+/// Adds the steps that are in another cluster, and says whether the chain ends in one.
+fn find_remote(chain: &[Step], is_inside: bool, remote: &mut Vec<usize>) -> bool {
+    chain.iter().fold(is_inside, |is_inside, step| {
+        remote.extend(is_inside.then_some(step.id));
+        let ends: Vec<_> = step.action.chains().iter().map(|chain| find_remote(chain, is_inside, remote)).collect();
+        is_inside || ends.contains(&true) || matches!(step.action, Action::Enter(_))
+    })
+}
+
+fn owner_fields(fields: &[&str], needed: &mut Projection) -> FieldPath {
+    let owners = FieldPath::of(["metadata", "ownerReferences"]).then(Segment::Elements);
+    let paths = fields.iter().map(|field| owners.then(Segment::Field((*field).into())));
+    paths.inspect(|path| needed.add(path, Keep::Whole)).last().unwrap_or_default()
+}
+
+impl<'p> Binder<'p> {
+    pub fn new(plan: &'p mut Plan, steps: usize) -> Self {
+        let (reads, of_source, need, remote) = Default::default();
+        Self { plan, bindings: vec![Binding::default(); steps], reads, of_source, need, remote }
+    }
+
+    /// Gives what the need reads of the waiter.
+    pub fn need(&mut self, number: usize, need: &Need) -> Projection {
+        let Reads { object, source } = reads_of(&need.test);
+        (self.need, self.of_source) = (Some(number), source);
+        find_remote(&need.chain, false, &mut self.remote);
+        let first_read = self.reads.len();
+        let mut needed = self.chain(&need.chain, object, None);
+        for read in &mut self.reads[first_read..] {
+            if !self.bindings[read.step].indexes.is_empty()
+                && let Some(join) = join_of(need, read.step, &read.indexes, &self.bindings).map(Arc::new)
+            {
+                read.indexes.push(IndexSpec::Join(join.clone()));
+                self.bindings[read.step].join = Some(join);
+            }
+        }
+        needed.merge(&self.of_source);
+        need.says.iter().for_each(|says| needed.merge(&says.reads().of_one_object()));
+        needed
+    }
+
+    /// Gives what the chain needs of the objects that come in, if `later` is needed of those that go out to `next`.
+    pub fn chain(&mut self, chain: &[Step], mut later: Projection, mut next: Option<usize>) -> Projection {
+        for step in chain.iter().rev() {
+            if let Some(need) = self.need {
+                let binding = &mut self.bindings[step.id];
+                (binding.need, binding.next, binding.of_waiter) = (need, next, self.of_source.clone());
+            }
+            later = self.step(step, later, next);
+            next = Some(step.id);
+        }
+        later
+    }
+
+    fn step(&mut self, step: &Step, mut later: Projection, next: Option<usize>) -> Projection {
+        let mut needed = Projection::default();
+        let labels = || FieldPath::of(["metadata", "labels"]);
+        match &step.action {
+            Action::Ref { kind, link } => {
+                self.bind_if_read(step, &kind.named, &later);
+                self.add_link(link, &mut needed);
+            }
+            Action::Owner { kind, .. } => {
+                self.bind_if_read(step, &kind.named, &later);
+                owner_fields(&["apiVersion", "kind", "name", "controller"], &mut needed);
+            }
+            Action::Children { kind, .. } => {
+                let uids = owner_fields(&["controller", "uid"], &mut later);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Path(uids)]);
+                needed.add(&FieldPath::of(["metadata", "uid"]), Keep::Whole);
+            }
+            Action::ReferencedBy { kind, link, all_namespaces } => {
+                self.add_link(link, &mut later);
+                let (from, namespace) = (link.from.clone(), link.namespace.clone());
+                let referred = Referred { from, namespace, all_namespaces: *all_namespaces };
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Referred(referred)]);
+            }
+            Action::Lookup { kind, terms, .. } => {
+                for term in terms {
+                    later.add(&term.field.path, Keep::Whole);
+                    self.add(&term.value.reads(), &mut needed);
+                }
+                let by_terms: Vec<_> = terms.iter().map(|term| IndexSpec::Path(term.field.path.clone())).collect();
+                self.bind(step, &kind.named, &later, if terms.is_empty() { vec![IndexSpec::All] } else { by_terms });
+            }
+            Action::SelectedBy { kind, selector, .. } => {
+                later.add(&selector.path, Keep::Whole);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Selector(selector.path.clone())]);
+                needed.add(&labels(), Keep::Whole);
+            }
+            Action::Selects { kind, selector, .. } => {
+                later.add(&labels(), Keep::Whole);
+                self.bind(step, &kind.named, &later, vec![IndexSpec::Labels]);
+                needed.add(&selector.path, Keep::Whole);
+            }
+            Action::Where(_) | Action::Enter(_) => {
+                needed = later;
+                step.action.expressions().iter().for_each(|expr| self.add(&expr.reads(), &mut needed));
+            }
+            Action::Union(_) | Action::Use { .. } => {
+                step.action.chains().iter().for_each(|chain| needed.merge(&self.chain(chain, later.clone(), next)));
+            }
+            Action::Native(native) => {
+                self.bind_if_read(step, &native.gives, &later);
+                for kind in &native.reads {
+                    let read = Read { fields: Projection::WHOLE, indexes: vec![IndexSpec::All], ..Read::default() };
+                    let watch = self.require(step, kind, StartPolicy::Always, read);
+                    self.bindings[step.id].native_reads.push((kind.kind.clone(), watch));
+                }
+                needed = Projection::WHOLE;
+            }
+        }
+        needed
+    }
+
+    fn add(&mut self, reads: &Reads, needed: &mut Projection) {
+        needed.merge(&reads.object);
+        self.of_source.merge(&reads.source);
+    }
+
+    fn add_link(&mut self, link: &Link, needed: &mut Projection) {
+        self.add(&link.from.reads_of_references(&REFERENCE_FIELDS), needed);
+        link.namespace.iter().for_each(|namespace| self.add(&namespace.reads(), needed));
+    }
+
+    /// A rule wakes a name whether or not it exists, and a wait must know.
+    fn bind_if_read(&mut self, step: &Step, kind: &KindRef, later: &Projection) {
+        if self.need.is_some() || !later.needs_only_identity() {
+            self.bind(step, kind, later, Vec::new());
+        }
+    }
+
+    fn bind(&mut self, step: &Step, kind: &KindRef, fields: &Projection, indexes: Vec<IndexSpec>) {
+        let start_policy = match (self.remote.contains(&step.id), indexes.is_empty() && kind.kind.is_pattern()) {
+            (true, _) => StartPolicy::Remote,
+            (_, true) => StartPolicy::OnDemand,
+            _ => StartPolicy::Always,
+        };
+        self.bindings[step.id].indexes = indexes.iter().map(IndexSpec::id).collect();
+        let read = Read { fields: fields.clone(), indexes, sees_former: self.need.is_none(), ..Read::default() };
+        self.bindings[step.id].read = Some(self.require(step, kind, start_policy, read));
+    }
+
+    fn require(&mut self, step: &Step, kind: &KindRef, start_policy: StartPolicy, read: Read) -> usize {
+        let watch = self.plan.watch(kind, Filter::default(), start_policy);
+        self.plan.watches[watch].projection.merge(&read.fields);
+        self.reads.push(Read { step: step.id, watch, need: self.need, ..read });
+        watch
+    }
+}

@@ -1,0 +1,198 @@
+//! The engine's judgment of each waiter, with no more in it than the search for roots needs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    coverage::Unread,
+    facts::Facts,
+    shared_list::{Pool, SharedList},
+    snapshot::Snapshot,
+};
+use crate::{
+    engine::status::{self, NeedStatus, Unreadable, WaitStatus},
+    language::{
+        rules::{Need, Rule},
+        step::{Action, all_steps},
+    },
+    model::{change::Verdict, cluster::Remote, group_kind::GroupKind, kind::ObjectKey},
+};
+
+/// One need of one pair, by their numbers.
+pub(super) type NeedId = (usize, usize);
+
+/// One waiter in one wait, while it has work to do.
+pub(super) struct Pair {
+    pub waiter: ObjectKey,
+    pub wait: Arc<Rule>,
+    pub state: PairState,
+    pub needs: Vec<NeedState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum PairState {
+    Blocked,
+    /// All that it lacks will come with time.
+    NotYet,
+    Missed,
+    /// It looks missed, and its grace period has yet to pass.
+    JustMet,
+    Unknown,
+    /// Its wait holds, and it shows no sign that a controller has begun its work.
+    NotStarted,
+    Holds,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum NeedState {
+    Met,
+    /// It is met, and the waiter still says that it waits for it.
+    Stale,
+    NotYet,
+    Unmet(SharedList<Blocker>),
+    Unknown(Vec<Unseen>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Blocker {
+    pub object: ObjectKey,
+    pub is_absent: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Unseen {
+    /// The object has no name if a step searches the kind.
+    Kind {
+        object: ObjectKey,
+        unread: Unread,
+    },
+    /// The need leads into the cluster that an object stands for, to objects of this kind.
+    Cluster {
+        of: ObjectKey,
+        kind: GroupKind,
+    },
+    Failure(String),
+}
+
+impl Pair {
+    pub fn unseen(&self) -> impl Iterator<Item = (&Need, &Unseen)> {
+        self.wait.needs.iter().zip(&self.needs).flat_map(|(need, state)| {
+            let unseen = if let NeedState::Unknown(unseen) = state { &unseen[..] } else { &[] };
+            unseen.iter().map(move |unseen| (need, unseen))
+        })
+    }
+
+    pub fn stale_needs(&self) -> impl Iterator<Item = &Need> {
+        self.wait.needs.iter().zip(&self.needs).filter(|(_, state)| **state == NeedState::Stale).map(|(need, _)| need)
+    }
+}
+
+/// The pairs whose wait does not simply hold, and how many of the selected objects of each kind are waiters at all.
+pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKind, usize>) {
+    snapshot.engine.core.watches.now = snapshot.now();
+    let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
+    // The order of the input has no say.
+    waiters.sort_unstable();
+    let mut pool = Pool::default();
+    for (waiter, waits) in &waiters {
+        let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter, &mut pool));
+        pairs.extend(judged.filter(|pair| pair.state != PairState::Holds));
+    }
+    waiters.dedup_by(|a, b| a.0 == b.0);
+    let mut counts = BTreeMap::new();
+    for (waiter, _) in waiters.iter().filter(|(waiter, _)| snapshot.is_selected(waiter)) {
+        *counts.entry(waiter.kind.clone()).or_default() += 1;
+    }
+    (pairs, counts)
+}
+
+/// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.
+pub(super) fn judge(
+    snapshot: &mut Snapshot,
+    wait: usize,
+    waiter: &ObjectKey,
+    pool: &mut Pool<Blocker>,
+) -> Option<Pair> {
+    snapshot.engine.core.watches.now = snapshot.now();
+    let coverage = &snapshot.coverage;
+    let can_read = |asked: &ObjectKey, cluster: Option<&Remote>| {
+        if cluster.is_none() && asked.kind.is_namespace() {
+            snapshot.asked_namespaces.borrow_mut().insert(asked.name.clone());
+        }
+        cluster.is_none() && coverage.unread(&asked.kind, &asked.namespace).is_none()
+    };
+    let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;
+    let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own, pool)).collect();
+    let any = |wanted: fn(&NeedState) -> bool| needs.iter().any(wanted);
+    // A `while` that reads the status shows that the kind has one.
+    let is_untouched = |facts: &Facts| {
+        facts.abnormal_phase == Some("Pending")
+            || !facts.has_status && status.wait.when.reads().object.has_named("status")
+    };
+    let state = match () {
+        () if any(|need| matches!(need, NeedState::Unmet(_))) => PairState::Blocked,
+        () if any(|need| *need == NeedState::NotYet) => PairState::NotYet,
+        () if status.is_missed() => {
+            if snapshot.just_met.contains(waiter) {
+                PairState::JustMet
+            } else {
+                PairState::Missed
+            }
+        }
+        () if any(|need| matches!(need, NeedState::Unknown(_))) => PairState::Unknown,
+        () if snapshot.facts(waiter).is_some_and(is_untouched) => PairState::NotStarted,
+        () => PairState::Holds,
+    };
+    Some(Pair { waiter: status.waiter, wait: status.wait, state, needs })
+}
+
+fn need_state(
+    snapshot: &Snapshot,
+    wait: &WaitStatus,
+    need: &Need,
+    status: &NeedStatus,
+    pool: &mut Pool<Blocker>,
+) -> NeedState {
+    match status.state {
+        _ if wait.has_work == Verdict::Unknown => {
+            NeedState::Unknown(vec![Unseen::Failure(format!("the `while` at {}", wait.wait.when.site.place()))])
+        }
+        status::NeedState::Met if status.says => NeedState::Stale,
+        status::NeedState::Met => NeedState::Met,
+        status::NeedState::Unmet if status.waits_for_time => NeedState::NotYet,
+        status::NeedState::Unmet => {
+            let blockers =
+                status.blockers(need).map(|it| Blocker { object: it.key.clone(), is_absent: it.tested.is_none() });
+            let is_leaving = |blocker: &Blocker| {
+                blocker.object != wait.waiter
+                    && snapshot.facts(&blocker.object).is_some_and(|facts| facts.is_in_grace_period(wait.now))
+            };
+            let (leaving, blockers): (Vec<_>, Vec<_>) = blockers.partition(is_leaving);
+            if blockers.is_empty() && !leaving.is_empty() {
+                NeedState::NotYet
+            } else {
+                NeedState::Unmet(pool.collect(blockers))
+            }
+        }
+        status::NeedState::Unknown => {
+            let unseen = status.unreadable.iter().filter_map(|unreadable| unseen(snapshot, need, unreadable));
+            NeedState::Unknown(unseen.chain(status.failures.iter().cloned().map(Unseen::Failure)).collect())
+        }
+    }
+}
+
+fn unseen(snapshot: &Snapshot, need: &Need, unreadable: &Unreadable) -> Option<Unseen> {
+    let steps = all_steps(&need.chain);
+    let mut abroad = steps.iter().skip_while(|step| !matches!(step.action, Action::Enter(_)));
+    Some(match (unreadable, abroad.next().map(|step| &step.action)) {
+        (Unreadable::Kind(asked, Some(cluster)), Some(Action::Enter(definition))) => Unseen::Cluster {
+            of: ObjectKey::new(&definition.of.named.kind, cluster.namespace.clone(), cluster.name.clone()),
+            kind: asked.kind.clone(),
+        },
+        (Unreadable::Kind(asked, _), _) => {
+            Unseen::Kind { object: asked.clone(), unread: snapshot.coverage.unread(&asked.kind, &asked.namespace)? }
+        }
+        (Unreadable::Cluster(of), _) => {
+            Unseen::Cluster { of: of.clone(), kind: abroad.find_map(|step| step.action.gives())?.kind.clone() }
+        }
+    })
+}

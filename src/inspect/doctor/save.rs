@@ -1,0 +1,195 @@
+//! The dump that `--save` writes.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use flate2::{Compression, write::GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use smol_str::SmolStr;
+
+use super::{coverage::Unread, snapshot::Snapshot};
+use crate::{
+    diagnostic::error::{Error, Result},
+    input::files::unwritable,
+    model::{group_kind::GroupKind, value::decode::Object},
+    verify::recording::redact::{Redaction, Redactor},
+};
+
+/// The type of the items that a saved dump has beside the cluster's objects.
+pub(super) const API_VERSION: &str = "kubewake/v1";
+pub(super) const KIND: &str = "Dump";
+
+/// What objects cannot tell of the run that saved them. One of these comes before the objects, and one after.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Notes {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<SmolStr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lists: Vec<Entry>,
+    /// The objects that looked as if they had missed a wake-up, but not yet for the grace period.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub just_met: Vec<Entry>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Entry {
+    pub group: SmolStr,
+    pub kind: SmolStr,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub namespace: SmolStr,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub name: SmolStr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread: Option<Unread>,
+    /// The server was asked for no more, since the waits read no more.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub metadata_only: bool,
+}
+
+impl Entry {
+    fn of(kind: &GroupKind, namespace: &SmolStr) -> Self {
+        Self { group: kind.group().into(), kind: kind.kind().into(), namespace: namespace.clone(), ..Self::default() }
+    }
+
+    pub fn kind(&self) -> GroupKind {
+        GroupKind::new(&self.group, &self.kind)
+    }
+}
+
+/// Where a dump is saved, and with how much of each object.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub path: &'a Path,
+    pub redaction: Redaction,
+}
+
+/// A dump that is being written, as one `List`. It takes its name only once it is whole.
+pub(super) struct Saver {
+    path: PathBuf,
+    partial: PathBuf,
+    out: io::Result<Output>,
+    redactor: Redactor,
+    /// Which of the Namespaces are needed is known only at the end.
+    namespaces: Vec<Object>,
+    pub metadata_only: BTreeSet<GroupKind>,
+}
+
+enum Output {
+    Plain(BufWriter<File>),
+    Compressed(Box<GzEncoder<File>>),
+}
+
+impl Saver {
+    pub fn create(Destination { path, redaction }: Destination<'_>, snapshot: &Snapshot) -> Result<Self> {
+        // The rename would put a file in place of a device or a pipe.
+        if path == Path::new("-") || path.exists() && !path.is_file() {
+            return Err(Error::new(format!("`--save` takes the name of a file, and {} is none", path.display())));
+        }
+        let partial = path.with_added_extension("partial");
+        // One may be left from a run that was killed.
+        drop(fs::remove_file(&partial));
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, cause))?;
+        let out = match path.extension().is_some_and(|extension| extension == "gz") {
+            true => Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast()))),
+            false => Output::Plain(BufWriter::new(file)),
+        };
+        let mut saver = Self {
+            path: path.to_owned(),
+            partial,
+            out: Ok(out),
+            redactor: Redactor::new(&snapshot.waits, redaction),
+            namespaces: Vec::new(),
+            metadata_only: BTreeSet::new(),
+        };
+        let selection = &snapshot.selection;
+        let selector = (!selection.labels.selects_all()).then(|| selection.labels.to_string());
+        let notes = Notes { namespaces: selection.namespaces.clone(), selector, ..Notes::default() };
+        saver.write(&format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", item("start", &notes)));
+        Ok(saver)
+    }
+
+    fn write(&mut self, text: &str) {
+        let written = match &mut self.out {
+            Ok(Output::Plain(out)) => out.write_all(text.as_bytes()),
+            Ok(Output::Compressed(out)) => out.write_all(text.as_bytes()),
+            Err(_) => Ok(()),
+        };
+        if let Err(error) = written {
+            self.out = Err(error);
+        }
+    }
+
+    pub fn add(&mut self, kind: &GroupKind, object: &Object) {
+        if kind.is_namespace() {
+            self.namespaces.push(object.clone());
+        } else {
+            self.write_object(kind, object);
+        }
+    }
+
+    fn write_object(&mut self, kind: &GroupKind, object: &Object) {
+        let json = self.redactor.redact(kind, &object.body);
+        self.write(&format!(",\n{json}"));
+    }
+
+    fn list_entry(&self, kind: &GroupKind, namespace: &SmolStr, unread: Option<&Unread>) -> Entry {
+        let unread = match unread {
+            Some(Unread::Failed(cause)) => Some(Unread::Failed(self.redactor.without_url_credentials(cause))),
+            other => other.cloned(),
+        };
+        Entry { unread, metadata_only: self.metadata_only.contains(kind), ..Entry::of(kind, namespace) }
+    }
+
+    pub fn finish(mut self, snapshot: &Snapshot) -> Result<()> {
+        for namespace in std::mem::take(&mut self.namespaces) {
+            if snapshot.depends_on_namespace(&namespace.name) {
+                self.write_object(&GroupKind::new("", "Namespace"), &namespace);
+            }
+        }
+        let lists = snapshot.coverage.lists.iter();
+        let notes = Notes {
+            time: Some(snapshot.now().to_string()),
+            lists: lists.map(|((kind, namespace), unread)| self.list_entry(kind, namespace, unread.as_ref())).collect(),
+            just_met: snapshot
+                .just_met
+                .iter()
+                .map(|key| Entry { name: key.name.clone(), ..Entry::of(&key.kind, &key.namespace) })
+                .collect(),
+            ..Notes::default()
+        };
+        self.write(&format!(",\n{}\n]}}\n", item("end", &notes)));
+        let closed = match &mut self.out {
+            Ok(Output::Plain(out)) => out.flush(),
+            Ok(Output::Compressed(out)) => out.try_finish(),
+            Err(error) => return Err(unwritable(&self.path, error)),
+        };
+        closed.and_then(|()| fs::rename(&self.partial, &self.path)).map_err(|cause| unwritable(&self.path, cause))
+    }
+}
+
+impl Drop for Saver {
+    fn drop(&mut self) {
+        // After the rename there is nothing to remove.
+        drop(fs::remove_file(&self.partial));
+    }
+}
+
+fn item(name: &str, notes: &Notes) -> serde_json::Value {
+    let mut item = json!(notes);
+    (item["apiVersion"], item["kind"], item["metadata"]) = (API_VERSION.into(), KIND.into(), json!({"name": name}));
+    item
+}

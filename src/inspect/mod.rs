@@ -1,0 +1,3 @@
+//! Looking at a cluster, or at a dump of one.
+
+pub(crate) mod doctor;

@@ -1,0 +1,116 @@
+//! Whether two rules do the same, wherever they are written and however their files are laid out.
+
+use super::{Need, Rule};
+use crate::language::{
+    expr::node::{Node, Op},
+    step::{Action, Step},
+};
+
+impl Rule {
+    /// A change in a predicate or a mapper that the rule names is a change of the rule.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let unfolded = |rule: &Self| {
+            let mut lines = vec![rule.watched.named.to_string()];
+            describe_expression(&rule.when, &mut lines);
+            describe_chain(&rule.chain, &mut lines);
+            rule.needs.iter().for_each(|need| describe_need(need, &mut lines));
+            lines
+        };
+        (&self.name, &self.filter, &self.annotation) == (&other.name, &other.filter, &other.annotation)
+            && unfolded(self) == unfolded(other)
+    }
+}
+
+/// A text that two steps share if they do the same.
+pub(crate) fn fingerprint(step: &Step) -> String {
+    let mut lines = Vec::new();
+    describe_chain(std::slice::from_ref(step), &mut lines);
+    lines.join("\n")
+}
+
+fn describe_need(need: &Need, lines: &mut Vec<String>) {
+    lines.push(format!("need {}: {}, grace: {:?}", need.name, need.test.quantifier, need.grace));
+    describe_chain(&need.chain, lines);
+    [&need.test.expr].into_iter().chain(&need.says).for_each(|expression| describe_expression(expression, lines));
+}
+
+fn describe_expression(node: &Node, lines: &mut Vec<String>) {
+    fn describe_named(node: &Node, lines: &mut Vec<String>) {
+        match &node.op {
+            Op::Named { body, .. } => lines.push(body.to_string()),
+            // Its arguments may be names, and are no children.
+            Op::ChangedExcept(_, ignored) => lines.extend(ignored.iter().map(ToString::to_string)),
+            _ => {}
+        }
+        node.op.children().into_iter().for_each(|child| describe_named(child, lines));
+    }
+    lines.push(node.to_string());
+    describe_named(node, lines);
+}
+
+fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
+    lines.push(format!("{} steps", chain.len()));
+    for Step { action, .. } in chain {
+        let everywhere = action.has_all_namespaces();
+        if let Action::Enter(cluster) = action {
+            lines.push(format!("of {}, key {}", cluster.of.named, cluster.key));
+        }
+        lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
+        action.all_expressions().into_iter().for_each(|expression| describe_expression(expression, lines));
+        action.chains().iter().for_each(|inner| describe_chain(inner, lines));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::language::rules::load::load_text;
+
+    const RULES: &str = "
+version: 1
+predicates:
+  inner: label('a') == 'x'
+  outer: inner()
+  home: object.data.home
+  noise: object.data.noise
+mappers:
+  pods: [{lookup: {kind: Pod, labels: {app: object.metadata.name}, allNamespaces: false}}]
+rules:
+  - name: r
+    watch: {kind: ConfigMap, labels: tier=1}
+    when: became(outer()) || changedExcept(noise())
+    map:
+      - union: [[{use: pods}], []]
+      - referencedBy: {kind: Secret, from: object.data.of, namespace: home()}
+";
+
+    fn is_same(from: &str, to: &str) -> bool {
+        assert!(RULES.contains(from), "{from}");
+        let [old, new] = [RULES, &RULES.replace(from, to)].map(|text| load_text("rules", text).unwrap());
+        old[0].does_the_same_as(&new[0])
+    }
+
+    #[test]
+    fn layout_and_unused_names_are_no_change() {
+        assert!(is_same("version: 1", "# A comment.\nversion: 1"));
+        assert!(is_same("== 'x'", "==   \"x\""));
+        assert!(is_same("  outer:", "  unused: 'true'\n  outer:"));
+    }
+
+    #[test]
+    fn every_part_that_bears_on_requests_is_a_change() {
+        for (from, to) in [
+            ("'x'", "'y'"),
+            ("name: r", "name: s"),
+            ("tier=1", "tier=2"),
+            ("kind: ConfigMap", "kind: Service"),
+            ("became", "ceased"),
+            ("{app:", "{part:"),
+            ("allNamespaces: false", "allNamespaces: true"),
+            ("data.home", "data.away"),
+            ("data.noise", "data.other"),
+            ("[[{use: pods}], []]", "[[{use: pods}]]"),
+        ] {
+            assert!(!is_same(from, to), "{from} to {to}");
+        }
+    }
+}
