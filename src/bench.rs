@@ -7,10 +7,10 @@ use crate::{
     diagnostic::error::Error,
     engine::{
         Core,
-        event::{StreamId, WatchEvent},
+        offline::OfflineEngine,
         output::Output,
         plan::{Plan, PlanOptions},
-        replayer::Replayer,
+        watches::event::{StreamId, WatchEvent},
     },
     language::{expr::eval::Scope, rules::load::load_text},
     model::{
@@ -22,7 +22,7 @@ use crate::{
         },
     },
     runtime::delivery::queue::Queue,
-    verify::recording::player::Player,
+    verify::recording::player::RecordingPlayer,
 };
 
 pub struct Decoded(Object);
@@ -108,7 +108,7 @@ impl Rig {
 
     /// Maps what is waiting, and says how many requests have gone through the queue since the last call.
     pub fn drain(&mut self) -> usize {
-        while self.core.has_work() {
+        while self.core.has_deferred_work() {
             self.core.work(100, &mut self.out);
             self.deliver();
         }
@@ -124,8 +124,8 @@ impl Rig {
 
 /// What `kubewake replay -o json` does, into memory. Gives the number of events.
 pub fn replay(rules: &str, recording: &[u8]) -> u64 {
-    let engine = Replayer::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
-    let mut player = Player::new(engine, |engine: &mut Replayer, _| {
+    let engine = OfflineEngine::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
+    let mut player = RecordingPlayer::new(engine, |engine: &mut OfflineEngine, _| {
         engine.out.requests.drain(..).for_each(|request| drop(std::hint::black_box(serde_json::to_vec(&request))));
         Ok::<(), Error>(())
     });

@@ -24,7 +24,7 @@ use crate::{
     input::arguments::{any_time, name},
     inspect::doctor::{
         Diagnosis, diagnose, dump,
-        live::Examiner,
+        live::ClusterReader,
         report,
         save::Destination,
         snapshot::{Selection, Snapshot},
@@ -164,7 +164,7 @@ impl Doctor {
         selection.namespaces.extend(is_by_default.then(|| server.client.default_namespace().into()));
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(100));
-        let examiner = Examiner {
+        let reader = ClusterReader {
             discovery: Discovery::new(&server.client),
             config: server.watch_config(),
             rules,
@@ -173,10 +173,10 @@ impl Doctor {
         };
         let examined = async {
             let save = self.save.as_deref().map(|path| Destination { path, redaction: self.redaction.redaction() });
-            let mut snapshot = examiner.examine(self.grace, save).await?;
+            let mut snapshot = reader.examine(self.grace, save).await?;
             let mut outcome = self.conclude(&mut snapshot, "all namespaces")?;
             if self.wake {
-                examiner.wake(snapshot, &mut outcome.diagnosis.findings).await?;
+                reader.wake(snapshot, &mut outcome.diagnosis.findings).await?;
             }
             outcome.scope += if is_by_default { " (-A looks at all namespaces)" } else { "" };
             Ok(outcome)

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Args;
 
-use super::{Finish, playback::Playback, terminal};
+use super::{Finish, recording_args::RecordingArgs, terminal};
 use crate::{
     diagnostic::{
         error::Error,
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Explain {
     #[command(flatten)]
-    playback: Playback,
+    recordings: RecordingArgs,
     /// Only the events of this object: Kind/namespace/name, or Kind/name
     #[arg(long, value_name = "OBJECT")]
     source: Option<String>,
@@ -38,7 +38,7 @@ pub(super) struct Explain {
 
 impl Explain {
     pub fn run(self) -> Finish {
-        let mut rules = self.playback.rules()?;
+        let mut rules = self.recordings.rules()?;
         if let Some(name) = &self.rule {
             let help = did_you_mean(name, rules.iter().map(|rule| &rule.name));
             rules.retain(|rule| rule.name == *name);
@@ -52,7 +52,7 @@ impl Explain {
         let palette = terminal::palette();
         let mut out = anstream::stdout();
         let (mut chosen, mut left_out, mut near_miss) = (0, 0, None);
-        let (mut engine, _) = self.playback.play(&rules, true, |engine, moment| {
+        let (mut engine, _) = self.recordings.play(&rules, true, |engine, moment| {
             if moment == Moment::BeforeReading {
                 return Ok(());
             }

@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-use super::{Finish, playback::Playback, terminal};
+use super::{Finish, recording_args::RecordingArgs, terminal};
 use crate::{
     diagnostic::text::{counted, printable},
     engine::output::RuleStats,
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Replay {
     #[command(flatten)]
-    playback: Playback,
+    recordings: RecordingArgs,
     /// A table, or one request a line
     #[arg(short, long, default_value = "table", value_name = "FORMAT")]
     output: Format,
@@ -35,10 +35,10 @@ enum Format {
 
 impl Replay {
     pub fn run(self) -> Finish {
-        let rules = self.playback.rules()?;
+        let rules = self.recordings.rules()?;
         let mut out = io::BufWriter::new(io::stdout().lock());
         let mut table = Table::default();
-        let (engine, events) = self.playback.play(&rules, false, |engine, moment| {
+        let (engine, events) = self.recordings.play(&rules, false, |engine, moment| {
             for request in engine.out.requests.drain(..) {
                 match self.output {
                     Format::Json => request.write_line(&mut out)?,

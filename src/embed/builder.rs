@@ -9,7 +9,7 @@ use std::{
 use kube::Client;
 use tokio::task::JoinSet;
 
-use super::{Engine, inbox::REPLAY_CAP, registry::Registry, repeats::Settings, stores::Stores};
+use super::{Engine, inbox::BACKLOG_CAP, registry::Registry, repeats::Settings, stores::Stores};
 use crate::{
     diagnostic::error::{Error, Result},
     engine::plan::{Plan, PlanOptions},
@@ -21,7 +21,7 @@ use crate::{
             discovery::Discovery,
             permissions::{self, Duties},
         },
-        delivery::{dispatcher::Dispatcher, replay_buffer::ReplayBuffer},
+        delivery::{backlog::Backlog, dispatcher::Dispatcher},
         files::RuleFiles,
         reload::Reloader,
     },
@@ -141,7 +141,7 @@ impl EngineBuilder {
         let discovery = Discovery::new(&client);
         check_permissions(&discovery, &rules, &options).await?;
         let dispatcher = Arc::new(Dispatcher::default());
-        dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+        dispatcher.set_backlog(Some(Backlog::new(BACKLOG_CAP)));
         let runtime = Runtime::start(&discovery, &rules, options.clone(), dispatcher.clone()).await?;
         let (runtime, mut reloader) = (Arc::new(runtime), JoinSet::new());
         if self.reload {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The most requests that are remembered for streams that do not exist yet.
-pub(super) const REPLAY_CAP: usize = 10_000;
+pub(super) const BACKLOG_CAP: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Inbox {

@@ -190,7 +190,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.dispatcher.set_replay_buffer(None);
+        self.dispatcher.set_backlog(None);
         if self.inboxes().iter().filter(|inbox| inbox.close()).count() > 0 {
             tracing::warn!(
                 "the engine was dropped, so its streams end; `Engine::detach` would keep it running for them"

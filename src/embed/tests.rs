@@ -12,15 +12,15 @@ use kube::{
     runtime::reflector::ObjectRef,
 };
 
-use super::inbox::{Inbox, REPLAY_CAP};
+use super::inbox::{BACKLOG_CAP, Inbox};
 use crate::{
     Engine, Kind, ObjectKey, Registry, Request,
     engine::plan::{Plan, PlanOptions},
     kind,
     model::group_kind::GroupKind,
     runtime::delivery::{
+        backlog::Backlog,
         dispatcher::{Dispatcher, Interest, Subscription},
-        replay_buffer::ReplayBuffer,
     },
 };
 
@@ -177,7 +177,7 @@ fn subscribe(dispatcher: &Dispatcher, kind: Option<GroupKind>) -> (Weak<Inbox>, 
 #[test]
 fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_one() {
     let (dispatcher, pods) = (Dispatcher::default(), Some(GroupKind::new("", "Pod")));
-    dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+    dispatcher.set_backlog(Some(Backlog::new(BACKLOG_CAP)));
     let (_, mut quick, _) = subscribe(&dispatcher, pods.clone());
     let (_, mut slow, _) = subscribe(&dispatcher, None);
     for _ in 0..2 {
@@ -188,8 +188,8 @@ fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_
     let (_, mut late, is_complete) = subscribe(&dispatcher, pods.clone());
     assert_eq!((waiting(&mut late), is_complete), (vec!["a".to_owned()], true));
 
-    dispatcher.dispatch(&Vec::from_iter((0..REPLAY_CAP).map(|number| request("Pod", &number.to_string()))));
-    assert_eq!(waiting(&mut late).len(), REPLAY_CAP);
+    dispatcher.dispatch(&Vec::from_iter((0..BACKLOG_CAP).map(|number| request("Pod", &number.to_string()))));
+    assert_eq!(waiting(&mut late).len(), BACKLOG_CAP);
     assert!(!subscribe(&dispatcher, pods).2);
 }
 

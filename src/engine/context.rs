@@ -6,7 +6,7 @@ use super::{
     mapper::view::WatchId,
     output::{Output, RuleStats, Stage, Trace},
     plan::PlannedRule,
-    rule_watches::{RuleStores, RuleWatches},
+    subscriptions::{RuleStores, Subscriptions},
     watches::Watches,
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 
 pub(super) struct Context<'a> {
     pub planned: &'a PlannedRule,
-    pub own: &'a mut RuleWatches,
+    pub own: &'a mut Subscriptions,
     pub stats: &'a mut RuleStats,
     pub watches: &'a mut Watches,
     pub pending_cap: usize,

@@ -3,23 +3,19 @@
 //! `docs/guarantees.md` states what it promises.
 
 mod context;
-pub(crate) mod event;
 pub(crate) mod mapper;
 mod observe;
+pub(crate) mod offline;
 pub(crate) mod output;
-mod pending;
 pub(crate) mod plan;
+mod queries;
 pub(crate) mod reload;
-pub(crate) mod replayer;
-pub(crate) mod resync;
-mod rule;
-mod rule_watches;
-pub(crate) mod status;
+pub(crate) mod rule;
 pub(crate) mod store;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 pub(crate) mod wait;
-mod waits;
 pub(crate) mod watches;
 
 use std::{
@@ -31,15 +27,17 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::{
     context::Context,
-    event::{StreamId, WatchEvent},
     mapper::view::KindFacts,
     output::{Output, RuleStats, WatchCommand},
     plan::Plan,
     reload::Phase,
     rule::RuleState,
-    rule_watches::RuleWatches,
+    subscriptions::Subscriptions,
     wait::WaitState,
-    watches::Watches,
+    watches::{
+        Watches,
+        event::{StreamId, WatchEvent},
+    },
 };
 use crate::{
     language::rules::Rule,
@@ -68,7 +66,7 @@ pub(crate) enum Namespaces {
 struct Running {
     /// That of `watches` again, so that a [`Context`] can read it while it changes those.
     plan: Arc<Plan>,
-    watches: RuleWatches,
+    watches: Subscriptions,
     phase: Phase,
     stats: RuleStats,
     /// A wait has no firings, so its `state` stays empty.
@@ -87,7 +85,7 @@ pub(crate) struct Core {
     pub watches: Watches,
     rules: BTreeMap<RuleId, Running>,
     rules_started: usize,
-    has_work: bool,
+    has_deferred_work: bool,
     /// When to check for watches that nothing needs any more.
     next_idle_check: Option<Timestamp>,
     /// When to map the firings again that are incomplete, and how long that was put off.
@@ -102,13 +100,13 @@ impl Core {
             watches: Watches::default(),
             rules: BTreeMap::new(),
             rules_started: 0,
-            has_work: true,
+            has_deferred_work: true,
             next_idle_check: None,
             retry: None,
             pending_cap: PENDING_CAP,
         };
         (core.watches.now, core.watches.start_time) = (now, now);
-        core.watches.offline = plan.options.offline.then(watches::Progress::offline);
+        core.watches.offline = plan.options.offline.then(watches::StreamStatus::offline);
         core.add_rules(&plan, Phase::InForce);
         core
     }
@@ -152,7 +150,7 @@ impl Core {
         // A kind that has been installed since is no part of the start, however soon it came.
         let is_later = !is_first && !self.plan.options.offline;
         self.watches.streams_mut().for_each(|(id, stream)| stream.late |= is_later && id.watch >= first_new);
-        self.has_work = true;
+        self.has_deferred_work = true;
     }
 
     /// The watches to start and to stop. Take them after every call.
@@ -182,12 +180,12 @@ impl Core {
             WatchEvent::State(state) => watch.streams[stream.part].set_state(state, now),
         }
         self.publish_availability(stream, out);
-        self.has_work = true;
+        self.has_deferred_work = true;
     }
 
     /// Whether [`Self::work`] should be called.
-    pub fn has_work(&self) -> bool {
-        self.has_work
+    pub fn has_deferred_work(&self) -> bool {
+        self.has_deferred_work
     }
 
     /// Does up to `limit` pieces of what waited for a list, so that live events need not wait for all of it.
@@ -195,8 +193,8 @@ impl Core {
         let mut left = limit;
         self.for_each_rule(out, |state, context| state.map_waiting(context, &mut left));
         self.for_each_wait(out, |wait, context| wait.work(context, &mut left));
-        self.has_work = left == 0;
-        if !self.has_work {
+        self.has_deferred_work = left == 0;
+        if !self.has_deferred_work {
             self.advance_reload();
         }
     }
@@ -216,7 +214,7 @@ impl Core {
         let others = [self.retry.map(|(due, _)| due), self.next_idle_check, self.next_timer(), self.next_resync()]
             .into_iter()
             .flatten();
-        streams.filter_map(watches::Progress::down_at).chain(others).min()
+        streams.filter_map(watches::StreamStatus::down_at).chain(others).min()
     }
 
     /// Sets the time, and does what has become due.
@@ -227,7 +225,7 @@ impl Core {
         for (id, stream) in
             self.watches.streams_mut().filter(|(_, stream)| stream.down_at().is_some_and(|due| is_due(&due)))
         {
-            (stream.is_down, self.has_work) = (true, true);
+            (stream.is_down, self.has_deferred_work) = (true, true);
             down.push(id);
         }
         for stream in down {
@@ -301,7 +299,7 @@ impl Core {
 
     /// Whether every kind has been listed or its watch is down, and what waited for that has been done.
     pub fn has_synced(&self) -> bool {
-        !self.has_work && self.rules().all(|(id, _)| self.rules[&id].watches.is_settled(&self.watches))
+        !self.has_deferred_work && self.rules().all(|(id, _)| self.rules[&id].watches.is_settled(&self.watches))
     }
 
     pub fn rule_stats(&self, rule: RuleId) -> RuleStats {

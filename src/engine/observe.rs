@@ -4,7 +4,6 @@ use smol_str::SmolStr;
 
 use super::{
     Core,
-    event::{State, StreamId},
     mapper::{
         eval::LateMatch,
         view::{Dependency, WatchId},
@@ -13,7 +12,10 @@ use super::{
     reload::Phase,
     store::Slot,
     wait::Origin,
-    watches::order,
+    watches::{
+        event::{State, StreamId},
+        version_order,
+    },
 };
 use crate::{
     language::step::step_numbered,
@@ -35,7 +37,7 @@ impl Core {
             progress.version = object.resource_version.clone();
         } else {
             progress.version =
-                std::cmp::max_by_key(&progress.version, &object.resource_version, |it| order(it)).clone();
+                std::cmp::max_by_key(&progress.version, &object.resource_version, |it| version_order(it)).clone();
             // A long first list is no failure, whatever came before it.
             progress.failing_since = progress.failing_since.filter(|_| progress.listed);
         }
@@ -55,8 +57,10 @@ impl Core {
             _ => Arrival::Listed,
         };
         // A store that was restored gives out the same versions again.
-        let is_in_doubt =
-            progress.unreachable_at.as_ref().is_some_and(|at| order(at) < order(&object.resource_version));
+        let is_in_doubt = progress
+            .unreachable_at
+            .as_ref()
+            .is_some_and(|at| version_order(at) < version_order(&object.resource_version));
         let is_version_reused =
             event_type == WatchEventType::Listed && (progress.restored || is_in_doubt || has_server && !is_unchanged);
         if let Some(last) = last.as_mut().filter(|last| is_version_reused && !last.is_recreated(&object)) {
@@ -118,9 +122,9 @@ impl Core {
         progress.recover();
         let is_late = progress.late;
         watch.store.shrink_if_empty();
-        for user in watch.users.clone().iter().filter(|user| !is_relist && !user.is_wait) {
-            self.with_rule(user.rule, out, |state, context| {
-                if user.is_mapper() {
+        for subscriber in watch.subscribers.clone().iter().filter(|subscriber| !is_relist && !subscriber.is_wait) {
+            self.with_rule(subscriber.rule, out, |state, context| {
+                if subscriber.is_mapper() {
                     state.retry(context);
                 } else if context.planned.catch_up || is_late {
                     state.cover_unseen_deletes(context);
@@ -141,22 +145,22 @@ impl Core {
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         watch.streams[stream.part].current = as_of;
         let mut read = Vec::new();
-        for user in watch.users.clone().iter().filter(|user| !user.is_wait) {
-            self.with_rule(user.rule, out, |state, context| {
+        for subscriber in watch.subscribers.clone().iter().filter(|subscriber| !subscriber.is_wait) {
+            self.with_rule(subscriber.rule, out, |state, context| {
                 state.close(context);
                 read.extend(context.own.reads().filter(|watch| context.watches[*watch].store.former_count() > 0));
             });
         }
         read.sort_unstable();
         read.dedup();
-        // In a recording, every kind counts as current, and the replayer knows when a gap has ended.
+        // In a recording, every kind counts as current, and the engine knows when a gap has ended.
         for watch in read.into_iter().filter(|_| !self.plan.options.offline) {
-            let readers = self.watches[watch].users.iter().filter(|user| user.is_mapper());
+            let readers = self.watches[watch].subscribers.iter().filter(|subscriber| subscriber.is_mapper());
             let needed_since = |rule| {
                 let running = &self.rules[&rule];
                 running.watches.sources_current(&self.watches).min(running.state.pending.since())
             };
-            let since = readers.map(|user| needed_since(user.rule)).min().unwrap_or(Sequence::ALWAYS);
+            let since = readers.map(|subscriber| needed_since(subscriber.rule)).min().unwrap_or(Sequence::ALWAYS);
             self.watches.get_mut(watch).into_iter().for_each(|watch| watch.store.forget_former(since, usize::MAX));
         }
     }
@@ -180,9 +184,9 @@ impl Core {
     /// Says whether any rule fired.
     fn evaluate(&mut self, stream: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
         let watch = &self.watches[stream.watch];
-        let (progress, users) = (&watch.streams[stream.part], watch.users.clone());
+        let (progress, subscribers) = (&watch.streams[stream.part], watch.subscribers.clone());
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
-        if users.iter().any(|user| user.is_wait) {
+        if subscribers.iter().any(|subscriber| subscriber.is_wait) {
             let origin = if at_start_up {
                 Origin::StartUp
             } else if progress.is_listing && change.is_catch_up() {
@@ -193,12 +197,12 @@ impl Core {
             self.tell_waits(stream.watch, change, origin, out);
         }
         let mut has_fired = false;
-        for user in users.iter().filter(|user| user.is_source && !user.is_wait) {
-            let running = &self.rules[&user.rule];
+        for subscriber in subscribers.iter().filter(|subscriber| subscriber.is_source && !subscriber.is_wait) {
+            let running = &self.rules[&subscriber.rule];
             let planned = running.watches.planned();
             if running.phase != Phase::Draining && (planned.catch_up || !at_start_up) && !planned.is_own_write(change) {
-                has_fired |=
-                    self.with_rule(user.rule, out, |state, context| state.evaluate(context, stream.watch, change));
+                has_fired |= self
+                    .with_rule(subscriber.rule, out, |state, context| state.evaluate(context, stream.watch, change));
             }
         }
         has_fired
@@ -206,8 +210,8 @@ impl Core {
 
     fn wake_late_matches(&mut self, watch: WatchId, object: &Object, slot: Option<Slot>, out: &mut Output) {
         let mut answered = None;
-        for user in self.watches[watch].users.clone().iter().filter(|user| user.is_mapper()) {
-            self.with_rule(user.rule, out, |state, context| {
+        for subscriber in self.watches[watch].subscribers.clone().iter().filter(|subscriber| subscriber.is_mapper()) {
+            self.with_rule(subscriber.rule, out, |state, context| {
                 if state.pending.has_open() {
                     let store = &context.watches[watch].store;
                     let answered = answered.get_or_insert_with(|| Dependency::answered_by(watch, store, object));
@@ -217,7 +221,7 @@ impl Core {
                         object.namespace.clone(),
                         object.name.clone(),
                     );
-                    let reads = planned.reads.iter().filter(|read| read.watch == user.planned);
+                    let reads = planned.reads.iter().filter(|read| read.watch == subscriber.planned);
                     for step in reads.filter_map(|read| step_numbered(&planned.rule.chain, read.step)) {
                         state.match_late(context, LateMatch { step, watch, key: &key, slot }, answered);
                     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     mapper::{eval::StepTrace, view::WatchId},
     plan,
-    status::WaitStatus,
+    wait::status::WaitStatus,
 };
 use crate::{
     language::rules::Rule,

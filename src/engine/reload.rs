@@ -7,7 +7,7 @@ use super::{
     output::{Output, RuleStats, WatchCommand},
     plan::{Plan, PlanOptions},
     rule::RuleState,
-    rule_watches::RuleWatches,
+    subscriptions::Subscriptions,
     wait::WaitState,
 };
 use crate::{language::rules::Rule, model::sequence::Sequence};
@@ -47,7 +47,7 @@ impl Core {
         self.watches.learn_builtin(plan);
         let first = self.rules_started;
         for number in 0..plan.rules.len() {
-            let watches = RuleWatches::start(first + number, plan, number, &mut self.watches);
+            let watches = Subscriptions::start(first + number, plan, number, &mut self.watches);
             let planned = &plan.rules[number];
             let wait = planned.rule.is_wait().then(|| WaitState::new(planned.catch_up));
             let (stats, state) = (RuleStats::default(), RuleState::default());
@@ -84,7 +84,7 @@ impl Core {
             self.with_rule(rule, out, RuleState::cover_unseen_deletes);
         }
         abandoned.into_iter().for_each(|rule| self.remove_rule(rule));
-        self.has_work = true;
+        self.has_deferred_work = true;
         added.len()
     }
 
@@ -181,6 +181,6 @@ impl Core {
             // What the old rules still owed to the targets of deleted sources, no catch-up can find.
             out.resyncs.push(rule);
         }
-        self.has_work = true;
+        self.has_deferred_work = true;
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{plan::PlanOptions, replayer::Replayer};
+use super::{offline::OfflineEngine, plan::PlanOptions};
 use crate::{
     language::rules::load::load_text,
     model::{
@@ -11,13 +11,13 @@ use crate::{
     },
 };
 
-fn engine(when: &str, options: PlanOptions) -> Replayer {
+fn engine(when: &str, options: PlanOptions) -> OfflineEngine {
     let rules = json!({"version": 1, "rules": [{"name": "r", "watch": "Pod", "when": when}]}).to_string();
-    Replayer::new(&load_text("rules", &rules).unwrap(), options, false)
+    OfflineEngine::new(&load_text("rules", &rules).unwrap(), options, false)
 }
 
 /// Says whether the rule fired.
-fn tell(engine: &mut Replayer, seen: WatchEventType, mut pod: Json) -> bool {
+fn tell(engine: &mut OfflineEngine, seen: WatchEventType, mut pod: Json) -> bool {
     let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
     let route = routes.find(&meta).unwrap();
     pod["metadata"]["name"] = "p".into();
@@ -78,7 +78,7 @@ fn a_write_of_a_waits_own_annotation_fires_only_a_rule_that_asks_for_that_key() 
         let rule = json!({"name": "r", "watch": "Pod", "when": when});
         let file = json!({"version": 1, "annotation": "example.com/poke", "waits": [wait], "rules": [rule]});
         let options = PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() };
-        let mut engine = Replayer::new(&load_text("rules", &file.to_string()).unwrap(), options, false);
+        let mut engine = OfflineEngine::new(&load_text("rules", &file.to_string()).unwrap(), options, false);
         let fired = ["10:00", "11:00"].map(|time| {
             let metadata = json!({"annotations": {"example.com/poke": time}});
             tell(&mut engine, WatchEventType::Modified, json!({"metadata": metadata}))
@@ -91,7 +91,7 @@ fn a_write_of_a_waits_own_annotation_fires_only_a_rule_that_asks_for_that_key() 
 fn a_step_that_keeps_failing_asks_for_a_resync_at_a_bounded_rate_and_after_its_last_failure() {
     let rule = json!({"name": "r", "watch": "Pod", "map": [{"ref": {"kind": "Node", "from": "string(1 / object.n)"}}]});
     let rules = load_text("rules", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap();
-    let mut engine = Replayer::new(&rules, PlanOptions::default(), false);
+    let mut engine = OfflineEngine::new(&rules, PlanOptions::default(), false);
     let mut started = Vec::new();
     for second in 0..60 {
         engine.advance(jiff::Timestamp::from_second(second).unwrap());

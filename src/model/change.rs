@@ -166,7 +166,7 @@ impl<T> Change<T> {
     }
 
     /// The verdict of a whole `when`: the predicate's, except that what vanished always passes.
-    pub(crate) fn judge(&self, predicate: impl FnOnce() -> Verdict) -> Verdict {
+    pub(crate) fn verdict(&self, predicate: impl FnOnce() -> Verdict) -> Verdict {
         if matches!(self, Self::Vanished(_)) { Verdict::Unknown } else { predicate() }
     }
 

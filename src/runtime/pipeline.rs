@@ -29,8 +29,8 @@ use crate::{
     diagnostic::text::counted,
     engine::{
         Core, Namespaces,
-        event::StreamId,
         output::{Output, WatchCommand},
+        watches::event::StreamId,
     },
     model::kind::KindRef,
 };
@@ -72,7 +72,7 @@ impl Pipeline {
                     self.core.advance(Timestamp::now(), &mut self.out);
                     events.into_iter().for_each(|event| self.core.handle(stream, event, &mut self.out));
                 }
-                () = yield_now(), if self.core.has_work() => {
+                () = yield_now(), if self.core.has_deferred_work() => {
                     self.core.work(BATCH, &mut self.out);
                     self.publish_status();
                 }

@@ -19,9 +19,9 @@ use super::{
 use crate::{
     diagnostic::text::counted,
     engine::{
-        event::{State, WatchEvent},
         mapper::view::Kinds,
         plan::{Plan, PlanOptions},
+        watches::event::{State, WatchEvent},
     },
     language::rules::Rule,
     model::{

@@ -16,10 +16,9 @@ use super::{missed::MissedStats, schedule::SinkStats, state::Shared};
 use crate::{
     engine::{
         Core, Namespaces,
-        event::State,
         output::RuleStats,
-        status::Blocked,
-        watches::{Availability, Watch},
+        wait::status::Blocked,
+        watches::{Availability, Watch, event::State},
     },
     language::rules::Need,
 };

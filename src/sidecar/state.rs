@@ -15,15 +15,15 @@ use crate::{
     runtime::{
         Runtime,
         delivery::{
+            backlog::{Backlog, as_catch_up},
             dispatcher::{Consumer, Dispatcher, Interest, Subscription},
-            replay_buffer::{ReplayBuffer, as_catch_up},
         },
         sync::lock,
     },
 };
 
 /// The most requests that are remembered for a subscriber yet to come, or for the day that a standby leads.
-const REPLAY_CAP: usize = 50_000;
+const BACKLOG_CAP: usize = 50_000;
 
 /// The upper bounds of the buckets of a delay, in seconds.
 const DELAYS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 7.5, 10.0, 20.0, 40.0, 120.0, 600.0];
@@ -47,7 +47,7 @@ pub(super) struct Shared {
 struct Sinks {
     queues: Vec<Arc<SinkQueue>>,
     /// What they have not been given, while this replica does not lead.
-    standby: Option<ReplayBuffer>,
+    standby: Option<Backlog>,
 }
 
 #[derive(Default)]
@@ -112,12 +112,12 @@ impl Shared {
 
     pub fn expect_subscribers(&self) {
         *lock(&self.subscribers) = Some(Subscribers::default());
-        self.dispatcher.set_replay_buffer(Some(ReplayBuffer::new(REPLAY_CAP)));
+        self.dispatcher.set_backlog(Some(Backlog::new(BACKLOG_CAP)));
     }
 
     pub fn stand_by(&self) {
         let mut sinks = lock(&self.sinks);
-        sinks.standby.get_or_insert_with(|| ReplayBuffer::new(REPLAY_CAP));
+        sinks.standby.get_or_insert_with(|| Backlog::new(BACKLOG_CAP));
         sinks.queues.iter().for_each(|queue| queue.set_paused(true));
     }
 
@@ -128,7 +128,7 @@ impl Shared {
     /// Starts sending at once. After a takeover, it also covers what the last leader left undone.
     pub fn lead(self: &Arc<Self>, is_takeover: bool) {
         let mut sinks = lock(&self.sinks);
-        let missed = sinks.standby.take().unwrap_or_else(|| ReplayBuffer::new(0));
+        let missed = sinks.standby.take().unwrap_or_else(|| Backlog::new(0));
         for queue in &sinks.queues {
             queue.push(&mut missed.requests(is_takeover).into_iter());
             queue.set_paused(false);

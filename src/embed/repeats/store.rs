@@ -53,7 +53,7 @@ struct Lag {
 
 impl Lag {
     /// Says whether the store is there.
-    fn note(&mut self, news: &News, reached: u64) -> bool {
+    fn take_in(&mut self, news: &News, reached: u64) -> bool {
         self.is_owed |= news.lowest.is_some_and(|lowest| lowest <= self.version);
         reached >= self.version
     }
@@ -189,7 +189,7 @@ impl Store {
                 lag.is_owed |= is_gone || news.has_listed;
                 is_gone
             } else {
-                lag.note(&news, self.reached)
+                lag.take_in(&news, self.reached)
             };
             if lag.is_owed && overdue_at.is_none() && !news.has_listed {
                 delay = Some(true);
@@ -205,7 +205,7 @@ impl Store {
             !is_there
         });
         if let Some(lag) = &mut self.forgotten {
-            let is_there = lag.note(&news, self.reached);
+            let is_there = lag.take_in(&news, self.reached);
             due.everything |= (is_there || has_settled) && take(&mut lag.is_owed);
             if is_there {
                 self.forgotten = None;

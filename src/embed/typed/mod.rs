@@ -96,7 +96,7 @@ pub trait WakeStreamExt: Stream + Send + Sized + 'static {
         K: Send + Sync + 'static,
     {
         let passes = move |change: &Change<Arc<K>>| {
-            changes::may_be_gone(change) || change.judge(|| predicate.test(change.map(Arc::as_ref))).passes()
+            changes::may_be_gone(change) || change.verdict(|| predicate.test(change.map(Arc::as_ref))).passes()
         };
         self.try_filter(move |change| ready(passes(change))).boxed()
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::{
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::load::load_text,
     model::{
         change::WatchEventType,
@@ -25,7 +25,7 @@ fn labelled(key: &str, labels: Json) -> Json {
     object(key, json!({"metadata": {"labels": labels}}))
 }
 
-struct Bench(Replayer);
+struct Bench(OfflineEngine);
 
 impl Bench {
     /// One rule that watches `A` with this `map`.
@@ -35,7 +35,7 @@ impl Bench {
 
     fn of_rules(rules: &str, given: &[Json]) -> Self {
         let rules = load_text("rules.yaml", &format!("version: 1\nrules: {rules}")).unwrap();
-        let mut bench = Self(Replayer::new(&rules, PlanOptions::default(), false));
+        let mut bench = Self(OfflineEngine::new(&rules, PlanOptions::default(), false));
         given.iter().for_each(|json| drop(bench.tell(WatchEventType::Added, json)));
         bench
     }

@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     clause::Clause,
-    node::{Flag, Name, Node, Query, Tally},
+    node::{Evidence, Flag, Name, Node, Query},
+    status::{NeedStatus, Reached, Unreadable},
 };
 use crate::{
     engine::{
@@ -16,7 +17,6 @@ use crate::{
             eval::StepTrace,
             view::{Dependency, StoreView, Stores, WatchId},
         },
-        status::{NeedStatus, Reached, Unreadable},
         store::{
             Slot,
             index::{IndexSpec, Key},
@@ -48,7 +48,7 @@ thread_local! {
 #[derive(Default)]
 pub(super) struct Evaluation {
     /// Its own share in each need. A waiter without work has none, and any other node one.
-    pub tallies: Vec<Tally>,
+    pub evidence_by_need: Vec<Evidence>,
     /// Of a waiter: its `while`, and the needs whose `says` is true.
     pub has_work: Option<Verdict>,
     pub says: Vec<usize>,
@@ -84,7 +84,7 @@ pub(super) struct Evaluator<'e, 'c, 'd> {
     now: Timestamp,
     result: Evaluation,
     need: usize,
-    tally: Tally,
+    evidence: Evidence,
     /// The steps that have run on this object. The chains of a `union` may meet again.
     done: Vec<(Option<usize>, Option<Remote>)>,
 }
@@ -93,8 +93,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     pub fn new(context: &'e mut Context<'c>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
         #[cfg(test)]
         EVALUATIONS.set(EVALUATIONS.get() + 1);
-        let (result, need, tally, done) = Default::default();
-        Self { context, details, now, result, need, tally, done }
+        let (result, need, evidence, done) = Default::default();
+        Self { context, details, now, result, need, evidence, done }
     }
 
     pub fn evaluate(mut self, node: &Node) -> Evaluation {
@@ -104,7 +104,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             Node::Object { step, name, waiter, doubtful } => self.object(*step, name, waiter, *doubtful),
             Node::Search(query) => self.search(query),
         }
-        self.result.tallies.extend(node.step().map(|_| self.tally));
+        self.result.evidence_by_need.extend(node.step().map(|_| self.evidence));
         self.result
     }
 
@@ -123,24 +123,24 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let (has_work, _) = self.decide(&planned.rule.when, at);
         self.result.has_work = Some(has_work);
         for (number, need) in planned.rule.needs.iter().enumerate().filter(|_| has_work.passes()) {
-            (self.need, self.tally, self.done) = (number, Tally::default(), Vec::new());
-            self.tally.mix(has_work);
-            self.tally.note(Clause::FieldsOfWaiter, planned.needs[number].tested_of_waiter.trim(&body));
+            (self.need, self.evidence, self.done) = (number, Evidence::default(), Vec::new());
+            self.evidence.mix(has_work);
+            self.evidence.mix_for(Clause::FieldsOfWaiter, planned.needs[number].tested_of_waiter.trim(&body));
             if has_work == Verdict::Unknown {
-                self.tally.note(Clause::FieldsOfFailure, planned.rule.when.reads().of_one_object().trim(&body));
+                self.evidence.mix_for(Clause::FieldsOfFailure, planned.rule.when.reads().of_one_object().trim(&body));
             }
             let says = need.says.as_ref().map_or(Verdict::No, |says| self.decide(says, at).0);
             self.result.says.extend(says.passes().then_some(number));
             self.describe(|status| status.says = says == Verdict::Yes);
             self.run(need.chain.first().map(|step| step.id), at);
-            self.result.tallies.push(self.tally);
+            self.result.evidence_by_need.push(self.evidence);
         }
     }
 
     fn object(&mut self, step: usize, name: &Name, waiter: &Value, doubtful: bool) {
         let spec = self.context.watches[name.watch].spec.clone();
         let mut key = ObjectKey::new(&spec.kind.kind, name.namespace.clone(), name.name.clone());
-        self.tally.note(Clause::AskedName, (step, &key, &spec.cluster));
+        self.evidence.mix_for(Clause::AskedName, (step, &key, &spec.cluster));
         let slot = self.with_view(|view| {
             key.namespace = view.namespace_in(name.watch, &key.namespace).into();
             view.find(name.watch, &key.namespace, &key.name)
@@ -151,29 +151,29 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let Some(slot) = slot else {
             self.note(step, || format!("{key} is absent"));
             if self.quantifier() == Quantifier::All {
-                self.tally.raise(Flag::Decides);
+                self.evidence.raise(Flag::Decides);
             }
             return self
                 .describe(|status| status.reached.push(Reached { key, cluster: spec.cluster.clone(), tested: None }));
         };
         let body = self.context.watches[name.watch].store.get(slot).body;
-        self.tally.note(Clause::Given, "is there");
+        self.evidence.mix_for(Clause::Given, "is there");
         if doubtful {
-            self.tally.raise(Flag::Failed);
-            self.tally.note(Clause::FieldsOfFailure, &body);
+            self.evidence.raise(Flag::Failed);
+            self.evidence.mix_for(Clause::FieldsOfFailure, &body);
         }
         let at = At { key: &key, body: &body, waiter, cluster: spec.cluster.as_ref() };
         self.pass(step, at);
     }
 
     fn search(&mut self, query: &Query) {
-        self.tally.note(Clause::AskedKeys, (query.step, &query.search, &query.cluster));
+        self.evidence.mix_for(Clause::AskedKeys, (query.step, &query.search, &query.cluster));
         let Some(read) = self.context.planned.bindings[query.step].read else { return };
         let found = self.with_view(|view| view.watches_to_search(read, query.cluster.as_ref()));
         let Some(watches) = self.retried(query.step, found) else { return };
         let namespace = query.search.scope().1.unwrap_or_default();
         if !self.context.stores().knows_kinds(read) {
-            self.tally.raise(Flag::Pending);
+            self.evidence.raise(Flag::Pending);
         }
         if self.context.stores().is_pattern(read) {
             let pattern = self.context.own.plan.watches[read].kind.kind.clone();
@@ -239,8 +239,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         match &step.action {
             Action::Where(test) => {
                 let (verdict, passed) = self.decide(test, at);
-                self.tally.note(Clause::Given, (step.id, verdict));
-                self.tally.note(Clause::PassedInstants, passed);
+                self.evidence.mix_for(Clause::Given, (step.id, verdict));
+                self.evidence.mix_for(Clause::PassedInstants, passed);
                 if verdict == Verdict::Unknown {
                     self.failed_on(step.action.expressions(), at);
                 }
@@ -264,9 +264,9 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let (connects, _) = self.decide(&definition.when, at);
         let secret =
             connects.passes().then(|| self.ask(step, |asker| asker.value(&definition.secret, scope(at, None))));
-        self.tally.mix((step.id, connects, &secret));
+        self.evidence.mix((step.id, connects, &secret));
         let Some(Some(Value::Text(secret))) = secret else {
-            self.tally.raise(Flag::Unreadable);
+            self.evidence.raise(Flag::Unreadable);
             self.note(step.id, || format!("the cluster of {} is not connected", at.key));
             return self.describe(|status| status.unreadable.push(Unreadable::Cluster(at.key.clone())));
         };
@@ -292,8 +292,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             let failures = self.result.failures.len();
             self.ask(step, |asker| asker.ask(at.key, scope(at, None), &mut asks));
             if self.result.failures.len() > failures {
-                self.tally.raise(Flag::Failed);
-                self.tally.note(Clause::FieldsOfFailure, (at.body, at.waiter));
+                self.evidence.raise(Flag::Failed);
+                self.evidence.mix_for(Clause::FieldsOfFailure, (at.body, at.waiter));
             }
         }
         let (Some(read), waiter) = (binding.read, binding.of_waiter.trim(at.waiter)) else { return };
@@ -321,22 +321,22 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             let evaluated = test.evaluate(scope(at, Some(&clock)));
             evaluated.failure.inspect(|failure| self.report(failure.to_string()));
             self.wake_at(clock.next());
-            self.tally.note(Clause::TestValue, evaluated.result.as_ref().ok());
-            self.tally.note(Clause::PassedInstants, clock.passed());
+            self.evidence.mix_for(Clause::TestValue, evaluated.result.as_ref().ok());
+            self.evidence.mix_for(Clause::PassedInstants, clock.passed());
             if evaluated.result.is_ok() { Verdict::Yes } else { Verdict::Unknown }
         } else {
             let (verdict, passed) = self.decide(test, at);
-            self.tally.note(Clause::TestValue, verdict);
-            self.tally.note(Clause::PassedInstants, passed);
+            self.evidence.mix_for(Clause::TestValue, verdict);
+            self.evidence.mix_for(Clause::PassedInstants, passed);
             verdict
         };
         match (verdict, quantifier) {
             (Verdict::Unknown, _) => {
-                self.tally.raise(Flag::Failed);
-                self.tally.note(Clause::FieldsOfFailure, planned.needs[self.need].tested.trim(at.body));
+                self.evidence.raise(Flag::Failed);
+                self.evidence.mix_for(Clause::FieldsOfFailure, planned.needs[self.need].tested.trim(at.body));
             }
             (Verdict::Yes, Quantifier::Any | Quantifier::None) | (Verdict::No, Quantifier::All) => {
-                self.tally.raise(Flag::Decides)
+                self.evidence.raise(Flag::Decides)
             }
             _ => {}
         }
@@ -357,10 +357,10 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
 
     /// Only a change of what they read can tell that they may have come out differently.
     fn failed_on<'x>(&mut self, expressions: impl IntoIterator<Item = &'x Arc<Expression>>, at: At<'_>) {
-        self.tally.raise(Flag::Failed);
-        expressions
-            .into_iter()
-            .for_each(|expression| self.tally.note(Clause::FieldsOfFailure, expression.reads().object.trim(at.body)));
+        self.evidence.raise(Flag::Failed);
+        expressions.into_iter().for_each(|expression| {
+            self.evidence.mix_for(Clause::FieldsOfFailure, expression.reads().object.trim(at.body))
+        });
     }
 
     fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
@@ -395,7 +395,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn cannot_read(&mut self, step: usize, flag: Flag, asked: ObjectKey, cluster: Option<&Remote>) {
-        self.tally.raise(flag);
+        self.evidence.raise(flag);
         self.note(step, || format!("{} cannot be read", asked.kind));
         self.describe(|status| status.unreadable.push(Unreadable::Kind(asked, cluster.cloned())));
     }
@@ -403,7 +403,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     /// For what may succeed later with no event.
     fn retried<T>(&mut self, step: usize, outcome: Result<T, String>) -> Option<T> {
         let failed = |failure: String| {
-            self.tally.raise(Flag::Failed);
+            self.evidence.raise(Flag::Failed);
             self.wake_at(self.now.checked_add(RETRY).ok());
             self.note(step, || format!("failed: {failure}"));
             self.report(failure);

@@ -3,13 +3,14 @@
 //! That is more often than "the wait has come to hold", on purpose: a reconciler's caches run at other speeds than
 //! ours, so it can go to sleep in a state that we never pass through.
 
+pub(super) mod assess;
 pub(crate) mod clause;
 mod evaluate;
 mod graph;
-pub(super) mod judge;
 mod node;
 mod relation;
 pub(crate) mod scan;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 
@@ -22,19 +23,19 @@ use hashbrown::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use self::{
+    assess::Scrutiny,
     clause::Clause,
     graph::Graph,
-    judge::Scrutiny,
     node::{Name, Node, NodeId, PackedNode},
+    status::{Blocked, NeedState},
 };
 use super::{
     context::Context,
     mapper::view::{Dependency, WatchId},
     output::Stage,
     plan::StartPolicy,
-    status::{Blocked, NeedState},
     store::Slot,
-    watches::{Availability, User, Watch, order},
+    watches::{Availability, Subscriber, Watch, version_order},
 };
 use crate::{
     language::rules::Quantifier,
@@ -194,23 +195,24 @@ impl WaitState {
         }
     }
 
-    /// An object of a watch has changed. `users` are this wait's uses of that watch.
+    /// An object of a watch has changed. `subscribers` are this wait's uses of that watch.
     pub fn observe<'u>(
         &mut self,
         context: &mut Context<'_>,
         watch: WatchId,
-        users: impl Iterator<Item = &'u User>,
+        subscribers: impl Iterator<Item = &'u Subscriber>,
         change: &Change<Object>,
         origin: Origin,
     ) {
         let (object, is_gap) = (change.object(), change.is_catch_up() && Clause::Gap.applies());
-        let matters = |user: &&User| match change {
-            Change::Updated { old, new } => user.fields.trim(&old.body) != user.fields.trim(&new.body),
+        let matters = |subscriber: &&Subscriber| match change {
+            Change::Updated { old, new } => subscriber.fields.trim(&old.body) != subscriber.fields.trim(&new.body),
             _ => true,
         };
-        let (is_waiter, is_read) = users.filter(matters).fold((false, false), |(is_waiter, is_read), user| {
-            (is_waiter || user.is_source, is_read || !user.is_source)
-        });
+        let (is_waiter, is_read) =
+            subscribers.filter(matters).fold((false, false), |(is_waiter, is_read), subscriber| {
+                (is_waiter || subscriber.is_source, is_read || !subscriber.is_source)
+            });
         let has_begun = self.start.as_ref().is_none_or(|start| start.left.is_some());
         let mut early = self.start.as_mut().filter(|start| !start.catches_up && origin != Origin::StartUp);
         let is_read = is_read
@@ -255,17 +257,17 @@ impl WaitState {
     }
 
     /// A watch has been listed again. An object may have come and gone unseen, and so have held a reconciler up.
-    pub fn relisted(&mut self, context: &mut Context<'_>, watch: WatchId, user: &User) {
+    pub fn relisted(&mut self, context: &mut Context<'_>, watch: WatchId, subscriber: &Subscriber) {
         let planned = context.planned;
         let is_exposed = |need: usize| planned.rule.needs[need].test.quantifier != Quantifier::Any;
-        if user.is_source
+        if subscriber.is_source
             || !Clause::Relist.applies()
-            || !planned.reads.iter().any(|read| read.watch == user.planned && read.need.is_some_and(is_exposed))
+            || !planned.reads.iter().any(|read| read.watch == subscriber.planned && read.need.is_some_and(is_exposed))
         {
             return;
         }
         self.start.iter_mut().for_each(|start| start.has_relisted = true);
-        let touched = if context.own.plan.watches[user.planned].start_policy == StartPolicy::Always {
+        let touched = if context.own.plan.watches[subscriber.planned].start_policy == StartPolicy::Always {
             Vec::from_iter(self.graph.waiters())
         } else {
             let need_of = |id| Some(planned.bindings[self.graph.node(id)?.step()?].need);
@@ -299,7 +301,7 @@ impl WaitState {
     pub fn catch_up(&mut self, context: &mut Context<'_>) {
         let mut causes = CauseBuilder::default();
         for id in Vec::from_iter(self.graph.waiters()) {
-            self.judge(context, id, AT_START, &mut causes);
+            self.request_if_it_holds(context, id, AT_START, &mut causes);
         }
     }
 
@@ -307,7 +309,7 @@ impl WaitState {
     pub fn release(&mut self, context: &mut Context<'_>) {
         let mut causes = CauseBuilder::default();
         for (id, reason) in std::mem::take(&mut self.held) {
-            self.judge(context, id, reason, &mut causes);
+            self.request_if_it_holds(context, id, reason, &mut causes);
         }
     }
 
@@ -337,24 +339,30 @@ impl WaitState {
                 (None, Some(new)) => new.clone(),
                 (None, None) => continue,
             };
-            if is_in_list && !self.graph.tallies(id).is_empty() {
+            if is_in_list && !self.graph.evidence_by_need(id).is_empty() {
                 self.held.insert(id, reason);
             } else {
-                self.judge(context, id, reason, &mut causes);
+                self.request_if_it_holds(context, id, reason, &mut causes);
             }
         }
         self.graph.collect_garbage();
     }
 
     fn states(&self, id: NodeId, context: &Context<'_>) -> impl Iterator<Item = Option<NeedState>> {
-        let needs = self.graph.tallies(id).iter().zip(&context.planned.rule.needs);
-        needs.map(|(tally, need)| tally.state(need.test.quantifier))
+        let needs = self.graph.evidence_by_need(id).iter().zip(&context.planned.rule.needs);
+        needs.map(|(evidence, need)| evidence.state(need.test.quantifier))
     }
 
-    fn judge(&mut self, context: &mut Context<'_>, id: NodeId, reason: Reason, causes: &mut CauseBuilder) {
+    fn request_if_it_holds(
+        &mut self,
+        context: &mut Context<'_>,
+        id: NodeId,
+        reason: Reason,
+        causes: &mut CauseBuilder,
+    ) {
         let Some(waiter) = self.graph.node(id).filter(|node| node.step().is_none()) else { return };
         let has = |state| self.states(id, context).any(|other| other == state);
-        let holds = !self.graph.tallies(id).is_empty() && !has(Some(NeedState::Unmet));
+        let holds = !self.graph.evidence_by_need(id).is_empty() && !has(Some(NeedState::Unmet));
         if holds && has(None) {
             self.held.insert(id, reason);
             return;
@@ -366,7 +374,7 @@ impl WaitState {
         let unknown = self.states(id, context).position(|state| state == Some(NeedState::Unknown));
         let (target, cause) = (name.key(context.watches), causes.cause(context, name, reason));
         if context.out.traces.is_some()
-            && let Some(status) = judge::judge(context, name.watch, &target, Scrutiny::Full(&|_, _| true))
+            && let Some(status) = assess::assess(context, name.watch, &target, Scrutiny::Full(&|_, _| true))
         {
             context.trace(&cause, || Stage::Judged(Box::new(status)));
         }
@@ -429,7 +437,7 @@ fn versions(context: &Context<'_>) -> Versions {
     let at_home = alike.map(|watch| &context.watches[*watch]).filter(is_at_home);
     let streams = at_home.flat_map(|watch| watch.streams.iter().map(|stream| (&watch.spec.kind.kind, &stream.version)));
     let mut all: Vec<_> = streams.filter(|(_, version)| !version.is_empty()).collect();
-    all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse(order(version))));
+    all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse(version_order(version))));
     all.dedup_by_key(|(kind, _)| *kind);
     all.into_iter().map(|(kind, version)| (kind.clone(), version.clone())).collect()
 }

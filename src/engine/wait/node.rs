@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::clause::Clause;
+use super::{clause::Clause, status::NeedState};
 use crate::{
     engine::{
         context::Context,
         mapper::{ask::Search, view::WatchId},
-        status::NeedState,
         watches::Watches,
     },
     language::rules::Quantifier,
@@ -157,18 +156,18 @@ pub(super) enum Flag {
 
 /// What is known of a need from one node on. Its parts add up, so that one can be replaced without a look at the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct Evidence {
     /// Changes with anything that the reconciler could have seen differently.
     pub digest: u64,
     counts: [u32; 4],
 }
 
-impl Tally {
+impl Evidence {
     pub fn mix(&mut self, part: impl std::hash::Hash) {
         self.digest = crate::model::value::digest((self.digest, part));
     }
 
-    pub fn note(&mut self, clause: Clause, part: impl std::hash::Hash) {
+    pub fn mix_for(&mut self, clause: Clause, part: impl std::hash::Hash) {
         if clause.applies() {
             self.mix(part);
         }

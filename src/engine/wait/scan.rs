@@ -81,7 +81,7 @@ impl Scans {
     }
 
     /// Notes what was read below an object that a scan has found, or that is a scan itself.
-    pub fn note(&mut self, object: &Name, reads: &BTreeSet<Dependency>) {
+    pub fn record_reads(&mut self, object: &Name, reads: &BTreeSet<Dependency>) {
         let known = self.reads.entry(object.clone()).or_default();
         for read in reads {
             let read = if known.len() < MAX_READS { *read } else { read.whole_watch() };
@@ -159,18 +159,18 @@ impl Walk {
         self.due = self.due.into_iter().chain(evaluation.due).min();
         self.failures.extend(evaluation.failures.drain(..).map(|failure| (node.clone(), failure)));
 
-        let mut tally = evaluation.tallies.first().copied().unwrap_or_default();
+        let mut evidence = evaluation.evidence_by_need.first().copied().unwrap_or_default();
         // A search names its whole watch only to hear of whether that can be read.
         let mut reads: BTreeSet<_> = evaluation.dependencies.into_iter().filter(|it| *it != it.whole_watch()).collect();
         for child in distinct(evaluation.children) {
             let below = self.shared_subtree(child, context);
-            tally.add(below.summary);
+            evidence.add(below.summary);
             reads.extend(&below.reads);
         }
         if reads.len() > MAX_READS {
             reads = reads.into_iter().map(Dependency::whole_watch).collect();
         }
-        Subtree { summary: tally.summary(0), reads }
+        Subtree { summary: evidence.summary(0), reads }
     }
 
     fn shared_subtree(&mut self, node: Node, context: &mut Context<'_>) -> Rc<Subtree> {

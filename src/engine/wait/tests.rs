@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS};
+use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS, status::NeedState};
 use crate::{
-    engine::{plan::PlanOptions, replayer::Replayer, status::NeedState},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::load::load_text,
     model::{change::WatchEventType, kind::ObjectKey},
 };
@@ -46,14 +46,14 @@ const NOT_INDEXED: [&str; 11] = [
     "of: [HOSTS], any: 'object.a != waiter.a && passed(timestamp(object.at))'",
 ];
 
-fn engine(need: &str) -> Replayer {
+fn engine(need: &str) -> OfflineEngine {
     let need =
         need.replace("HOSTS", "{lookup: {kind: H.x.io}}").replace("RACK", "{ref: {kind: R.x.io, from: object.to}}");
     let rules = format!(
         "{{version: 1, mappers: {{claimed: [{{where: object.a == waiter.a}}]}},
           waits: [{{name: w, waiter: W.x.io, needs: [{{name: n, says: has(object.says), {need}}}]}}]}}"
     );
-    Replayer::new(&load_text("rules", &rules).unwrap(), PlanOptions::default(), false)
+    OfflineEngine::new(&load_text("rules", &rules).unwrap(), PlanOptions::default(), false)
 }
 
 fn object(kind: &str, name: usize, mut fields: Json) -> Json {
@@ -63,7 +63,7 @@ fn object(kind: &str, name: usize, mut fields: Json) -> Json {
     fields
 }
 
-fn tell(engine: &mut Replayer, event: WatchEventType, object: &Json) {
+fn tell(engine: &mut OfflineEngine, event: WatchEventType, object: &Json) {
     if let Some((route, meta, object)) = engine.routes.clone().decode(object).unwrap() {
         engine.apply(route, &meta, event, &object);
     }
@@ -92,7 +92,7 @@ fn random_object(random: &mut fastrand::Rng, version: usize) -> Json {
 }
 
 /// Checks the graph against each waiter judged afresh on every object. Gives the waiters whose wait holds.
-fn check(engine: &mut Replayer, at: &str) -> BTreeSet<ObjectKey> {
+fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
     let core = &mut engine.core;
     let (mut holding, mut missed) = (BTreeSet::new(), BTreeSet::new());
     let waiters = core.all_waiters();

@@ -6,7 +6,7 @@ use super::{
     Verdict,
     coverage::Unread,
     facts::{Condition, Facts},
-    judge::{NeedId, NeedState, Pair, PairState, Unseen},
+    judge::{NeedId, NeedState, Unseen, WaiterInWait, WaiterState},
     roots::{Graph, Root},
     snapshot::Snapshot,
 };
@@ -248,7 +248,7 @@ impl<'a> Writer<'a> {
         self.conditions(self.facts.conditions.iter().collect());
         self.advise("No wake can help. Remove one of the dependencies.");
         for pair in &root.cycle {
-            let Pair { wait, needs, .. } = &self.graph.pairs[*pair];
+            let WaiterInWait { wait, needs, .. } = &self.graph.pairs[*pair];
             let unmet = wait.needs.iter().zip(needs).filter(|(_, state)| matches!(state, NeedState::Unmet(_)));
             unmet.filter_map(|(need, _)| need.hint.as_ref()).for_each(|hint| self.advise(hint));
         }
@@ -306,7 +306,7 @@ impl<'a> Writer<'a> {
             }
         }
         self.unseen(false);
-        for (_, pair) in self.graph.pairs_of(self.object).filter(|(_, pair)| pair.state == PairState::NotYet) {
+        for (_, pair) in self.graph.pairs_of(self.object).filter(|(_, pair)| pair.state == WaiterState::NotYet) {
             self.cause(&format!("It also waits for a time to come, in the wait {}.", pair.wait.name));
         }
         if self.detail.advice.is_empty() {
@@ -335,7 +335,7 @@ impl<'a> Writer<'a> {
 
     /// Names what its needs take that is not in view.
     fn unseen(&mut self, with_advice: bool) {
-        for (_, pair) in self.graph.pairs_of(self.object).filter(|(_, pair)| pair.state == PairState::Unknown) {
+        for (_, pair) in self.graph.pairs_of(self.object).filter(|(_, pair)| pair.state == WaiterState::Unknown) {
             for (need, unseen) in pair.unseen().take(MAX_NAMED) {
                 self.cause(&format!("For {} it needs {}.", need.name, describe_unseen(unseen)));
                 if let (Unseen::Kind { object, unread }, true) = (unseen, with_advice) {

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use super::{
-    judge::{NeedId, Pair},
+    judge::{NeedId, WaiterInWait},
     shared_list::SharedList,
 };
 use crate::{language::rules::Rule, model::kind::ObjectKey};
@@ -23,8 +23,8 @@ struct Dependent {
 }
 
 impl Dependents {
-    pub fn new(pairs: &[Pair], explains: &[SharedList<NeedId>]) -> Self {
-        let dependent = |(pair, explains): (&Pair, &SharedList<NeedId>)| Dependent {
+    pub fn new(pairs: &[WaiterInWait], explains: &[SharedList<NeedId>]) -> Self {
+        let dependent = |(pair, explains): (&WaiterInWait, &SharedList<NeedId>)| Dependent {
             waiter: pair.waiter.clone(),
             wait: pair.wait.clone(),
             explains: explains.clone(),

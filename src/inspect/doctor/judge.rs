@@ -9,7 +9,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    engine::status::{self, NeedStatus, Unreadable, WaitStatus},
+    engine::wait::status::{self, NeedStatus, Unreadable, WaitStatus},
     language::{
         rules::{Need, Rule},
         step::{Action, all_steps},
@@ -21,15 +21,15 @@ use crate::{
 pub(super) type NeedId = (usize, usize);
 
 /// One waiter in one wait, while it has work to do.
-pub(super) struct Pair {
+pub(super) struct WaiterInWait {
     pub waiter: ObjectKey,
     pub wait: Arc<Rule>,
-    pub state: PairState,
+    pub state: WaiterState,
     pub needs: Vec<NeedState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PairState {
+pub(super) enum WaiterState {
     Blocked,
     /// All that it lacks will come with time.
     NotYet,
@@ -73,7 +73,7 @@ pub(super) enum Unseen {
     Failure(String),
 }
 
-impl Pair {
+impl WaiterInWait {
     pub fn unseen(&self) -> impl Iterator<Item = (&Need, &Unseen)> {
         self.wait.needs.iter().zip(&self.needs).flat_map(|(need, state)| {
             let unseen = if let NeedState::Unknown(unseen) = state { &unseen[..] } else { &[] };
@@ -87,7 +87,7 @@ impl Pair {
 }
 
 /// The pairs whose wait does not simply hold, and how many of the selected objects of each kind are waiters at all.
-pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKind, usize>) {
+pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<WaiterInWait>, BTreeMap<GroupKind, usize>) {
     snapshot.engine.core.watches.now = snapshot.now();
     let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
     // The order of the input has no say.
@@ -95,7 +95,7 @@ pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<Pair>, BTreeMap<GroupKi
     let mut pool = Pool::default();
     for (waiter, waits) in &waiters {
         let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter, &mut pool));
-        pairs.extend(judged.filter(|pair| pair.state != PairState::Holds));
+        pairs.extend(judged.filter(|pair| pair.state != WaiterState::Holds));
     }
     waiters.dedup_by(|a, b| a.0 == b.0);
     let mut counts = BTreeMap::new();
@@ -111,7 +111,7 @@ pub(super) fn judge(
     wait: usize,
     waiter: &ObjectKey,
     pool: &mut Pool<Blocker>,
-) -> Option<Pair> {
+) -> Option<WaiterInWait> {
     snapshot.engine.core.watches.now = snapshot.now();
     let coverage = &snapshot.coverage;
     let can_read = |asked: &ObjectKey, cluster: Option<&Remote>| {
@@ -129,20 +129,20 @@ pub(super) fn judge(
             || !facts.has_status && status.wait.when.reads().object.has_named("status")
     };
     let state = match () {
-        () if any(|need| matches!(need, NeedState::Unmet(_))) => PairState::Blocked,
-        () if any(|need| *need == NeedState::NotYet) => PairState::NotYet,
+        () if any(|need| matches!(need, NeedState::Unmet(_))) => WaiterState::Blocked,
+        () if any(|need| *need == NeedState::NotYet) => WaiterState::NotYet,
         () if status.is_missed() => {
             if snapshot.just_met.contains(waiter) {
-                PairState::JustMet
+                WaiterState::JustMet
             } else {
-                PairState::Missed
+                WaiterState::Missed
             }
         }
-        () if any(|need| matches!(need, NeedState::Unknown(_))) => PairState::Unknown,
-        () if snapshot.facts(waiter).is_some_and(is_untouched) => PairState::NotStarted,
-        () => PairState::Holds,
+        () if any(|need| matches!(need, NeedState::Unknown(_))) => WaiterState::Unknown,
+        () if snapshot.facts(waiter).is_some_and(is_untouched) => WaiterState::NotStarted,
+        () => WaiterState::Holds,
     };
-    Some(Pair { waiter: status.waiter, wait: status.wait, state, needs })
+    Some(WaiterInWait { waiter: status.waiter, wait: status.wait, state, needs })
 }
 
 fn need_state(

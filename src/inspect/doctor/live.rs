@@ -15,7 +15,7 @@ use super::{
     Finding, Verdict, Wake,
     coverage::Unread,
     facts::Facts,
-    judge::{self, PairState, Unseen},
+    judge::{self, Unseen, WaiterState},
     save::{Destination, Saver},
     snapshot::{Selection, Snapshot},
 };
@@ -24,7 +24,7 @@ use crate::{
         error::{Error, Result},
         text::counted,
     },
-    engine::status::grace_period,
+    engine::wait::status::grace_period,
     language::rules::Rules,
     model::{
         group_kind::GroupKind,
@@ -45,7 +45,7 @@ const LISTS_AT_ONCE: usize = 4;
 /// After a wake, the cluster is read again after each of these, until all have moved.
 const WAKE_PAUSES_MS: [u64; 5] = [250, 750, 1500, 2500, 5000];
 
-pub(crate) struct Examiner<'a> {
+pub(crate) struct ClusterReader<'a> {
     pub discovery: Discovery,
     pub config: WatchConfig,
     pub rules: &'a Rules,
@@ -60,7 +60,7 @@ struct Reading {
     objects: usize,
 }
 
-impl Examiner<'_> {
+impl ClusterReader<'_> {
     /// Reads the cluster, and again until every wake-up that seems missed has had its grace period.
     pub async fn examine(&self, grace: Duration, save: Option<Destination<'_>>) -> Result<Snapshot> {
         let mut reading = self.read(save).await?;
@@ -217,7 +217,7 @@ impl Examiner<'_> {
             sleep(pause).await;
             let mut snapshot = self.read(None).await?.snapshot;
             let (pairs, _) = judge::judge_all(&mut snapshot);
-            let unmoved = pairs.iter().filter(|pair| pair.state == PairState::Missed).map(|pair| &pair.waiter);
+            let unmoved = pairs.iter().filter(|pair| pair.state == WaiterState::Missed).map(|pair| &pair.waiter);
             let unmoved = BTreeSet::from_iter(unmoved);
             woken.retain_mut(|(life, Finding { root, wake, .. })| {
                 // For an object that was already being deleted, to be gone is to have moved.
@@ -255,7 +255,7 @@ impl Life {
 /// The objects that seem to have missed a wake-up, and for how long each must.
 fn missed(snapshot: &mut Snapshot, default: Duration) -> BTreeMap<ObjectKey, Duration> {
     let mut missed = BTreeMap::new();
-    for pair in judge::judge_all(snapshot).0.iter().filter(|pair| pair.state == PairState::Missed) {
+    for pair in judge::judge_all(snapshot).0.iter().filter(|pair| pair.state == WaiterState::Missed) {
         let grace = grace_period(pair.stale_needs(), default);
         let longest = missed.entry(pair.waiter.clone()).or_insert(grace);
         *longest = grace.max(*longest);

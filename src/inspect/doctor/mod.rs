@@ -32,7 +32,7 @@ use self::{
     coverage::Unread,
     detail::Detail,
     holds::Holds,
-    judge::{Pair, PairState, Unseen},
+    judge::{Unseen, WaiterInWait, WaiterState},
     roots::{Graph, Root},
     snapshot::Snapshot,
 };
@@ -162,7 +162,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     findings.sort_by_key(|finding| (Reverse(finding.holds.count()), finding.verdict, finding.detail.since));
 
     let shown = objects_in(findings.iter());
-    let passed_over = |state: PairState| {
+    let passed_over = |state: WaiterState| {
         let waiters = pairs.iter().filter(|pair| pair.state == state).map(|pair| &pair.waiter);
         let is_left = |waiter: &&ObjectKey| {
             snapshot.is_selected(waiter)
@@ -173,12 +173,12 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
         };
         BTreeSet::from_iter(waiters.filter(is_left).cloned())
     };
-    let perhaps_due = if snapshot.knows_the_time() { BTreeSet::new() } else { passed_over(PairState::NotYet) };
-    let mut not_started = passed_over(PairState::NotStarted);
-    not_started.retain(|waiter| !graph.has_pair(waiter, &[PairState::NotYet]));
+    let perhaps_due = if snapshot.knows_the_time() { BTreeSet::new() } else { passed_over(WaiterState::NotYet) };
+    let mut not_started = passed_over(WaiterState::NotStarted);
+    not_started.retain(|waiter| !graph.has_pair(waiter, &[WaiterState::NotYet]));
     drop(shown);
 
-    let just_met = pairs.iter().filter(|pair| pair.state == PairState::JustMet).map(|pair| &pair.waiter);
+    let just_met = pairs.iter().filter(|pair| pair.state == WaiterState::JustMet).map(|pair| &pair.waiter);
     let (just_met, failure) = (BTreeSet::from_iter(just_met).len(), unreported_failure(&graph, snapshot));
     Diagnosis {
         findings,
@@ -201,7 +201,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
 /// Whether it is a root, is behind one, or may be about to notice that its wait is over.
 fn is_accounted_for(graph: &Graph<'_>, object: &ObjectKey) -> bool {
     graph.roots.contains_key(object)
-        || graph.has_pair(object, &[PairState::Blocked, PairState::Missed, PairState::JustMet])
+        || graph.has_pair(object, &[WaiterState::Blocked, WaiterState::Missed, WaiterState::JustMet])
 }
 
 /// Adds the objects that nothing waits for and no need accounts for, and yet are not well.
@@ -211,9 +211,9 @@ fn add_unexplained(graph: &mut Graph<'_>, snapshot: &Snapshot) {
         if is_accounted_for(graph, object) {
             continue;
         }
-        if graph.has_pair(object, &[PairState::Unknown]) {
+        if graph.has_pair(object, &[WaiterState::Unknown]) {
             graph.root(object).is_unknown = true;
-        } else if facts.is_overdue(now) && !graph.has_pair(object, &[PairState::NotYet]) {
+        } else if facts.is_overdue(now) && !graph.has_pair(object, &[WaiterState::NotYet]) {
             graph.root(object);
         }
     }
@@ -223,14 +223,15 @@ fn add_unexplained(graph: &mut Graph<'_>, snapshot: &Snapshot) {
 fn unfinished<'s>(graph: &Graph<'_>, snapshot: &'s Snapshot) -> BTreeSet<&'s ObjectKey> {
     let now = snapshot.now();
     let waits_for_time = |object: &ObjectKey| {
-        graph.has_pair(object, &[PairState::NotYet])
+        graph.has_pair(object, &[WaiterState::NotYet])
             || snapshot.facts(object).is_some_and(|facts| facts.is_in_grace_period(now))
     };
     snapshot.unfinished().filter(|object| !is_accounted_for(graph, object) && !waits_for_time(object)).collect()
 }
 
 fn unreported_failure(graph: &Graph<'_>, snapshot: &Snapshot) -> Option<String> {
-    let is_unreported = |pair: &&Pair| !graph.roots.contains_key(&pair.waiter) && snapshot.is_selected(&pair.waiter);
+    let is_unreported =
+        |pair: &&WaiterInWait| !graph.roots.contains_key(&pair.waiter) && snapshot.is_selected(&pair.waiter);
     graph.pairs.iter().filter(is_unreported).find_map(|pair| {
         pair.unseen().find_map(|(_, unseen)| match unseen {
             Unseen::Failure(failure) => Some(format!("{}: {failure}", pair.waiter)),
@@ -241,17 +242,19 @@ fn unreported_failure(graph: &Graph<'_>, snapshot: &Snapshot) -> Option<String> 
 
 /// Adds a finding for each kind that the server withheld, if it could hide a root. Gives the kinds that files lack.
 fn add_unread_kinds(snapshot: &Snapshot, graph: &Graph<'_>, findings: &mut Vec<Finding>) -> BTreeSet<GroupKind> {
-    let is_unreported = |pair: &&Pair| {
-        pair.state == PairState::Unknown
+    let is_unreported = |pair: &&WaiterInWait| {
+        pair.state == WaiterState::Unknown
             && snapshot.is_selected(&pair.waiter)
             && !graph.roots.contains_key(&pair.waiter)
-            && !graph.has_pair(&pair.waiter, &[PairState::Blocked])
+            && !graph.has_pair(&pair.waiter, &[WaiterState::Blocked])
     };
     let needed =
-        graph.pairs.iter().filter(is_unreported).flat_map(Pair::unseen).filter_map(|(_, unseen)| match unseen {
-            Unseen::Kind { object, unread } => Some((&object.kind, &object.namespace, unread)),
-            _ => None,
-        });
+        graph.pairs.iter().filter(is_unreported).flat_map(WaiterInWait::unseen).filter_map(
+            |(_, unseen)| match unseen {
+                Unseen::Kind { object, unread } => Some((&object.kind, &object.namespace, unread)),
+                _ => None,
+            },
+        );
     let of_waiters =
         snapshot.coverage.failures().filter(|(kind, namespace, _)| snapshot.selects_waiters(kind, namespace));
     let mut lacking = BTreeSet::new();

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::{
     Verdict,
     holds::{Dependents, Holds, Start},
-    judge::{Blocker, NeedId, NeedState, Pair, PairState},
+    judge::{Blocker, NeedId, NeedState, WaiterInWait, WaiterState},
     shared_list::{Pool, SharedList},
 };
 use crate::{language::step::all_steps, model::kind::ObjectKey};
@@ -41,7 +41,7 @@ impl Root {
 }
 
 pub(super) struct Graph<'a> {
-    pub pairs: &'a [Pair],
+    pub pairs: &'a [WaiterInWait],
     by_waiter: HashMap<&'a ObjectKey, Vec<usize>>,
     /// For each pair: the pairs that explain its unmet needs, and the needs that it explains.
     explained_by: Vec<SharedList<usize>>,
@@ -55,7 +55,7 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(pairs: &'a [Pair]) -> Self {
+    pub fn new(pairs: &'a [WaiterInWait]) -> Self {
         let mut graph = Self {
             pairs,
             by_waiter: HashMap::new(),
@@ -71,7 +71,7 @@ impl<'a> Graph<'a> {
             graph.by_waiter.entry(&pair.waiter).or_default().push(number);
         }
         for (number, pair) in pairs.iter().enumerate() {
-            if pair.state == PairState::Missed {
+            if pair.state == WaiterState::Missed {
                 graph.root(&pair.waiter).missed.push(number);
             }
             for (need, state) in pair.needs.iter().enumerate() {
@@ -91,11 +91,11 @@ impl<'a> Graph<'a> {
         self.roots.entry(object.clone()).or_default()
     }
 
-    pub fn pairs_of(&self, object: &ObjectKey) -> impl Iterator<Item = (usize, &'a Pair)> + use<'a, '_> {
+    pub fn pairs_of(&self, object: &ObjectKey) -> impl Iterator<Item = (usize, &'a WaiterInWait)> + use<'a, '_> {
         self.by_waiter.get(object).into_iter().flatten().map(|number| (*number, &self.pairs[*number]))
     }
 
-    pub fn has_pair(&self, object: &ObjectKey, states: &[PairState]) -> bool {
+    pub fn has_pair(&self, object: &ObjectKey, states: &[WaiterState]) -> bool {
         self.pairs_of(object).any(|(_, pair)| states.contains(&pair.state))
     }
 
@@ -105,15 +105,15 @@ impl<'a> Graph<'a> {
         // An object that depends on itself through a reference is a cycle, unless `via` says where to look.
         let is_own = *object == pair.waiter
             && (need.via.is_some() || all_steps(&need.chain).iter().all(|step| step.action.gives().is_none()));
-        let may_explain = |(number, other): &(usize, &Pair)| {
+        let may_explain = |(number, other): &(usize, &WaiterInWait)| {
             need.via.as_ref().map_or(!is_own, |via| via.contains(&other.wait.name)) && !(is_own && *number == id.0)
         };
         let candidates: Vec<_> = self.pairs_of(object).filter(may_explain).collect();
         // A wait for a time may have nothing to do with this need, so it explains it only if `via` says so.
-        let explains = |other: &Pair| match other.state {
-            PairState::Blocked | PairState::Missed | PairState::JustMet => true,
-            PairState::NotYet => need.via.is_some(),
-            PairState::Unknown | PairState::NotStarted | PairState::Holds => false,
+        let explains = |other: &WaiterInWait| match other.state {
+            WaiterState::Blocked | WaiterState::Missed | WaiterState::JustMet => true,
+            WaiterState::NotYet => need.via.is_some(),
+            WaiterState::Unknown | WaiterState::NotStarted | WaiterState::Holds => false,
         };
         let mut is_explained = false;
         for (number, _) in candidates.iter().filter(|(_, other)| explains(other)) {
@@ -124,8 +124,8 @@ impl<'a> Graph<'a> {
         if is_explained {
             return;
         }
-        let is_unknown = candidates.iter().any(|(_, other)| other.state == PairState::Unknown)
-            && !self.has_pair(object, &[PairState::Blocked]);
+        let is_unknown = candidates.iter().any(|(_, other)| other.state == WaiterState::Unknown)
+            && !self.has_pair(object, &[WaiterState::Blocked]);
         let root = self.roots.entry(object.clone()).or_default();
         root.is_absent |= is_absent;
         root.is_unknown |= is_unknown;
@@ -184,7 +184,7 @@ impl<'a> Graph<'a> {
 
     /// All that waits behind a root.
     pub fn held_by(&self, object: &ObjectKey, root: &Root) -> Holds {
-        let unknown = self.pairs_of(object).filter(|(_, pair)| root.is_unknown && pair.state == PairState::Unknown);
+        let unknown = self.pairs_of(object).filter(|(_, pair)| root.is_unknown && pair.state == WaiterState::Unknown);
         let own = root.missed.iter().chain(root.cycle.first()).chain(root.own.iter().map(|id| &id.0)).copied();
         let own: Vec<_> = own.chain(unknown.map(|(number, _)| number)).collect();
         let needs = root.awaited_by.iter().chain(own.iter().flat_map(|pair| self.explains[*pair].iter()));

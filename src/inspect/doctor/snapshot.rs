@@ -11,7 +11,7 @@ use super::{
     facts::{self, Facts},
 };
 use crate::{
-    engine::{plan::PlanOptions, replayer::Replayer, store::selector::labels_of},
+    engine::{offline::OfflineEngine, plan::PlanOptions, store::selector::labels_of},
     language::rules::Rules,
     model::{
         group_kind::GroupKind,
@@ -35,7 +35,7 @@ pub(crate) struct Selection {
 }
 
 pub(crate) struct Snapshot {
-    pub(super) engine: Replayer,
+    pub(super) engine: OfflineEngine,
     pub(super) waits: Rules,
     pub(super) coverage: Coverage,
     pub selection: Selection,
@@ -65,7 +65,7 @@ impl Snapshot {
     pub fn new(rules: &Rules, selection: Selection) -> Self {
         let waits: Rules = rules.iter().filter(|rule| rule.is_wait() && rule.report).cloned().collect();
         Self {
-            engine: Replayer::new(&waits, PlanOptions::default(), false),
+            engine: OfflineEngine::new(&waits, PlanOptions::default(), false),
             waits,
             coverage: Coverage::default(),
             selection,

@@ -2,7 +2,7 @@
 
 use super::{
     detail::{describe_unseen, listed},
-    judge::{NeedState, Pair, judge},
+    judge::{NeedState, WaiterInWait, judge},
     shared_list::Pool,
     snapshot::Snapshot,
 };
@@ -45,7 +45,7 @@ pub(crate) fn explain(snapshot: &mut Snapshot, object: &ObjectKey, palette: Pale
     text + "\n"
 }
 
-fn tree(pair: &Pair, palette: Palette) -> Branch {
+fn tree(pair: &WaiterInWait, palette: Palette) -> Branch {
     let needs = pair.wait.needs.iter().zip(&pair.needs).map(|(need, state)| {
         let (mark, words) = match state {
             NeedState::Met => (palette.good("met"), String::new()),

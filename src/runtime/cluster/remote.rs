@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     diagnostic::text::printable,
-    engine::event::{State, WatchEvent},
+    engine::watches::event::{State, WatchEvent},
     model::{
         change::WatchEventType,
         cluster::Remote,

@@ -19,7 +19,7 @@ use super::{
     watcher::{Call, Mode, Reply, Watcher},
 };
 use crate::{
-    engine::event::WatchEvent,
+    engine::watches::event::WatchEvent,
     model::value::{
         cursor::Cursor,
         decode::{Object, TypeMeta, decode_object},

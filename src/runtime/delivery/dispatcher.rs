@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use smol_str::SmolStr;
 
-use super::replay_buffer::ReplayBuffer;
+use super::backlog::Backlog;
 use crate::{
     diagnostic::error::{Error, Result},
     language::rules::Rule,
@@ -74,11 +74,11 @@ pub(crate) struct Dispatcher(Mutex<State>);
 struct State {
     subscriptions: Vec<Subscription>,
     /// For consumers yet to come.
-    replay: Option<ReplayBuffer>,
+    replay: Option<Backlog>,
 }
 
 impl Dispatcher {
-    pub fn set_replay_buffer(&self, replay: Option<ReplayBuffer>) {
+    pub fn set_backlog(&self, replay: Option<Backlog>) {
         lock(&self.0).replay = replay;
     }
 

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::seeded::for_all;
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     input::{
         files::{self, MAX_FILE_BYTES},
         stack::PARSER_PANICKED,
@@ -23,7 +23,7 @@ use crate::{
     },
     verify::{
         explain::{Explanation, style::Palette},
-        recording::player::Player,
+        recording::player::RecordingPlayer,
         ruletest::{
             Tester,
             file::TestFile,
@@ -116,13 +116,15 @@ fn throw_at(samples: &'static [&str], by_default: u32, read: fn(&[u8]) -> Result
 /// Plays `input` with explanations drawn, and gives the requests and any warning.
 fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<String>)> {
     let mut player =
-        Player::new(Replayer::new(rules, PlanOptions::default(), true), |_: &mut Replayer, _| Ok::<_, Error>(()));
+        RecordingPlayer::new(OfflineEngine::new(rules, PlanOptions::default(), true), |_: &mut OfflineEngine, _| {
+            Ok::<_, Error>(())
+        });
     let warning = player.play("input", input)?;
     // A mutated kind may pass for a typo in the rules, which is no fault of the reading.
     if let Err(error) = player.finish() {
         assert!(error.message().starts_with("unknown kind"), "{error}");
     }
-    let Replayer { out, .. } = player.engine;
+    let OfflineEngine { out, .. } = player.engine;
     for explanation in Explanation::from_traces(out.traces.unwrap()) {
         explanation.draw(Palette::default());
     }

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     engine::{
-        event::{StreamId, WatchEvent},
         plan,
+        watches::event::{StreamId, WatchEvent},
     },
     model::{
         change::WatchEventType,

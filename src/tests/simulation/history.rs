@@ -22,9 +22,9 @@ use super::{
 use crate::{
     engine::{
         PENDING_CAP,
-        event::StreamId,
         plan::{Plan, PlanOptions},
-        resync::LEAST_PAUSE,
+        rule::resync::LEAST_PAUSE,
+        watches::event::StreamId,
     },
     language::rules::{Rules, load::load_text},
     runtime::cluster::error::ApiError,

@@ -14,10 +14,10 @@ use super::{
 use crate::{
     engine::{
         Core,
-        event::{StreamId, WatchEvent},
         output::{Output, WatchCommand},
         plan::{Plan, PlanOptions},
         reload::Reload,
+        watches::event::{StreamId, WatchEvent},
     },
     language::rules::Rules,
     model::{
@@ -191,7 +191,7 @@ impl Process {
 
     /// Does up to `limit` pieces of the work that waited for a list, and says whether there was any.
     pub fn work(&mut self, limit: usize, outside: &mut Outside) -> bool {
-        let has_work = self.core.has_work();
+        let has_work = self.core.has_deferred_work();
         if has_work {
             self.core.advance(time(outside), &mut self.out);
             self.core.work(limit, &mut self.out);

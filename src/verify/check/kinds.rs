@@ -59,7 +59,7 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<Gro
             {
                 KindStatus::Unchecked(format!("it is in the cluster `{}`; `--crds` can give its schema", cluster.name))
             }
-            (_, may_be_absent) => judge(named, place, catalog, may_be_absent),
+            (_, may_be_absent) => status_of(named, place, catalog, may_be_absent),
         };
         match status {
             KindStatus::Known => {}
@@ -142,7 +142,7 @@ fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: boo
     }
 }
 
-fn judge(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
+fn status_of(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
     let kind = &named.kind;
     let versions = catalog.versions(kind);
     let is_misspelt = |known: &GroupKind| known.group() == kind.group() && kind.is_typo_of(known);

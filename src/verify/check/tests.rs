@@ -11,10 +11,10 @@ use serde_json::{Value as Json, json};
 use super::{Effort, check, schema::Catalog, wake_ups::Outcome};
 use crate::{
     diagnostic::error::Error,
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::{Rules, load::load_text},
     tests::seeded::runner,
-    verify::recording::player::Player,
+    verify::recording::player::RecordingPlayer,
 };
 
 const KINDS: [&str; 3] = ["A", "B", "C"];
@@ -292,8 +292,8 @@ fn play(design: &Design, rules: &Rules, history: &[Write], fractions: bool) -> R
             design.owed([&before, &world], level, name).into_iter().map(|target| (version.to_string(), target)),
         );
     }
-    let engine = Replayer::new(rules, PlanOptions::default(), false);
-    let mut player = Player::new(engine, |_: &mut Replayer, _| Ok::<_, Error>(()));
+    let engine = OfflineEngine::new(rules, PlanOptions::default(), false);
+    let mut player = RecordingPlayer::new(engine, |_: &mut OfflineEngine, _| Ok::<_, Error>(()));
     player.play("events", events.as_bytes()).unwrap();
     let requests = player.engine.out.requests.iter();
     let woken = requests.map(|it| (it.cause.resource_version.to_string(), it.target.to_string())).collect();

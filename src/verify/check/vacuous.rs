@@ -17,12 +17,12 @@ pub(super) fn check(rule: &Rule) -> Vec<Finding> {
 
 /// `beside` are the other operands of the `&&`s and the tests of the `?:`s around `node`.
 fn visit<'n>(node: &'n Node, beside: &mut Vec<&'n Node>, findings: &mut Vec<Finding>) {
-    findings.extend(judge(node, beside));
+    findings.extend(finding_for(node, beside));
     let children = node.op.children();
     for (index, child) in children.iter().enumerate() {
         let outer = beside.len();
         match &node.op {
-            Op::And(_) if child.find(&|inner| judge(inner, &[])).is_some() => {
+            Op::And(_) if child.find(&|inner| finding_for(inner, &[])).is_some() => {
                 beside.extend(children.iter().enumerate().filter(|(other, _)| *other != index).map(|(_, it)| &***it));
             }
             Op::If { test, .. } if index > 0 => beside.push(test),
@@ -33,7 +33,7 @@ fn visit<'n>(node: &'n Node, beside: &mut Vec<&'n Node>, findings: &mut Vec<Find
     }
 }
 
-fn judge(node: &Node, beside: &[&Node]) -> Option<Finding> {
+fn finding_for(node: &Node, beside: &[&Node]) -> Option<Finding> {
     let Op::Loop { kind: LoopKind::All, over, name, body, .. } = &node.op else { return None };
     let (list, picks_one) = match &over.unfolded().op {
         Op::Loop { kind: LoopKind::Filter, over, body, .. } => (over, is_equality(body)),

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use crate::{
     engine::{
         Core,
-        event::{StreamId, WatchEvent},
         output::{Output, WatchCommand},
         plan::Plan,
+        watches::event::{StreamId, WatchEvent},
     },
     model::{change::WatchEventType, kind::KindRef, sequence::Sequence, value::decode::Object},
     runtime::cluster::{

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::replayer::{Replayer, Route, Routes},
+    engine::offline::{OfflineEngine, Route, Routes},
     language::expr::{eval::Scope, node::Uses},
     model::{
         change::{Change, WatchEventType},
@@ -25,7 +25,7 @@ use crate::{
     runtime::wire::decoder::Piece,
 };
 
-/// What a [`Player`] tells its caller.
+/// What a [`RecordingPlayer`] tells its caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Moment {
     /// The engine's output is that of one whole event or list.
@@ -33,8 +33,8 @@ pub(crate) enum Moment {
     BeforeReading,
 }
 
-pub(crate) struct Player<F> {
-    pub engine: Replayer,
+pub(crate) struct RecordingPlayer<F> {
+    pub engine: OfflineEngine,
     pub events: u64,
     report: F,
     in_snapshot: bool,
@@ -60,8 +60,8 @@ pub(crate) fn misspelt_kind(routes: &Routes, other: &GroupKind) -> Option<String
     is_misspelt.then(|| format!("objects of the kind `{other}` were passed over: it is not spelt as in the rules"))
 }
 
-impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F> {
-    pub fn new(engine: Replayer, report: F) -> Self {
+impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> RecordingPlayer<F> {
+    pub fn new(engine: OfflineEngine, report: F) -> Self {
         let rules: Vec<_> = engine.core.plan().rules.iter().map(|planned| planned.rule.clone()).collect();
         Self {
             engine,
@@ -242,7 +242,7 @@ impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Player<F>
     }
 }
 
-impl<E: From<Error>, F: FnMut(&mut Replayer, Moment) -> Result<(), E>> Consumer for Player<F> {
+impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Consumer for RecordingPlayer<F> {
     type Object = Option<(TypeMeta, Object)>;
     type Error = E;
 

@@ -19,9 +19,9 @@ use super::{
 use crate::{
     diagnostic::error::{Error, Result},
     engine::{
-        event::{State, WatchEvent},
         plan::Plan,
         store::Store,
+        watches::event::{State, WatchEvent},
     },
     model::{
         change::{Arrival, Change, WatchEventType, changes_between},

@@ -22,7 +22,7 @@ use crate::{
         error::{Error, Result, Source},
         text::{did_you_mean, printable},
     },
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     input::yaml::{Form, Located},
     language::{
         rules::{Rules, file::Text},
@@ -212,7 +212,7 @@ impl Fixture<'_> {
 
 struct Play<'a> {
     fixture: &'a Fixture<'a>,
-    engine: Replayer,
+    engine: OfflineEngine,
     /// The one that the step acts in, and the others by the objects that stand for them.
     server: Server,
     others: HashMap<Option<Remote>, Server>,
@@ -222,7 +222,7 @@ struct Play<'a> {
 
 impl<'a> Play<'a> {
     fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
-        let mut engine = Replayer::new(fixture.rules, PlanOptions::default(), traced);
+        let mut engine = OfflineEngine::new(fixture.rules, PlanOptions::default(), traced);
         fixture.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
         let mut play =
             Self { fixture, engine, server: Server::default(), others: HashMap::new(), blocking: BTreeSet::new() };

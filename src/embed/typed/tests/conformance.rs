@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use super::*;
 use crate::{
     BoxPredicate, Expression, Index, Predicate, WakeStreamExt, became, ceased, changed,
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     flipped, holds, kind,
     language::rules::load::load_text,
     model::{
@@ -105,16 +105,16 @@ impl Implementation for Typed {
     }
 }
 
-struct Rules(Replayer);
+struct Rules(OfflineEngine);
 
 impl Rules {
     fn new(when: &str, step: &str) -> Self {
         let rule = format!("{{name: r, watch: ConfigMap, when: \"{when}\", map: [{{{step}}}]}}");
         let text = format!("version: 1\npredicates: {{'on': label('v') == 'on'}}\nrules: [{rule}]");
-        let mut replayer = Replayer::new(&load_text("rules", &text).unwrap(), PlanOptions::default(), false);
+        let mut engine = OfflineEngine::new(&load_text("rules", &text).unwrap(), PlanOptions::default(), false);
         // As the typed API must take it to be, since a watcher does not say when it has caught up.
-        replayer.set_lagging(&GroupKind::new("", TARGET), true);
-        Self(replayer)
+        engine.set_lagging(&GroupKind::new("", TARGET), true);
+        Self(engine)
     }
 }
 

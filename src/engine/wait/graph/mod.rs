@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{
     clause::Clause,
     evaluate::{Evaluation, Evaluator},
-    node::{Name, Node, NodeId, PackedNode, Summary, Tally},
+    node::{Evidence, Name, Node, NodeId, PackedNode, Summary},
     relation::{DenseMultimap, Relation},
     scan::{self, FEW_CHILDREN, Scans},
 };
@@ -23,7 +23,7 @@ use crate::engine::{
 struct Entry {
     node: PackedNode,
     /// Its own share and that of its children. A waiter has one for each need, or none if it has no work.
-    tallies: Box<[Tally]>,
+    evidence_by_need: Box<[Evidence]>,
     /// What its parents have of it, or for a waiter what it last had in all.
     summary: Summary,
     /// How often it has been through something that left no trace in the stores, such as a gap in a watch.
@@ -42,7 +42,7 @@ pub(super) struct Graph {
     timers: Relation<NodeId, Timestamp>,
     /// Waiters, and the needs whose `says` is true.
     says: Relation<NodeId, u32>,
-    /// By their depth: those to evaluate again, and those whose parents have not heard of their tally.
+    /// By their depth: those to evaluate again, and those whose parents have not heard of their evidence.
     stale: BTreeSet<(usize, NodeId)>,
     unsummed: BTreeSet<(usize, NodeId)>,
     /// Those that may be needed no more.
@@ -67,8 +67,8 @@ impl Graph {
         node_at(&self.entries, id)
     }
 
-    pub fn tallies(&self, id: NodeId) -> &[Tally] {
-        self.entries[id as usize].as_ref().map_or(&[], |entry| &entry.tallies)
+    pub fn evidence_by_need(&self, id: NodeId) -> &[Evidence] {
+        self.entries[id as usize].as_ref().map_or(&[], |entry| &entry.evidence_by_need)
     }
 
     /// Its nodes, and the links among them.
@@ -118,7 +118,7 @@ impl Graph {
         let hash = |node| self.hasher.hash_one(node);
         self.ids.insert_unique(hash(&node), id, |id| node_at(&self.entries, *id).map_or(0, hash));
         self.entries[id as usize] =
-            Some(Entry { node, tallies: Box::default(), summary: Summary::default(), touches: 0 });
+            Some(Entry { node, evidence_by_need: Box::default(), summary: Summary::default(), touches: 0 });
         self.invalidate(id);
         id
     }
@@ -169,8 +169,8 @@ impl Graph {
         let mut changed = Vec::new();
         while let Some((_, id)) = self.unsummed.pop_last() {
             let Some(entry) = &mut self.entries[id as usize] else { continue };
-            let mut whole = entry.tallies.first().copied().unwrap_or_default();
-            entry.tallies.iter().skip(1).for_each(|need| whole.mix(need.digest));
+            let mut whole = entry.evidence_by_need.first().copied().unwrap_or_default();
+            entry.evidence_by_need.iter().skip(1).for_each(|need| whole.mix(need.digest));
             let new = whole.summary(entry.touches);
             let is_hidden = !Clause::Given.applies() && matches!(entry.node.unpack(), Node::Object { .. });
             let new = if is_hidden { new.without_digest() } else { new };
@@ -199,7 +199,7 @@ impl Graph {
         } else {
             self.scans.remove(id);
         }
-        let Evaluation { mut tallies, says, children, mut dependencies, due, failures, .. } = evaluation;
+        let Evaluation { mut evidence_by_need, says, children, mut dependencies, due, failures, .. } = evaluation;
         failures.iter().for_each(|failure| node.count_failure(failure, context));
 
         let mut children: Vec<_> = children.into_iter().map(|child| self.add(child)).collect();
@@ -207,7 +207,7 @@ impl Graph {
         children.dedup();
         for child in children {
             let of_waiter = self.node(child).and_then(PackedNode::step).filter(|_| node.step().is_none());
-            tallies[of_waiter.map_or(0, |step| context.planned.bindings[step].need)].add(self.summary(child));
+            evidence_by_need[of_waiter.map_or(0, |step| context.planned.bindings[step].need)].add(self.summary(child));
         }
         self.reads.set(id, &mut dependencies);
         self.timers.set(id, &mut Vec::from_iter(due));
@@ -217,8 +217,8 @@ impl Graph {
         if said - self.says.set(id, &mut says).len() < says.len() && Clause::Says.applies() {
             self.touch(id);
         }
-        self.loose.extend(tallies.is_empty().then_some(id));
-        self.entries[id as usize].iter_mut().for_each(|entry| entry.tallies = tallies[..].into());
+        self.loose.extend(evidence_by_need.is_empty().then_some(id));
+        self.entries[id as usize].iter_mut().for_each(|entry| entry.evidence_by_need = evidence_by_need[..].into());
         self.unsummed.insert((depth, id));
     }
 
@@ -226,12 +226,12 @@ impl Graph {
         self.entries[id as usize].as_ref().map(|entry| entry.summary).unwrap_or_default()
     }
 
-    /// Replaces a child's share in a parent's tally of `need`.
+    /// Replaces a child's share in a parent's evidence of `need`.
     fn replace(&mut self, parent: NodeId, need: usize, old: Summary, new: Summary) {
         let Some(entry) = &mut self.entries[parent as usize] else { return };
-        if let Some(tally) = entry.tallies.get_mut(if entry.node.step().is_none() { need } else { 0 }) {
-            tally.subtract(old);
-            tally.add(new);
+        if let Some(evidence) = entry.evidence_by_need.get_mut(if entry.node.step().is_none() { need } else { 0 }) {
+            evidence.subtract(old);
+            evidence.add(new);
             self.unsummed.insert((entry.node.depth(), parent));
         }
     }
@@ -240,7 +240,7 @@ impl Graph {
     pub fn collect_garbage(&mut self) {
         while let Some(id) = self.loose.pop() {
             let is_needed = |entry: &mut Entry| match entry.node.step() {
-                None => !entry.tallies.is_empty() || self.timers.rights(id).next().is_some(),
+                None => !entry.evidence_by_need.is_empty() || self.timers.rights(id).next().is_some(),
                 Some(_) => self.edges.lefts(id).next().is_some(),
             };
             let Some(entry) = self.entries[id as usize].take_if(|entry| !is_needed(entry)) else { continue };

@@ -14,15 +14,15 @@ use crate::engine::{
 };
 
 impl Graph {
-    /// Adds a node's children to its own tally, in place of keeping them.
+    /// Adds a node's children to its own evidence, in place of keeping them.
     pub(super) fn scan(&mut self, id: NodeId, node: &Node, evaluation: &mut Evaluation, context: &mut Context<'_>) {
         self.scans.summed_at.insert(id, context.watches.now);
         let mut walk = Walk::default();
         for child in distinct(std::mem::take(&mut evaluation.children)) {
             let subtree = walk.subtree(&child, context);
-            evaluation.tallies[0].add(subtree.summary);
+            evaluation.evidence_by_need[0].add(subtree.summary);
             if let Some(object) = node.name().or(child.name()) {
-                self.scans.note(object, &subtree.reads);
+                self.scans.record_reads(object, &subtree.reads);
             }
         }
         walk.failures.iter().for_each(|(node, failure)| node.count_failure(failure, context));
@@ -104,7 +104,7 @@ impl Graph {
         let mut walk = Walk::default();
         for member in self.members(id, affected, &mut walk, context) {
             let old = walk.subtree(&member, context).summary;
-            if self.tallies(id).iter().all(|tally| tally.may_include(old)) {
+            if self.evidence_by_need(id).iter().all(|evidence| evidence.may_include(old)) {
                 self.replace(id, 0, old, Summary::default());
             } else {
                 // A step written in Rust has given another answer than before.
@@ -121,7 +121,7 @@ impl Graph {
             let subtree = walk.subtree(member, context);
             self.replace(id, 0, Summary::default(), subtree.summary);
             if let Some(object) = member.name() {
-                self.scans.note(object, &subtree.reads);
+                self.scans.record_reads(object, &subtree.reads);
             }
         }
         walk.failures.iter().for_each(|(node, failure)| node.count_failure(failure, context));

@@ -90,7 +90,7 @@ fn unescaped(escape: &Captures<'_>) -> Vec<u8> {
 }
 
 /// `None` if the test cannot be put to this language.
-fn judge(test: &Message) -> Option<&'static str> {
+fn outcome_of(test: &Message) -> Option<&'static str> {
     let mut text = test.get("expr").filter(|_| test.get("check_only").is_none())?.text().to_owned();
     let mut variables = Vec::new();
     for binding in test.all("bindings") {
@@ -124,7 +124,7 @@ fn no_value_differs_from_the_specification() {
         let file = Message::read(&Path::new(&folder).join(name).with_extension("textproto"));
         for test in file.all("section").flat_map(|section| section.all("test")) {
             let text = format!("{name}: {}", test.get("expr").unwrap().text());
-            outcomes.entry(judge(test).unwrap_or("skipped")).or_default().push(text);
+            outcomes.entry(outcome_of(test).unwrap_or("skipped")).or_default().push(text);
         }
     }
     outcomes.iter().for_each(|(outcome, tests)| println!("{outcome}: {}", tests.len()));

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::rule;
 use crate::{
     diagnostic::error::Result,
-    engine::{output::RuleStats, plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, output::RuleStats, plan::PlanOptions},
     input::files::MAX_FILE_BYTES,
     language::rules::load::load_text,
     model::{
@@ -21,7 +21,7 @@ fn run(text: &str, spec: &serde_json::Value) -> Result<RuleStats> {
     let work = || {
         let rules = load_text("rules.yaml", text)?;
         assert!(!rules[0].when.to_string().is_empty());
-        let mut engine = Replayer::new(&rules, PlanOptions::default(), false);
+        let mut engine = OfflineEngine::new(&rules, PlanOptions::default(), false);
         let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
         let route = routes.find(&meta).unwrap();
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});

@@ -12,7 +12,7 @@ use super::{
     query::Query,
 };
 use crate::{
-    engine::event::{State, WatchEvent},
+    engine::watches::event::{State, WatchEvent},
     model::{change::WatchEventType, sequence::Sequence, value::decode::Object},
 };
 

@@ -8,7 +8,7 @@ use std::{
 use hashbrown::HashSet;
 
 use crate::{
-    engine::{mapper::view::KindFacts, output::Stage, plan::PlanOptions, replayer::Replayer},
+    engine::{mapper::view::KindFacts, offline::OfflineEngine, output::Stage, plan::PlanOptions},
     language::{
         rules::Rule,
         step::{Action, Step},
@@ -63,14 +63,14 @@ pub(super) fn first_passed_over(
 
 /// An engine that holds the sample, and maps from one object at a time.
 struct Probe<'a> {
-    engine: Replayer,
+    engine: OfflineEngine,
     catalog: &'a Catalog,
 }
 
 impl<'a> Probe<'a> {
     fn new(rule: &Rule, steps: Vec<Step>, catalog: &'a Catalog) -> Self {
         let rule = Arc::new(rule.always_mapping(steps));
-        let mut engine = Replayer::new(std::slice::from_ref(&rule), PlanOptions::default(), true);
+        let mut engine = OfflineEngine::new(std::slice::from_ref(&rule), PlanOptions::default(), true);
         for (key, _) in rule.written_kinds().filter_map(|written| catalog.sample.of(&written.named).next()) {
             let facts = KindFacts { namespaced: !key.namespace.is_empty(), api_version: Default::default() };
             engine.core.learn_kind(&key.kind, facts);

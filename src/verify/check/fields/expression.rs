@@ -46,12 +46,12 @@ impl Typer<'_, '_> {
         });
         let is_faulty = complaint.is_some();
         // A loop variable or an argument is one node wherever it is used.
-        self.judge(node, &format!("use as {wanted:?}"), &[&typed], complaint);
+        self.record(node, &format!("use as {wanted:?}"), &[&typed], complaint);
         if is_faulty { Typed::Faulty } else { typed }
     }
 
-    pub fn judge(&mut self, node: &Node, aspect: &str, inputs: &[&Typed], complaint: Option<Complaint>) {
-        self.walk.judge((std::ptr::from_ref(node).addr(), aspect.into()), inputs, complaint, || node.site.place());
+    pub fn record(&mut self, node: &Node, aspect: &str, inputs: &[&Typed], complaint: Option<Complaint>) {
+        self.walk.record((std::ptr::from_ref(node).addr(), aspect.into()), inputs, complaint, || node.site.place());
     }
 
     pub fn typed(&mut self, node: &Node) -> Typed {
@@ -142,7 +142,7 @@ impl Typer<'_, '_> {
 
     fn child(&mut self, node: &Node, of: &Typed, segment: &Segment) -> Typed {
         let (child, complaint) = self.walk.sampled_child(of, segment);
-        self.judge(node, "field", &[of], complaint);
+        self.record(node, "field", &[of], complaint);
         child
     }
 
@@ -238,7 +238,7 @@ impl Typer<'_, '_> {
             help: requoted((a, left), right).or_else(|| requoted((b, right), left)).into_iter().collect(),
             ..Complaint::of_type(format!("unlike types: {}, and {}", left.described(a), right.described(b)))
         });
-        self.judge(node, "operands", &[left, right], complaint);
+        self.record(node, "operands", &[left, right], complaint);
     }
 
     /// Warns of a constant that the field's `enum` rules out, or that is one typo away from a value in the sample.
@@ -266,7 +266,7 @@ impl Typer<'_, '_> {
             Some(Complaint::of_typo(format!("no {} of the sample has {constant} in `{path}`", kind.kind.kind()), meant))
         };
         let complaint = complaint.or_else(typo);
-        self.judge(constant, "value", &[], complaint);
+        self.record(constant, "value", &[], complaint);
     }
 
     /// Whether it holds, if the kind and the version alone decide that.

@@ -197,7 +197,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn judge(
+    fn record(
         &mut self,
         question: Question,
         inputs: &[&Typed],
@@ -295,7 +295,7 @@ impl<'a> Walk<'a> {
             let nameless = if one.yields() == Type::Map { " without a `name`" } else { "" };
             Complaint::of_type(format!("expected a name or a reference, and {}{nameless}", one.described(&link.from)))
         });
-        typer.judge(&link.from, "reference", &[&one], complaint);
+        typer.record(&link.from, "reference", &[&one], complaint);
         one
     }
 
@@ -316,7 +316,7 @@ impl<'a> Walk<'a> {
             ),
             help: vec!["add `allNamespaces: true`".to_owned()],
         });
-        self.typer(referrer).judge(&link.from, "reach", &[], complaint);
+        self.typer(referrer).record(&link.from, "reach", &[], complaint);
     }
 
     fn selector(&mut self, selector: &WrittenPath, kind: &KindRef) {
@@ -340,7 +340,7 @@ impl<'a> Walk<'a> {
             let message = format!("expected a label selector, and {}{fields}", typed.described(path));
             Complaint { help: vec![help], ..Complaint::of_type(message) }
         });
-        self.judge((std::ptr::from_ref(selector).addr(), "use".into()), &[&typed], complaint, || {
+        self.record((std::ptr::from_ref(selector).addr(), "use".into()), &[&typed], complaint, || {
             selector.place.clone()
         });
     }
@@ -355,7 +355,7 @@ impl<'a> Walk<'a> {
             message: format!("a {} has no namespace, so this names a {} in none", kind.kind, referred.kind),
             help: vec![format!("add `namespace`, or give the whole of `{of}` if that has one")],
         });
-        self.typer(kind).judge(&link.from, &format!("namespace from {kind}"), &[], complaint);
+        self.typer(kind).record(&link.from, &format!("namespace from {kind}"), &[], complaint);
     }
 
     fn term(&mut self, term: &Term, searched: &KindRef, kind: &KindRef) {
@@ -368,13 +368,13 @@ impl<'a> Walk<'a> {
             let help = requoted((&term.value, &value), &field).into_iter().collect();
             Complaint { help, ..Complaint::of_type(format!("unlike types: {field_is}, and {value_is}")) }
         });
-        self.typer(kind).judge(&term.value, "term", &[&field, &value], complaint);
+        self.typer(kind).record(&term.value, "term", &[&field, &value], complaint);
     }
 
     fn path(&mut self, written: &WrittenPath, kind: &KindRef) -> Typed {
         written.path.0.iter().fold(self.whole(kind), |of, segment| {
             let (child, complaint) = self.child(&of, segment);
-            self.judge((std::ptr::from_ref(segment).addr(), "field".into()), &[&of], complaint, || {
+            self.record((std::ptr::from_ref(segment).addr(), "field".into()), &[&of], complaint, || {
                 written.place.clone()
             });
             child

@@ -8,14 +8,14 @@ use super::queue::Queue;
 use crate::model::request::Request;
 
 /// The newest request for each rule and target, for up to `cap` of those pairs.
-pub(crate) struct ReplayBuffer {
+pub(crate) struct Backlog {
     requests: Queue,
     cap: usize,
     /// Some were forgotten, so only a request for every object of the target kinds makes up for them.
     pub has_gaps: bool,
 }
 
-impl ReplayBuffer {
+impl Backlog {
     pub fn new(cap: usize) -> Self {
         Self { requests: Queue::default(), cap, has_gaps: false }
     }
@@ -52,7 +52,7 @@ mod tests {
         let kind = GroupKind::new("", "Pod");
         let request =
             |number: usize| Request::generic(&"r".into(), ObjectKey::new(&kind, "a", number.to_string()), "".into());
-        let mut history = ReplayBuffer::new(CAP);
+        let mut history = Backlog::new(CAP);
         history.record(&(0..CAP).chain(0..10).map(request).collect::<Vec<_>>());
         assert_eq!((history.requests(false).len(), history.has_gaps), (CAP, false));
         history.record(&[request(CAP)]);

@@ -7,16 +7,18 @@ use std::{
 
 use hashbrown::HashMap;
 
-use super::mapper::view::{Dependency, WatchId};
-use crate::model::{
-    change::Change,
-    kind::ObjectKey,
-    request::Cause,
-    sequence::Sequence,
-    value::{Value, digest},
+use crate::{
+    engine::mapper::view::{Dependency, WatchId},
+    model::{
+        change::Change,
+        kind::ObjectKey,
+        request::Cause,
+        sequence::Sequence,
+        value::{Value, digest},
+    },
 };
 
-pub(super) struct Firing {
+pub(in crate::engine) struct Firing {
     pub cause: Arc<Cause>,
     /// Only what the mapper reads of it.
     pub change: Change<Value>,
@@ -29,7 +31,7 @@ pub(super) struct Firing {
 
 /// Digests of the targets that have had a firing's request.
 #[derive(Default)]
-pub(super) struct Sent {
+pub(in crate::engine) struct Sent {
     /// Those of its first mapping, sorted. Most firings never get more.
     first: Box<[u64]>,
     later: BTreeSet<u64>,
@@ -66,7 +68,7 @@ impl Firing {
 }
 
 #[derive(Default)]
-pub(super) struct PendingFirings {
+pub(in crate::engine) struct PendingFirings {
     waiting: BTreeMap<Sequence, Firing>,
     open: BTreeMap<Sequence, Firing>,
     /// The open firings that must be mapped again before they may close.

@@ -8,14 +8,16 @@ use smol_str::SmolStr;
 
 use super::{
     Core,
-    event::{StreamId, WatchEvent},
     mapper::view::{KindFacts, WatchId},
     output::Output,
     plan::{Plan, PlanOptions, Watch},
     rule::RuleState,
     store::selector::labels_of,
     wait::WaitState,
-    watches::Progress,
+    watches::{
+        StreamStatus,
+        event::{StreamId, WatchEvent},
+    },
 };
 use crate::{
     diagnostic::error::{Error, Result},
@@ -103,7 +105,7 @@ impl Routes {
     }
 }
 
-pub(crate) struct Replayer {
+pub(crate) struct OfflineEngine {
     pub core: Core,
     pub routes: Arc<Routes>,
     pub out: Output,
@@ -117,7 +119,7 @@ pub(crate) struct Replayer {
     seen: Option<HashSet<(GroupKind, Option<Remote>)>>,
 }
 
-impl Replayer {
+impl OfflineEngine {
     /// Every kind starts out listed and current. A `traced` engine keeps values and says why it did what it did.
     pub fn new(rules: &[Arc<Rule>], options: PlanOptions, traced: bool) -> Self {
         let plan = Arc::new(Plan::new(rules, PlanOptions { offline: true, keep_values: traced, ..options }));
@@ -128,9 +130,9 @@ impl Replayer {
         core.patterns().iter().for_each(|pattern| core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out));
         let seen = plan.watches.iter().any(|watch| !watch.is_fixed()).then(HashSet::new);
         let routes = Arc::new(Routes::new(&plan));
-        let mut replayer = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
-        replayer.finish_snapshot();
-        replayer
+        let mut engine = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
+        engine.finish_snapshot();
+        engine
     }
 
     /// Sets the time, which never goes back, and does what has become due.
@@ -172,7 +174,7 @@ impl Replayer {
             .collect()
     }
 
-    fn set_every_stream(&mut self, set: impl Fn(&mut Progress)) {
+    fn set_every_stream(&mut self, set: impl Fn(&mut StreamStatus)) {
         self.core.watches.streams_mut().for_each(|(_, stream)| set(stream));
         self.core.watches.offline.iter_mut().for_each(set);
     }
@@ -289,8 +291,10 @@ impl Replayer {
     /// A watched event shows that its kind is past the gap, so the rules that it fires need no state from before.
     fn end_gap(&mut self, past: &[WatchId]) {
         for watch in std::mem::take(&mut self.in_gap) {
-            let mut readers = self.core.watches[watch].users.iter().filter(|user| user.is_mapper());
-            if !readers.all(|user| self.core.rules[&user.rule].watches.sources().all(|source| past.contains(&source))) {
+            let mut readers = self.core.watches[watch].subscribers.iter().filter(|subscriber| subscriber.is_mapper());
+            if !readers.all(|subscriber| {
+                self.core.rules[&subscriber.rule].watches.sources().all(|source| past.contains(&source))
+            }) {
                 self.in_gap.push(watch);
             } else if let Some(watch) = self.core.watches.get_mut(watch) {
                 watch.store.forget_former(Sequence::ALWAYS, 0);

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use super::{
     Core, RuleId,
-    event::StreamId,
     mapper::view::WatchId,
     output::Output,
-    status::{Blocked, WaitStatus},
     wait::{
         Origin, WaitState,
-        judge::{CanRead, Scrutiny, judge},
+        assess::{CanRead, Scrutiny, assess},
+        status::{Blocked, WaitStatus},
     },
-    watches::Availability,
+    watches::{Availability, event::StreamId},
 };
 use crate::{
     language::expr::{clock::Clock, eval::Scope},
@@ -46,8 +45,13 @@ impl Core {
     pub fn all_waiters(&self) -> Vec<(ObjectKey, Vec<RuleId>)> {
         let (clock, mut waiters) = (Clock::at(self.watches.now), Vec::new());
         for (_, watch) in self.watches.iter() {
-            let waits =
-                Vec::from_iter(watch.users.iter().filter(|user| user.is_wait && user.is_source).map(|user| user.rule));
+            let waits = Vec::from_iter(
+                watch
+                    .subscribers
+                    .iter()
+                    .filter(|subscriber| subscriber.is_wait && subscriber.is_source)
+                    .map(|subscriber| subscriber.rule),
+            );
             for slot in watch.store.slots().take_while(|_| !waits.is_empty()) {
                 let Object { namespace, name, body, .. } = watch.store.get(slot);
                 let scope = Scope { subject: Some(&body), clock: Some(&clock), ..Scope::of_object(&body) };
@@ -64,18 +68,18 @@ impl Core {
     /// A kind that fails `can_read` counts as unreadable, as one does whose watch is down. It is also asked about the
     /// pattern of a step that searches.
     pub fn wait_status(&mut self, wait: RuleId, waiter: &ObjectKey, can_read: CanRead<'_>) -> Option<WaitStatus> {
-        self.judge_waiter(wait, waiter, Scrutiny::Full(can_read))
+        self.assess_waiter(wait, waiter, Scrutiny::Full(can_read))
     }
 
     /// The same states, `says` and failures, without a look at the objects that a comparison with the waiter rules out.
     pub fn brief_wait_status(&mut self, wait: RuleId, waiter: &ObjectKey) -> Option<WaitStatus> {
-        self.judge_waiter(wait, waiter, Scrutiny::Brief)
+        self.assess_waiter(wait, waiter, Scrutiny::Brief)
     }
 
-    fn judge_waiter(&mut self, wait: RuleId, waiter: &ObjectKey, scrutiny: Scrutiny<'_>) -> Option<WaitStatus> {
+    fn assess_waiter(&mut self, wait: RuleId, waiter: &ObjectKey, scrutiny: Scrutiny<'_>) -> Option<WaitStatus> {
         self.with_wait(wait, &mut Output::default(), |_, context| {
             let watch = context.own.sources().find(|watch| context.watches[*watch].spec.kind.kind == waiter.kind)?;
-            judge(context, watch, waiter, scrutiny)
+            assess(context, watch, waiter, scrutiny)
         })
     }
 
@@ -110,17 +114,22 @@ impl Core {
 
     /// Each wait that uses the watch, once.
     fn waits_on(&self, watch: WatchId) -> Vec<RuleId> {
-        let mut waits =
-            Vec::from_iter(self.watches[watch].users.iter().filter(|user| user.is_wait).map(|user| user.rule));
+        let mut waits = Vec::from_iter(
+            self.watches[watch]
+                .subscribers
+                .iter()
+                .filter(|subscriber| subscriber.is_wait)
+                .map(|subscriber| subscriber.rule),
+        );
         waits.sort_unstable();
         waits.dedup();
         waits
     }
 
     pub(super) fn tell_waits(&mut self, watch: WatchId, change: &Change<Object>, origin: Origin, out: &mut Output) {
-        let users = self.watches[watch].users.clone();
+        let subscribers = self.watches[watch].subscribers.clone();
         for rule in self.waits_on(watch) {
-            let own = users.iter().filter(|user| user.rule == rule);
+            let own = subscribers.iter().filter(|subscriber| subscriber.rule == rule);
             let origin = if origin == Origin::Watch && self.is_own_write_to_wait(rule, watch, change) {
                 Origin::OwnWrite
             } else {
@@ -141,8 +150,8 @@ impl Core {
     }
 
     pub(super) fn tell_of_relist(&mut self, watch: WatchId, out: &mut Output) {
-        for user in self.watches[watch].users.clone().iter() {
-            self.with_wait(user.rule, out, |wait, context| wait.relisted(context, watch, user));
+        for subscriber in self.watches[watch].subscribers.clone().iter() {
+            self.with_wait(subscriber.rule, out, |wait, context| wait.relisted(context, watch, subscriber));
         }
     }
 

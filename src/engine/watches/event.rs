@@ -2,8 +2,10 @@
 
 use smol_str::SmolStr;
 
-use super::mapper::view::{KindFacts, WatchId};
-use crate::model::{change::WatchEventType, sequence::Sequence, value::decode::Object};
+use crate::{
+    engine::mapper::view::{KindFacts, WatchId},
+    model::{change::WatchEventType, sequence::Sequence, value::decode::Object},
+};
 
 /// One stream of a watch: all of it, or one of its namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

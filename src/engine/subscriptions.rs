@@ -9,7 +9,7 @@ use super::{
     mapper::view::{KindFacts, Stores, WatchId},
     plan::{Plan, PlannedRule, StartPolicy},
     store::Store,
-    watches::{User, Watches},
+    watches::{Subscriber, Watches},
 };
 use crate::model::{
     cluster::Remote,
@@ -34,7 +34,7 @@ struct OnDemand {
     was_idle: bool,
 }
 
-pub(super) struct RuleWatches {
+pub(super) struct Subscriptions {
     id: RuleId,
     /// The plan that the rule came with, and its number there.
     pub plan: Arc<Plan>,
@@ -47,7 +47,7 @@ pub(super) struct RuleWatches {
     refusal: Option<String>,
 }
 
-impl RuleWatches {
+impl Subscriptions {
     pub fn start(id: RuleId, plan: &Arc<Plan>, number: usize, watches: &mut Watches) -> Self {
         let planned = &plan.rules[number];
         let mut uses = vec![(planned.source, true)];
@@ -59,7 +59,7 @@ impl RuleWatches {
         for (planned, is_source) in
             own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed())
         {
-            let watch = watches.join(plan, &plan.watches[planned], own.user(planned, is_source));
+            let watch = watches.join(plan, &plan.watches[planned], own.subscriber(planned, is_source));
             own.permanent.push(Permanent { planned, is_source, watch });
         }
         own.follow_patterns(watches);
@@ -70,24 +70,24 @@ impl RuleWatches {
         &self.plan.rules[self.number]
     }
 
-    fn user(&self, number: usize, is_source: bool) -> User {
+    fn subscriber(&self, number: usize, is_source: bool) -> Subscriber {
         let planned = self.planned();
         let (indexes, fields, former) = Default::default();
         let is_wait = planned.rule.is_wait();
-        let mut user = User { rule: self.id, is_source, is_wait, planned: number, indexes, fields, former };
+        let mut subscriber = Subscriber { rule: self.id, is_source, is_wait, planned: number, indexes, fields, former };
         if is_source {
-            user.fields = planned.mapped_from.clone();
+            subscriber.fields = planned.mapped_from.clone();
         }
         for read in planned.reads.iter().filter(|read| !is_source && read.watch == number) {
-            user.indexes.extend(read.indexes.iter().cloned());
-            user.fields.merge(&read.fields);
+            subscriber.indexes.extend(read.indexes.iter().cloned());
+            subscriber.fields.merge(&read.fields);
             if read.sees_former {
-                user.former.merge(&read.fields);
+                subscriber.former.merge(&read.fields);
                 // A search finds an object even if nothing is read of it.
-                user.former.merge(&Projection::leaf(Keep::Shape));
+                subscriber.former.merge(&Projection::leaf(Keep::Shape));
             }
         }
-        user
+        subscriber
     }
 
     /// Those of its uses that stand for every served kind that matches.
@@ -117,8 +117,8 @@ impl RuleWatches {
             // Its own watch first tells of the objects that went with the kind.
             let is_gone = |watch| !served.contains(&watches[watch].spec.kind.kind) && !watches[watch].is_installed();
             for gone in Vec::from_iter(self.permanent.extract_if(.., |it| is_own(it) && is_gone(it.watch))) {
-                watches.leave(gone.watch, |user| {
-                    (user.rule, user.planned, user.is_source) == (self.id, planned, is_source)
+                watches.leave(gone.watch, |subscriber| {
+                    (subscriber.rule, subscriber.planned, subscriber.is_source) == (self.id, planned, is_source)
                 });
             }
             for kind in served {
@@ -129,8 +129,11 @@ impl RuleWatches {
                     self.refusal.get_or_insert(refusal);
                     continue;
                 }
-                let watch =
-                    watches.join(&self.plan, &self.plan.instance(planned, &kind, None), self.user(planned, is_source));
+                let watch = watches.join(
+                    &self.plan,
+                    &self.plan.instance(planned, &kind, None),
+                    self.subscriber(planned, is_source),
+                );
                 self.permanent.push(Permanent { planned, is_source, watch });
             }
         }
@@ -166,7 +169,8 @@ impl RuleWatches {
             return Ok(running.watch);
         }
         watches.check_limits(kind, cluster)?;
-        let watch = watches.join(&self.plan, &self.plan.instance(planned, kind, cluster), self.user(planned, false));
+        let watch =
+            watches.join(&self.plan, &self.plan.instance(planned, kind, cluster), self.subscriber(planned, false));
         self.on_demand.insert(key, OnDemand { watch, was_idle: false });
         Ok(watch)
     }
@@ -181,14 +185,14 @@ impl RuleWatches {
             let is_idle = !is_needed(running.watch);
             let goes = std::mem::replace(&mut running.was_idle, is_idle) && is_idle;
             if goes {
-                watches.leave(running.watch, |user| (user.rule, user.planned) == (self.id, *planned));
+                watches.leave(running.watch, |subscriber| (subscriber.rule, subscriber.planned) == (self.id, *planned));
             }
             !goes
         });
     }
 
     pub fn release_all(&self, watches: &mut Watches) {
-        self.all().for_each(|watch| watches.leave(watch, |user| user.rule == self.id));
+        self.all().for_each(|watch| watches.leave(watch, |subscriber| subscriber.rule == self.id));
     }
 
     pub fn sources(&self) -> impl Iterator<Item = WatchId> {
@@ -258,7 +262,7 @@ impl RuleWatches {
 
 /// One rule's watches, as its steps are lent them.
 pub(super) struct RuleStores<'a> {
-    pub own: &'a mut RuleWatches,
+    pub own: &'a mut Subscriptions,
     pub watches: &'a mut Watches,
 }
 

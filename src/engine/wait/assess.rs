@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use super::{
     evaluate::{Details, Evaluator},
     node::{Name, Node},
+    status::{NeedState, NeedStatus, WaitStatus},
 };
 use crate::{
     engine::{
         context::Context,
         mapper::{eval::StepTrace, view::WatchId},
-        status::{NeedState, NeedStatus, WaitStatus},
     },
     language::step::Step,
     model::{cluster::Remote, kind::ObjectKey},
@@ -28,15 +28,15 @@ pub(in crate::engine) enum Scrutiny<'a> {
 }
 
 /// `None` if the watch holds no such waiter.
-pub(in crate::engine) fn judge(
+pub(in crate::engine) fn assess(
     context: &mut Context<'_>,
     watch: WatchId,
     waiter: &ObjectKey,
     scrutiny: Scrutiny<'_>,
 ) -> Option<WaitStatus> {
-    let (mut status, has_timer) = judge_at(context, watch, waiter, scrutiny, context.watches.now)?;
+    let (mut status, has_timer) = assess_at(context, watch, waiter, scrutiny, context.watches.now)?;
     if has_timer && !status.holds() {
-        let (in_the_end, _) = judge_at(context, watch, waiter, scrutiny, Timestamp::MAX)?;
+        let (in_the_end, _) = assess_at(context, watch, waiter, scrutiny, Timestamp::MAX)?;
         for (need, later) in status.needs.iter_mut().zip(in_the_end.needs) {
             need.waits_for_time = need.state == NeedState::Unmet && later.state != NeedState::Unmet;
         }
@@ -44,7 +44,7 @@ pub(in crate::engine) fn judge(
     Some(status)
 }
 
-fn judge_at(
+fn assess_at(
     context: &mut Context<'_>,
     watch: WatchId,
     waiter: &ObjectKey,
@@ -62,20 +62,23 @@ fn judge_at(
 
     let root = Node::Waiter(Name::new(watch, (&waiter.namespace, &waiter.name)));
     let root = Evaluator::new(context, now, Some(&mut details)).evaluate(&root);
-    let (mut tallies, mut open, mut seen, mut has_timer) =
-        (root.tallies, root.children, HashSet::new(), root.due.is_some());
+    let (mut evidence_by_need, mut open, mut seen, mut has_timer) =
+        (root.evidence_by_need, root.children, HashSet::new(), root.due.is_some());
     while let Some(node) = open.pop() {
         let Some(step) = node.step().filter(|_| seen.insert(node.clone())) else { continue };
         let evaluation = Evaluator::new(context, now, Some(&mut details)).evaluate(&node);
-        evaluation.tallies.iter().for_each(|own| tallies[planned.bindings[step].need].add(own.summary(0)));
+        evaluation
+            .evidence_by_need
+            .iter()
+            .for_each(|own| evidence_by_need[planned.bindings[step].need].add(own.summary(0)));
         has_timer |= evaluation.due.is_some();
         open.extend(evaluation.children);
     }
 
     let Details { mut needs, mut steps, .. } = details;
-    needs.truncate(tallies.len());
-    for ((status, tally), need) in needs.iter_mut().zip(tallies).zip(&planned.rule.needs) {
-        status.state = tally.state(need.test.quantifier).unwrap_or_default();
+    needs.truncate(evidence_by_need.len());
+    for ((status, evidence), need) in needs.iter_mut().zip(evidence_by_need).zip(&planned.rule.needs) {
+        status.state = evidence.state(need.test.quantifier).unwrap_or_default();
         status.reached.sort_by(|a, b| (&a.cluster, &a.key).cmp(&(&b.cluster, &b.key)));
         status.reached.dedup_by(|a, b| (&a.cluster, &a.key) == (&b.cluster, &b.key));
         status.unreadable.sort();

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::mapper::eval::StepTrace;
 use crate::{
+    engine::mapper::eval::StepTrace,
     language::rules::{Need, Quantifier, Rule},
     model::{change::Verdict, cluster::Remote, kind::ObjectKey, value::Value},
 };

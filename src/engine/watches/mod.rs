@@ -1,14 +1,16 @@
 //! The watches that run. One starts when a rule first needs it, and stops when no rule does.
 
+pub(crate) mod event;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 
+use self::event::{State, StreamId};
 use super::{
     RuleId,
-    event::{State, StreamId},
     mapper::view::{KindFacts, Kinds, WatchId},
     output::WatchCommand,
     plan::{self, Plan},
@@ -28,13 +30,13 @@ pub(crate) const DOWN_AFTER: SignedDuration = SignedDuration::from_secs(10);
 const START_UP: SignedDuration = SignedDuration::from_secs(30);
 
 /// Resource versions are numbers, so the longer is the later.
-pub(super) fn order(version: &str) -> (usize, &str) {
+pub(super) fn version_order(version: &str) -> (usize, &str) {
     (version.len(), version)
 }
 
 /// How far one stream has come.
 #[derive(Clone, Default)]
-pub(crate) struct Progress {
+pub(crate) struct StreamStatus {
     pub state: State,
     pub listed: bool,
     /// A list has begun and not ended, whatever has failed since.
@@ -70,7 +72,7 @@ pub(crate) enum Availability {
 
 /// One rule's use of a watch.
 #[derive(Clone)]
-pub(super) struct User {
+pub(super) struct Subscriber {
     pub rule: RuleId,
     /// Its events fire the rule. Otherwise the rule's steps read it.
     pub is_source: bool,
@@ -83,7 +85,7 @@ pub(super) struct User {
     pub former: Projection,
 }
 
-impl User {
+impl Subscriber {
     /// Whether it is a rule whose mapper reads the store.
     pub fn is_mapper(&self) -> bool {
         !self.is_source && !self.is_wait
@@ -93,14 +95,14 @@ impl User {
 pub(crate) struct Watch {
     pub spec: Arc<plan::Watch>,
     pub store: Store,
-    pub streams: Vec<Progress>,
+    pub streams: Vec<StreamStatus>,
     /// How many objects it was told of.
     pub events: u64,
     /// Whether the kind has namespaces, if it is watched in another cluster. That need not agree with the home cluster.
     pub(super) is_namespaced_there: Option<bool>,
     /// Former states that ended before this moment were dropped for want of room.
     pub(super) former_dropped_at: Option<Sequence>,
-    pub(super) users: Arc<[User]>,
+    pub(super) subscribers: Arc<[Subscriber]>,
     /// A change of these fields leaves a former state in the store.
     pub(super) former: Projection,
 }
@@ -125,7 +127,7 @@ impl Watch {
     }
 
     /// The stream that tells of the objects in `namespace`, or with an empty one, of those that have none.
-    pub fn stream_for(&self, namespace: &str) -> Option<&Progress> {
+    pub fn stream_for(&self, namespace: &str) -> Option<&StreamStatus> {
         let part = (0..self.streams.len()).find(|part| self.spec.part_covers(*part, namespace))?;
         self.streams.get(part)
     }
@@ -159,18 +161,18 @@ impl Watch {
         self.store.begin_list(|namespace| self.spec.part_covers(part, namespace));
     }
 
-    fn set_users(&mut self, users: Vec<User>) {
-        self.store.set_indexes(users.iter().flat_map(|user| &user.indexes));
+    fn set_subscribers(&mut self, subscribers: Vec<Subscriber>) {
+        self.store.set_indexes(subscribers.iter().flat_map(|subscriber| &subscriber.indexes));
         self.former = Projection::default();
-        users.iter().for_each(|user| self.former.merge(&user.former));
+        subscribers.iter().for_each(|subscriber| self.former.merge(&subscriber.former));
         if self.former.is_empty() {
             self.store.forget_former(Sequence::ALWAYS, 0);
         }
-        self.users = users.into();
+        self.subscribers = subscribers.into();
     }
 }
 
-impl Progress {
+impl StreamStatus {
     /// That of a stream whose events come from a file.
     pub(super) fn offline() -> Self {
         Self { availability: Availability::Listed, ..Self::default() }
@@ -212,7 +214,7 @@ pub(crate) struct Watches {
     /// Kinds that are only named, and that the runtime was told to look for.
     asked_about: HashSet<GroupKind>,
     /// Without a server, how a new stream begins.
-    pub(super) offline: Option<Progress>,
+    pub(super) offline: Option<StreamStatus>,
     pub now: Timestamp,
     pub(super) start_time: Timestamp,
     /// What the runtime has yet to be told.
@@ -266,7 +268,7 @@ impl Watches {
         self.running.iter().map(|(id, watch)| (*id, watch))
     }
 
-    pub(super) fn streams_mut(&mut self) -> impl Iterator<Item = (StreamId, &mut Progress)> {
+    pub(super) fn streams_mut(&mut self) -> impl Iterator<Item = (StreamId, &mut StreamStatus)> {
         self.running.iter_mut().flat_map(|(&watch, running)| {
             running.streams.iter_mut().enumerate().map(move |(part, stream)| (StreamId { watch, part }, stream))
         })
@@ -283,14 +285,14 @@ impl Watches {
 
     /// A running watch that keeps all that `spec` asks for, or else a new one. None is widened in place, since the
     /// states that it holds would lack the new fields.
-    pub(super) fn join(&mut self, plan: &Plan, spec: &plan::Watch, user: User) -> WatchId {
+    pub(super) fn join(&mut self, plan: &Plan, spec: &plan::Watch, subscriber: Subscriber) -> WatchId {
         let serves =
             |watch: &Watch| plan.have_one_scope(&watch.spec, spec) && watch.spec.projection.covers(&spec.projection);
         let found = self.of_kind(&spec.kind.kind).iter().rfind(|id| serves(&self[**id])).copied();
         let id = found.unwrap_or_else(|| self.start(Arc::new(spec.clone())));
         if let Some(watch) = self.running.get_mut(&id) {
             watch.store.skip_none();
-            watch.set_users(watch.users.iter().cloned().chain([user]).collect());
+            watch.set_subscribers(watch.subscribers.iter().cloned().chain([subscriber]).collect());
         }
         id
     }
@@ -302,14 +304,14 @@ impl Watches {
         self.by_kind.entry(spec.kind.kind.clone()).or_default().push(id);
         spec.cluster.iter().for_each(|cluster| *self.clusters.entry(cluster.clone()).or_default() += 1);
         // Another cluster that says nothing must not keep its waiters for as long as a list may take.
-        let fresh = Progress { failing_since: spec.cluster.as_ref().map(|_| self.now), ..Progress::default() };
+        let fresh = StreamStatus { failing_since: spec.cluster.as_ref().map(|_| self.now), ..StreamStatus::default() };
         let watch = Watch {
             store: Store::new(&spec.projection),
             streams: vec![self.offline.clone().unwrap_or(fresh); spec.parts()],
             events: 0,
             is_namespaced_there: None,
             former_dropped_at: None,
-            users: Arc::default(),
+            subscribers: Arc::default(),
             former: Projection::default(),
             spec,
         };
@@ -317,12 +319,12 @@ impl Watches {
         id
     }
 
-    /// Takes these users off a watch, and stops it if it has no others.
-    pub(super) fn leave(&mut self, id: WatchId, leaves: impl Fn(&User) -> bool) {
+    /// Takes these subscribers off a watch, and stops it if it has no others.
+    pub(super) fn leave(&mut self, id: WatchId, leaves: impl Fn(&Subscriber) -> bool) {
         let Some(watch) = self.running.get_mut(&id) else { return };
-        let users: Vec<_> = watch.users.iter().filter(|user| !leaves(user)).cloned().collect();
-        if !users.is_empty() {
-            return watch.set_users(users);
+        let subscribers: Vec<_> = watch.subscribers.iter().filter(|subscriber| !leaves(subscriber)).cloned().collect();
+        if !subscribers.is_empty() {
+            return watch.set_subscribers(subscribers);
         }
         let spec = watch.spec.clone();
         self.running.remove(&id);

@@ -11,19 +11,19 @@ use regex::Regex;
 use super::{Stop, progress, rule_args::RuleArgs, scopes::Scopes, terminal};
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::{plan::PlanOptions, replayer::Replayer},
+    engine::{offline::OfflineEngine, plan::PlanOptions},
     input::{
         arguments,
         files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
     },
     language::rules::Rules,
-    verify::recording::player::{Moment, Player},
+    verify::recording::player::{Moment, RecordingPlayer},
 };
 
 const SHORT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
-pub(super) struct Playback {
+pub(super) struct RecordingArgs {
     /// A rule file, or a folder of them; with `--pack` it may be left out
     #[arg(required_unless_present = "packs")]
     rules: Option<PathBuf>,
@@ -44,7 +44,7 @@ pub(super) struct Playback {
     rule_args: RuleArgs,
 }
 
-impl Playback {
+impl RecordingArgs {
     /// The first argument, unless it is events, as it may be beside a pack.
     fn rule_path(&self) -> Option<&PathBuf> {
         self.rules.as_ref().filter(|path| self.rule_args.packs.is_empty() || holds_rules(path))
@@ -60,8 +60,8 @@ impl Playback {
         &self,
         rules: &Rules,
         traced: bool,
-        mut report: impl FnMut(&mut Replayer, Moment) -> Result<(), Stop>,
-    ) -> Result<(Replayer, u64), Stop> {
+        mut report: impl FnMut(&mut OfflineEngine, Moment) -> Result<(), Stop>,
+    ) -> Result<(OfflineEngine, u64), Stop> {
         let first = self.rules.iter().filter(|_| self.rule_path().is_none());
         let events: Vec<_> = first.chain(&self.events).cloned().collect();
         if events.is_empty() && io::stdin().is_terminal() {
@@ -74,9 +74,9 @@ impl Playback {
             ..PlanOptions::default()
         };
         let progress = progress::bar(paths);
-        let mut engine = Replayer::new(rules, options, traced);
+        let mut engine = OfflineEngine::new(rules, options, traced);
         self.scopes.kinds()?.into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
-        let mut player = Player::new(engine, |engine: &mut Replayer, moment| {
+        let mut player = RecordingPlayer::new(engine, |engine: &mut OfflineEngine, moment| {
             if moment == Moment::AfterEvent {
                 return report(engine, moment);
             }

@@ -1,7 +1,14 @@
 //! One rule at work: it judges changes, maps its firings, and keeps those that are not done with.
 
+mod pending;
+pub(crate) mod resync;
+
 use std::sync::Arc;
 
+use self::{
+    pending::{Firing, PendingFirings, Sent},
+    resync::Resync,
+};
 use super::{
     context::Context,
     mapper::{
@@ -9,9 +16,7 @@ use super::{
         view::{Dependency, StoreView, WatchId},
     },
     output::Stage,
-    pending::{Firing, PendingFirings, Sent},
     plan::PlannedRule,
-    resync::Resync,
 };
 use crate::{
     language::{expr::eval::Scope, step::Action},
@@ -45,7 +50,7 @@ impl RuleState {
     pub fn evaluate(&mut self, context: &mut Context<'_>, source: WatchId, change: &Change<Object>) -> bool {
         let states = change.map(|object| &object.body);
         let mut failure = None;
-        let verdict = change.judge(|| {
+        let verdict = change.verdict(|| {
             let decided = context.planned.rule.when.decide(Scope::of(states));
             failure = decided.failure;
             decided.result

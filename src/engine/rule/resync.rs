@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 pub(crate) const LEAST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
-pub(super) struct Resync {
+pub(in crate::engine) struct Resync {
     /// When the last one started.
     last: Option<Timestamp>,
     is_owed: bool,
