@@ -32,7 +32,8 @@ fn main() -> io::Result<()> {
     if std::env::args().any(|argument| argument == "growth") {
         return measure_hub(folder.path());
     }
-    let (path, output) = (folder.path().join("dump.yaml"), folder.path().join("findings"));
+    let path = folder.path().join("dump.yaml");
+    let output = folder.path().join("findings");
     for (name, worker, more, findings) in CASES {
         for clusters in [100, 1000] {
             let objects = write_dump(&path, name, worker, more, clusters)?;
@@ -104,13 +105,17 @@ fn write_dump(path: &Path, name: &str, worker: &str, more: usize, clusters: usiz
 fn measure(args: &[&Path], format: &str, output: &Path) -> io::Result<(f64, f64, u64)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
     command.arg("doctor").args(args).args(["-o", format]).stdout(File::create(output)?).stderr(Stdio::null());
-    let (start, mut child, mut cpu, mut peak) = (Instant::now(), command.spawn()?, 0, 0);
+    let start = Instant::now();
+    let mut child = command.spawn()?;
+    let mut cpu = 0;
+    let mut peak = 0;
     while child.try_wait()?.is_none() {
         let number = |file: &str, after: &str| -> Option<u64> {
             let text = fs::read_to_string(format!("/proc/{}/{file}", child.id())).ok()?;
             text.split_once(after)?.1.split_whitespace().next()?.parse().ok()
         };
-        (cpu, peak) = (number("schedstat", "").unwrap_or(cpu), number("status", "VmHWM:").unwrap_or(peak));
+        cpu = number("schedstat", "").unwrap_or(cpu);
+        peak = number("status", "VmHWM:").unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(5));
     }
     assert!(matches!(child.wait()?.code(), Some(0 | 1)));

@@ -10,7 +10,8 @@ use kube::core::DynamicObject;
 use kubewake::bench::Rig;
 
 fn decoding(criterion: &mut Criterion) {
-    let (rig, cluster) = (Rig::new(RULES), Fleet::new().cluster(1, false, 1));
+    let rig = Rig::new(RULES);
+    let cluster = Fleet::new().cluster(1, false, 1);
     let clusters = rig.watch("Cluster");
     let mut group = criterion.benchmark_group("decode a Cluster");
     group.bench_function("projected", |bencher| bencher.iter(|| rig.decode(clusters, black_box(&cluster))));
@@ -20,7 +21,8 @@ fn decoding(criterion: &mut Criterion) {
 }
 
 fn evaluation(criterion: &mut Criterion) {
-    let (rig, fleet) = (Rig::new(RULES), Fleet::new());
+    let rig = Rig::new(RULES);
+    let fleet = Fleet::new();
     let [paused, running] = [true, false].map(|paused| rig.decode(rig.watch("Cluster"), &fleet.cluster(1, paused, 1)));
     assert!(rig.passes(&paused, &running) && !rig.passes(&running, &running));
     let mut group = criterion.benchmark_group("evaluate the move rule");
@@ -29,8 +31,10 @@ fn evaluation(criterion: &mut Criterion) {
 }
 
 fn mapping(criterion: &mut Criterion) {
-    let (mut rig, fleet) = (Rig::new(RULES), Fleet::new());
-    let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
+    let mut rig = Rig::new(RULES);
+    let fleet = Fleet::new();
+    let clusters = rig.watch("Cluster");
+    let machines = rig.watch("Machine");
     rig.list(clusters, (0..1000).map(|number| fleet.cluster(number, true, 1)));
     rig.list(machines, (0..20_000).map(|number| fleet.machine(number / 20, number, 1)));
     assert_eq!(rig.drain(), 20_000, "the catch-up");

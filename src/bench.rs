@@ -126,7 +126,9 @@ impl Rig {
 pub fn replay(rules: &str, recording: &[u8]) -> u64 {
     let engine = OfflineEngine::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
     let mut player = RecordingPlayer::new(engine, |engine: &mut OfflineEngine, _| {
-        engine.out.requests.drain(..).for_each(|request| drop(std::hint::black_box(serde_json::to_vec(&request))));
+        for request in engine.out.requests.drain(..) {
+            std::hint::black_box(serde_json::to_vec(&request).unwrap());
+        }
         Ok::<(), Error>(())
     });
     player.play("recording", recording).unwrap();

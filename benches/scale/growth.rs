@@ -43,7 +43,9 @@ fn numbered(count: usize, make: impl Fn(&str) -> String) -> Vec<String> {
 /// A rule on `A.x.io` with this mapper, and the first list of each kind.
 fn start(map: &str, lists: &[(&str, &[String])]) -> Rig {
     let mut rig = Rig::new(&format!("{{version: 1, rules: [{{name: r, watch: A.x.io, map: {map}}}]}}"));
-    lists.iter().for_each(|(kind, items)| rig.list(rig.watch(kind), items.iter().cloned()));
+    for (kind, items) in lists {
+        rig.list(rig.watch(kind), items.iter().cloned());
+    }
     rig.drain();
     rig
 }
@@ -52,7 +54,9 @@ fn start(map: &str, lists: &[(&str, &[String])]) -> Rig {
 fn timed(mut rig: Rig, kind: &str, events: &[String], requests: usize) -> f64 {
     let watch = rig.watch(kind);
     seconds(|| {
-        events.iter().for_each(|event| rig.modified(watch, &rig.decode(watch, event)));
+        for event in events {
+            rig.modified(watch, &rig.decode(watch, event));
+        }
         assert_eq!(rig.drain(), requests);
     })
 }
@@ -90,7 +94,7 @@ fn selectors(size: usize) -> f64 {
     let labels = |number: usize| json!({"app": "shared", "instance": number.to_string()});
     let budget = |number: usize| object("n", &number.to_string(), json!({"selector": {"matchLabels": labels(number)}}));
     let pod = |number: usize| object("n", &number.to_string(), json!({"metadata": {"labels": labels(number / 10)}}));
-    let budgets = Vec::from_iter((0..size / 10).map(budget));
+    let budgets = (0..size / 10).map(budget).collect::<Vec<_>>();
     let rig = start("[{selectedBy: {kind: B.x.io, selector: selector}}]", &[("A", &[]), ("B", &budgets)]);
-    timed(rig, "A", &Vec::from_iter((0..size).map(pod)), size)
+    timed(rig, "A", &(0..size).map(pod).collect::<Vec<_>>(), size)
 }

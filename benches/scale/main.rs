@@ -89,7 +89,9 @@ fn replay_against_decoding() {
 
 /// Every Cluster is running, so each fires, at start-up and in a relist.
 fn list_all(rig: &mut Rig, size: usize, version: usize) {
-    let (fleet, clusters, machines) = (Fleet::new(), rig.watch("Cluster"), rig.watch("Machine"));
+    let fleet = Fleet::new();
+    let clusters = rig.watch("Cluster");
+    let machines = rig.watch("Machine");
     rig.list(clusters, (0..size).map(|number| fleet.cluster(number, false, version)));
     let woken = rig.drain();
     rig.list(machines, (0..10 * size).map(|number| fleet.machine(number / 10, number, version)));
@@ -122,7 +124,9 @@ fn wake_up_at_both_sizes() {
     });
     for (among, few) in [("100 Clusters", Some(100)), ("all Clusters", None)] {
         let [tenth, full] = rigs.each_mut().map(|(rig, size, rng)| {
-            let (fleet, clusters, machines) = (&fleet, rig.watch("Cluster"), rig.watch("Machine"));
+            let fleet = &fleet;
+            let clusters = rig.watch("Cluster");
+            let machines = rig.watch("Machine");
             let count = few.unwrap_or(*size);
             move || {
                 let wake = |_| {
@@ -154,7 +158,8 @@ fn rules_on_other_kinds() {
         .collect();
     let cluster = Fleet::new().cluster(1, false, 1);
     let events = |rules: &str| {
-        let (mut rig, cluster) = (Rig::new(rules), &cluster);
+        let mut rig = Rig::new(rules);
+        let cluster = &cluster;
         let clusters = rig.watch("Cluster");
         move || seconds(|| (0..10_000).for_each(|_| rig.modified(clusters, &rig.decode(clusters, cluster))))
     };
@@ -173,13 +178,17 @@ enum Machines {
 
 /// A million events that create and delete objects of ever new names, of which 1,000 Clusters live at a time.
 fn churn(state: Machines) {
-    let (mut rig, fleet) = (Rig::new(RULES), Fleet::new());
-    let (clusters, machines) = (rig.watch("Cluster"), rig.watch("Machine"));
+    let mut rig = Rig::new(RULES);
+    let fleet = Fleet::new();
+    let clusters = rig.watch("Cluster");
+    let machines = rig.watch("Machine");
     rig.list(clusters, std::iter::empty());
     if state != Machines::NeverListed {
         rig.list(machines, std::iter::empty());
     }
-    let (mut events, mut requests, mut peaks) = (0, 0, Vec::new());
+    let mut events = 0;
+    let mut requests = 0;
+    let mut peaks = Vec::new();
     for number in 0usize.. {
         for (watch, object) in [
             (machines, Fleet::machine as fn(&Fleet, _, _, _) -> _),

@@ -62,7 +62,8 @@ pub fn all() {
     let mut is_linear = true;
     for case in &CASES {
         let [(seconds, peak), (more_seconds, more_peak)] = [size, 10 * size].map(|size| measure(case, size));
-        let (time, memory) = (more_seconds / seconds, more_peak / peak);
+        let time = more_seconds / seconds;
+        let memory = more_peak / peak;
         let command = ["run", "check --sample", "doctor", "test"][case.work as usize];
         println!("{command}, of: [lookup{}", case.need);
         println!(
@@ -111,7 +112,8 @@ fn write_input(folder: &Path, need: &str, size: usize) {
     let objects: Vec<_> =
         (0..size).flat_map(|number| ["Host", "Claim"].map(|kind| object(kind, number, false))).collect();
     let step = |number| {
-        let (host, claim) = (format!("Host/a/n{number}"), format!("Claim/a/n{number}"));
+        let host = format!("Host/a/n{number}");
+        let claim = format!("Claim/a/n{number}");
         json!({"patch": host, "with": {"status": {"ready": true}}, "expect": [claim], "missed": []})
     };
     let test =

@@ -9,7 +9,8 @@ const MOVE: &str = include_str!("../../examples/waits/move.rules.yaml");
 
 /// The move as a wait, with every VSphereMachine finished, or with every one of them waiting for a paused Cluster.
 pub fn fleet(size: usize, is_waiting: bool) {
-    let (mut rig, fleet) = (Rig::new(MOVE), Fleet::new());
+    let mut rig = Rig::new(MOVE);
+    let fleet = Fleet::new();
     let [clusters, machines, vms] = ["Cluster", "Machine", "VSphereMachine"].map(|kind| rig.watch(kind));
     let sync = seconds(|| {
         rig.list(clusters, (0..size).map(|number| fleet.cluster(number, is_waiting, 10_000_000)));
@@ -19,7 +20,8 @@ pub fn fleet(size: usize, is_waiting: bool) {
     });
     rig.modified(clusters, &rig.decode(clusters, &fleet.cluster(7, false, 1)));
     assert_eq!(rig.drain(), if is_waiting { 10 } else { 0 });
-    let (state, count) = (if is_waiting { "waiting" } else { "finished" }, 10 * size);
+    let state = if is_waiting { "waiting" } else { "finished" };
+    let count = 10 * size;
     println!(
         "{size} Clusters, {count} Machines and {count} {state} VSphereMachines: first sync {sync:.2} s, peak {:.0} MiB",
         peak_mib()

@@ -76,7 +76,9 @@ impl Check {
         let rules = self.rule_args.load(&self.rules)?;
         let mut catalog = crds::load(&self.crds)?;
         for path in &self.sample {
-            catalog.sample.add_path(path)?.iter().for_each(|warning| terminal::warn(warning));
+            for warning in &catalog.sample.add_path(path)? {
+                terminal::warn(warning);
+            }
         }
         if self.cluster {
             cluster::block_on(async {
@@ -125,7 +127,8 @@ impl Check {
 
 /// The way from `folder` to `target`, so that the two can move together.
 fn path_from(folder: &Path, target: &Path) -> io::Result<String> {
-    let (folder, target) = (folder.canonicalize()?, target.canonicalize()?);
+    let folder = folder.canonicalize()?;
+    let target = target.canonicalize()?;
     let shared = folder.components().zip(target.components()).take_while(|(a, b)| a == b).count();
     if shared <= 1 {
         return Ok(target.display().to_string());

@@ -109,21 +109,26 @@ impl Doctor {
                 .into());
         }
         let of_target = self.target.iter().map(|target| target.namespace.clone()).filter(|name| !name.is_empty());
-        let namespaces = match () {
-            () if self.all_namespaces => Vec::new(),
-            () if self.namespaces.is_empty() => of_target.collect(),
-            () => self.namespaces.clone(),
+        let namespaces = if self.all_namespaces {
+            Vec::new()
+        } else if self.namespaces.is_empty() {
+            of_target.collect()
+        } else {
+            self.namespaces.clone()
         };
         let selection = Selection { namespaces, labels: self.selector.clone().unwrap_or_default(), has_every_kind };
-        let Outcome { diagnosis, explanation, scope } = match self.dumps.is_empty() {
-            true => cluster::block_on(self.examine_cluster(&rules, selection))?,
-            false => self.examine_dumps(&rules, selection)?,
+        let Outcome { diagnosis, explanation, scope } = if self.dumps.is_empty() {
+            cluster::block_on(self.examine_cluster(&rules, selection))?
+        } else {
+            self.examine_dumps(&rules, selection)?
         };
         let Diagnosis { findings, now, .. } = &diagnosis;
         let last_lines = report::notes(&diagnosis).into_iter().chain([report::summary(&diagnosis, &scope)]);
         if self.output == Format::Json {
             findings.iter().try_for_each(|finding| terminal::print_verdict(&report::json(finding)))?;
-            last_lines.for_each(|line| terminal::say(&line));
+            for line in last_lines {
+                terminal::say(&line);
+            }
         } else {
             let trees = report::trees(findings, *now, terminal::palette());
             terminal::print_verdict(&(explanation + &trees + &last_lines.map(|line| line + "\n").collect::<String>()))?;
@@ -141,7 +146,9 @@ impl Doctor {
         });
         progress.finish_and_clear();
         let warnings = warnings?;
-        warnings.iter().for_each(|warning| terminal::warn(warning));
+        for warning in &warnings {
+            terminal::warn(warning);
+        }
         if !snapshot.has_waiter_kinds() {
             return Err(Error::new("the input has no object of a kind that the waits are about")
                 .help("`kubewake library` lists the packs, and `--rules` takes waits of your own"));
@@ -161,7 +168,9 @@ impl Doctor {
     async fn examine_cluster(&self, rules: &Rules, mut selection: Selection) -> Result<Outcome> {
         let server = self.connection.server().await?;
         let is_by_default = selection.namespaces.is_empty() && !self.all_namespaces && self.target.is_none();
-        selection.namespaces.extend(is_by_default.then(|| server.client.default_namespace().into()));
+        if is_by_default {
+            selection.namespaces.push(server.client.default_namespace().into());
+        }
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(100));
         let reader = ClusterReader {

@@ -65,9 +65,12 @@ impl Eval {
             has_read_a_digest: false,
         };
         let mut reader = Reader::new(&mut printer);
-        let (read, warnings) = (reader.read_path(&self.file), reader.warnings());
+        let read = reader.read_path(&self.file);
+        let warnings = reader.warnings();
         printer.out.flush()?;
-        warnings.iter().for_each(|warning| terminal::warn(warning));
+        for warning in &warnings {
+            terminal::warn(warning);
+        }
         read?;
         Ok(ExitCode::SUCCESS)
     }
@@ -175,7 +178,8 @@ fn is_secret(object: &Value) -> bool {
 }
 
 fn change_in(line: Value) -> Result<Change<Value>, &'static str> {
-    let (old, object) = (line.field("oldObject").clone(), line.field("object").clone());
+    let old = line.field("oldObject").clone();
+    let object = line.field("object").clone();
     if [&old, &object].iter().any(|value| value.field("kind").as_str() == "SecretList") {
         return Err(LIST_OF_SECRETS);
     }

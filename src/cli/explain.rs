@@ -51,7 +51,9 @@ impl Explain {
 
         let palette = terminal::palette();
         let mut out = anstream::stdout();
-        let (mut chosen, mut left_out, mut near_miss) = (0, 0, None);
+        let mut chosen = 0;
+        let mut left_out = 0;
+        let mut near_miss = None;
         let (mut engine, _) = self.recordings.play(&rules, true, |engine, moment| {
             if moment == Moment::BeforeReading {
                 return Ok(());

@@ -151,7 +151,8 @@ fn text(entry: &Entry<'_>, with_definition: bool) -> String {
 }
 
 fn pack_text(pack: &Pack) -> String {
-    let (usage, description) = (terminal::palette().strong(&format!("--pack {}", pack.name)), pack.description());
+    let usage = terminal::palette().strong(&format!("--pack {}", pack.name));
+    let description = pack.description();
     format!("{usage}\n    {description}\n    `kubewake library --pack {}` prints it.\n", pack.name)
 }
 

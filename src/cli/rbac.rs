@@ -139,7 +139,8 @@ impl Rbac {
             text += &format!("---\n{limits}");
         }
         for (name, kinds) in kinds_elsewhere(rules.iter().filter(|rule| self.read_secrets || !rule.is_in_pack())) {
-            let (name, kinds) = (printable(name), Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", "));
+            let name = printable(name);
+            let kinds = kinds.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             text += &format!("# In each cluster `{name}`, the kubeconfig's user must list and watch {kinds}.\n");
             text += &format!("# `--inside {name}` prints the role to apply there.\n");
         }
@@ -185,7 +186,8 @@ impl Rbac {
 
     fn duties(&self, context_namespace: Option<SmolStr>) -> Result<Duties> {
         let of_account = self.service_account.as_ref().and_then(|account| account.namespace.clone());
-        let (own_namespace, election) = (of_account.or(context_namespace), &self.run.sidecar.election);
+        let own_namespace = of_account.or(context_namespace);
+        let election = &self.run.sidecar.election;
         if election.leader_elect && election.lease_namespace.is_none() && own_namespace.is_none() {
             return Err(Error::new("the Lease's namespace is not known")
                 .help("give `--lease-namespace NAME` or `--service-account NAMESPACE/NAME`"));

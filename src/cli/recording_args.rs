@@ -75,7 +75,9 @@ impl RecordingArgs {
         };
         let progress = progress::bar(paths);
         let mut engine = OfflineEngine::new(rules, options, traced);
-        self.scopes.kinds()?.into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
+        for (kind, facts) in self.scopes.kinds()? {
+            engine.core.learn_kind(&kind, facts);
+        }
         let mut player = RecordingPlayer::new(engine, |engine: &mut OfflineEngine, moment| {
             if moment == Moment::AfterEvent {
                 return report(engine, moment);
@@ -95,9 +97,12 @@ impl RecordingArgs {
         let played = player.play_paths(paths, &|bytes| progress.inc(bytes), &mut warnings);
         progress.finish_and_clear();
         let played = played.and_then(|()| player.finish()).map(|more| warnings.extend(more));
-        let (mut engine, events) = (player.engine, player.events);
+        let mut engine = player.engine;
+        let events = player.events;
         let flushed = report(&mut engine, Moment::BeforeReading);
-        warnings.iter().for_each(|warning| terminal::warn(warning));
+        for warning in &warnings {
+            terminal::warn(warning);
+        }
         played.and(flushed).map(|()| (engine, events))
     }
 }

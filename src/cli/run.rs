@@ -110,7 +110,7 @@ impl Run {
             .await?;
         self.sidecar.sinks.warn_of_ignored_annotation(rules);
         // A pack reads the fields of every version and provider, and the user could not mend it.
-        let own = Rules::from_iter(rules.iter().filter(|rule| !rule.is_in_pack()).cloned());
+        let own = rules.iter().filter(|rule| !rule.is_in_pack()).cloned().collect::<Rules>();
         tokio::spawn(crate::verify::check::warn_of_faults(discovery.clone(), own));
         Ok(())
     }

@@ -46,7 +46,8 @@ pub(super) struct Test {
 impl Test {
     pub fn run(self) -> Finish {
         let palette = terminal::palette();
-        let (filter, kinds) = (self.filter.unwrap_or_default(), self.scopes.kinds()?);
+        let filter = self.filter.unwrap_or_default();
+        let kinds = self.scopes.kinds()?;
         let params = self.rule_args.params().cloned().collect();
         let tester = Tester {
             filter,

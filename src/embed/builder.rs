@@ -143,7 +143,8 @@ impl EngineBuilder {
         let dispatcher = Arc::new(Dispatcher::default());
         dispatcher.set_backlog(Some(Backlog::new(BACKLOG_CAP)));
         let runtime = Runtime::start(&discovery, &rules, options.clone(), dispatcher.clone()).await?;
-        let (runtime, mut reloader) = (Arc::new(runtime), JoinSet::new());
+        let runtime = Arc::new(runtime);
+        let mut reloader = JoinSet::new();
         if self.reload {
             reloader.spawn(follow(files, runtime.clone(), client, options));
         }

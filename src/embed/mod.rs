@@ -99,7 +99,8 @@ impl Engine {
         T: Resource + 'static,
         T::DynamicType: Clone + Send + Sync,
     {
-        let (wanted, running) = (kind.named().kind, self.rules());
+        let wanted = kind.named().kind;
+        let running = self.rules();
         if !running.iter().any(|rule| rule.wakes(&wanted)) {
             let targets = woken_kinds(running.iter().map(Arc::as_ref));
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
@@ -156,9 +157,9 @@ impl Engine {
 
     /// Lets the engine run until the last of its streams is dropped.
     pub fn detach(self) {
-        self.inboxes()
-            .iter()
-            .for_each(|inbox| inbox.keep_alive(Arc::new((self.runtime.clone(), self.reloader.clone()))));
+        for inbox in &self.inboxes() {
+            inbox.keep_alive(Arc::new((self.runtime.clone(), self.reloader.clone())));
+        }
     }
 
     fn rules(&self) -> Rules {
@@ -170,7 +171,8 @@ impl Engine {
     }
 
     fn subscribe(&self, interest: Interest) -> BoxStream<'static, Request> {
-        let (inbox, mut inboxes) = (Arc::new(Inbox::default()), lock(&self.inboxes));
+        let inbox = Arc::new(Inbox::default());
+        let mut inboxes = lock(&self.inboxes);
         inboxes.retain(|known| known.strong_count() > 0);
         inboxes.push(Arc::downgrade(&inbox));
         let subscription = Subscription::new(interest, &inbox);

@@ -96,7 +96,8 @@ impl Registry {
         T: Resource,
     {
         let reads: Vec<_> = reads.iter().map(|read| Kind::<DynamicObject>::with(read.clone()).named()).collect();
-        let (kind, given) = (takes.named(), gives.named().kind);
+        let kind = takes.named();
+        let given = gives.named().kind;
         let sees_secrets = reads.iter().chain([&kind]).any(|seen| seen.kind.is_secret());
         let describe = move |error: BoxError| match error.downcast_ref::<Error>() {
             Some(ours) => ours.message().to_owned(),

@@ -49,7 +49,9 @@ impl Stores {
             let mut repeats = lock(&stream.repeats);
             let deadline = repeats.next_deadline();
             tell(&mut repeats);
-            repeats.due.delays.drain(..).for_each(|delay| log(&delay));
+            for delay in repeats.due.delays.drain(..) {
+                log(&delay);
+            }
             if repeats.next_deadline() != deadline || !repeats.due.requests.is_empty() || repeats.due.everything {
                 stream.changed.notify_one();
             }
@@ -136,7 +138,9 @@ impl Repeater {
             let (has_due, deadline) = {
                 let mut repeats = lock(&self.shared.repeats);
                 repeats.advance(Instant::now().into_std());
-                repeats.due.delays.drain(..).for_each(|delay| log(&delay));
+                for delay in repeats.due.delays.drain(..) {
+                    log(&delay);
+                }
                 if take(&mut repeats.due.everything) {
                     (self.request_everything)();
                 }

@@ -169,14 +169,16 @@ fn waiting(stream: &mut BoxStream<'static, Request>) -> Vec<String> {
 
 /// The inbox, its stream, and whether that starts with all the requests so far.
 fn subscribe(dispatcher: &Dispatcher, kind: Option<GroupKind>) -> (Weak<Inbox>, BoxStream<'static, Request>, bool) {
-    let (inbox, interest) = (Arc::new(Inbox::default()), Interest { kinds: Vec::from_iter(kind), rules: Vec::new() });
+    let inbox = Arc::new(Inbox::default());
+    let interest = Interest { kinds: Vec::from_iter(kind), rules: Vec::new() };
     let has_gaps = dispatcher.subscribe(&Subscription::new(interest, &inbox), false);
     (Arc::downgrade(&inbox), inbox.into_stream(), !has_gaps)
 }
 
 #[test]
 fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_one() {
-    let (dispatcher, pods) = (Dispatcher::default(), Some(GroupKind::new("", "Pod")));
+    let dispatcher = Dispatcher::default();
+    let pods = Some(GroupKind::new("", "Pod"));
     dispatcher.set_backlog(Some(Backlog::new(BACKLOG_CAP)));
     let (_, mut quick, _) = subscribe(&dispatcher, pods.clone());
     let (_, mut slow, _) = subscribe(&dispatcher, None);
@@ -195,7 +197,8 @@ fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_
 
 #[test]
 fn closing_ends_streams_after_what_they_hold_unless_they_own_the_source() {
-    let (dispatcher, source) = (Dispatcher::default(), Arc::new(()));
+    let dispatcher = Dispatcher::default();
+    let source = Arc::new(());
     let (owners, mut owner, _) = subscribe(&dispatcher, None);
     owners.upgrade().unwrap().keep_alive(source.clone());
     let (others, mut other, _) = subscribe(&dispatcher, None);

@@ -35,7 +35,8 @@ impl Context<'_> {
     }
 
     pub fn cause(&self, watch: WatchId, change: &Change<Object>) -> Cause {
-        let (object, spec) = (change.object(), &self.watches[watch].spec);
+        let object = change.object();
+        let spec = &self.watches[watch].spec;
         let key = ObjectKey::new(&spec.kind.kind, object.namespace.clone(), object.name.clone());
         Cause {
             catch_up: change.is_catch_up(),
@@ -58,7 +59,8 @@ impl Context<'_> {
     pub fn count_failure(&mut self, object: &impl std::fmt::Display, failure: &impl ToString) {
         self.stats.failures += 1;
         if self.stats.failures.is_power_of_two() {
-            let (rule, failures) = (&self.planned.rule.name, self.stats.failures);
+            let rule = &self.planned.rule.name;
+            let failures = self.stats.failures;
             tracing::warn!(%rule, %object, failures, "{}", printable(&failure.to_string()));
         }
     }

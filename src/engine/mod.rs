@@ -105,7 +105,8 @@ impl Core {
             retry: None,
             pending_cap: PENDING_CAP,
         };
-        (core.watches.now, core.watches.start_time) = (now, now);
+        core.watches.now = now;
+        core.watches.start_time = now;
         core.watches.offline = plan.options.offline.then(watches::StreamStatus::offline);
         core.add_rules(&plan, Phase::InForce);
         core
@@ -125,23 +126,27 @@ impl Core {
         let namespaced = facts.namespaced;
         self.learn_kind(kind, facts);
         let wrong = self.rules().filter(|(_, rule)| !namespaced && rule.wakes(kind));
-        Vec::from_iter(wrong.map(|(id, _)| id)).into_iter().for_each(|rule| self.catch_up(rule, out));
+        for rule in wrong.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.catch_up(rule, out);
+        }
     }
 
     /// The patterns that stand for every served kind that matches. [`Self::learn_served`] must tell of each.
     pub fn patterns(&self) -> Vec<KindRef> {
         let all = self.rules.values().flat_map(|running| running.watches.patterns().cloned());
-        Vec::from_iter(BTreeSet::from_iter(all))
+        all.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// These were all the kinds that matched `pattern` at some time after `as_of`.
     pub fn learn_served(&mut self, pattern: &KindRef, kinds: Vec<GroupKind>, as_of: Sequence, out: &mut Output) {
         let is_first = self.watches.served.insert(pattern.clone(), (kinds, as_of)).is_none();
         let first_new = self.watches.next_id();
-        for rule in Vec::from_iter(self.rules.keys().copied()) {
+        for rule in self.rules.keys().copied().collect::<Vec<_>>() {
             self.with_running(rule, out, |state, wait, context| {
                 if context.own.follow_patterns(context.watches) || is_first {
-                    wait.into_iter().for_each(|wait| wait.follow_patterns(context));
+                    if let Some(wait) = wait {
+                        wait.follow_patterns(context);
+                    }
                     state.follow_patterns(context);
                 }
                 state.close(context);
@@ -149,7 +154,9 @@ impl Core {
         }
         // A kind that has been installed since is no part of the start, however soon it came.
         let is_later = !is_first && !self.plan.options.offline;
-        self.watches.streams_mut().for_each(|(id, stream)| stream.late |= is_later && id.watch >= first_new);
+        for (id, stream) in self.watches.streams_mut() {
+            stream.late |= is_later && id.watch >= first_new;
+        }
         self.has_deferred_work = true;
     }
 
@@ -159,7 +166,8 @@ impl Core {
     }
 
     pub fn handle(&mut self, stream: StreamId, event: WatchEvent, out: &mut Output) {
-        let (now, is_late) = (self.watches.now, self.watches.is_past_start_up());
+        let now = self.watches.now;
+        let is_late = self.watches.is_past_start_up();
         // A watch that has just been stopped may have had more to say.
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         match event {
@@ -225,7 +233,8 @@ impl Core {
         for (id, stream) in
             self.watches.streams_mut().filter(|(_, stream)| stream.down_at().is_some_and(|due| is_due(&due)))
         {
-            (stream.is_down, self.has_deferred_work) = (true, true);
+            stream.is_down = true;
+            self.has_deferred_work = true;
             down.push(id);
         }
         for stream in down {
@@ -272,8 +281,8 @@ impl Core {
             if let Some(wait) = wait {
                 return wait.catch_up(context);
             }
-            for source in Vec::from_iter(context.own.sources()) {
-                for slot in Vec::from_iter(context.watches[source].store.slots()) {
+            for source in context.own.sources().collect::<Vec<_>>() {
+                for slot in context.watches[source].store.slots().collect::<Vec<_>>() {
                     let new = context.watches[source].store.get(slot);
                     state.evaluate(context, source, &Change::Gap { last: None, new });
                 }
@@ -319,7 +328,8 @@ impl Core {
         let Some(Running { plan, watches: own, stats, state, wait, .. }) = self.rules.get_mut(&rule) else {
             return T::default();
         };
-        let (planned, pending_cap) = (&plan.rules[own.number], self.pending_cap);
+        let planned = &plan.rules[own.number];
+        let pending_cap = self.pending_cap;
         call(state, wait.as_mut(), &mut Context { planned, own, stats, watches: &mut self.watches, pending_cap, out })
     }
 
@@ -342,10 +352,14 @@ impl Core {
     }
 
     fn for_each_rule(&mut self, out: &mut Output, mut call: impl FnMut(&mut RuleState, &mut Context<'_>)) {
-        Vec::from_iter(self.rules.keys().copied()).into_iter().for_each(|rule| self.with_rule(rule, out, &mut call));
+        for rule in self.rules.keys().copied().collect::<Vec<_>>() {
+            self.with_rule(rule, out, &mut call);
+        }
     }
 
     fn for_each_wait(&mut self, out: &mut Output, mut call: impl FnMut(&mut WaitState, &mut Context<'_>)) {
-        Vec::from_iter(self.rules.keys().copied()).into_iter().for_each(|rule| self.with_wait(rule, out, &mut call));
+        for rule in self.rules.keys().copied().collect::<Vec<_>>() {
+            self.with_wait(rule, out, &mut call);
+        }
     }
 }

@@ -114,7 +114,9 @@ impl Core {
         let Some(watch) = self.watches.get_mut(stream.watch) else { return };
         let progress = &mut watch.streams[stream.part];
         let is_relist = std::mem::replace(&mut progress.listed, true);
-        (progress.is_listing, progress.restored, progress.version) = (false, false, version);
+        progress.is_listing = false;
+        progress.restored = false;
+        progress.version = version;
         progress.unreachable_at = None;
         if progress.state == State::Listing {
             progress.state = State::Watching;
@@ -161,7 +163,9 @@ impl Core {
                 running.watches.sources_current(&self.watches).min(running.state.pending.since())
             };
             let since = readers.map(|subscriber| needed_since(subscriber.rule)).min().unwrap_or(Sequence::ALWAYS);
-            self.watches.get_mut(watch).into_iter().for_each(|watch| watch.store.forget_former(since, usize::MAX));
+            if let Some(watch) = self.watches.get_mut(watch) {
+                watch.store.forget_former(since, usize::MAX);
+            }
         }
     }
 
@@ -184,7 +188,8 @@ impl Core {
     /// Says whether any rule fired.
     fn evaluate(&mut self, stream: StreamId, change: &Change<Object>, out: &mut Output) -> bool {
         let watch = &self.watches[stream.watch];
-        let (progress, subscribers) = (&watch.streams[stream.part], watch.subscribers.clone());
+        let progress = &watch.streams[stream.part];
+        let subscribers = watch.subscribers.clone();
         let at_start_up = !progress.listed && !progress.late && matches!(change, Change::Gap { last: None, .. });
         if subscribers.iter().any(|subscriber| subscriber.is_wait) {
             let origin = if at_start_up {

@@ -127,7 +127,9 @@ impl OfflineEngine {
         // There is no server to list the targets from.
         core.pending_cap = usize::MAX;
         let mut out = Output { traces: traced.then(Vec::new), ..Output::default() };
-        core.patterns().iter().for_each(|pattern| core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out));
+        for pattern in &core.patterns() {
+            core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out);
+        }
         let seen = plan.watches.iter().any(|watch| !watch.is_fixed()).then(HashSet::new);
         let routes = Arc::new(Routes::new(&plan));
         let mut engine = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
@@ -175,15 +177,19 @@ impl OfflineEngine {
     }
 
     fn set_every_stream(&mut self, set: impl Fn(&mut StreamStatus)) {
-        self.core.watches.streams_mut().for_each(|(_, stream)| set(stream));
+        for (_, stream) in self.core.watches.streams_mut() {
+            set(stream);
+        }
         self.core.watches.offline.iter_mut().for_each(set);
     }
 
     /// Holds back every mapping until [`Self::finish_snapshot`], since a list may have an object before those it maps to.
     pub fn begin_snapshot(&mut self, at_start_up: bool) {
         self.set_every_stream(|stream| {
-            (stream.is_listing, stream.listed, stream.late, stream.current) =
-                (true, false, !at_start_up, Sequence::NEVER);
+            stream.is_listing = true;
+            stream.listed = false;
+            stream.late = !at_start_up;
+            stream.current = Sequence::NEVER;
         });
         self.relisted = (!at_start_up).then(Vec::new);
         if at_start_up {
@@ -196,7 +202,9 @@ impl OfflineEngine {
             (stream.is_listing, stream.listed, stream.current) = (false, true, Sequence::ALWAYS)
         });
         let Self { core, out, relisted, .. } = self;
-        relisted.take().into_iter().flatten().for_each(|watch| core.tell_of_relist(watch, out));
+        for watch in relisted.take().into_iter().flatten() {
+            core.tell_of_relist(watch, out);
+        }
         core.for_each_wait(out, WaitState::release);
         core.for_each_rule(out, RuleState::retry);
         core.work(usize::MAX, out);
@@ -239,14 +247,17 @@ impl OfflineEngine {
 
     /// Applies a whole list of one kind: what it lacks has vanished, and the kind is current afterwards.
     pub fn relist(&mut self, kind: &GroupKind, items: &[(TypeMeta, Object)]) {
-        let (streams, routes) = (self.streams(kind), self.routes.clone());
+        let streams = self.streams(kind);
+        let routes = self.routes.clone();
         for stream in &streams {
             self.core.handle(*stream, WatchEvent::ListStarted { restored: false }, &mut self.out);
             // A firing is mapped at once, so a rule that reads its own kind needs it open until the list is whole.
             self.core.mark_current(*stream, Sequence::NEVER, &mut self.out);
         }
         for (meta, object) in items {
-            routes.find(meta).inspect(|route| self.apply(route, meta, WatchEventType::Listed, object));
+            if let Some(route) = routes.find(meta) {
+                self.apply(route, meta, WatchEventType::Listed, object);
+            }
         }
         for stream in streams {
             self.core.finish_list(stream, Sequence::ALWAYS, SmolStr::default(), &mut self.out);
@@ -264,7 +275,7 @@ impl OfflineEngine {
         let watches = self.start_watches(&kind);
         if matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished) {
             for known in self.relisted.iter_mut().chain([&mut self.in_gap]) {
-                known.extend(Vec::from_iter(watches.iter().filter(|watch| !known.contains(watch))));
+                known.extend(watches.iter().filter(|watch| !known.contains(watch)).collect::<Vec<_>>());
             }
         } else if !self.in_gap.is_empty() {
             self.end_gap(&watches);

@@ -43,15 +43,15 @@ impl Core {
 
     /// Every waiter, with the waits in which it has work. Each is unpacked once, however many waits its kind has.
     pub fn all_waiters(&self) -> Vec<(ObjectKey, Vec<RuleId>)> {
-        let (clock, mut waiters) = (Clock::at(self.watches.now), Vec::new());
+        let clock = Clock::at(self.watches.now);
+        let mut waiters = Vec::new();
         for (_, watch) in self.watches.iter() {
-            let waits = Vec::from_iter(
-                watch
-                    .subscribers
-                    .iter()
-                    .filter(|subscriber| subscriber.is_wait && subscriber.is_source)
-                    .map(|subscriber| subscriber.rule),
-            );
+            let waits = watch
+                .subscribers
+                .iter()
+                .filter(|subscriber| subscriber.is_wait && subscriber.is_source)
+                .map(|subscriber| subscriber.rule)
+                .collect::<Vec<_>>();
             for slot in watch.store.slots().take_while(|_| !waits.is_empty()) {
                 let Object { namespace, name, body, .. } = watch.store.get(slot);
                 let scope = Scope { subject: Some(&body), clock: Some(&clock), ..Scope::of_object(&body) };
@@ -108,19 +108,20 @@ impl Core {
     pub(super) fn restart_waits(&mut self, may_catch_up: bool) {
         for running in self.rules.values_mut() {
             let catches_up = may_catch_up && running.watches.planned().catch_up;
-            running.wait.iter_mut().for_each(|wait| *wait = WaitState::new(catches_up));
+            for wait in &mut running.wait {
+                *wait = WaitState::new(catches_up);
+            }
         }
     }
 
     /// Each wait that uses the watch, once.
     fn waits_on(&self, watch: WatchId) -> Vec<RuleId> {
-        let mut waits = Vec::from_iter(
-            self.watches[watch]
-                .subscribers
-                .iter()
-                .filter(|subscriber| subscriber.is_wait)
-                .map(|subscriber| subscriber.rule),
-        );
+        let mut waits = self.watches[watch]
+            .subscribers
+            .iter()
+            .filter(|subscriber| subscriber.is_wait)
+            .map(|subscriber| subscriber.rule)
+            .collect::<Vec<_>>();
         waits.sort_unstable();
         waits.dedup();
         waits
@@ -156,7 +157,9 @@ impl Core {
     }
 
     pub(super) fn release_waiters(&mut self, watch: WatchId, out: &mut Output) {
-        self.waits_on(watch).into_iter().for_each(|rule| self.with_wait(rule, out, WaitState::release));
+        for rule in self.waits_on(watch) {
+            self.with_wait(rule, out, WaitState::release);
+        }
     }
 
     /// Tells the waits if what they may conclude from a stream has changed.

@@ -50,7 +50,8 @@ impl Core {
             let watches = Subscriptions::start(first + number, plan, number, &mut self.watches);
             let planned = &plan.rules[number];
             let wait = planned.rule.is_wait().then(|| WaitState::new(planned.catch_up));
-            let (stats, state) = (RuleStats::default(), RuleState::default());
+            let stats = RuleStats::default();
+            let state = RuleState::default();
             let running = Running { plan: plan.clone(), watches, phase, stats, state, wait };
             self.rules.insert(first + number, running);
         }
@@ -59,14 +60,17 @@ impl Core {
     }
 
     fn remove_rule(&mut self, rule: RuleId) {
-        self.rules.remove(&rule).inspect(|running| running.watches.release_all(&mut self.watches));
+        if let Some(running) = self.rules.remove(&rule) {
+            running.watches.release_all(&mut self.watches);
+        }
         let patterns = self.patterns();
         self.watches.served.retain(|pattern, _| patterns.contains(pattern));
     }
 
     /// Makes `rules` the ones that run, and says how many of them are new or changed. Those catch up.
     pub fn reload(&mut self, rules: &[Arc<Rule>], options: PlanOptions, out: &mut Output) -> usize {
-        let (mut added, mut abandoned) = (rules.to_vec(), Vec::new());
+        let mut added = rules.to_vec();
+        let mut abandoned = Vec::new();
         for (id, running) in &mut self.rules {
             if !matches!(running.phase, Phase::Added | Phase::InForce | Phase::Removed) {
                 continue;
@@ -78,12 +82,16 @@ impl Core {
             }
         }
         let mut plan = Plan::for_some(&added, rules, options);
-        plan.rules.iter_mut().for_each(|planned| planned.catch_up = true);
+        for planned in &mut plan.rules {
+            planned.catch_up = true;
+        }
         for rule in self.add_rules(&Arc::new(plan), Phase::Added) {
             self.catch_up(rule, out);
             self.with_rule(rule, out, RuleState::cover_unseen_deletes);
         }
-        abandoned.into_iter().for_each(|rule| self.remove_rule(rule));
+        for rule in abandoned {
+            self.remove_rule(rule);
+        }
         self.has_deferred_work = true;
         added.len()
     }
@@ -129,7 +137,7 @@ impl Core {
             self.end_hand_over();
         }
         let is_done = |running: &Running| running.phase == Phase::Draining && running.state.is_idle();
-        for rule in Vec::from_iter(self.rules.iter().filter(|(_, running)| is_done(running)).map(|(id, _)| *id)) {
+        for rule in self.rules.iter().filter(|(_, running)| is_done(running)).map(|(id, _)| *id).collect::<Vec<_>>() {
             self.remove_rule(rule);
         }
     }
@@ -137,7 +145,7 @@ impl Core {
     fn put_in_force(&mut self) {
         let removed = self.rules.iter().filter(|(_, running)| running.phase == Phase::Removed);
         let mut relisted = Vec::new();
-        for rule in Vec::from_iter(removed.map(|(id, _)| *id)) {
+        for rule in removed.map(|(id, _)| *id).collect::<Vec<_>>() {
             let old = &self.rules[&rule];
             let successor =
                 self.rules.values().find(|new| new.phase == Phase::Added && new.rule().name == old.rule().name);
@@ -176,7 +184,7 @@ impl Core {
     /// Stops waiting for the old rules' watches, and makes up for what they might have told.
     pub fn give_up_hand_over(&mut self, out: &mut Output) {
         self.end_hand_over();
-        for (id, rule) in Vec::from_iter(self.rules().map(|(id, rule)| (id, rule.clone()))) {
+        for (id, rule) in self.rules().map(|(id, rule)| (id, rule.clone())).collect::<Vec<_>>() {
             self.catch_up(id, out);
             // What the old rules still owed to the targets of deleted sources, no catch-up can find.
             out.resyncs.push(rule);

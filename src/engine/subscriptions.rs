@@ -54,8 +54,15 @@ impl Subscriptions {
         for read in &planned.reads {
             uses.extend(Some((read.watch, false)).filter(|used| !uses.contains(used)));
         }
-        let (permanent, on_demand, refusal) = Default::default();
-        let mut own = Self { id, plan: plan.clone(), number, uses, permanent, on_demand, refusal };
+        let mut own = Self {
+            id,
+            plan: plan.clone(),
+            number,
+            uses,
+            permanent: Vec::default(),
+            on_demand: HashMap::default(),
+            refusal: Option::default(),
+        };
         for (planned, is_source) in
             own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed())
         {
@@ -72,9 +79,16 @@ impl Subscriptions {
 
     fn subscriber(&self, number: usize, is_source: bool) -> Subscriber {
         let planned = self.planned();
-        let (indexes, fields, former) = Default::default();
         let is_wait = planned.rule.is_wait();
-        let mut subscriber = Subscriber { rule: self.id, is_source, is_wait, planned: number, indexes, fields, former };
+        let mut subscriber = Subscriber {
+            rule: self.id,
+            is_source,
+            is_wait,
+            planned: number,
+            indexes: Vec::default(),
+            fields: Projection::default(),
+            former: Projection::default(),
+        };
         if is_source {
             subscriber.fields = planned.mapped_from.clone();
         }
@@ -108,15 +122,18 @@ impl Subscriptions {
 
     /// Watches the kinds that its patterns now stand for, and says whether that has changed anything.
     pub fn follow_patterns(&mut self, watches: &mut Watches) -> bool {
-        let (before, refused) = (self.permanent.clone(), self.refusal.take());
-        let uses =
-            Vec::from_iter(self.pattern_uses().map(|(planned, is_source, named)| (planned, is_source, named.clone())));
+        let before = self.permanent.clone();
+        let refused = self.refusal.take();
+        let uses = self
+            .pattern_uses()
+            .map(|(planned, is_source, named)| (planned, is_source, named.clone()))
+            .collect::<Vec<_>>();
         for (planned, is_source, pattern) in uses {
             let Some((served, _)) = watches.served.get(&pattern).cloned() else { continue };
             let is_own = |permanent: &Permanent| (permanent.planned, permanent.is_source) == (planned, is_source);
             // Its own watch first tells of the objects that went with the kind.
             let is_gone = |watch| !served.contains(&watches[watch].spec.kind.kind) && !watches[watch].is_installed();
-            for gone in Vec::from_iter(self.permanent.extract_if(.., |it| is_own(it) && is_gone(it.watch))) {
+            for gone in self.permanent.extract_if(.., |it| is_own(it) && is_gone(it.watch)).collect::<Vec<_>>() {
                 watches.leave(gone.watch, |subscriber| {
                     (subscriber.rule, subscriber.planned, subscriber.is_source) == (self.id, planned, is_source)
                 });
@@ -192,7 +209,9 @@ impl Subscriptions {
     }
 
     pub fn release_all(&self, watches: &mut Watches) {
-        self.all().for_each(|watch| watches.leave(watch, |subscriber| subscriber.rule == self.id));
+        for watch in self.all() {
+            watches.leave(watch, |subscriber| subscriber.rule == self.id);
+        }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = WatchId> {

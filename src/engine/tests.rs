@@ -18,7 +18,8 @@ fn engine(when: &str, options: PlanOptions) -> OfflineEngine {
 
 /// Says whether the rule fired.
 fn tell(engine: &mut OfflineEngine, seen: WatchEventType, mut pod: Json) -> bool {
-    let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
+    let routes = engine.routes.clone();
+    let meta = TypeMeta { api_version: "v1".into(), kind: "Pod".into() };
     let route = routes.find(&meta).unwrap();
     pod["metadata"]["name"] = "p".into();
     engine.apply(route, &meta, seen, &decode_json(&pod, &route.projection));

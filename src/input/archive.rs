@@ -54,7 +54,8 @@ fn unpack_layer<E>(
         return Err(Error::new(format!("{name} is packed with {format}")).help("unpack it, and name what comes out"));
     }
     if head.starts_with(&[0x1f]) {
-        let (mut inflated, mut head) = (MultiGzDecoder::new(bytes), Vec::new());
+        let mut inflated = MultiGzDecoder::new(bytes);
+        let mut head = Vec::new();
         inflated.by_ref().take(TAR_HEADER_BYTES).read_to_end(&mut head).map_err(failed)?;
         let bytes = &mut head.as_slice().chain(inflated);
         return unpack_layer(Member { name, bytes, is_in_archive }, layer + 1, each);

@@ -80,18 +80,21 @@ impl<'a> Converter<'a> {
         while let Some(line) = self.raw_line() {
             let column = indentation(line);
             if column < line.len() {
-                (self.line, self.column) = (&line[column..], Some(column));
+                self.line = &line[column..];
+                self.column = Some(column);
                 return blank;
             }
             blank += 1;
         }
-        (self.line, self.column) = ("", None);
+        self.line = "";
+        self.column = None;
         blank
     }
 
     fn advance(&mut self, bytes: usize) {
         let bytes = bytes + indentation(&self.line[bytes..]);
-        (self.line, self.column) = (&self.line[bytes..], self.column.map(|column| column + bytes));
+        self.line = &self.line[bytes..];
+        self.column = self.column.map(|column| column + bytes);
     }
 
     fn collection(&mut self, depth: usize) -> Option<()> {
@@ -135,7 +138,8 @@ impl<'a> Converter<'a> {
             }
             self.json.push(b',');
         }
-        let (keys, json) = (&mut self.keys[first_key..], &*self.json);
+        let keys = &mut self.keys[first_key..];
+        let json = &*self.json;
         keys.sort_unstable_by_key(|key| &json[key.clone()]);
         if keys.windows(2).any(|pair| json[pair[0].clone()] == json[pair[1].clone()]) {
             return None;

@@ -63,7 +63,8 @@ pub(crate) fn files_under(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<
     let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_hidden = |below: &Path| below != path && name_of(below).starts_with('.');
     let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name();
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
         let found = match entry {
             Ok(entry) => entry.into_path(),

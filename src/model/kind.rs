@@ -32,7 +32,8 @@ impl GroupKind {
         if self.group() != real.group() {
             return self.kind() == real.kind() && self.has_group_like(real.group());
         }
-        let (written, real) = (self.kind().to_lowercase(), real.kind().to_lowercase());
+        let written = self.kind().to_lowercase();
+        let real = real.kind().to_lowercase();
         ["", "s", "list"].iter().any(|ending| strsim::osa_distance(&written, &format!("{real}{ending}")) <= 1)
     }
 }

@@ -73,16 +73,15 @@ pub(crate) type Versions = Arc<[(GroupKind, SmolStr)]>;
 impl Cause {
     /// One that is live, at home, and older than any other.
     pub(crate) fn new(rule: &SmolStr, event: Event, object: ObjectKey, resource_version: SmolStr) -> Self {
-        let (catch_up, order, cluster, versions) = Default::default();
         Self {
             rule: rule.clone(),
             event,
             object,
             resource_version,
-            catch_up,
-            order,
-            cluster,
-            versions,
+            catch_up: Default::default(),
+            order: Default::default(),
+            cluster: Option::default(),
+            versions: Option::default(),
             seen: Instant::now(),
         }
     }
@@ -179,11 +178,14 @@ impl Serialize for Request {
             remote_resource_version: self.cause.cluster.as_ref().map(|_| self.cause.resource_version.as_str()),
         };
         let resource_versions = self.cause.versions.as_deref().map(|versions| {
-            Vec::from_iter(versions.iter().map(|(kind, resource_version)| VersionJson {
-                group: kind.group(),
-                kind: kind.kind(),
-                resource_version,
-            }))
+            versions
+                .iter()
+                .map(|(kind, resource_version)| VersionJson {
+                    group: kind.group(),
+                    kind: kind.kind(),
+                    resource_version,
+                })
+                .collect::<Vec<_>>()
         });
         Json { rule: self.rule(), target: KeyJson::of(&self.target), cause, resource_versions }.serialize(serializer)
     }

@@ -54,7 +54,7 @@ impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms = (!self.terms.selects_all()).then(|| self.terms.to_string());
         let bounds = self.bounds.iter().map(|Bound { key, sign, limit }| format!("{key}{sign}{limit}"));
-        f.write_str(&Vec::from_iter(terms.into_iter().chain(bounds)).join(","))
+        f.write_str(&terms.into_iter().chain(bounds).collect::<Vec<_>>().join(","))
     }
 }
 
@@ -96,7 +96,8 @@ pub(crate) fn parse(text: &str) -> Result<Selector> {
         Regex::new(r"^ *(!?) *([^ ,!=()<>]+)(?: *(==|=|!=|<|>) *([^ ,]*)| +(in|notin) *\(([^)]*)\))? *(?:,|$)")
             .expect("a valid pattern")
     });
-    let (mut terms, mut bounds) = (Vec::new(), Vec::new());
+    let mut terms = Vec::new();
+    let mut bounds = Vec::new();
     let mut rest = text.trim();
     while !rest.is_empty() {
         let bad = || {

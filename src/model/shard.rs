@@ -31,7 +31,8 @@ impl Shard {
 
     /// The value of `shardSelector`, escaped for a query.
     pub fn selector(self) -> String {
-        let (start, end) = (self.bound(self.index), self.bound(self.index + 1));
+        let start = self.bound(self.index);
+        let end = self.bound(self.index + 1);
         format!("shardRange(object.metadata.namespace,%20%27{start:#018x}%27,%20%27{end:#018x}%27)")
     }
 }

@@ -48,7 +48,8 @@ impl RuleFiles {
         if self.paths.is_empty() || !self.paths.iter().all(can_change) {
             return std::future::pending().await;
         }
-        let (paths, loaded) = (&self.paths, self.loaded);
+        let paths = &self.paths;
+        let loaded = self.loaded;
         let edited = async {
             let mut last = loaded;
             loop {
@@ -67,7 +68,7 @@ impl RuleFiles {
 
 /// A digest of what can be read. What cannot is for the load to report.
 fn contents(paths: &[PathBuf]) -> u64 {
-    let files = Vec::from_iter(paths.iter().flat_map(|path| files_under(path, is_rules_name).unwrap_or_default()));
+    let files = paths.iter().flat_map(|path| files_under(path, is_rules_name).unwrap_or_default()).collect::<Vec<_>>();
     let read = |file: &PathBuf| read_file(file, MAX_FILE_BYTES).ok().map(|source| digest(&source.text));
     digest(files.iter().filter(|file| file.is_file()).map(|file| (file, read(file))).collect::<Vec<_>>())
 }

@@ -152,7 +152,7 @@ impl Runtime {
             pipeline.publish_status();
             let is_owed_to_all = pipeline.core.has_failed_mappers();
             let rules = pipeline.core.rules().filter(|(_, rule)| consumer.interest.concerns(rule));
-            for (id, rule) in Vec::from_iter(rules.map(|(id, rule)| (id, rule.clone()))) {
+            for (id, rule) in rules.map(|(id, rule)| (id, rule.clone())).collect::<Vec<_>>() {
                 pipeline.core.catch_up(id, &mut pipeline.out);
                 if !is_owed_to_all {
                     consumer.offer(&std::mem::take(&mut pipeline.out.requests));
@@ -170,7 +170,7 @@ impl Runtime {
         // A kind that looks misspelt must not replace one that works, whatever was allowed at start-up.
         let running = self.status().rules;
         let is_new = |rule: &&Arc<Rule>| !running.iter().any(|old| old.does_the_same_as(rule));
-        discover(discovery, &Vec::from_iter(rules.iter().filter(is_new).cloned()), false).await?;
+        discover(discovery, &rules.iter().filter(is_new).cloned().collect::<Vec<_>>(), false).await?;
         let resources = discover(discovery, &rules, true).await?;
         let options = with_preferred_versions(&self.options.plan, &resources);
         let added = self.ask(move |pipeline| {
@@ -201,10 +201,14 @@ fn with_preferred_versions(options: &PlanOptions, resources: &HashMap<KindRef, R
 
 /// Tells the engine what discovery found of the rules' kinds, and looks for the others that no watch will.
 fn learn(pipeline: &mut Pipeline, rules: &[Arc<Rule>], resources: HashMap<KindRef, Resource>) {
-    resources.values().for_each(|resource| pipeline.core.learn_kind(&resource.kind, resource.facts()));
+    for resource in resources.values() {
+        pipeline.core.learn_kind(&resource.kind, resource.facts());
+    }
     let plan = Plan::new(rules, PlanOptions::default());
     let is_unwatched = |named: &KindRef| plan.watches.iter().all(|watch| watch.kind != *named);
     let missing = plan.kinds().into_iter().filter(|named| !resources.contains_key(named) && is_unwatched(named));
-    missing.for_each(|named| pipeline.unwatched.look_for(&pipeline.client, named));
+    for named in missing {
+        pipeline.unwatched.look_for(&pipeline.client, named);
+    }
     pipeline.resources = resources;
 }

@@ -70,7 +70,7 @@ impl Pipeline {
             tokio::select! {
                 Some((stream, events)) = self.watches.next() => {
                     self.core.advance(Timestamp::now(), &mut self.out);
-                    events.into_iter().for_each(|event| self.core.handle(stream, event, &mut self.out));
+                    for event in events { self.core.handle(stream, event, &mut self.out); }
                 }
                 () = yield_now(), if self.core.has_deferred_work() => {
                     self.core.work(BATCH, &mut self.out);
@@ -104,7 +104,9 @@ impl Pipeline {
                 WatchCommand::LookFor(kind) => self.unwatched.look_for(&self.client, KindRef { kind, version: None }),
                 WatchCommand::Stop(watch) => {
                     let streams: Vec<_> = self.watches.keys().filter(|stream| stream.watch == watch).copied().collect();
-                    streams.iter().for_each(|stream| drop(self.watches.remove(stream)));
+                    for stream in &streams {
+                        self.watches.remove(stream);
+                    }
                 }
             }
         }
@@ -126,7 +128,9 @@ impl Pipeline {
     }
 
     fn dispatch(&mut self) {
-        self.out.resyncs.drain(..).for_each(|rule| self.resyncs.start(&rule, &self.core.watches.kinds, None));
+        for rule in self.out.resyncs.drain(..) {
+            self.resyncs.start(&rule, &self.core.watches.kinds, None);
+        }
         if !self.out.requests.is_empty() {
             self.dispatcher.dispatch(&self.out.requests);
             self.out.requests.clear();

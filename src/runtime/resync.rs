@@ -113,7 +113,9 @@ impl Resyncs {
     pub async fn next(&mut self) -> Option<Vec<Request>> {
         let (key, events) = self.streams.next().await?;
         let at = self.lists.iter().position(|list| list.key == key)?;
-        let (list, mut requests, mut has_ended) = (&mut self.lists[at], Vec::new(), false);
+        let list = &mut self.lists[at];
+        let mut requests = Vec::new();
+        let mut has_ended = false;
         for event in events {
             has_ended |= matches!(event, WatchEvent::ListEnded { .. });
             list.has_failed |= matches!(event, WatchEvent::State(State::Forbidden | State::Failing));

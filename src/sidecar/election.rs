@@ -60,8 +60,10 @@ impl Elector {
 
     /// Competes for the Lease until it is dropped, and tells `shared` whether this replica leads.
     pub async fn campaign(self, shared: Arc<Shared>) {
-        let (label, mut observed) = (&self.label, None);
-        let (mut has_waited, mut last_news) = (false, String::new());
+        let label = &self.label;
+        let mut observed = None;
+        let mut has_waited = false;
+        let mut last_news = String::new();
         let mut leads_until: Option<Instant> = None;
         // A busy server has asked to be left alone until then.
         let mut not_before = Instant::now();

@@ -84,7 +84,8 @@ impl Recorder {
 }
 
 async fn write_all(client: Client, mut items: mpsc::Receiver<Item>) {
-    let (mut correlator, mut failures) = (Correlator::new(), 0_u64);
+    let mut correlator = Correlator::new();
+    let mut failures = 0_u64;
     while let Some(item) = items.recv().await {
         let (object, reason, message) = match item {
             Item::Event(object, reason, message) => (object, reason, message),
@@ -160,7 +161,8 @@ impl Correlator {
             series.len() - 1
         });
         let series = &mut series[at];
-        (series.last, series.count) = (now, series.count.saturating_add(1));
+        series.last = now;
+        series.count = series.count.saturating_add(1);
         if !bucket.wait(now).is_zero() {
             return None;
         }
@@ -198,7 +200,8 @@ mod tests {
 
     #[test]
     fn an_object_gets_25_events_of_a_type_and_then_one_in_five_minutes() {
-        let (mut correlator, start) = (Correlator::new(), Instant::now());
+        let mut correlator = Correlator::new();
+        let start = Instant::now();
         let mut count = |name, reason, seconds| {
             let now = start + Duration::from_secs(seconds);
             correlator.correlate(object(name), reason, "the same".to_owned(), now).and_then(|event| event.count)
@@ -210,7 +213,8 @@ mod tests {
 
     #[test]
     fn from_the_tenth_message_on_they_are_combined_until_there_is_a_pause() {
-        let (mut correlator, start) = (Correlator::new(), Instant::now());
+        let mut correlator = Correlator::new();
+        let start = Instant::now();
         let mut event = |number: usize, now| correlator.correlate(object("a"), Reason::Woken, number.to_string(), now);
         let events = Vec::from_iter((1..=12).filter_map(|number| event(number, start)));
         assert_eq!(Vec::from_iter(events.iter().filter_map(|event| event.count)), [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3]);

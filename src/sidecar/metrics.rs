@@ -113,7 +113,8 @@ pub(super) async fn render(shared: &Shared) -> Result<String, fmt::Error> {
     let sink_stats = shared.sink_stats();
     snapshot.add(OF_SINK, sink_stats.iter().map(|(sink, stats)| (vec![("sink", (*sink).to_owned())], stats)));
 
-    let (mut registry, mut text) = (Registry::default(), String::new());
+    let mut registry = Registry::default();
+    let mut text = String::new();
     let help = "From seeing a live cause to its first delivery, the grace period included";
     registry.register("kubewake_delivery_delay_seconds", help, shared.delays.clone());
     registry.register_collector(Box::new(snapshot));
@@ -132,8 +133,9 @@ impl Snapshot {
     }
 
     fn of_engine(core: &mut Core) -> Self {
-        let (mut snapshot, mut needs) = (Self::default(), Vec::new());
-        for (id, wait) in Vec::from_iter(core.rules().map(|(id, rule)| (id, rule.clone()))) {
+        let mut snapshot = Self::default();
+        let mut needs = Vec::new();
+        for (id, wait) in core.rules().map(|(id, rule)| (id, rule.clone())).collect::<Vec<_>>() {
             let labels = |need: &Need| vec![("rule", wait.name.to_string()), ("need", need.name.to_string())];
             needs.extend(wait.needs.iter().map(labels).zip(core.blocked(id)));
         }

@@ -125,7 +125,9 @@ impl<'a> Sidecar<'a> {
             }
         };
         let reloader = Reloader { on_stale, runtime: &runtime, client };
-        let (vet, waits, running) = (&vet, &shared.missed.waits, &runtime);
+        let vet = &vet;
+        let waits = &shared.missed.waits;
+        let running = &runtime;
         let admit = |discovery: Arc<Discovery>, rules: Rules| async move {
             vet(&discovery, &rules).await?;
             // The waits take the new annotations and grace periods only once nothing can refuse the rules.
@@ -253,7 +255,9 @@ async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Optio
             due.ignored
         };
         for (waiter, message) in shared.runtime()?.inspect(look).await? {
-            events.iter().for_each(|events| events.record(waiter.clone(), Reason::WakeIgnored, message.clone()));
+            for events in &events {
+                events.record(waiter.clone(), Reason::WakeIgnored, message.clone());
+            }
         }
     }
 }
@@ -269,7 +273,8 @@ async fn dry_run(queue: Arc<SinkQueue>, action: String) {
 
 /// Gives what `attempt` gives. With `keep_trying`, an error is logged and the attempt is made again.
 pub(crate) async fn retry_if<T>(keep_trying: bool, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let (mut delays, mut last_error) = (delays(), None);
+    let mut delays = delays();
+    let mut last_error = None;
     loop {
         match attempt().await {
             Err(error) if keep_trying => {

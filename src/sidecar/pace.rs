@@ -59,7 +59,8 @@ impl CatchUpSize {
     pub fn describe(self, policy: &Policy) -> Option<String> {
         let own_rate = policy.catch_up_rate.filter(|_| self.requests > 0)?;
         let overall = policy.rate.unwrap_or(f64::INFINITY);
-        let (rate, least_rate) = (own_rate.min(overall), own_rate.min(overall * Self::LEAST_SHARE));
+        let rate = own_rate.min(overall);
+        let least_rate = own_rate.min(overall * Self::LEAST_SHARE);
         let all = self.requests + self.repeats;
         let last_pause = policy.repeat_after.filter(|_| self.repeats > 0).unwrap_or_default();
         let time_at = |rate: f64| {

@@ -62,15 +62,18 @@ impl SinkQueue {
     pub fn new(policy: Policy, waits: Arc<Waits>, delays: Histogram) -> Arc<Self> {
         let mut schedule = Schedule::new(policy, Instant::now());
         schedule.waits = waits.clone();
-        let (state, (sender, emptied)) =
-            (Mutex::new(State { schedule, is_paused: false, is_draining: false }), Default::default());
+        let state = Mutex::new(State { schedule, is_paused: false, is_draining: false });
+        let (sender, emptied) = Default::default();
         Arc::new(Self { sink: policy.sink, calls_out: policy.may_fail, waits, delays, state, sender, emptied })
     }
 
     /// Unlike [`Consumer::push`], it also takes what `--only-missed` holds back.
     pub fn enqueue(&self, requests: impl IntoIterator<Item = Request>) {
-        let (now, mut state) = (Instant::now(), lock(&self.state));
-        requests.into_iter().for_each(|request| state.schedule.push(request, now));
+        let now = Instant::now();
+        let mut state = lock(&self.state);
+        for request in requests {
+            state.schedule.push(request, now);
+        }
         self.sender.notify_one();
     }
 
@@ -99,9 +102,12 @@ impl SinkQueue {
     }
 
     pub fn finish(&self, jobs: impl IntoIterator<Item = Job>, outcome: &Outcome) {
-        let (now, mut state) = (Instant::now(), lock(&self.state));
+        let now = Instant::now();
+        let mut state = lock(&self.state);
         let delays = jobs.into_iter().filter_map(|job| state.schedule.finish(job, outcome, now));
-        delays.for_each(|delay| self.delays.observe(delay.as_secs_f64()));
+        for delay in delays {
+            self.delays.observe(delay.as_secs_f64());
+        }
         if state.is_draining && state.schedule.is_empty() {
             self.emptied.notify_one();
         }

@@ -63,12 +63,14 @@ impl Consumer for Shared {
         let requests = &mut requests.filter_map(|request| self.missed.pass(request));
         let Sinks { queues, standby } = &mut *lock(&self.sinks);
         match (standby, &queues[..]) {
-            (Some(missed), _) => missed.record(&Vec::from_iter(requests)),
+            (Some(missed), _) => missed.record(&requests.collect::<Vec<_>>()),
             (None, []) => requests.for_each(drop),
             (None, [only]) => only.enqueue(requests),
             (None, queues) => {
-                let requests = Vec::from_iter(requests);
-                queues.iter().for_each(|queue| queue.enqueue(requests.iter().cloned()));
+                let requests = requests.collect::<Vec<_>>();
+                for queue in queues {
+                    queue.enqueue(requests.iter().cloned());
+                }
             }
         }
     }
@@ -76,9 +78,17 @@ impl Consumer for Shared {
 
 impl Shared {
     pub fn new(waits: Waits) -> Arc<Self> {
-        let (dispatcher, runtime, sinks, subscribers, rules_are_stale) = Default::default();
-        let (missed, delays) = (Missed::new(waits), Family::<_, _>::new_with_constructor(|| Histogram::new(DELAYS)));
-        let shared = Arc::new(Self { dispatcher, missed, delays, runtime, sinks, subscribers, rules_are_stale });
+        let missed = Missed::new(waits);
+        let delays = Family::<_, _>::new_with_constructor(|| Histogram::new(DELAYS));
+        let shared = Arc::new(Self {
+            dispatcher: Arc::default(),
+            missed,
+            delays,
+            runtime: Mutex::default(),
+            sinks: Mutex::default(),
+            subscribers: Mutex::default(),
+            rules_are_stale: AtomicBool::default(),
+        });
         shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), false);
         shared
     }
@@ -118,7 +128,9 @@ impl Shared {
     pub fn stand_by(&self) {
         let mut sinks = lock(&self.sinks);
         sinks.standby.get_or_insert_with(|| Backlog::new(BACKLOG_CAP));
-        sinks.queues.iter().for_each(|queue| queue.set_paused(true));
+        for queue in &sinks.queues {
+            queue.set_paused(true);
+        }
     }
 
     pub fn is_leading(&self) -> bool {
@@ -143,9 +155,9 @@ impl Shared {
 
     /// Gives `queue` what a start-up would, all that was requested so far, and all that will be.
     pub async fn subscribe(&self, interest: Interest, queue: &Arc<SinkQueue>) {
-        lock(&self.subscribers)
-            .iter_mut()
-            .for_each(|subscribers| subscribers.queues.push((queue.clone(), interest.clone())));
+        for subscribers in lock(&self.subscribers).iter_mut() {
+            subscribers.queues.push((queue.clone(), interest.clone()));
+        }
         if self.missed.waits.only_missed {
             let missed = self.missed.requests().into_iter().filter(|request| interest.has(request));
             queue.enqueue(missed.map(as_catch_up));

@@ -33,7 +33,8 @@ impl Choices {
 
 /// Runs `test` with up to `choices` choices in each case, and gives the number of cases.
 pub(crate) fn for_all(cases: u32, choices: usize, test: impl FnMut(&mut Choices)) -> u32 {
-    let (mut runner, test) = (runner(cases), RefCell::new(test));
+    let mut runner = runner(cases);
+    let test = RefCell::new(test);
     let outcome = runner.run(&vec(any::<u32>(), choices), |numbers| {
         test.borrow_mut()(&mut Choices(numbers.into_iter()));
         Ok(())

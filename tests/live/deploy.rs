@@ -33,7 +33,8 @@ async fn dry_run(env: &Env, yaml: &str) {
         &["--field-manager=test"],
     );
     env.apply(yaml, &["--dry-run=server"]);
-    let (metadata, spec) = (json!({"name": "p", "namespace": namespace}), &deployment["spec"]["template"]["spec"]);
+    let metadata = json!({"name": "p", "namespace": namespace});
+    let spec = &deployment["spec"]["template"]["spec"];
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     env.apply(&pod.to_string(), &["--dry-run=server"]);
 }
@@ -120,7 +121,9 @@ impl Container {
 fn swap_files(folder: &Path, files: &serde_json::Map<String, Value>) {
     let version = format!("..{}", fastrand::u64(..));
     fs::create_dir_all(folder.join(&version)).unwrap();
-    files.iter().for_each(|(name, content)| fs::write(folder.join(&version).join(name), text(content)).unwrap());
+    for (name, content) in files.iter() {
+        fs::write(folder.join(&version).join(name), text(content)).unwrap();
+    }
     symlink(&version, folder.join("..data_tmp")).unwrap();
     fs::rename(folder.join("..data_tmp"), folder.join("..data")).unwrap();
     for name in files.keys().filter(|name| !folder.join(name).exists()) {

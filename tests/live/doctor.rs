@@ -95,7 +95,8 @@ async fn a_wake_mends_a_missed_wake_up_and_without_the_flag_nothing_is_written()
     let cluster = env.create(capi::cluster("c", false)).await;
     let mut vms = Vec::new();
     for name in ["asleep", "dead"] {
-        let (machine, mut vm) = (env.create(capi::machine(name, "c", name)).await, capi::vsphere_machine(name, "c"));
+        let machine = env.create(capi::machine(name, "c", name)).await;
+        let mut vm = capi::vsphere_machine(name, "c");
         let owner = json!({"apiVersion": machine["apiVersion"], "kind": "Machine", "name": name, "uid": machine["metadata"]["uid"]});
         vm["metadata"]["ownerReferences"] = json!([owner]);
         let waiting = json!({"conditions": [condition("Ready", "False", "WaitingForClusterInfrastructureReady")]});
@@ -157,7 +158,8 @@ async fn a_controller_that_catches_up_within_the_grace_period_has_missed_nothing
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() {
-    let (env, other) = (Env::shared().await, Env::shared().await);
+    let env = Env::shared().await;
+    let other = Env::shared().await;
     let rules = env.rules(GREETERS);
     let examine = async |user: &str, file: &str| {
         let rules = ["--rules", rules.to_str().unwrap()];
@@ -188,7 +190,8 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_group_whose_discovery_is_forbidden_is_unknown_in_one_namespace_too() {
     let env = Env::shared().await;
-    let (proxy, rules) = (Proxy::start(&env).await, env.rules(GREETERS));
+    let proxy = Proxy::start(&env).await;
+    let rules = env.rules(GREETERS);
     proxy.forbid("/api/v1");
     let args = ["--kubeconfig", proxy.kubeconfig.to_str().unwrap(), "--rules", rules.to_str().unwrap()];
     let examined = doctor(&env, ADMIN, &[&args[..], &["-n", &env.namespace]].concat()).await;

@@ -66,7 +66,8 @@ async fn every_stream_gets_every_request_also_one_that_is_asked_for_late() {
     assert_eq!(next(&mut first).await.name, "one");
 
     // Nothing in the cluster leads to that Secret any more.
-    let (mut second, mut full) = (engine.requests(kind::<Secret>()).unwrap(), engine.all_requests());
+    let mut second = engine.requests(kind::<Secret>()).unwrap();
+    let mut full = engine.all_requests();
     assert_eq!(next(&mut second).await.name, "one");
     assert_eq!(next(&mut full).await.cause().event(), Event::Delete);
 
@@ -331,7 +332,8 @@ async fn a_merged_watcher_that_streams_its_first_list_late_makes_nothing_vanish_
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_controller_runs_on_one_filtered_watch_that_also_fills_an_index() {
     let env = Env::shared().await;
-    let (a, b) = (env.create(config_map("a", "one")).await, env.create(config_map("b", "two")).await);
+    let a = env.create(config_map("a", "one")).await;
+    let b = env.create(config_map("b", "two")).await;
     let secret = |map: &ConfigMap| map.data.as_ref()?.get("secret").cloned();
     let (store, writer) = reflector::store();
     let (by_secret, handler) = Index::over(&store, secret);

@@ -319,8 +319,8 @@ waits:
     assert!(account.roles.contains("vspheremachines") && !has_wildcard(&account.roles), "{}", account.roles);
     account.grant().await;
     let env = &account.env;
-    let (cluster, vm) =
-        (env.create(capi::cluster("c", true)).await, env.create(capi::vsphere_machine("vm", "c")).await);
+    let cluster = env.create(capi::cluster("c", true)).await;
+    let vm = env.create(capi::vsphere_machine("vm", "c")).await;
     let mut run = account.run(&[]);
     run.ready().await;
     env.patch(&cluster, capi::paused(false)).await;

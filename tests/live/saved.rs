@@ -92,7 +92,8 @@ fn roots(findings: &[Value]) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_saved_dump_has_no_credential_and_no_other_namespace_and_gives_the_same_findings() {
-    let (env, other) = (shared_env().await, Env::shared().await);
+    let env = shared_env().await;
+    let other = Env::shared().await;
     plant(&env).await;
     let doctor = ["doctor", "--rules=rules.yaml", "--pack=k8s", "--grace=0s"];
     let saved = || std::fs::read_to_string(env.dir().join("saved.json")).unwrap();
@@ -131,7 +132,8 @@ async fn record(env: &Env, args: &[&str]) -> Run {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_recording_has_no_credential_and_replays_as_a_whole_one_does() {
-    let (env, other) = (shared_env().await, Env::shared().await);
+    let env = shared_env().await;
+    let other = Env::shared().await;
     let recorders = [
         record(&env, &["rules.yaml", "--pack=k8s"]).await,
         record(&env, &["rules.yaml", "--include-secret-values"]).await,

@@ -46,7 +46,8 @@ async fn a_user_has_only_the_rights_granted() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_private_server_restarts_forgets_its_history_and_stops() {
     let env = Env::private_with(Options { flags: &["--watch-cache=false"], crds: false, ..Options::default() }).await;
-    let (port, dir) = (env.server.port(), env.server.dir().to_owned());
+    let port = env.server.port();
+    let dir = env.server.dir().to_owned();
     let listening = || TcpStream::connect(("127.0.0.1", port)).is_ok();
     let kept = env.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept"}})).await;
 
@@ -101,7 +102,8 @@ async fn the_test_runner_gives_a_generation_to_the_kinds_that_the_server_gives_o
         (rbac, "RoleBinding", binding.clone()),
         (rbac, "ClusterRoleBinding", binding),
     ]);
-    let (mut rules, mut steps) = (Vec::new(), Vec::new());
+    let mut rules = Vec::new();
+    let mut steps = Vec::new();
     for (api_version, kind, mut object) in kinds {
         json_patch::merge(&mut object, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}));
         let has_one = !env.create(object.clone()).await["metadata"]["generation"].is_null();

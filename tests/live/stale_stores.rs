@@ -83,7 +83,8 @@ impl Scene {
                 store
             }};
         }
-        let (config_maps, secrets) = (store_of!(ConfigMap), store_of!(Secret));
+        let config_maps = store_of!(ConfigMap);
+        let secrets = store_of!(Secret);
         let (report, found) = watch::channel(Vec::new());
         let namespace = env.namespace.clone();
         let reconcile = move |_, _| {

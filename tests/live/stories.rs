@@ -89,9 +89,11 @@ impl Reconciler {
         reconcile: impl Fn(Arc<Env>, Value) -> F + 'static,
     ) -> Self {
         let writer = Writer::new(resource_of(like));
-        let (store, (sender, outcomes)) = (writer.as_reader(), mpsc::unbounded());
+        let store = writer.as_reader();
+        let (sender, outcomes) = mpsc::unbounded();
         let reconcile = move |object: Arc<DynamicObject>, env| {
-            let (outcome, sender) = (reconcile(env, json!(*object)), sender.clone());
+            let outcome = reconcile(env, json!(*object));
+            let sender = sender.clone();
             let report = move |outcome| sender.unbounded_send(format!("{}: {outcome}", object.name_any()));
             outcome.map(report).map(|sent| sent.map(|()| Action::await_change())).boxed_local()
         };

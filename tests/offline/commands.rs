@@ -66,8 +66,8 @@ fn replay_answers_each_event_of_a_pipe_at_once_and_ends_quietly_when_its_reader_
 #[test]
 fn names_cannot_steer_the_terminal() {
     let scratch = Scratch::new();
-    let (rules, events) =
-        (scratch.file("rules.yaml", EVERY_CONFIG_MAP), scratch.file("events", added("\u{1b}[2Jx\ny")));
+    let rules = scratch.file("rules.yaml", EVERY_CONFIG_MAP);
+    let events = scratch.file("events", added("\u{1b}[2Jx\ny"));
     for verb in ["replay", "explain"] {
         assert!(kubewake(&[verb, &rules, &events]).contains(r"ConfigMap/a/\u{1b}[2Jx\ny"));
     }
@@ -324,7 +324,8 @@ fn set_gives_a_parameter_its_value() {
     let rules = "{version: 1, params: {tier: web}, rules: [{name: r, watch: Pod, when: label('tier') == params.tier}]}";
     let pod =
         r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": "p", "labels": {"tier": "db"}}}"#;
-    let (rules, pod) = (scratch.file("rules.yaml", rules), scratch.file("pod.json", pod));
+    let rules = scratch.file("rules.yaml", rules);
+    let pod = scratch.file("pod.json", pod);
     let requests =
         |flags: &[&str]| json_lines(&kubewake(&[&["replay", &rules, &pod, "-o", "json"], flags].concat())).len();
     assert_eq!((requests(&[]), requests(&["--set", "tier=db"])), (0, 1));

@@ -38,7 +38,8 @@ fn matches(shown: &[&str], printed: &[&str]) -> bool {
 #[test]
 fn the_files_load_and_the_commands_print_what_is_shown() {
     let programs = Path::new(env!("CARGO_BIN_EXE_kubewake")).parent().unwrap();
-    let (mut files, mut commands) = (0, 0);
+    let mut files = 0;
+    let mut commands = 0;
     for (path, page) in pages() {
         let scratch = Scratch::new();
         for folder in ["examples", "fixtures", "predicates"] {
@@ -73,7 +74,8 @@ fn the_files_load_and_the_commands_print_what_is_shown() {
 }
 
 fn anchors(page: &str) -> Vec<String> {
-    let (heading, dropped) = (Regex::new("(?m)^#+ (.*)").unwrap(), Regex::new(r"[^\w -]").unwrap());
+    let heading = Regex::new("(?m)^#+ (.*)").unwrap();
+    let dropped = Regex::new(r"[^\w -]").unwrap();
     heading
         .captures_iter(page)
         .map(|found| dropped.replace_all(&found[1], "").replace(' ', "-").to_lowercase())

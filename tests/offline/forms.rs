@@ -71,7 +71,8 @@ fn the_order_of_files_does_not_matter() {
         (&events[..3], &events[2..], &["2 vm", "4 vm"]),
         (&objects[..1], &objects[1..2], &["2 vm"]),
     ] {
-        let (one, other) = (scratch.file("one", lines(one)), scratch.file("other", lines(other)));
+        let one = scratch.file("one", lines(one));
+        let other = scratch.file("other", lines(other));
         assert_eq!(woken(&replay(MOVE_RULES, &[&one, &other])), wanted);
         assert_eq!(replay(MOVE_RULES, &[&other, &one]), replay(MOVE_RULES, &[&one, &other]));
     }
@@ -79,11 +80,13 @@ fn the_order_of_files_does_not_matter() {
 
 #[test]
 fn a_real_recording_that_is_split_by_kind_or_by_time_gives_the_requests_of_the_whole() {
-    let (scratch, whole) = (Scratch::new(), "fixtures/recordings/move-source.v1beta2.jsonl");
+    let scratch = Scratch::new();
+    let whole = "fixtures/recordings/move-source.v1beta2.jsonl";
     let events = json_lines(&std::fs::read_to_string(repository(whole)).unwrap());
     let by_kind: (Vec<_>, Vec<_>) = events.iter().cloned().partition(|event| event["object"]["kind"] == "Cluster");
     for (one, other) in [(&by_kind.0[..], &by_kind.1[..]), events.split_at(60)] {
-        let (one, other) = (scratch.file("one", lines(one)), scratch.file("other", lines(other)));
+        let one = scratch.file("one", lines(one));
+        let other = scratch.file("other", lines(other));
         for paths in [[&*one, &*other], [&*other, &*one]] {
             assert_eq!(woken(&replay(MOVE_RULES, &paths)), woken(&replay(MOVE_RULES, &[whole])));
         }
@@ -98,7 +101,8 @@ fn times_order_the_files_that_have_them() {
     for (event, second) in events.iter_mut().zip([25, 10, 20, 30]) {
         event["time"] = format!("2026-01-01T00:00:{second}Z").into();
     }
-    let (machines, clusters) = (scratch.file("m", lines(&events[..1])), scratch.file("c", lines(&events[1..])));
+    let machines = scratch.file("m", lines(&events[..1]));
+    let clusters = scratch.file("c", lines(&events[1..]));
     assert_eq!(woken(&replay(MOVE_RULES, &[&machines, &clusters])), ["4 vm"]);
 }
 
@@ -118,7 +122,9 @@ fn a_dump_of_cluster_info_is_read_past_its_logs_and_kubectls_warnings() {
         format!("{}{text}{}", marker("START"), marker("END"))
     };
     let logs = log(&format!("{}\n---\n{}", pod_list("logged", 5), "- [ x\n".repeat(60_000))) + &log("no last newline");
-    let (dns, web, warning) = (pod_list("dns", 1), pod_list("web", 2), "Warning: v1 Pod is deprecated\n");
+    let dns = pod_list("dns", 1);
+    let web = pod_list("web", 2);
+    let warning = "Warning: v1 Pod is deprecated\n";
     for dump in [
         format!("{dns:#}\n{logs}{web:#}\n"),
         format!("{}{logs}---\n{}", yaml(&dns), yaml(&web)),
@@ -134,7 +140,8 @@ fn a_dump_of_cluster_info_is_read_past_its_logs_and_kubectls_warnings() {
 #[test]
 fn bundles_are_read_as_folders_and_as_archives_and_what_is_broken_is_named() {
     let mut typed = pod("gathered", 2);
-    (typed["apiVersion"], typed["kind"]) = ("v1".into(), "Pod".into());
+    typed["apiVersion"] = "v1".into();
+    typed["kind"] = "Pod".into();
     let redacted = format!("- kind: Pod\n  status:\n    ip: ***HIDDEN***\n{}", yaml(&json!([typed])));
     let files = [
         ("bundle/cluster-resources/pods/a.json", format!("{:#}", json!([pod("bundled", 1)]))),

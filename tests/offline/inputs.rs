@@ -15,7 +15,9 @@ const WOKEN: [&str; 2] = ["create 2 vm", "update 4 vm"];
 /// Runs the program in a folder that holds these files. One named `stdin` is its input.
 fn kubewake(args: &[&str], files: &[(&str, &[u8])]) -> Ran {
     let scratch = Scratch::new();
-    files.iter().for_each(|(name, bytes)| drop(scratch.file(name, bytes)));
+    for (name, bytes) in files {
+        scratch.file(name, bytes);
+    }
     let mut command = scratch.command(args);
     if let Ok(stdin) = fs::File::open(scratch.path("stdin")) {
         command.stdin(stdin);
@@ -132,7 +134,8 @@ fn replay_takes_a_list_for_a_snapshot_in_any_order() {
     let [machine, cluster, ..] = &objects()[..] else { unreachable!() };
     let list = json!({"apiVersion": "v1", "items": [cluster, machine], "kind": "List"});
     let from_the_server = |object: &Value| {
-        let (kind, mut item) = (object["kind"].as_str().unwrap(), object.clone());
+        let kind = object["kind"].as_str().unwrap();
+        let mut item = object.clone();
         item.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
         format!(r#"{{"kind":"{kind}List","apiVersion":{},"metadata":{{}},"items":[{item}]}}"#, object["apiVersion"])
     };

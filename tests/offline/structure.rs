@@ -39,7 +39,8 @@ fn modules() -> BTreeMap<Path, Vec<Path>> {
 fn paths_in(code: &str, module: &Path) -> Vec<Path> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9A-Za-z_]+|::|[!-~]").unwrap());
     let tokens: Vec<_> = TOKEN.find_iter(code).map(|token| token.as_str()).collect();
-    let (mut paths, mut rest) = (Vec::new(), &tokens[..]);
+    let mut paths = Vec::new();
+    let mut rest = &tokens[..];
     while let [first, after @ ..] = rest {
         let starts_a_path = ["crate", "super"].contains(first) && after.first() == Some(&"::");
         rest = if starts_a_path { read_tree(rest, module.clone(), &mut paths) } else { after };

@@ -17,7 +17,7 @@ fn replay(chain: Value, data: impl Iterator<Item = Value>) -> Ran {
         format!("{}\n", json!({"type": "ADDED", "object": object}))
     };
     let scratch = Scratch::new();
-    let events = scratch.file("events.jsonl", String::from_iter(data.enumerate().map(line)));
+    let events = scratch.file("events.jsonl", data.enumerate().map(line).collect::<String>());
     run(&["replay", &scratch.file("rules.yaml", rules.to_string()), &events, "-o", "json"])
 }
 
@@ -45,7 +45,8 @@ fn past_the_limit_of_clusters_a_need_is_unknown_and_the_log_says_why() {
 fn explain_shows_a_wait_need_by_need() {
     let rules = include_str!("../../examples/waits/move.rules.yaml");
     let explain = |rules: &str| {
-        let (scratch, events) = (Scratch::new(), "fixtures/dumps/move-target.v1beta2.jsonl.gz");
+        let scratch = Scratch::new();
+        let events = "fixtures/dumps/move-target.v1beta2.jsonl.gz";
         run(&["explain", &scratch.file("rules.yaml", rules), events, "--target", "VSphereMachine/fleet/prod-a-vm-cp0"])
     };
     explain(rules).says(0, &["was woken 1 time", "need bootstrap-data  = met", "need cluster-infrastructure  = met"]);
@@ -71,7 +72,8 @@ fn explain_shows_no_selector_that_a_secret_holds() {
         {name: n, of: [{selects: {kind: Pod, selector: data}}], any: true}]}]}";
     let objects = "{apiVersion: v1, kind: Secret, metadata: {namespace: a, name: s}, data: {key: HUNTER2}}";
     let scratch = Scratch::new();
-    let (rules, objects) = (scratch.file("rules.yaml", rules), scratch.file("objects.yaml", objects));
+    let rules = scratch.file("rules.yaml", rules);
+    let objects = scratch.file("objects.yaml", objects);
     let ran = run(&["explain", &rules, &objects, "--target", "Secret/a/s"]);
     assert!(!ran.says(0, &["selects Pod"]).out.contains("HUNTER2"), "{}", ran.out);
 }
@@ -89,8 +91,8 @@ tests:
       - {{patch: Task/x, with: {{spec: {{other: 1}}}}, missed: []}}
       - {{patch: Task/x, with: {{spec: {{go: true}}}}, missed: {missed}}}"
         );
-        let (scratch, need) =
-            (Scratch::new(), "{name: go, any: object.spec.go, says: object.status.reason == 'Waiting'}");
+        let scratch = Scratch::new();
+        let need = "{name: go, any: object.spec.go, says: object.status.reason == 'Waiting'}";
         scratch.file("w.yaml", format!("{{version: 1, waits: [{{name: w, waiter: Task.a.io, needs: [{need}]}}]}}"));
         run(&["test", "--strict", &scratch.file("w.test.yaml", file)])
     };

@@ -71,10 +71,14 @@ where
             self.lookups.take_invalidations(|invalidation| self.open.invalidate(invalidation));
             if Instant::now() >= self.next_tick {
                 self.next_tick = Instant::now() + TICK;
-                health.healthy_since.into_iter().for_each(|since| self.open.close(since));
+                if let Some(since) = health.healthy_since {
+                    self.open.close(since);
+                }
                 self.open.repeat_resyncs();
             }
-            let (has_stale, has_open, next_tick) = (self.open.has_stale(), self.open.len() > 0, self.next_tick);
+            let has_stale = self.open.has_stale();
+            let has_open = self.open.len() > 0;
+            let next_tick = self.next_tick;
             if self.ended && !has_stale && (health.listed || !has_open) {
                 return None;
             }
@@ -104,9 +108,14 @@ where
         let mut given = HashSet::new();
         for state in change.old().into_iter().chain([change.object()]) {
             self.fired += 1;
-            let (asked, sent) = Default::default();
-            let firing =
-                Firing { number: self.fired, at: Instant::now(), state: state.clone(), asked, sent, resyncing: false };
+            let firing = Firing {
+                number: self.fired,
+                at: Instant::now(),
+                state: state.clone(),
+                asked: Vec::default(),
+                sent: HashSet::default(),
+                resyncing: false,
+            };
             self.map(firing, &mut given);
         }
     }

@@ -42,7 +42,8 @@ impl MergeDetector {
 
     /// Takes the next event, and says whether one watcher would not have sent it now.
     pub fn is_out_of_turn<K>(&mut self, event: &Event<K>) -> bool {
-        let (before, had_listed) = (self.phase, self.has_listed);
+        let before = self.phase;
+        let had_listed = self.has_listed;
         let is_listing = matches!(before, Phase::ListBegun | Phase::Listing);
         match event {
             Event::Init => {
@@ -58,7 +59,8 @@ impl MergeDetector {
                 had_listed && !is_listing
             }
             Event::InitDone => {
-                (self.phase, self.has_listed) = (Phase::Watching, true);
+                self.phase = Phase::Watching;
+                self.has_listed = true;
                 had_listed && !is_listing
             }
             Event::Apply(_) | Event::Delete(_) => had_listed && is_listing,

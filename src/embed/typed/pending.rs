@@ -57,8 +57,14 @@ pub(super) struct PendingFirings<K> {
 
 impl<K: Resource> PendingFirings<K> {
     pub fn new(cap: usize) -> Self {
-        let (firings, by_merge_key, by_dependency, resyncs, stale) = Default::default();
-        Self { cap, firings, by_merge_key, by_dependency, resyncs, stale }
+        Self {
+            cap,
+            firings: BTreeMap::default(),
+            by_merge_key: HashMap::default(),
+            by_dependency: BTreeSet::default(),
+            resyncs: BTreeSet::default(),
+            stale: BTreeSet::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -83,7 +89,8 @@ impl<K: Resource> PendingFirings<K> {
             }
             firing.resyncing = true;
         }
-        let (number, merge_key) = (firing.number, firing.merge_key());
+        let number = firing.number;
+        let merge_key = firing.merge_key();
         match self.by_merge_key.get(&merge_key) {
             Some(&newer) if newer > number => return,
             Some(&older) => drop(self.take(older)),

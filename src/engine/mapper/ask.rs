@@ -238,7 +238,9 @@ impl Asker<'_> {
 
     pub fn value(&mut self, expr: &Node, scope: Scope<'_>) -> Option<Value> {
         let evaluated = expr.evaluate(scope);
-        evaluated.failure.inspect(|failure| self.fail(failure.to_string()));
+        if let Some(failure) = evaluated.failure {
+            self.fail(failure.to_string());
+        }
         evaluated.result.ok()
     }
 

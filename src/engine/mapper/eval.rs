@@ -93,7 +93,8 @@ impl<'r, 'a> MapperEval<'r, 'a> {
 
     /// Maps from the new state and from the old, so that a target that has just lost its link is woken too.
     pub fn map(mut self, chain: &[Step], source: &ObjectKey) -> Mapping {
-        let (new, old) = (*self.change.object(), self.change.old().copied());
+        let new = *self.change.object();
+        let old = self.change.old().copied();
         for state in [new].into_iter().chain(old.filter(|old| *old != new)) {
             self.state = state;
             let found = self.chain(chain, vec![Item { key: source.clone(), found: Found::AtTheStart }]);
@@ -116,7 +117,8 @@ impl<'r, 'a> MapperEval<'r, 'a> {
             if items.is_empty() {
                 break;
             }
-            let (mut next, read) = (Vec::new(), self.view.dependencies.len());
+            let mut next = Vec::new();
+            let read = self.view.dependencies.len();
             match (step.action.chains(), named.filter(|late| late.step.id == step.id)) {
                 ([], Some(late)) => self.locate(step, late.key.clone(), &mut next),
                 ([], None) => self.step_from_all(step, &items, &mut next),
@@ -128,9 +130,9 @@ impl<'r, 'a> MapperEval<'r, 'a> {
                 }
             }
             if step.action.chains().is_empty() {
-                self.view.dependencies[read..]
-                    .iter_mut()
-                    .for_each(|dependency| *dependency = dependency.of_step(step.id));
+                for dependency in &mut self.view.dependencies[read..] {
+                    *dependency = dependency.of_step(step.id);
+                }
             }
             sort_and_dedup(&mut next);
             if let Some(trace) = self.mapping.trace.get_mut(step.id) {
@@ -169,8 +171,12 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         match &step.action {
             Action::Where(test) => {
                 let decided = test.decide(scope);
-                decided.failure.inspect(|failure| self.mapping.asker(step).fail(failure.to_string()));
-                out.extend(decided.result.passes().then(|| item.clone()));
+                if let Some(failure) = decided.failure {
+                    self.mapping.asker(step).fail(failure.to_string());
+                }
+                if decided.result.passes() {
+                    out.push(item.clone());
+                }
             }
             Action::Native(native) => self.native(step, native, item, &mut asks),
             action => {
@@ -227,7 +233,8 @@ impl<'r, 'a> MapperEval<'r, 'a> {
         for watch in watches.into_iter().filter(|watch| late.is_none_or(|late| late.watch == *watch)) {
             self.mapping.incomplete |= !self.view.stores.is_listed(watch, search.scope().1);
             for slot in self.view.search(watch, &binding.indexes, search.scope(), late.and_then(|late| late.slot)) {
-                let (key, store) = (self.view.key(watch, slot), self.view.stores.store(watch));
+                let key = self.view.key(watch, slot);
+                let store = self.view.stores.store(watch);
                 if self.mapping.asker(step).accepts(search, &key, (store, slot), &binding.indexes) {
                     out.push(Item { key, found: Found::In(watch, slot) });
                 }

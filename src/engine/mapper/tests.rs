@@ -36,14 +36,17 @@ impl Bench {
     fn of_rules(rules: &str, given: &[Json]) -> Self {
         let rules = load_text("rules.yaml", &format!("version: 1\nrules: {rules}")).unwrap();
         let mut bench = Self(OfflineEngine::new(&rules, PlanOptions::default(), false));
-        given.iter().for_each(|json| drop(bench.tell(WatchEventType::Added, json)));
+        for json in given.iter() {
+            bench.tell(WatchEventType::Added, json);
+        }
         bench
     }
 
     /// The targets, in order and with any repeats.
     fn tell(&mut self, seen: WatchEventType, json: &Json) -> String {
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| json[key].as_str().unwrap().into());
-        let (meta, routes) = (TypeMeta { api_version, kind }, self.0.routes.clone());
+        let meta = TypeMeta { api_version, kind };
+        let routes = self.0.routes.clone();
         let route = routes.find(&meta).unwrap();
         self.0.apply(route, &meta, seen, &decode_json(json, &route.projection));
         self.0.out.requests.drain(..).map(|request| request.target.to_string()).collect::<Vec<_>>().join(" ")

@@ -188,7 +188,9 @@ impl<'a> StoreView<'a> {
 
     /// Those of a step that searches. More may come if its kind is a pattern.
     pub fn watches_to_search(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
-        self.dependencies.extend(self.stores.is_pattern(read).then_some(Dependency::KINDS));
+        if self.stores.is_pattern(read) {
+            self.dependencies.push(Dependency::KINDS);
+        }
         self.stores.watches(read, cluster)
     }
 

@@ -60,7 +60,9 @@ pub(super) fn tested_of_waiter(need: &Need) -> Projection {
 /// Adds the steps that are in another cluster, and says whether the chain ends in one.
 fn find_remote(chain: &[Step], is_inside: bool, remote: &mut Vec<usize>) -> bool {
     chain.iter().fold(is_inside, |is_inside, step| {
-        remote.extend(is_inside.then_some(step.id));
+        if is_inside {
+            remote.push(step.id);
+        }
         let ends: Vec<_> = step.action.chains().iter().map(|chain| find_remote(chain, is_inside, remote)).collect();
         is_inside || ends.contains(&true) || matches!(step.action, Action::Enter(_))
     })
@@ -74,14 +76,21 @@ fn owner_fields(fields: &[&str], needed: &mut Projection) -> FieldPath {
 
 impl<'p> Binder<'p> {
     pub fn new(plan: &'p mut Plan, steps: usize) -> Self {
-        let (reads, of_source, need, remote) = Default::default();
-        Self { plan, bindings: vec![Binding::default(); steps], reads, of_source, need, remote }
+        Self {
+            plan,
+            bindings: vec![Binding::default(); steps],
+            reads: Vec::default(),
+            of_source: Projection::default(),
+            need: Option::default(),
+            remote: Vec::default(),
+        }
     }
 
     /// Gives what the need reads of the waiter.
     pub fn need(&mut self, number: usize, need: &Need) -> Projection {
         let Reads { object, source } = reads_of(&need.test);
-        (self.need, self.of_source) = (Some(number), source);
+        self.need = Some(number);
+        self.of_source = source;
         find_remote(&need.chain, false, &mut self.remote);
         let first_read = self.reads.len();
         let mut needed = self.chain(&need.chain, object, None);
@@ -94,7 +103,9 @@ impl<'p> Binder<'p> {
             }
         }
         needed.merge(&self.of_source);
-        need.says.iter().for_each(|says| needed.merge(&says.reads().of_one_object()));
+        for says in &need.says {
+            needed.merge(&says.reads().of_one_object());
+        }
         needed
     }
 
@@ -103,7 +114,9 @@ impl<'p> Binder<'p> {
         for step in chain.iter().rev() {
             if let Some(need) = self.need {
                 let binding = &mut self.bindings[step.id];
-                (binding.need, binding.next, binding.of_waiter) = (need, next, self.of_source.clone());
+                binding.need = need;
+                binding.next = next;
+                binding.of_waiter = self.of_source.clone();
             }
             later = self.step(step, later, next);
             next = Some(step.id);
@@ -130,7 +143,8 @@ impl<'p> Binder<'p> {
             }
             Action::ReferencedBy { kind, link, all_namespaces } => {
                 self.add_link(link, &mut later);
-                let (from, namespace) = (link.from.clone(), link.namespace.clone());
+                let from = link.from.clone();
+                let namespace = link.namespace.clone();
                 let referred = Referred { from, namespace, all_namespaces: *all_namespaces };
                 self.bind(step, &kind.named, &later, vec![IndexSpec::Referred(referred)]);
             }
@@ -154,10 +168,14 @@ impl<'p> Binder<'p> {
             }
             Action::Where(_) | Action::Enter(_) => {
                 needed = later;
-                step.action.expressions().iter().for_each(|expr| self.add(&expr.reads(), &mut needed));
+                for expr in &step.action.expressions() {
+                    self.add(&expr.reads(), &mut needed);
+                }
             }
             Action::Union(_) | Action::Use { .. } => {
-                step.action.chains().iter().for_each(|chain| needed.merge(&self.chain(chain, later.clone(), next)));
+                for chain in step.action.chains() {
+                    needed.merge(&self.chain(chain, later.clone(), next));
+                }
             }
             Action::Native(native) => {
                 self.bind_if_read(step, &native.gives, &later);
@@ -179,7 +197,9 @@ impl<'p> Binder<'p> {
 
     fn add_link(&mut self, link: &Link, needed: &mut Projection) {
         self.add(&link.from.reads_of_references(&REFERENCE_FIELDS), needed);
-        link.namespace.iter().for_each(|namespace| self.add(&namespace.reads(), needed));
+        for namespace in &link.namespace {
+            self.add(&namespace.reads(), needed);
+        }
     }
 
     /// A rule wakes a name whether or not it exists, and a wait must know.

@@ -162,7 +162,9 @@ impl Plan {
         let mut plan = Self { rules: Vec::new(), watches: Vec::new(), options };
         plan.options.namespaces.sort();
         plan.options.namespaces.dedup();
-        rules.iter().for_each(|rule| plan.add(rule));
+        for rule in rules {
+            plan.add(rule);
+        }
         plan.keep_own_writes_apart(all);
         for number in 0..plan.watches.len() {
             if plan.watches[number].is_fixed() {
@@ -225,7 +227,6 @@ impl Plan {
         let given = || if start_policy == StartPolicy::Remote { Vec::new() } else { self.options.namespaces.clone() };
         let namespaces = filter.namespace.map_or_else(given, |only| vec![only]);
         let Filter { name, labels, .. } = filter;
-        let (projection, cluster) = Default::default();
         let shard = self.options.shard.filter(|_| start_policy != StartPolicy::Remote);
         let wanted = Watch {
             kind: kind.clone(),
@@ -233,9 +234,9 @@ impl Plan {
             shard,
             name,
             labels,
-            projection,
+            projection: Projection::default(),
             start_policy,
-            cluster,
+            cluster: Option::default(),
             is_for_packs: true,
         };
         let is_same = |watch: &Watch| watch.start_policy == start_policy && self.have_one_scope(watch, &wanted);

@@ -59,7 +59,8 @@ impl RuleState {
             return false;
         }
 
-        let (cause, since) = (Arc::new(context.cause(source, change)), context.watches[source].current());
+        let cause = Arc::new(context.cause(source, change));
+        let since = context.watches[source].current();
         if let Some(failure) = &failure {
             context.count_failure(&cause.object, failure);
         }
@@ -173,7 +174,7 @@ impl RuleState {
 
     /// The same for those in which a step has read an object that has now changed, or has looked for it.
     pub fn match_late(&mut self, context: &mut Context<'_>, late: LateMatch<'_>, answered: &[Dependency]) {
-        let of_step = Vec::from_iter(answered.iter().map(|dependency| dependency.of_step(late.step.id)));
+        let of_step = answered.iter().map(|dependency| dependency.of_step(late.step.id)).collect::<Vec<_>>();
         match &late.step.action {
             // A closure may conclude anything from anything.
             Action::Native(_) => self.remap_dependants(context, &of_step, None),
@@ -212,7 +213,8 @@ impl RuleState {
 
 /// Requests those of the firing's targets that have not had its request yet.
 fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_>>, resync: &mut Resync) -> Mapped {
-    let (planned, is_traced) = (context.planned, context.out.traces.is_some());
+    let planned = context.planned;
+    let is_traced = context.out.traces.is_some();
     let mut stores = context.stores();
     let mut view = StoreView { since: firing.since, ..StoreView::new(&mut stores) };
     let mut eval = MapperEval::new(&mut view, &planned.bindings, firing.change.as_ref(), is_traced);
@@ -223,7 +225,9 @@ fn map(context: &mut Context<'_>, firing: &mut Firing, late: Option<LateMatch<'_
     if mapping.is_unsure || context.own.reads().any(lacks_former_states) {
         resync.owe();
     }
-    mapping.failures.iter().for_each(|failure| context.count_failure(&firing.cause.object, failure));
+    for failure in &mapping.failures {
+        context.count_failure(&firing.cause.object, failure);
+    }
     context.trace(&firing.cause, || Stage::Mapped { steps: mapping.trace, targets: mapping.targets.clone() });
     for target in firing.sent.add(mapping.targets) {
         context.send(target, firing.cause.clone());

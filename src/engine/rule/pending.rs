@@ -130,7 +130,9 @@ impl PendingFirings {
         let sequence = firing.sequence();
         self.by_merge_key.insert(firing.merge_key(), sequence);
         self.by_dependency.extend(firing.dependencies.iter().map(|dependency| (*dependency, sequence)));
-        self.failed.extend(failed.then_some(sequence));
+        if failed {
+            self.failed.insert(sequence);
+        }
         self.open.insert(sequence, firing);
     }
 

@@ -32,10 +32,13 @@ impl Store {
         if let Some(&(.., same)) = self.former.by_name.range((name, body, 0)..=(name, body, Slot::MAX)).next() {
             self.forget(same);
         }
-        let (slot, now) = (self.empty_slot(), Sequence::now());
+        let slot = self.empty_slot();
+        let now = Sequence::now();
         self.objects[slot as usize] = Some(self.dictionary.pack(state, &mut self.scratch));
         self.marks[slot as usize] = Marks { is_former: true, ..Marks::default() };
-        self.indexes.iter_mut().for_each(|index| index.insert(slot, state));
+        for index in &mut self.indexes {
+            index.insert(slot, state);
+        }
         self.former.ended.insert(slot, now);
         self.former.by_end.insert(now, slot);
         self.former.by_name.insert((name, body, slot));

@@ -55,7 +55,9 @@ fn name_at(objects: &[Option<Packed>], slot: Slot) -> (&str, &str) {
 impl Store {
     pub fn new(projection: &Projection) -> Self {
         let mut dictionary = Dictionary::default();
-        projection.names().iter().for_each(|name| dictionary.learn(name));
+        for name in &projection.names() {
+            dictionary.learn(name);
+        }
         Self {
             objects: Vec::new(),
             marks: Vec::new(),
@@ -85,7 +87,9 @@ impl Store {
 
     fn build_index(&self, spec: &IndexSpec) -> Index {
         let mut index = Index::new(spec.clone());
-        self.filled_slots().for_each(|slot| index.insert(slot, &self.get(slot)));
+        for slot in self.filled_slots() {
+            index.insert(slot, &self.get(slot));
+        }
         index
     }
 
@@ -147,7 +151,9 @@ impl Store {
         }
         if !self.indexes.is_empty() && old.as_ref().is_none_or(|old| old.body != object.body) {
             for index in &mut self.indexes {
-                old.iter().for_each(|old| index.remove(slot, old));
+                for old in &old {
+                    index.remove(slot, old);
+                }
                 index.insert(slot, object);
             }
         }
@@ -164,7 +170,9 @@ impl Store {
 
     /// A rule has been added, and has judged no state yet.
     pub fn skip_none(&mut self) {
-        self.marks.iter_mut().for_each(|marks| marks.skip_if_unchanged = false);
+        for marks in &mut self.marks {
+            marks.skip_if_unchanged = false;
+        }
     }
 
     /// Marks the object's present state as one that nobody needs to hear of again.
@@ -180,7 +188,8 @@ impl Store {
         let packed = self.dictionary.pack(object, &mut self.scratch);
         let is_same = self.objects[slot].as_ref().is_some_and(|stored| stored.is_same_but_for_version(&packed));
         if is_same {
-            (self.objects[slot], self.marks[slot].is_unlisted) = (Some(packed), false);
+            self.objects[slot] = Some(packed);
+            self.marks[slot].is_unlisted = false;
         }
         is_same
     }
@@ -221,7 +230,9 @@ impl Store {
     fn clear(&mut self, slot: Slot, held: &Object) {
         self.objects[slot as usize] = None;
         self.free.push(slot);
-        self.indexes.iter_mut().for_each(|index| index.remove(slot, held));
+        for index in &mut self.indexes {
+            index.remove(slot, held);
+        }
     }
 
     /// Marks the objects in the namespaces for which `listed` holds, so that a list in place can tell which it lacked.

@@ -30,7 +30,8 @@ impl Referred {
     /// `None` if an expression fails or gives what is unusable, so that nothing can be ruled out.
     fn evaluate(&self, body: &Value) -> Option<(Value, Value)> {
         let value = |expr: &Expr| expr.evaluate(Scope::of_object(body)).result.ok();
-        let (from, namespace) = (value(&self.from)?, self.namespace.as_ref().map_or(Some(Value::Absent), value)?);
+        let from = value(&self.from)?;
+        let namespace = self.namespace.as_ref().map_or(Some(Value::Absent), value)?;
         let is_usable =
             Reference::all(&from).1.is_none() && (namespace.is_absent() || matches!(namespace, Value::Text(_)));
         is_usable.then_some((from, namespace))

@@ -51,7 +51,8 @@ fn assess_at(
     scrutiny: Scrutiny<'_>,
     now: Timestamp,
 ) -> Option<(WaitStatus, bool)> {
-    let (planned, store) = (context.planned, &context.watches[watch].store);
+    let planned = context.planned;
+    let store = &context.watches[watch].store;
     let body = store.get(store.find(&waiter.namespace, &waiter.name)?).body;
     let needs = vec![NeedStatus::default(); planned.needs.len()];
     let steps = vec![StepTrace::default(); planned.bindings.len()];
@@ -62,15 +63,16 @@ fn assess_at(
 
     let root = Node::Waiter(Name::new(watch, (&waiter.namespace, &waiter.name)));
     let root = Evaluator::new(context, now, Some(&mut details)).evaluate(&root);
-    let (mut evidence_by_need, mut open, mut seen, mut has_timer) =
-        (root.evidence_by_need, root.children, HashSet::new(), root.due.is_some());
+    let mut evidence_by_need = root.evidence_by_need;
+    let mut open = root.children;
+    let mut seen = HashSet::new();
+    let mut has_timer = root.due.is_some();
     while let Some(node) = open.pop() {
         let Some(step) = node.step().filter(|_| seen.insert(node.clone())) else { continue };
         let evaluation = Evaluator::new(context, now, Some(&mut details)).evaluate(&node);
-        evaluation
-            .evidence_by_need
-            .iter()
-            .for_each(|own| evidence_by_need[planned.bindings[step].need].add(own.summary(0)));
+        for own in &evaluation.evidence_by_need {
+            evidence_by_need[planned.bindings[step].need].add(own.summary(0));
+        }
         has_timer |= evaluation.due.is_some();
         open.extend(evaluation.children);
     }
@@ -87,7 +89,8 @@ fn assess_at(
         status.failures.dedup();
         gather(&need.chain, std::slice::from_ref(waiter), &mut steps);
     }
-    let (wait, waiter) = (planned.rule.clone(), waiter.clone());
+    let wait = planned.rule.clone();
+    let waiter = waiter.clone();
     Some((WaitStatus { wait, waiter, body, now, has_work: root.has_work?, needs, steps }, has_timer))
 }
 

@@ -93,8 +93,15 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     pub fn new(context: &'e mut Context<'c>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
         #[cfg(test)]
         EVALUATIONS.set(EVALUATIONS.get() + 1);
-        let (result, need, evidence, done) = Default::default();
-        Self { context, details, now, result, need, evidence, done }
+        Self {
+            context,
+            details,
+            now,
+            result: Evaluation::default(),
+            need: Default::default(),
+            evidence: Evidence::default(),
+            done: Vec::default(),
+        }
     }
 
     pub fn evaluate(mut self, node: &Node) -> Evaluation {
@@ -115,7 +122,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn waiter(&mut self, name: &Name) {
-        let (planned, watch) = (self.context.planned, &self.context.watches[name.watch]);
+        let planned = self.context.planned;
+        let watch = &self.context.watches[name.watch];
         let Some(slot) = watch.store.find(&name.namespace, &name.name) else { return };
         let key = ObjectKey::new(&watch.spec.kind.kind, name.namespace.clone(), name.name.clone());
         let body = watch.store.get(slot).body;
@@ -123,14 +131,18 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         let (has_work, _) = self.decide(&planned.rule.when, at);
         self.result.has_work = Some(has_work);
         for (number, need) in planned.rule.needs.iter().enumerate().filter(|_| has_work.passes()) {
-            (self.need, self.evidence, self.done) = (number, Evidence::default(), Vec::new());
+            self.need = number;
+            self.evidence = Evidence::default();
+            self.done = Vec::new();
             self.evidence.mix(has_work);
             self.evidence.mix_for(Clause::FieldsOfWaiter, planned.needs[number].tested_of_waiter.trim(&body));
             if has_work == Verdict::Unknown {
                 self.evidence.mix_for(Clause::FieldsOfFailure, planned.rule.when.reads().of_one_object().trim(&body));
             }
             let says = need.says.as_ref().map_or(Verdict::No, |says| self.decide(says, at).0);
-            self.result.says.extend(says.passes().then_some(number));
+            if says.passes() {
+                self.result.says.push(number);
+            }
             self.describe(|status| status.says = says == Verdict::Yes);
             self.run(need.chain.first().map(|step| step.id), at);
             self.result.evidence_by_need.push(self.evidence);
@@ -189,17 +201,23 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
 
     fn members(&mut self, query: &Query, watch: WatchId, only: Option<Slot>) {
         let Some(step) = self.step(query.step) else { return };
-        let (indexes, search) = (&self.context.planned.bindings[step.id].indexes, &query.search);
+        let indexes = &self.context.planned.bindings[step.id].indexes;
+        let search = &query.search;
         for slot in self.candidates(query, watch, only) {
             let running = &self.context.watches[watch];
             let name = Name::new(watch, running.store.name(slot));
             let key = ObjectKey::new(&running.spec.kind.kind, name.namespace.clone(), name.name.clone());
-            let (notes, mut failures) = (self.details.as_mut().map(|it| &mut it.steps[step.id].notes), Vec::new());
+            let notes = self.details.as_mut().map(|it| &mut it.steps[step.id].notes);
+            let mut failures = Vec::new();
             let accepts =
                 Asker { step, notes, failures: &mut failures }.accepts(search, &key, (&running.store, slot), indexes);
             let doubtful = !failures.is_empty();
-            self.result.children.extend((accepts || doubtful).then(|| query.member(name, doubtful)));
-            failures.into_iter().for_each(|failure| self.report(failure));
+            if accepts || doubtful {
+                self.result.children.push(query.member(name, doubtful));
+            }
+            for failure in failures {
+                self.report(failure);
+            }
         }
     }
 
@@ -250,10 +268,9 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             }
             Action::Union(_) | Action::Use { .. } => {
                 let next = self.context.planned.bindings[step.id].next;
-                step.action
-                    .chains()
-                    .iter()
-                    .for_each(|chain| self.run(chain.first().map(|first| first.id).or(next), at));
+                for chain in step.action.chains() {
+                    self.run(chain.first().map(|first| first.id).or(next), at);
+                }
             }
             Action::Enter(definition) => self.enter(step, definition, at),
             _ => self.move_on(step, at),
@@ -284,7 +301,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn move_on(&mut self, step: &Step, at: At<'_>) {
-        let (binding, mut asks) = (&self.context.planned.bindings[step.id], Vec::new());
+        let binding = &self.context.planned.bindings[step.id];
+        let mut asks = Vec::new();
         if let Action::Native(native) = &step.action {
             let names = self.with_view(|view| view.run_native(native, binding, at.key, at.body));
             asks.extend(self.retried(step.id, names).into_iter().flatten().map(Ask::Name));
@@ -298,7 +316,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         }
         let (Some(read), waiter) = (binding.read, binding.of_waiter.trim(at.waiter)) else { return };
         for ask in asks {
-            let (step, waiter) = (step.id, waiter.clone());
+            let step = step.id;
+            let waiter = waiter.clone();
             let child = match ask {
                 Ask::Search(search) => {
                     Node::Search(Arc::new(Query { step, search, cluster: at.cluster.cloned(), waiter }))
@@ -315,11 +334,14 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
 
     fn test(&mut self, at: At<'_>) {
         let planned = self.context.planned;
-        let (test, quantifier) = (&planned.rule.needs[self.need].test.expr, self.quantifier());
+        let test = &planned.rule.needs[self.need].test.expr;
+        let quantifier = self.quantifier();
         let verdict = if quantifier == Quantifier::Reads {
             let clock = Clock::at(self.now);
             let evaluated = test.evaluate(scope(at, Some(&clock)));
-            evaluated.failure.inspect(|failure| self.report(failure.to_string()));
+            if let Some(failure) = evaluated.failure {
+                self.report(failure.to_string());
+            }
             self.wake_at(clock.next());
             self.evidence.mix_for(Clause::TestValue, evaluated.result.as_ref().ok());
             self.evidence.mix_for(Clause::PassedInstants, clock.passed());
@@ -350,7 +372,9 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     fn decide(&mut self, expression: &Expression, at: At<'_>) -> (Verdict, u64) {
         let clock = Clock::at(self.now);
         let decided = expression.decide(scope(at, Some(&clock)));
-        decided.failure.inspect(|failure| self.report(failure.to_string()));
+        if let Some(failure) = decided.failure {
+            self.report(failure.to_string());
+        }
         self.wake_at(clock.next());
         (decided.result, clock.passed())
     }
@@ -358,9 +382,9 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     /// Only a change of what they read can tell that they may have come out differently.
     fn failed_on<'x>(&mut self, expressions: impl IntoIterator<Item = &'x Arc<Expression>>, at: At<'_>) {
         self.evidence.raise(Flag::Failed);
-        expressions.into_iter().for_each(|expression| {
+        for expression in expressions {
             self.evidence.mix_for(Clause::FieldsOfFailure, expression.reads().object.trim(at.body))
-        });
+        }
     }
 
     fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
@@ -412,9 +436,12 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn ask<T>(&mut self, step: &Step, ask: impl FnOnce(&mut Asker<'_>) -> T) -> T {
-        let (notes, mut failures) = (self.details.as_mut().map(|it| &mut it.steps[step.id].notes), Vec::new());
+        let notes = self.details.as_mut().map(|it| &mut it.steps[step.id].notes);
+        let mut failures = Vec::new();
         let result = ask(&mut Asker { step, notes, failures: &mut failures });
-        failures.into_iter().for_each(|failure| self.report(failure));
+        for failure in failures {
+            self.report(failure);
+        }
         result
     }
 

@@ -166,10 +166,10 @@ impl WaitState {
         };
         let waiters = start.left.get_or_insert_with(|| {
             let slots = |watch| context.watches[watch].store.slots().map(move |slot| (watch, slot));
-            Vec::from_iter(context.own.sources().flat_map(slots)).into_iter().rev().collect()
+            context.own.sources().flat_map(slots).collect::<Vec<_>>().into_iter().rev().collect()
         });
-        let (batch, reason) =
-            (waiters.split_off(waiters.len().saturating_sub(*left)), start.catches_up.then_some(AT_START));
+        let batch = waiters.split_off(waiters.len().saturating_sub(*left));
+        let reason = start.catches_up.then_some(AT_START);
         let is_done = waiters.is_empty();
         // The graph is at its largest when this is empty.
         if waiters.len() < waiters.capacity() / 2 {
@@ -190,7 +190,9 @@ impl WaitState {
             let readers = start.changed.into_iter().flat_map(|dependency| self.graph.readers(dependency)).chain(scans);
             let waiters = start.changed_waiters.into_iter().filter_map(|name| self.graph.find(Node::Waiter(name)));
             let all = self.graph.waiters().filter(|_| start.has_relisted);
-            Vec::from_iter(readers.chain(waiters).chain(all)).into_iter().for_each(|id| self.graph.touch(id));
+            for id in readers.chain(waiters).chain(all).collect::<Vec<_>>() {
+                self.graph.touch(id);
+            }
             self.update(context, Some(&AFTER_A_LIST), false);
         }
     }
@@ -204,7 +206,8 @@ impl WaitState {
         change: &Change<Object>,
         origin: Origin,
     ) {
-        let (object, is_gap) = (change.object(), change.is_catch_up() && Clause::Gap.applies());
+        let object = change.object();
+        let is_gap = change.is_catch_up() && Clause::Gap.applies();
         let matters = |subscriber: &&Subscriber| match change {
             Change::Updated { old, new } => subscriber.fields.trim(&old.body) != subscriber.fields.trim(&new.body),
             _ => true,
@@ -228,7 +231,9 @@ impl WaitState {
             states.flat_map(|state| Dependency::answered_by(watch, &context.watches[watch].store, state)).collect();
         if let Some(start) = &mut early {
             start.changed.extend(&answered);
-            start.changed_waiters.extend(is_waiter.then(|| name.clone()));
+            if is_waiter {
+                start.changed_waiters.insert(name.clone());
+            }
         }
         if !has_begun {
             return;
@@ -236,7 +241,8 @@ impl WaitState {
         if is_read {
             self.graph.notify_scans(&name, is_gap, context);
         }
-        let readers = BTreeSet::from_iter(answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)));
+        let readers =
+            answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)).collect::<BTreeSet<_>>();
         for id in readers {
             // A search that has not gained or lost it hears of it through the object's own node.
             if is_gap && self.graph.node(id).and_then(PackedNode::query).is_none() {
@@ -266,41 +272,53 @@ impl WaitState {
         {
             return;
         }
-        self.start.iter_mut().for_each(|start| start.has_relisted = true);
+        for start in &mut self.start {
+            start.has_relisted = true;
+        }
         let touched = if context.own.plan.watches[subscriber.planned].start_policy == StartPolicy::Always {
-            Vec::from_iter(self.graph.waiters())
+            self.graph.waiters().collect::<Vec<_>>()
         } else {
             let need_of = |id| Some(planned.bindings[self.graph.node(id)?.step()?].need);
             self.graph.readers_of_watch(watch).filter(|id| need_of(*id).is_some_and(is_exposed)).collect()
         };
-        touched.into_iter().for_each(|id| self.graph.touch(id));
+        for id in touched {
+            self.graph.touch(id);
+        }
         self.update(context, Some(&AFTER_A_LIST), true);
     }
 
     /// A watch has been listed for the first time, has become unreadable, or can be read again.
     pub fn availability_changed(&mut self, context: &mut Context<'_>, watch: WatchId, is_start_up: bool) {
-        Vec::from_iter(self.graph.readers_of_watch(watch)).into_iter().for_each(|id| self.graph.invalidate(id));
+        for id in self.graph.readers_of_watch(watch).collect::<Vec<_>>() {
+            self.graph.invalidate(id);
+        }
         let is_quiet = is_start_up && !context.planned.catch_up;
-        self.start.iter_mut().for_each(|start| start.has_relisted |= !is_start_up && !start.catches_up);
+        for start in &mut self.start {
+            start.has_relisted |= !is_start_up && !start.catches_up;
+        }
         self.update(context, (!is_quiet).then_some(&AFTER_A_LIST), true);
     }
 
     /// A pattern stands for other kinds than it did.
     pub fn follow_patterns(&mut self, context: &mut Context<'_>) {
-        Vec::from_iter(self.graph.readers(Dependency::KINDS)).into_iter().for_each(|id| self.graph.invalidate(id));
+        for id in self.graph.readers(Dependency::KINDS).collect::<Vec<_>>() {
+            self.graph.invalidate(id);
+        }
         self.update(context, Some(&AFTER_A_LIST), false);
     }
 
     pub fn advance(&mut self, context: &mut Context<'_>) {
         let due = self.graph.timers().take_while(|(due, _)| *due <= context.watches.now).map(|(_, id)| id);
-        Vec::from_iter(due).into_iter().for_each(|id| self.graph.invalidate(id));
+        for id in due.collect::<Vec<_>>() {
+            self.graph.invalidate(id);
+        }
         self.update(context, Some(&ON_TIME), false);
     }
 
     /// Requests every waiter whose wait holds, as a start does.
     pub fn catch_up(&mut self, context: &mut Context<'_>) {
         let mut causes = CauseBuilder::default();
-        for id in Vec::from_iter(self.graph.waiters()) {
+        for id in self.graph.waiters().collect::<Vec<_>>() {
             self.request_if_it_holds(context, id, AT_START, &mut causes);
         }
     }
@@ -372,7 +390,8 @@ impl WaitState {
         }
         let Node::Waiter(name) = &waiter.unpack() else { return };
         let unknown = self.states(id, context).position(|state| state == Some(NeedState::Unknown));
-        let (target, cause) = (name.key(context.watches), causes.cause(context, name, reason));
+        let target = name.key(context.watches);
+        let cause = causes.cause(context, name, reason);
         if context.out.traces.is_some()
             && let Some(status) = assess::assess(context, name.watch, &target, Scrutiny::Full(&|_, _| true))
         {
@@ -385,7 +404,8 @@ impl WaitState {
             context.stats.unknown += 1;
             // A pack runs without Secrets by default, and any other cause has a warning of its own.
             if context.stats.unknown.is_power_of_two() && !context.planned.rule.is_in_pack() {
-                let (rule, times) = (&context.planned.rule, context.stats.unknown);
+                let rule = &context.planned.rule;
+                let times = context.stats.unknown;
                 tracing::warn!(rule = %rule.name, object = %target, times, "the need `{}` is unknown, so it counts as met", rule.needs[need].name);
             }
         }

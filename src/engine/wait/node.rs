@@ -189,7 +189,9 @@ impl Evidence {
 
     pub fn add(&mut self, part: Summary) {
         self.digest = self.digest.wrapping_add(part.digest);
-        self.counts.iter_mut().zip(part.flags).for_each(|(count, flag)| *count += u32::from(flag));
+        for (count, flag) in self.counts.iter_mut().zip(part.flags) {
+            *count += u32::from(flag);
+        }
     }
 
     pub fn may_include(&self, part: Summary) -> bool {
@@ -198,20 +200,28 @@ impl Evidence {
 
     pub fn subtract(&mut self, part: Summary) {
         self.digest = self.digest.wrapping_sub(part.digest);
-        self.counts.iter_mut().zip(part.flags).for_each(|(count, flag)| *count -= u32::from(flag));
+        for (count, flag) in self.counts.iter_mut().zip(part.flags) {
+            *count -= u32::from(flag);
+        }
     }
 
     /// `None` while it turns on a list that is under way.
     pub fn state(&self, quantifier: Quantifier) -> Option<NeedState> {
         let is_any = quantifier == Quantifier::Any;
-        Some(match () {
-            () if self.has(Flag::Failed) => NeedState::Unknown,
-            () if self.has(Flag::Decides) && is_any => NeedState::Met,
-            () if self.has(Flag::Decides) => NeedState::Unmet,
-            () if self.has(Flag::Pending) => return None,
-            () if self.has(Flag::Unreadable) => NeedState::Unknown,
-            () if is_any => NeedState::Unmet,
-            () => NeedState::Met,
+        Some(if self.has(Flag::Failed) {
+            NeedState::Unknown
+        } else if self.has(Flag::Decides) && is_any {
+            NeedState::Met
+        } else if self.has(Flag::Decides) {
+            NeedState::Unmet
+        } else if self.has(Flag::Pending) {
+            return None;
+        } else if self.has(Flag::Unreadable) {
+            NeedState::Unknown
+        } else if is_any {
+            NeedState::Unmet
+        } else {
+            NeedState::Met
         })
     }
 }

@@ -158,9 +158,11 @@ mod tests {
     #[test]
     fn a_dense_multimap_answers_as_a_tree_does() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut dense, mut tree) = (DenseMultimap::<u32>::default(), BTreeSet::<(u32, u32)>::new());
+        let mut dense = DenseMultimap::<u32>::default();
+        let mut tree = BTreeSet::<(u32, u32)>::new();
         for _ in 0..2000 {
-            let (key, value) = (random.u32(..4), random.u32(..4));
+            let key = random.u32(..4);
+            let value = random.u32(..4);
             if random.bool() {
                 assert_eq!(dense.add(key, value), tree.add(key, value));
             } else {

@@ -94,7 +94,8 @@ fn random_object(random: &mut fastrand::Rng, version: usize) -> Json {
 /// Checks the graph against each waiter judged afresh on every object. Gives the waiters whose wait holds.
 fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
     let core = &mut engine.core;
-    let (mut holding, mut missed) = (BTreeSet::new(), BTreeSet::new());
+    let mut holding = BTreeSet::new();
+    let mut missed = BTreeSet::new();
     let waiters = core.all_waiters();
     for (waiter, _) in &waiters {
         let full = core.wait_status(0, waiter, &|_, _| true).unwrap();
@@ -104,8 +105,12 @@ fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
             (full.needs[0].state, &full.needs[0].failures),
             "{at}"
         );
-        holding.extend((full.needs[0].state != NeedState::Unmet).then(|| waiter.clone()));
-        missed.extend(full.is_missed().then(|| waiter.clone()));
+        if full.needs[0].state != NeedState::Unmet {
+            holding.insert(waiter.clone());
+        }
+        if full.is_missed() {
+            missed.insert(waiter.clone());
+        }
     }
     assert_eq!(core.blocked(0)[0].waiters, waiters.len() - holding.len(), "{at}");
     assert_eq!(core.missed_waiters(), missed, "{at}");
@@ -115,7 +120,8 @@ fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
 /// The requests after each event of one history.
 fn play(need: &str, seed: u64, always_scans: bool, has_gaps: bool) -> Vec<BTreeSet<ObjectKey>> {
     ALWAYS_SCANS.set(always_scans);
-    let (mut engine, mut random) = (engine(need), fastrand::Rng::with_seed(seed));
+    let mut engine = engine(need);
+    let mut random = fastrand::Rng::with_seed(seed);
     tell(&mut engine, WatchEventType::Added, &object("R", 9, json!({})));
     let mut stored = BTreeSet::new();
     let mut held = BTreeSet::new();

@@ -156,15 +156,19 @@ impl Watch {
 
     pub(super) fn begin_list(&mut self, part: usize, restored: bool, is_late: bool) {
         let stream = &mut self.streams[part];
-        (stream.state, stream.restored) = (State::Listing, stream.restored || restored);
-        (stream.is_listing, stream.late) = (true, stream.late || is_late);
+        stream.state = State::Listing;
+        stream.restored = stream.restored || restored;
+        stream.is_listing = true;
+        stream.late = stream.late || is_late;
         self.store.begin_list(|namespace| self.spec.part_covers(part, namespace));
     }
 
     fn set_subscribers(&mut self, subscribers: Vec<Subscriber>) {
         self.store.set_indexes(subscribers.iter().flat_map(|subscriber| &subscriber.indexes));
         self.former = Projection::default();
-        subscribers.iter().for_each(|subscriber| self.former.merge(&subscriber.former));
+        for subscriber in &subscribers {
+            self.former.merge(&subscriber.former);
+        }
         if self.former.is_empty() {
             self.store.forget_former(Sequence::ALWAYS, 0);
         }
@@ -192,7 +196,9 @@ impl StreamStatus {
     }
 
     pub(super) fn recover(&mut self) {
-        (self.failing_since, self.is_down, self.is_forbidden) = (None, false, false);
+        self.failing_since = None;
+        self.is_down = false;
+        self.is_forbidden = false;
     }
 
     /// When it will count as down, unless it recovers first.
@@ -302,7 +308,9 @@ impl Watches {
         self.started += 1;
         self.commands.push(WatchCommand::Start(id, spec.clone()));
         self.by_kind.entry(spec.kind.kind.clone()).or_default().push(id);
-        spec.cluster.iter().for_each(|cluster| *self.clusters.entry(cluster.clone()).or_default() += 1);
+        for cluster in &spec.cluster {
+            *self.clusters.entry(cluster.clone()).or_default() += 1;
+        }
         // Another cluster that says nothing must not keep its waiters for as long as a list may take.
         let fresh = StreamStatus { failing_since: spec.cluster.as_ref().map(|_| self.now), ..StreamStatus::default() };
         let watch = Watch {

@@ -36,7 +36,7 @@ pub(crate) struct Detail {
 }
 
 fn add(lines: &mut Vec<String>, text: &str) {
-    let one_line = Vec::from_iter(text.split_whitespace()).join(" ");
+    let one_line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let line = printable(&shortened(&one_line, MAX_LINE_CHARS)).into_owned();
     if lines.len() < 4 * MAX_NAMED && !lines.contains(&line) {
         lines.push(line);
@@ -58,11 +58,12 @@ pub(super) fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>, most
 
 /// The arguments by which kubectl finds `object`, or all of its kind. People paste them, so no name may hold shell syntax.
 fn for_kubectl(object: &ObjectKey) -> String {
-    let word = |text: &str| match text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
-        && !text.starts_with('-')
-    {
-        true => text.to_owned(),
-        false => "NAME".to_owned(),
+    let word = |text: &str| {
+        if text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c)) && !text.starts_with('-') {
+            text.to_owned()
+        } else {
+            "NAME".to_owned()
+        }
     };
     let name = if object.name.is_empty() { String::new() } else { format!(" {}", word(&object.name)) };
     let namespace = object.namespace().map(|namespace| format!(" -n {}", word(namespace))).unwrap_or_default();
@@ -112,16 +113,18 @@ impl Detail {
     }
 
     pub(super) fn suggest(&mut self, absent: &ObjectKey, meant: &ObjectKey) {
-        let line = match absent.name == meant.name {
-            true => format!("There is one of that name{}.", in_namespace(meant)),
-            false => format!("Did you mean {}?", meant.name()),
+        let line = if absent.name == meant.name {
+            format!("There is one of that name{}.", in_namespace(meant))
+        } else {
+            format!("Did you mean {}?", meant.name())
         };
         add(&mut self.cause, &line);
     }
 }
 
 fn why(object: &ObjectKey, unread: &Unread) -> String {
-    let (kind, place) = (object.kind(), in_namespace(object));
+    let kind = object.kind();
+    let place = in_namespace(object);
     match unread {
         Unread::NotInInput => format!("the input has no {kind}{place}"),
         Unread::Forbidden => format!("listing {}{place} is forbidden", object.kind),
@@ -163,7 +166,9 @@ fn conditions_named_by<'f>(facts: &'f Facts, needs: &[&Need]) -> Vec<&'f Conditi
         if let Op::Literal(value) = &node.op {
             words.extend([value].into_iter().chain(value.items()).map(Value::as_str).filter(|word| !word.is_empty()));
         }
-        node.op.children().into_iter().for_each(|child| collect(child, words));
+        for child in node.op.children() {
+            collect(child, words);
+        }
     }
     let mut words = Vec::new();
     for need in needs {
@@ -208,7 +213,7 @@ impl<'a> Writer<'a> {
     }
 
     fn advise_as_waiters_hint(&mut self, root: &Root) {
-        for hint in Vec::from_iter(root.awaited_by.iter().filter_map(|id| self.need(*id).hint.as_ref())) {
+        for hint in root.awaited_by.iter().filter_map(|id| self.need(*id).hint.as_ref()).collect::<Vec<_>>() {
             self.advise(hint);
         }
     }
@@ -221,7 +226,8 @@ impl<'a> Writer<'a> {
             [only] => format!("{} refers", named(only)),
             _ => format!("{} refer", counted(waiters.len(), "object")),
         };
-        let (object, place) = (named(self.object), in_namespace(self.object));
+        let object = named(self.object);
+        let place = in_namespace(self.object);
         self.cause(&format!("{referrers} to {object}, which does not exist{place}."));
         self.advise_as_waiters_hint(root);
         if self.detail.advice.is_empty() {
@@ -250,7 +256,9 @@ impl<'a> Writer<'a> {
         for pair in &root.cycle {
             let WaiterInWait { wait, needs, .. } = &self.graph.pairs[*pair];
             let unmet = wait.needs.iter().zip(needs).filter(|(_, state)| matches!(state, NeedState::Unmet(_)));
-            unmet.filter_map(|(need, _)| need.hint.as_ref()).for_each(|hint| self.advise(hint));
+            for hint in unmet.filter_map(|(need, _)| need.hint.as_ref()) {
+                self.advise(hint);
+            }
         }
     }
 
@@ -294,12 +302,15 @@ impl<'a> Writer<'a> {
                 None if is_own && !names_nothing(id) => self.cause(hint),
                 None => self.advise(hint),
             }
-            explained.extend(is_own.then(|| self.need(*id)));
+            if is_own {
+                explained.push(self.need(*id));
+            }
         }
         self.own_status(&explained);
         if self.detail.cause.is_empty() {
             for id in root.own.iter().chain(root.awaited_by.iter().next()) {
-                let (need, waiter) = (self.need(*id), self.waiter(*id));
+                let need = self.need(*id);
+                let waiter = self.waiter(*id);
                 let who = if waiter == self.object { "it".to_owned() } else { named(waiter) };
                 let test = format!("{}: {}", need.test.quantifier, need.test.expr);
                 self.cause(&format!("It shows nothing amiss, but {who} waits for {} ({test}).", need.name));
@@ -368,10 +379,14 @@ impl<'a> Writer<'a> {
         if facts.is_unobserved && facts.deletion.is_none() && needs.is_empty() {
             self.cause("Its controller has not observed its latest generation.");
         }
-        facts.messages.iter().for_each(|message| self.cause(message));
+        for message in &facts.messages {
+            self.cause(message);
+        }
         self.named_or_all_conditions(needs);
         // Where a need of its own is the cause, this comes last. No line is said twice.
-        deletion.iter().for_each(|deletion| self.cause(deletion));
+        for deletion in &deletion {
+            self.cause(deletion);
+        }
         if let Some(phase) = facts.abnormal_phase.filter(|_| facts.conditions.is_empty() && facts.deletion.is_none()) {
             self.cause(&format!("Its phase is {phase}."));
         }

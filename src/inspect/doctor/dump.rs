@@ -150,7 +150,9 @@ impl Consumer for Collector<'_> {
             }
             Piece::ListEnd { continue_token, .. } => {
                 let TypeMeta { api_version, kind } = &at.decoder.items_are;
-                self.snapshot.coverage.kinds.extend((!kind.is_empty()).then(|| GroupKind::of(api_version, kind)));
+                if !kind.is_empty() {
+                    self.snapshot.coverage.kinds.insert(GroupKind::of(api_version, kind));
+                }
                 let partial =
                     || format!("{} has a page of a longer list; without the other pages, objects seem absent", at.file);
                 self.warnings.extend((!continue_token.is_empty()).then(partial));

@@ -45,7 +45,9 @@ pub(super) fn fields(kind: &GroupKind) -> Projection {
         paths.extend([metadata("generation"), FieldPath::of(["status"])]);
     }
     let mut fields = Projection::default();
-    paths.iter().for_each(|path| fields.add(path, Keep::Whole));
+    for path in &paths {
+        fields.add(path, Keep::Whole);
+    }
     fields
 }
 
@@ -86,7 +88,8 @@ pub(super) struct Condition {
 impl Facts {
     /// Thousands of objects that are stuck for one reason have one message, which `messages` holds once.
     pub fn of(object: &Value, messages: &mut HashSet<SmolStr>) -> Self {
-        let (metadata, status) = (object.field("metadata"), object.field("status"));
+        let metadata = object.field("metadata");
+        let status = object.field("status");
         let conditions = abnormal_conditions(status, messages);
         let mut others = Vec::new();
         find_messages(status, "status", "", MESSAGE_DEPTH, &mut others);
@@ -208,7 +211,8 @@ fn tells_of_work(condition: &Value) -> bool {
 }
 
 fn abnormal_conditions(status: &Value, messages: &mut HashSet<SmolStr>) -> Vec<Condition> {
-    let (mut names, mut abnormal) = (HashSet::new(), Vec::new());
+    let mut names = HashSet::new();
+    let mut abnormal = Vec::new();
     for condition in conditions(status) {
         let [name, status, reason, message] =
             ["type", "status", "reason", "message"].map(|key| condition.field(key).as_str());
@@ -240,7 +244,9 @@ fn abnormal_conditions(status: &Value, messages: &mut HashSet<SmolStr>) -> Vec<C
 
 /// Finds fields such as `status.failureMessage`, and `state.waiting.message` of the container that has `name`.
 fn find_messages(value: &Value, key: &str, name: &str, depth: usize, found: &mut Vec<String>) {
-    value.items().iter().for_each(|item| find_messages(item, key, item.field("name").as_str(), depth, found));
+    for item in value.items() {
+        find_messages(item, key, item.field("name").as_str(), depth, found);
+    }
     for (field, child) in value.entries() {
         if found.len() == MAX_MESSAGES {
             return;

@@ -89,7 +89,8 @@ impl WaiterInWait {
 /// The pairs whose wait does not simply hold, and how many of the selected objects of each kind are waiters at all.
 pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<WaiterInWait>, BTreeMap<GroupKind, usize>) {
     snapshot.engine.core.watches.now = snapshot.now();
-    let (mut waiters, mut pairs) = (snapshot.engine.core.all_waiters(), Vec::new());
+    let mut waiters = snapshot.engine.core.all_waiters();
+    let mut pairs = Vec::new();
     // The order of the input has no say.
     waiters.sort_unstable();
     let mut pool = Pool::default();
@@ -128,19 +129,18 @@ pub(super) fn judge(
         facts.abnormal_phase == Some("Pending")
             || !facts.has_status && status.wait.when.reads().object.has_named("status")
     };
-    let state = match () {
-        () if any(|need| matches!(need, NeedState::Unmet(_))) => WaiterState::Blocked,
-        () if any(|need| *need == NeedState::NotYet) => WaiterState::NotYet,
-        () if status.is_missed() => {
-            if snapshot.just_met.contains(waiter) {
-                WaiterState::JustMet
-            } else {
-                WaiterState::Missed
-            }
-        }
-        () if any(|need| matches!(need, NeedState::Unknown(_))) => WaiterState::Unknown,
-        () if snapshot.facts(waiter).is_some_and(is_untouched) => WaiterState::NotStarted,
-        () => WaiterState::Holds,
+    let state = if any(|need| matches!(need, NeedState::Unmet(_))) {
+        WaiterState::Blocked
+    } else if any(|need| *need == NeedState::NotYet) {
+        WaiterState::NotYet
+    } else if status.is_missed() {
+        if snapshot.just_met.contains(waiter) { WaiterState::JustMet } else { WaiterState::Missed }
+    } else if any(|need| matches!(need, NeedState::Unknown(_))) {
+        WaiterState::Unknown
+    } else if snapshot.facts(waiter).is_some_and(is_untouched) {
+        WaiterState::NotStarted
+    } else {
+        WaiterState::Holds
     };
     Some(WaiterInWait { waiter: status.waiter, wait: status.wait, state, needs })
 }

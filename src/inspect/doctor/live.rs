@@ -72,7 +72,8 @@ impl ClusterReader<'_> {
             (self.progress)(format!("{count} may have missed a wake-up; looking again at {} s", next.as_secs()));
             drop(reading);
             sleep_until(started + next).await;
-            (waited, reading) = (started.elapsed(), self.read(save).await?);
+            waited = started.elapsed();
+            reading = self.read(save).await?;
             let mut now = missed(&mut reading.snapshot, grace);
             suspects.retain(|object, _| now.remove(object).is_some());
             reading.snapshot.just_met = now.into_keys().collect();
@@ -91,8 +92,9 @@ impl ClusterReader<'_> {
             _ => unusable(&error, error.remedy()),
         })?;
         let mut reading = RefCell::new(Reading { snapshot, saver, objects: 0 });
-        let mut namespaces = BTreeSet::from_iter(self.selection.namespaces.iter().cloned());
-        let (mut wanted, mut resources) = (self.first_kinds(), BTreeMap::new());
+        let mut namespaces = self.selection.namespaces.iter().cloned().collect::<BTreeSet<_>>();
+        let mut wanted = self.first_kinds();
+        let mut resources = BTreeMap::new();
         loop {
             for kind in std::mem::take(&mut wanted) {
                 let coverage = &mut reading.get_mut().snapshot.coverage;
@@ -118,7 +120,8 @@ impl ClusterReader<'_> {
             lists.buffer_unordered(LISTS_AT_ONCE).try_collect::<()>().await?;
 
             let snapshot = &mut reading.get_mut().snapshot;
-            (snapshot.read_at, snapshot.latest) = (Some(Timestamp::now()), None);
+            snapshot.read_at = Some(Timestamp::now());
+            snapshot.latest = None;
             let known_namespaces = namespaces.len();
             for pair in judge::judge_all(snapshot).0 {
                 for (_, unseen) in pair.unseen() {
@@ -163,7 +166,8 @@ impl ClusterReader<'_> {
     }
 
     async fn list(&self, resource: &Resource, namespace: SmolStr, reading: &RefCell<Reading>) -> Result<()> {
-        let (meta, kind) = (resource.type_meta(), KindRef { kind: resource.kind.clone(), version: None });
+        let meta = resource.type_meta();
+        let kind = KindRef { kind: resource.kind.clone(), version: None };
         let mut query = Query::all_of(&kind, Projection::clone(&reading.borrow_mut().snapshot.fields_of(&meta)));
         query.namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
         if let Some(saver) = &mut reading.borrow_mut().saver {
@@ -180,7 +184,9 @@ impl ClusterReader<'_> {
         show(reading.borrow().objects);
         let listed = list(&self.discovery.client, &query, self.config, resource, |object| {
             let Reading { snapshot, saver, objects } = &mut *reading.borrow_mut();
-            saver.iter_mut().for_each(|saver| saver.add(&resource.kind, &object));
+            for saver in saver.iter_mut() {
+                saver.add(&resource.kind, &object);
+            }
             snapshot.add(&meta, object, false);
             *objects += 1;
             if *objects % 500 == 0 {
@@ -218,7 +224,7 @@ impl ClusterReader<'_> {
             let mut snapshot = self.read(None).await?.snapshot;
             let (pairs, _) = judge::judge_all(&mut snapshot);
             let unmoved = pairs.iter().filter(|pair| pair.state == WaiterState::Missed).map(|pair| &pair.waiter);
-            let unmoved = BTreeSet::from_iter(unmoved);
+            let unmoved = unmoved.collect::<BTreeSet<_>>();
             woken.retain_mut(|(life, Finding { root, wake, .. })| {
                 // For an object that was already being deleted, to be gone is to have moved.
                 let is_deleted =

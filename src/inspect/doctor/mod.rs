@@ -74,7 +74,8 @@ impl Finding {
     fn of_root(snapshot: &Snapshot, graph: &Graph<'_>, object: &ObjectKey, root: &Root) -> Self {
         let annotation = root.missed.iter().find_map(|pair| graph.pairs[*pair].wait.annotation.clone());
         let detail = Detail::of_root(snapshot, graph, object, root, annotation.as_deref());
-        let (verdict, holds) = (root.verdict(), graph.held_by(object, root));
+        let verdict = root.verdict();
+        let holds = graph.held_by(object, root);
         Self { verdict, root: object.clone(), detail, holds, annotation, wake: None }
     }
 
@@ -132,7 +133,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     add_unexplained(&mut graph, snapshot);
 
     let mut findings =
-        Vec::from_iter(graph.roots.iter().map(|(object, root)| Finding::of_root(snapshot, &graph, object, root)));
+        graph.roots.iter().map(|(object, root)| Finding::of_root(snapshot, &graph, object, root)).collect::<Vec<_>>();
     let is_asked_about = |object: &ObjectKey| target.as_ref().is_none_or(|target| target == object);
     // Before the suggestions, by which one finding may come to stand for another.
     findings.retain(|finding| finding.objects().any(|object| snapshot.is_selected(object)));
@@ -147,8 +148,9 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
 
     // Only a finding that is shown may stand for them, or a flag that hides it would have its namespace pass for well.
     let shown = objects_in(findings.iter().filter(|finding| !finding.is_about_a_kind()));
-    let troubled = BTreeSet::from_iter(shown.into_iter().map(|object| object.namespace.clone()));
-    let (mut also_unfinished, mut unjudged) = (BTreeSet::new(), BTreeSet::new());
+    let troubled = shown.into_iter().map(|object| object.namespace.clone()).collect::<BTreeSet<_>>();
+    let mut also_unfinished = BTreeSet::new();
+    let mut unjudged = BTreeSet::new();
     for object in unfinished(&graph, snapshot).into_iter().filter(|object| is_asked_about(object)) {
         if !snapshot.is_waiter_kind(&object.kind) {
             unjudged.insert(object.kind.clone());
@@ -171,7 +173,7 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
                 && !is_accounted_for(&graph, waiter)
                 && !also_unfinished.contains(waiter)
         };
-        BTreeSet::from_iter(waiters.filter(is_left).cloned())
+        waiters.filter(is_left).cloned().collect::<BTreeSet<_>>()
     };
     let perhaps_due = if snapshot.knows_the_time() { BTreeSet::new() } else { passed_over(WaiterState::NotYet) };
     let mut not_started = passed_over(WaiterState::NotStarted);
@@ -179,7 +181,8 @@ pub(crate) fn diagnose(snapshot: &mut Snapshot, older_than: Option<Duration>, ta
     drop(shown);
 
     let just_met = pairs.iter().filter(|pair| pair.state == WaiterState::JustMet).map(|pair| &pair.waiter);
-    let (just_met, failure) = (BTreeSet::from_iter(just_met).len(), unreported_failure(&graph, snapshot));
+    let just_met = just_met.collect::<BTreeSet<_>>().len();
+    let failure = unreported_failure(&graph, snapshot);
     Diagnosis {
         findings,
         now,

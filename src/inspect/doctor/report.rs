@@ -106,7 +106,7 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         let cause: Vec<_> = words.filter(|word| !is_own(word.trim_end_matches(['.', '?']))).collect();
         // Kinds that could not be read are alike if their lines end in the same reason.
         let group_key = if finding.is_about_a_kind() {
-            (None, Vec::from_iter(cause.last().copied()))
+            (None, cause.last().copied().into_iter().collect())
         } else {
             (Some(&root.kind), cause)
         };
@@ -120,7 +120,7 @@ pub(crate) fn trees(findings: &[Finding], now: Timestamp, palette: Palette) -> S
         for finding in shown {
             text += &tree(finding, now, palette);
             if !folded.is_empty() && finding.is_about_a_kind() {
-                let kinds = BTreeSet::from_iter(folded.iter().map(|finding| finding.root.kind.to_string()));
+                let kinds = folded.iter().map(|finding| finding.root.kind.to_string()).collect::<BTreeSet<_>>();
                 text += &format!("  {} {}.\n", palette.strong("The same goes for:"), listed(kinds.iter(), usize::MAX));
             } else if !folded.is_empty() {
                 let names = listed(folded.iter().map(|finding| relative(&finding.root, &group[0].root)), MAX_ALIKE);
@@ -149,7 +149,9 @@ fn tree(finding: &Finding, now: Timestamp, palette: Palette) -> String {
     let holds: Vec<_> = holds.iter().collect();
     if !holds.is_empty() {
         let mut behind = vec![Vec::new(); holds.len() + 1];
-        holds.iter().enumerate().for_each(|(number, held)| behind[held.behind.map_or(0, |held| held + 1)].push(number));
+        for (number, held) in holds.iter().enumerate() {
+            behind[held.behind.map_or(0, |held| held + 1)].push(number);
+        }
         let mut builder = TreeBuilder { root, holds: &holds, behind: &behind, branches: 0, shown: 0 };
         let mut children = builder.fold(&behind[0]);
         children.extend(
@@ -195,7 +197,8 @@ struct TreeBuilder<'a> {
 impl TreeBuilder<'_> {
     /// One line for the objects of each kind that wait for the same.
     fn fold(&mut self, members: &[usize]) -> Vec<Branch> {
-        let (holds, mut members) = (self.holds, members.to_vec());
+        let holds = self.holds;
+        let mut members = members.to_vec();
         let group_key = |member: &usize| (&holds[*member].object.kind, holds[*member].need);
         members.sort_by_key(|member| (group_key(member), holds[*member].object));
         let groups = members.chunk_by(|a, b| group_key(a) == group_key(b));
@@ -230,7 +233,7 @@ pub(crate) fn summary(diagnosis: &Diagnosis, scope: &str) -> String {
     let count = |verdict: Verdict| {
         format!("{} {}", findings.iter().filter(|finding| finding.verdict == verdict).count(), verdict.word())
     };
-    let counts = Vec::from_iter(verdicts.into_iter().map(count)).join(", ");
+    let counts = verdicts.into_iter().map(count).collect::<Vec<_>>().join(", ");
     format!("{} ({counts}) among the {judged}.", counted(findings.len(), "finding"))
 }
 

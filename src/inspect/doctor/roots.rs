@@ -79,7 +79,9 @@ impl<'a> Graph<'a> {
                 if blockers.is_empty() {
                     graph.root(&pair.waiter).own.push((number, need));
                 }
-                blockers.iter().for_each(|blocker| graph.follow((number, need), blocker));
+                for blocker in blockers.iter() {
+                    graph.follow((number, need), blocker);
+                }
             }
         }
         graph.find_deadlocks();
@@ -149,7 +151,8 @@ impl<'a> Graph<'a> {
         let mut has_way_out = vec![false; self.pairs.len()];
         self.mark_behind(at_roots.chain(ends), &mut has_way_out);
 
-        let (mut visited, mut finished) = (has_way_out.clone(), Vec::new());
+        let mut visited = has_way_out.clone();
+        let mut finished = Vec::new();
         for start in (0..self.pairs.len()).rev() {
             let behind = |pair: usize| self.explains[pair].iter_backwards().map(|(waiter, _)| *waiter);
             let is_new = |pair: usize| !std::mem::replace(&mut visited[pair], true);
@@ -175,7 +178,9 @@ impl<'a> Graph<'a> {
         let mut seen = HashSet::new();
         let is_new = |pair| {
             let is_new = seen.insert(pair);
-            found.extend(is_new.then_some(pair));
+            if is_new {
+                found.push(pair);
+            }
             is_new
         };
         depth_first(start, |pair| self.explained_by[pair].iter_backwards().copied(), is_new, drop);

@@ -103,9 +103,10 @@ impl Saver {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.write(true).create_new(true).open(&partial).map_err(|cause| unwritable(path, cause))?;
-        let out = match path.extension().is_some_and(|extension| extension == "gz") {
-            true => Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast()))),
-            false => Output::Plain(BufWriter::new(file)),
+        let out = if path.extension().is_some_and(|extension| extension == "gz") {
+            Output::Compressed(Box::new(GzEncoder::new(file, Compression::fast())))
+        } else {
+            Output::Plain(BufWriter::new(file))
         };
         let mut saver = Self {
             path: path.to_owned(),
@@ -190,6 +191,8 @@ impl Drop for Saver {
 
 fn item(name: &str, notes: &Notes) -> serde_json::Value {
     let mut item = json!(notes);
-    (item["apiVersion"], item["kind"], item["metadata"]) = (API_VERSION.into(), KIND.into(), json!({"name": name}));
+    item["apiVersion"] = API_VERSION.into();
+    item["kind"] = KIND.into();
+    item["metadata"] = json!({"name": name});
     item
 }

@@ -96,7 +96,9 @@ impl Snapshot {
     pub(super) fn fields_of(&mut self, meta: &TypeMeta) -> Arc<Projection> {
         let fields = self.kinds.entry(GroupKind::of(&meta.api_version, &meta.kind)).or_insert_with_key(|kind| {
             let mut fields = facts::fields(kind);
-            self.engine.routes.find(meta).inspect(|route| fields.merge(&route.projection));
+            if let Some(route) = self.engine.routes.find(meta) {
+                fields.merge(&route.projection);
+            }
             Arc::new(fields)
         });
         fields.clone()
@@ -107,7 +109,8 @@ impl Snapshot {
         let kind = GroupKind::of(&meta.api_version, &meta.kind);
         let kind = self.kinds.get_key_value(&kind).map_or(&kind, |(shared, _)| shared);
         let key = ObjectKey::new(kind, object.namespace.clone(), object.name.clone());
-        let (version, known) = (object.resource_version.parse().ok(), self.entries.get(&key));
+        let version = object.resource_version.parse().ok();
+        let known = self.entries.get(&key);
         self.latest = self.latest.max(facts::latest_time(&object.body));
         let is_outdated =
             |known: &Entry| version.is_some() && (version, is_gone) < (known.version, known.facts.is_none());

@@ -13,13 +13,15 @@ pub(super) fn suggest_names(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     if findings.iter().all(|finding| finding.verdict != Verdict::Absent) {
         return;
     }
-    let (mut neighbours, mut namesakes) = (HashMap::<_, Vec<&str>>::new(), HashMap::<_, Vec<&ObjectKey>>::new());
+    let mut neighbours = HashMap::<_, Vec<&str>>::new();
+    let mut namesakes = HashMap::<_, Vec<&ObjectKey>>::new();
     // What has a controller already belongs to another object, however alike their generated names are.
     for (object, _) in snapshot.all_facts().filter(|(_, facts)| !facts.has_controller) {
         neighbours.entry((&object.kind, &object.namespace)).or_default().push(&object.name);
         namesakes.entry((&object.kind, &object.name)).or_default().push(object);
     }
-    let (mut suggested, mut left) = (HashSet::new(), MAX_COMPARISONS);
+    let mut suggested = HashSet::new();
+    let mut left = MAX_COMPARISONS;
     for Finding { root, detail, .. } in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Absent) {
         let names = neighbours.get(&(&root.kind, &root.namespace)).filter(|names| names.len() <= left);
         left -= names.map_or(0, Vec::len);

@@ -20,7 +20,7 @@ use crate::{
 
 pub(crate) fn find(snapshot: &Snapshot, pattern: &KeyPattern) -> Result<ObjectKey> {
     let objects = || snapshot.all_facts().map(|(object, _)| object);
-    match Vec::from_iter(objects().filter(|object| pattern.matches(object)))[..] {
+    match objects().filter(|object| pattern.matches(object)).collect::<Vec<_>>()[..] {
         [only] => Ok(only.clone()),
         [] => Err(Error::new(format!("{pattern} is not among the objects that the waits read"))
             .maybe_help(pattern.nearest(objects().cloned()).map(|meant| format!("did you mean `{meant}`?")))),
@@ -29,7 +29,8 @@ pub(crate) fn find(snapshot: &Snapshot, pattern: &KeyPattern) -> Result<ObjectKe
 }
 
 pub(crate) fn explain(snapshot: &mut Snapshot, object: &ObjectKey, palette: Palette) -> String {
-    let (mut text, mut idle) = (format!("{}\n", palette.strong(&object.to_string())), Vec::new());
+    let mut text = format!("{}\n", palette.strong(&object.to_string()));
+    let mut idle = Vec::new();
     for (number, wait) in snapshot.waits.clone().iter().enumerate().filter(|(_, wait)| wait.wakes(&object.kind)) {
         match judge(snapshot, number, object, &mut Pool::default()) {
             Some(pair) => text += &tree(&pair, palette).draw(palette),

@@ -73,20 +73,24 @@ fn a_healthy_move_is_never_a_deadlock_ends_well_and_looks_alike_in_both_versions
         }
         let [older, newer, ..] = all;
         assert_eq!(older.len(), newer.len());
-        (1..)
-            .zip(older.iter().zip(&newer))
-            .for_each(|(line, (older, newer))| assert_eq!(older, newer, "{side}:{line}"));
+        for (line, (older, newer)) in (1..).zip(older.iter().zip(&newer)) {
+            assert_eq!(older, newer, "{side}:{line}");
+        }
     }
 }
 
 #[test]
 fn the_packs_find_the_same_in_a_real_dump_once_it_is_redacted() {
     let mut loader = Loader::new(Registry::standard().unwrap());
-    PACKS.iter().for_each(|pack| loader.add_pack(pack.name).unwrap());
+    for pack in PACKS.iter() {
+        loader.add_pack(pack.name).unwrap();
+    }
     let rules = loader.finish().unwrap();
     let findings = |objects: &[Json]| {
         let mut snapshot = Snapshot::new(&rules, Selection::default());
-        objects.iter().for_each(|object| add(&mut snapshot, object, false));
+        for object in objects.iter() {
+            add(&mut snapshot, object, false);
+        }
         diagnose(&mut snapshot, None, None).findings.iter().map(report::json).collect::<Vec<_>>()
     };
     let mut redactor = Redactor::new(&rules, Redaction::UnreadText);
@@ -118,8 +122,8 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
             (0..size).map(|_| (0..choices.among(0..3)).map(|_| choices.among(0..size)).collect()).collect();
         let mut snapshot = Snapshot::new(&rules, Selection::default());
         for (job, others) in after.iter().enumerate().rev() {
-            let (metadata, others) =
-                (json!({"name": job.to_string()}), Vec::from_iter(others.iter().map(usize::to_string)));
+            let metadata = json!({"name": job.to_string()});
+            let others = Vec::from_iter(others.iter().map(usize::to_string));
             add(
                 &mut snapshot,
                 &json!({"apiVersion": "a.io/v1", "kind": "Job", "metadata": metadata, "after": others}),

@@ -134,7 +134,9 @@ impl Analysis {
         if self.skips_comparisons
             && let Some(operands) = only_compared(node)
         {
-            operands.into_iter().for_each(|operand| self.need(operand, Keep::Shape));
+            for operand in operands {
+                self.need(operand, Keep::Shape);
+            }
             return Vec::new();
         }
         let root = |of_source| vec![Origin { of_source, path: FieldPath::default(), nesting: 0 }];
@@ -167,7 +169,9 @@ impl Analysis {
             Op::Call(function, args) if function.is_identity() => return self.any_of(args),
             Op::Call(Function::Last, args) => return self.inside(&args[0], &Segment::Elements),
             Op::Call(Function::Unwrap | Function::Slice, args) => {
-                args[1..].iter().for_each(|position| self.need(position, Keep::Whole));
+                for position in &args[1..] {
+                    self.need(position, Keep::Whole);
+                }
                 return in_a_list(self.inside(&args[0], &Segment::Elements));
             }
             Op::Call(Function::HasValue, args) => self.need(&args[0], Keep::Shape),
@@ -214,7 +218,9 @@ impl Analysis {
                 self.step(origins, &Segment::Each);
             }
             Op::Call(Function::Equal | Function::NotEqual, args) if is_same_field(&args[0], &args[1]) => {
-                args.iter().for_each(|arg| self.need(arg, Keep::Digest));
+                for arg in args {
+                    self.need(arg, Keep::Digest);
+                }
             }
             Op::Changed(any) => {
                 for arg in any {

@@ -55,14 +55,26 @@ pub(super) struct ChainCompiler<'a> {
 
 impl<'a> ChainCompiler<'a> {
     pub fn new(registry: &'a Registry) -> Self {
-        let (clusters, unfolding, nesting, needs, steps, total_steps) = Default::default();
-        let (expressions, usage) = (registry.compiler(), Usage::Rule);
-        Self { registry, expressions, clusters, usage, unfolding, nesting, needs, steps, total_steps }
+        let expressions = registry.compiler();
+        let usage = Usage::Rule;
+        Self {
+            registry,
+            expressions,
+            clusters: BTreeMap::default(),
+            usage,
+            unfolding: Vec::default(),
+            nesting: Default::default(),
+            needs: Default::default(),
+            steps: Default::default(),
+            total_steps: Default::default(),
+        }
     }
 
     /// Starts on a rule, a wait or a definition, whose steps are numbered from 0.
     pub fn start(&mut self, usage: Usage) {
-        (self.usage, self.steps, self.needs) = (usage, 0, 0);
+        self.usage = usage;
+        self.steps = 0;
+        self.needs = 0;
     }
 
     /// A rule's chain, and the kinds that it gives.
@@ -241,7 +253,7 @@ impl<'a> ChainCompiler<'a> {
         };
         let unfolded = (name.value.clone(), is_built_in(&definition.place));
         if let Some(start) = self.unfolding.iter().position(|outer| *outer == unfolded) {
-            let cycle = Vec::from_iter(self.unfolding[start..].iter().map(|(name, _)| name.as_str())).join(" -> ");
+            let cycle = self.unfolding[start..].iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" -> ");
             return Err(place.error(format!("mappers use each other in a cycle: {cycle} -> {}", name.value)));
         }
         let inner = context.bind(name, entry.with.as_ref(), &definition.params, &definition.place.source)?;

@@ -100,7 +100,8 @@ impl<'c> Context<'c> {
             if reason.trim().is_empty() {
                 return Err(reason.place(self.source).error("a waiver needs a reason"));
             }
-            let (place, reason) = (code.place(self.source), reason.trim().to_owned());
+            let place = code.place(self.source);
+            let reason = reason.trim().to_owned();
             Ok(Waiver { code: code.value.clone(), matching: matching.clone(), reason, place })
         };
         entries.iter().map(waiver).collect()

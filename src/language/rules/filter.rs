@@ -79,7 +79,8 @@ fn parse_selector(text: &str, params: &Params) -> Result<Selector> {
     let mut text = text.to_owned();
     let mut from = 0;
     while let Some(found) = VALUE.captures_at(&text, from).as_ref().and_then(|found: &Captures<'_>| found.get(2)) {
-        let (range, value) = (found.range(), resolve(found.as_str(), params)?.to_owned());
+        let range = found.range();
+        let value = resolve(found.as_str(), params)?.to_owned();
         // A value must not add terms of its own.
         selector::checked_value(&value)?;
         from = range.start + value.len();

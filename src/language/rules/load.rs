@@ -84,7 +84,8 @@ impl Loader {
 
     /// Adds a built-in pack, unless it has been added.
     pub fn add_pack(&mut self, name: &str) -> Result<()> {
-        let (pack, origin) = (Pack::named(name)?, format!("{}{name}.yaml", packs::FOLDER));
+        let pack = Pack::named(name)?;
+        let origin = format!("{}{name}.yaml", packs::FOLDER);
         if self.origins.contains(&origin) { Ok(()) } else { self.add_text(&origin, pack.text) }
     }
 
@@ -171,7 +172,8 @@ impl Loader {
 
 fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &RuleEntry) -> Result<Rule> {
     let context = Context::of_file(source);
-    let (name, place) = (context.name(&entry.name, "rule")?, entry.name.place(source));
+    let name = context.name(&entry.name, "rule")?;
+    let place = entry.name.place(source);
     let (watched, filter) = context.watch(&entry.watch, &compiler.registry.params)?;
     let mut condition = |text: &Expression| -> Result<Expr> {
         let expr = compiler.expressions.compile_condition(&context.snippet(text))?;

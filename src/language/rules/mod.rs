@@ -165,7 +165,9 @@ impl Rule {
 
     /// A rule with the same watch that maps every object through `chain`, which has no steps inside steps.
     pub fn always_mapping(&self, mut chain: Chain) -> Self {
-        chain.iter_mut().enumerate().for_each(|(id, step)| step.id = id);
+        for (id, step) in chain.iter_mut().enumerate() {
+            step.id = id;
+        }
         let target = chain.iter().rev().find_map(|step| step.action.gives()).unwrap_or(&self.watched.named);
         Self {
             name: self.name.clone(),
@@ -223,5 +225,5 @@ pub(crate) type Rules = Vec<Arc<Rule>>;
 pub(crate) fn woken_kinds<'r>(rules: impl IntoIterator<Item = &'r Rule>) -> String {
     let kinds: BTreeSet<_> =
         rules.into_iter().flat_map(|rule| &rule.targets).map(|named| named.kind.to_string()).collect();
-    Vec::from_iter(kinds).join(", ")
+    kinds.into_iter().collect::<Vec<_>>().join(", ")
 }

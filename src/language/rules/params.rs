@@ -29,7 +29,8 @@ impl Params {
     /// Several files may declare one parameter, if they agree on its default.
     pub(super) fn declare(&mut self, source: &Arc<Source>, entries: &ParamEntries) -> Result<()> {
         for (name, default) in &entries.0 {
-            let (place, default) = (name.place(source), Value::from(&default.value));
+            let place = name.place(source);
+            let default = Value::from(&default.value);
             if !is_identifier(name) {
                 let message = format!("`{}` cannot be the name of a parameter", name.value);
                 return Err(place.error(message).help("use letters, digits and `_`"));
@@ -61,7 +62,8 @@ impl Params {
     }
 
     pub(super) fn set(&mut self, name: &str, json: &Json) -> Result<()> {
-        let (Declared { default, place }, value) = (self.find(name)?, Value::from(json));
+        let Declared { default, place } = self.find(name)?;
+        let value = Value::from(json);
         let example = match (default, &value) {
             (Value::Float(_), Value::Int(_)) => None,
             _ if default.type_name() == value.type_name() => None,
@@ -70,7 +72,8 @@ impl Params {
             _ => Some(default.to_json().to_string()),
         };
         if let Some(example) = example {
-            let (wanted, given) = (default.type_name(), value.type_name());
+            let wanted = default.type_name();
+            let given = value.type_name();
             return Err(Error::new(format!("the parameter `{name}` takes {wanted}, and this is {given}"))
                 .help(format!("write it like `{example}`; its default, at {place}, gives it its type")));
         }

@@ -71,12 +71,15 @@ impl Position {
             let message = "the chains of the `union` before this step end in different clusters";
             return Err(place.error(message).help("move this step into each of them"));
         }
-        (self.kinds, self.at_start, self.just_entered) = (vec![kind.clone()], false, None);
+        self.kinds = vec![kind.clone()];
+        self.at_start = false;
+        self.just_entered = None;
         Ok(())
     }
 
     fn enter(&mut self, cluster: &ClusterDefinition, place: &Place) -> Result<()> {
-        let (name, of) = (&cluster.name, &cluster.of.named.kind);
+        let name = &cluster.name;
+        let of = &cluster.of.named.kind;
         if let Some(entered) = self.clusters.iter().flatten().next() {
             let message = format!("a chain enters at most one cluster, and this one is already in `{entered}`");
             return Err(place.error(message));
@@ -85,7 +88,8 @@ impl Position {
             let message = format!("`{name}` is entered from a {of}, and here the chain is at a {}", other.kind);
             return Err(place.error(message).help(format!("first go to the {of}, with a `ref` or an `owner` step")));
         }
-        (self.clusters, self.just_entered) = (vec![Some(name.clone())], Some(place.clone()));
+        self.clusters = vec![Some(name.clone())];
+        self.just_entered = Some(place.clone());
         Ok(())
     }
 

@@ -115,7 +115,8 @@ impl Registry {
             self.add_mapper(name, mapper).map_err(|error| error.at(&place))?;
         }
         for (signature, entry) in &file.needs.0 {
-            let ((name, params), place) = (parse_signature(signature, source, true)?, signature.place(source));
+            let (name, params) = parse_signature(signature, source, true)?;
+            let place = signature.place(source);
             let need = Arc::new(NeedDefinition { params, entry: entry.clone(), place: place.clone() });
             let added = self.needs.add(&name, need, is_built_in(&place));
             added.map_err(|first| duplicate("need", &name, Some(&first.place)).at(&place))?;

@@ -13,7 +13,9 @@ impl Rule {
             let mut lines = vec![rule.watched.named.to_string()];
             describe_expression(&rule.when, &mut lines);
             describe_chain(&rule.chain, &mut lines);
-            rule.needs.iter().for_each(|need| describe_need(need, &mut lines));
+            for need in &rule.needs {
+                describe_need(need, &mut lines);
+            }
             lines
         };
         (&self.name, &self.filter, &self.annotation) == (&other.name, &other.filter, &other.annotation)
@@ -31,7 +33,9 @@ pub(crate) fn fingerprint(step: &Step) -> String {
 fn describe_need(need: &Need, lines: &mut Vec<String>) {
     lines.push(format!("need {}: {}, grace: {:?}", need.name, need.test.quantifier, need.grace));
     describe_chain(&need.chain, lines);
-    [&need.test.expr].into_iter().chain(&need.says).for_each(|expression| describe_expression(expression, lines));
+    for expression in [&need.test.expr].into_iter().chain(&need.says) {
+        describe_expression(expression, lines);
+    }
 }
 
 fn describe_expression(node: &Node, lines: &mut Vec<String>) {
@@ -42,7 +46,9 @@ fn describe_expression(node: &Node, lines: &mut Vec<String>) {
             Op::ChangedExcept(_, ignored) => lines.extend(ignored.iter().map(ToString::to_string)),
             _ => {}
         }
-        node.op.children().into_iter().for_each(|child| describe_named(child, lines));
+        for child in node.op.children() {
+            describe_named(child, lines);
+        }
     }
     lines.push(node.to_string());
     describe_named(node, lines);
@@ -56,8 +62,12 @@ fn describe_chain(chain: &[Step], lines: &mut Vec<String>) {
             lines.push(format!("of {}, key {}", cluster.of.named, cluster.key));
         }
         lines.push(format!("{action}, everywhere: {everywhere}, chains: {}", action.chains().len()));
-        action.all_expressions().into_iter().for_each(|expression| describe_expression(expression, lines));
-        action.chains().iter().for_each(|inner| describe_chain(inner, lines));
+        for expression in action.all_expressions() {
+            describe_expression(expression, lines);
+        }
+        for inner in action.chains() {
+            describe_chain(inner, lines);
+        }
     }
 }
 

@@ -37,7 +37,8 @@ pub(super) struct WaitCompiler<'c, 'a> {
 impl WaitCompiler<'_, '_> {
     pub fn compile(&mut self, source: &Arc<Source>, entry: &WaitEntry) -> Result<Rule> {
         let context = Context::of_file(source);
-        let (name, place) = (context.name(&entry.name, "wait")?, entry.name.place(source));
+        let name = context.name(&entry.name, "wait")?;
+        let place = entry.name.place(source);
         let (watched, filter) = context.watch(&entry.waiter, &self.chains.registry.params)?;
         self.chains.start(Usage::Wait);
         let always = Expression::always(&entry.name);
@@ -155,9 +156,17 @@ impl WaitCompiler<'_, '_> {
         position.check_nothing_just_entered()?;
         let wanted = if quantifier == Quantifier::Reads { Type::Any } else { Type::Bool };
         let expr = expect(self.chains.expression(context, text, &position)?, wanted)?;
-        let (says, via, hint, grace) = Default::default();
         let (name, place) = (context.name(name, "need")?, name.place(context.source));
-        let mut need = Need { name, place, chain, test: Test { quantifier, expr }, says, via, hint, grace };
+        let mut need = Need {
+            name,
+            place,
+            chain,
+            test: Test { quantifier, expr },
+            says: Option::default(),
+            via: Option::default(),
+            hint: Option::default(),
+            grace: Option::default(),
+        };
         self.describe(context, entry, waiter, &mut need).map(|()| need)
     }
 

@@ -23,13 +23,16 @@ pub(super) fn extent_of_nested(text: &[u8]) -> Extent {
 #[inline(always)]
 fn scan<S: Simd>(simd: S, text: &[u8]) -> Extent {
     let (open, close) = if text.starts_with(b"{") { (b'{', b'}') } else { (b'[', b']') };
-    let (mut strings, mut depth, mut start) = (Strings::default(), 0, 0);
+    let mut strings = Strings::default();
+    let mut depth = 0;
+    let mut start = 0;
     loop {
         let block = block_at(simd, &text[start..]);
         let controls = block.simd_lt(b' ').to_bitmask();
         let within_strings = strings.advance(positions(block, b'"'), positions(block, b'\\'));
         let counted = below_lowest(controls) & !within_strings;
-        let (opens, closes) = (positions(block, open) & counted, positions(block, close) & counted);
+        let opens = positions(block, open) & counted;
+        let closes = positions(block, close) & counted;
         if closes.count_ones() >= depth {
             let mut unseen = closes;
             for closed in 1..=closes.count_ones() {
@@ -119,7 +122,8 @@ mod tests {
     fn finds_the_end_of_a_whole_value_and_of_nothing_less() {
         let cases = (nested(), AWKWARD_TEXT, any::<Index>());
         let outcome = crate::tests::seeded::runner(500).run(&cases, |(value, after, cut)| {
-            let (value, after) = (value.to_string().into_bytes(), after.into_bytes());
+            let value = value.to_string().into_bytes();
+            let after = after.into_bytes();
             let cut = &value[..cut.index(value.len())];
             for level in [Level::new(), Level::baseline()] {
                 let extent = |parts: &[&[u8]]| dispatch!(level, simd => scan(simd, &parts.concat()));

@@ -59,7 +59,9 @@ impl Dictionary {
             Value::List(items) => {
                 out.push(LIST);
                 write_length(items.len(), out);
-                items.iter().for_each(|item| self.write(item, out));
+                for item in items.iter() {
+                    self.write(item, out);
+                }
             }
             Value::Map(map) => {
                 out.push(MAP);

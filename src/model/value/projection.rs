@@ -115,7 +115,7 @@ impl Projection {
             return Self::default();
         }
         let mut all = Self::leaf(Keep::Digest);
-        for segment in BTreeSet::from_iter(ignored.iter().map(|path| &path[0])) {
+        for segment in ignored.iter().map(|path| &path[0]).collect::<BTreeSet<_>>() {
             let child = if let Segment::Field(key) = segment { all.child_mut(key) } else { all.elements_mut() };
             *child = Self::all_but(&segment.rests(ignored));
         }
@@ -136,7 +136,9 @@ impl Projection {
             Segment::Each => {
                 self.elements_mut();
                 self.others_mut();
-                self.children_mut().for_each(|child| child.add_below(rest, keep, wildcards - 1));
+                for child in self.children_mut() {
+                    child.add_below(rest, keep, wildcards - 1);
+                }
             }
         }
     }

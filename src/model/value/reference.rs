@@ -133,7 +133,8 @@ mod tests {
             ("A.a.io", json!({"kind": "B"}), "-"),
         ] {
             reference["name"] = json!("x");
-            let (value, kind) = (Value::from(&reference), pattern.parse::<KindRef>().unwrap().kind);
+            let value = Value::from(&reference);
+            let kind = pattern.parse::<KindRef>().unwrap().kind;
             let read = Reference::all(&value).0.remove(0);
             let found = match (read.kind_among(&kind), read.may_be(&kind)) {
                 (Some(named), true) => named.to_string(),

@@ -93,7 +93,8 @@ pub(crate) fn parse_duration(text: &str) -> Option<i64> {
 
 /// In seconds, as CEL writes it: `90s` or `-0.5s`.
 pub(crate) fn duration_text(nanos: i64) -> String {
-    let (sign, size) = (if nanos < 0 { "-" } else { "" }, i128::from(nanos).abs());
+    let sign = if nanos < 0 { "-" } else { "" };
+    let size = i128::from(nanos).abs();
     let seconds = format!("{}.{:09}", size / NANOS_PER_SECOND, size % NANOS_PER_SECOND);
     format!("{sign}{}s", seconds.trim_end_matches('0').trim_end_matches('.'))
 }

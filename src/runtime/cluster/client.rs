@@ -89,7 +89,8 @@ async fn renewing(source: ConfigSource, settings: Settings) -> Result<Client> {
     let namespace = source.config.default_namespace.clone();
     let credentials = Credentials::of(source.config.auth_info.clone()).await?;
     let transport = Transport::new(&source.config, &credentials, &settings)?;
-    let (expiry, not_before) = (credentials.expiry, Instant::now());
+    let expiry = credentials.expiry;
+    let not_before = Instant::now();
     let state = State { source, settings, transport, expiry, not_before, pause: Duration::ZERO, complaint: None };
     let shared = Arc::new(Shared { state: Arc::new(Mutex::new(state)), was_accepted: AtomicBool::new(false) });
     Ok(Client::new(tower::service_fn(move |request| shared.clone().send(request)), namespace))

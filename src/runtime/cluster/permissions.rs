@@ -139,7 +139,8 @@ impl Permissions {
                     ["create", "patch"].into_iter().filter(|_| purpose == Purpose::Annotate && duties.writes_events)
                 {
                     let namespace = if mapping.namespaced { namespace.clone() } else { Some(DEFAULT_NAMESPACE.into()) };
-                    let (group, resource) = ("".into(), "events".into());
+                    let group = "".into();
+                    let resource = "events".into();
                     permissions.add(Permission { namespace, group, resource, name: None, verb }, Purpose::Events);
                 }
                 let group = rbac_group(kind);
@@ -173,7 +174,8 @@ impl Permissions {
         if let Some((namespace, name)) = &duties.lease {
             // RBAC cannot hold `create` to one name.
             for (verb, name) in [("create", None), ("get", Some(name.clone())), ("patch", Some(name.clone()))] {
-                let (namespace, group) = (Some(namespace.clone()), LEASE_GROUP.into());
+                let namespace = Some(namespace.clone());
+                let group = LEASE_GROUP.into();
                 permissions.add(Permission { namespace, group, resource: "leases".into(), name, verb }, Purpose::Lead);
             }
         }

@@ -89,7 +89,8 @@ impl Clusters {
         if let Some(connection) = self.connected.get(cluster).and_then(Weak::upgrade) {
             return connection;
         }
-        let ((sender, clients), mut task) = (watch::channel(None), JoinSet::new());
+        let (sender, clients) = watch::channel(None);
+        let mut task = JoinSet::new();
         task.spawn(follow_secret(self.home.clone(), self.config, cluster.clone(), may_be_forbidden, sender));
         let connection = Arc::new(Connection { clients, _secret_watch: task });
         self.connected.retain(|_, known| known.strong_count() > 0);
@@ -108,18 +109,17 @@ async fn follow_secret(
 ) {
     let publish = |client: Result<Client, &str>| {
         let secret = printable(&cluster.secret);
-        client
-            .as_ref()
-            .err()
-            .filter(|cause| !may_be_forbidden || **cause != FORBIDDEN)
-            .inspect(|cause| tracing::warn!("cannot enter the cluster {cluster}: its Secret `{secret}` {cause}"));
+        if let Some(cause) = client.as_ref().err().filter(|cause| !may_be_forbidden || **cause != FORBIDDEN) {
+            tracing::warn!("cannot enter the cluster {cluster}: its Secret `{secret}` {cause}");
+        }
         clients.send_replace(client.ok());
     };
     if cluster.namespace.is_empty() || !is_dns_name(&cluster.secret) {
         publish(Err("has no valid name, or no namespace"));
         return std::future::pending().await;
     }
-    let (kind, mut projection) = (GroupKind::new("", "Secret"), Projection::default());
+    let kind = GroupKind::new("", "Secret");
+    let mut projection = Projection::default();
     projection.add(&FieldPath::of(["data", &cluster.key]), Keep::Whole);
     let all = Query::all_of(&KindRef { kind: kind.clone(), version: None }, projection);
     let query = Query {
@@ -132,7 +132,8 @@ async fn follow_secret(
     let mut events =
         stream::watch(home, query, config, Some(resource), Mode::ListAndWatch).flat_map(futures::stream::iter);
 
-    let (mut last, mut is_listed) = (None, false);
+    let mut last = None;
+    let mut is_listed = false;
     while let Some(event) = events.next().await {
         let value = match event {
             WatchEvent::ListStarted { .. } => {

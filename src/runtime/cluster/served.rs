@@ -25,7 +25,9 @@ pub(crate) struct Served {
 impl Served {
     pub fn tell(&self, core: &mut Core, out: &mut Output) {
         for (pattern, resources) in &self.patterns {
-            resources.iter().for_each(|resource| core.learn_kind(&resource.kind, resource.facts()));
+            for resource in resources {
+                core.learn_kind(&resource.kind, resource.facts());
+            }
             let kinds = resources.iter().map(|resource| resource.kind.clone()).collect();
             core.learn_served(pattern, kinds, self.as_of, out);
         }
@@ -59,7 +61,8 @@ pub(crate) fn served(client: &Client, patterns: Vec<KindRef>) -> BoxStream<'stat
 
 /// A group that fails holds up only the patterns that match it.
 async fn ask(discovery: &Discovery, patterns: &[KindRef]) -> (Served, Option<ApiError>) {
-    let (mut served, mut failure) = (Served { as_of: Sequence::now(), patterns: Vec::new() }, None);
+    let mut served = Served { as_of: Sequence::now(), patterns: Vec::new() };
+    let mut failure = None;
     for pattern in patterns {
         match discovery.matching(pattern).await {
             Ok(resources) => served.patterns.push((pattern.clone(), resources)),

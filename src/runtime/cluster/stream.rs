@@ -176,7 +176,8 @@ impl Connection {
             Call::Watch { brief: true, .. } => BRIEF_WATCH_SECONDS,
             _ => (least + digest(started) % (least / 4 + 1)).min(MAX_WATCH_SECONDS),
         };
-        let (lasts, is_watch) = (Duration::from_secs(seconds), matches!(call, Call::Watch { .. }));
+        let lasts = Duration::from_secs(seconds);
+        let is_watch = matches!(call, Call::Watch { .. });
         let deadline = if is_watch {
             Deadline::of_watch(started, lasts)
         } else {
@@ -188,7 +189,9 @@ impl Connection {
             request(&self.query, resource, call, seconds).map_err(|error| ApiError::Broken(error.to_string()))?;
         ask_for_less(&mut request, &self.query, resource).map_err(|error| ApiError::Broken(error.to_string()))?;
         let body = deadline.bound(response::send(&self.client, request, compressed)).await?;
-        let (decoder, meta, listed) = (EventDecoder::default(), resource.type_meta(), (!is_watch).then_some(0));
+        let decoder = EventDecoder::default();
+        let meta = resource.type_meta();
+        let listed = (!is_watch).then_some(0);
         self.answer = Some(Answer { body, decoder, meta, deadline, lasts, started, listed });
         Ok(Reply::Accepted)
     }
@@ -274,7 +277,8 @@ impl Answer {
                 }
                 Ok(Some(Piece::Bookmark { resource_version, ends_list })) => {
                     if ends_list {
-                        (self.listed, self.deadline) = (None, Deadline::of_watch(self.started, self.lasts));
+                        self.listed = None;
+                        self.deadline = Deadline::of_watch(self.started, self.lasts);
                     }
                     Reply::Bookmark { version: resource_version, ends_list }
                 }

@@ -85,7 +85,9 @@ impl Dispatcher {
     pub fn dispatch(&self, requests: &[Request]) {
         let mut state = lock(&self.0);
         state.subscriptions.retain(|subscription| subscription.offer(requests));
-        state.replay.iter_mut().for_each(|replay| replay.record(requests));
+        for replay in &mut state.replay {
+            replay.record(requests);
+        }
     }
 
     /// Gives the consumer what was requested so far, and all that will be. Says whether some of it is forgotten.

@@ -79,7 +79,9 @@ impl Queue {
 
 impl Extend<Request> for Queue {
     fn extend<I: IntoIterator<Item = Request>>(&mut self, requests: I) {
-        requests.into_iter().for_each(|request| self.push(request));
+        for request in requests {
+            self.push(request);
+        }
     }
 }
 
@@ -94,7 +96,8 @@ mod tests {
         let mut request =
             Request::generic(&rule.into(), ObjectKey::new(&GroupKind::new("", "Pod"), "a", name), "".into());
         let cause = Arc::make_mut(&mut request.cause);
-        (cause.order, cause.catch_up) = (order, catch_up);
+        cause.order = order;
+        cause.catch_up = catch_up;
         request
     }
 

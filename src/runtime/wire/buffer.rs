@@ -35,7 +35,9 @@ impl JsonBuffer {
         self.buffer.drain(..self.start);
         self.buffer.extend_from_slice(text);
         self.buffer.push(b'\n');
-        (self.start, self.end, self.tried) = (0, self.buffer.len(), 0);
+        self.start = 0;
+        self.end = self.buffer.len();
+        self.tried = 0;
     }
 
     /// Room to read into. Call [`Self::filled`] next.
@@ -131,7 +133,8 @@ impl JsonBuffer {
                 offset: 0,
             }),
             Ok(value) => {
-                (self.start, self.tried) = (self.start + length, 0);
+                self.start = self.start + length;
+                self.tried = 0;
                 Ok(Some(value))
             }
             Err(Unreadable::Incomplete) if !self.ended => {

@@ -133,9 +133,12 @@ fn read_start<T>(
         _ => return Err(cursor.invalid("expected a watch event, an object or a list")),
     }
     let mut beside_type = Envelope::default();
-    let (mut event_type, mut listed) = (SmolStr::default(), false);
-    let (mut meta, mut metadata_at) = (TypeMeta::default(), None);
-    let (mut piece, mut object_at) = (None, None);
+    let mut event_type = SmolStr::default();
+    let mut listed = false;
+    let mut meta = TypeMeta::default();
+    let mut metadata_at = None;
+    let mut piece = None;
+    let mut object_at = None;
     let mut first = true;
     while let Some(key) = cursor.key(std::mem::take(&mut first))? {
         match key {

@@ -79,8 +79,12 @@ pub(super) struct Missed {
 
 impl Missed {
     pub fn new(waits: Waits) -> Arc<Self> {
-        let (tracker, stats, changed) = Default::default();
-        Arc::new(Self { waits: Arc::new(waits), tracker, stats, changed })
+        Arc::new(Self {
+            waits: Arc::new(waits),
+            tracker: Mutex::default(),
+            stats: Mutex::default(),
+            changed: Notify::default(),
+        })
     }
 
     /// Gives the request back, unless it is held or dropped for `--only-missed`.
@@ -121,7 +125,8 @@ impl Missed {
         let find = |request: &Request| find(core, request, self.waits.grace);
         let mut tracker = lock(&self.tracker);
         let steps = tracker.look(BATCH, is_leading, Instant::now(), find);
-        let (mut due, mut stats) = (Due::default(), lock(&self.stats));
+        let mut due = Due::default();
+        let mut stats = lock(&self.stats);
         for step in steps {
             match step {
                 Step::Release(request) => due.released.push(request),
@@ -157,7 +162,8 @@ impl Missed {
             Wake { request, finding: None, is_missed: false, is_covered: false, version: None, left: Instant::now() };
         let Some(grace) = grace else { return (!is_held).then_some(wake) };
 
-        let (asked, default) = (wake.request.clone(), self.waits.grace);
+        let asked = wake.request.clone();
+        let default = self.waits.grace;
         let judge = move |core: &mut Core| (find(core, &asked, default), version_of(core, &asked.target));
         // There is no engine to ask while the queues drain.
         let found = async { runtime?.inspect(judge).await }.await;
@@ -193,7 +199,8 @@ impl Missed {
 
     /// Starts the second look at a waiter that has been woken.
     pub fn woken(&self, Wake { request, finding, left, .. }: Wake, annotated: Option<ObjectReference>) {
-        let (mut tracker, target) = (lock(&self.tracker), request.target.clone());
+        let mut tracker = lock(&self.tracker);
+        let target = request.target.clone();
         if let Some(finding) = finding {
             tracker.woken(request, finding, Instant::now());
             self.changed.notify_one();
@@ -205,16 +212,23 @@ impl Missed {
 
     /// One for each wait that has `says`.
     pub fn stats(&self) -> BTreeMap<SmolStr, MissedStats> {
-        let (names, mut counts) = (self.waits.names_with_says(), lock(&self.stats));
+        let names = self.waits.names_with_says();
+        let mut counts = lock(&self.stats);
         counts.retain(|name, _| names.contains(name));
         let with_counts = |name: SmolStr| (name.clone(), counts.get(&name).copied().unwrap_or_default());
         let mut stats: BTreeMap<_, _> = names.into_iter().map(with_counts).collect();
         drop(counts);
         let tracker = lock(&self.tracker);
-        tracker
-            .missed()
-            .for_each(|request| stats.get_mut(request.rule()).into_iter().for_each(|stats| stats.waiters += 1));
-        tracker.held().for_each(|request| stats.get_mut(request.rule()).into_iter().for_each(|stats| stats.held += 1));
+        for request in tracker.missed() {
+            if let Some(stats) = stats.get_mut(request.rule()) {
+                stats.waiters += 1;
+            }
+        }
+        for request in tracker.held() {
+            if let Some(stats) = stats.get_mut(request.rule()) {
+                stats.held += 1;
+            }
+        }
         stats
     }
 }
@@ -229,7 +243,7 @@ impl Wake {
 /// A wait and some of its needs, for a message.
 pub(super) fn naming(wait: &str, needs: &[SmolStr]) -> String {
     let needs = needs.iter().map(|need| format!(", need {need}"));
-    format!("wait {wait}{}", String::from_iter(needs))
+    format!("wait {wait}{}", needs.collect::<String>())
 }
 
 /// During a reload two waits may have the request's name, and either may be the one that stays.

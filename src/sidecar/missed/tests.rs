@@ -28,14 +28,16 @@ fn missed(grace: Duration) -> Finding {
 fn request(catch_up: bool) -> Request {
     let mut request = Request::generic(&"w".into(), ObjectKey::new(&GroupKind::new("", "Pod"), "a", "p"), "".into());
     let cause = Arc::make_mut(&mut request.cause);
-    (cause.order, cause.catch_up) = (Sequence::now().0, catch_up);
+    cause.order = Sequence::now().0;
+    cause.catch_up = catch_up;
     request
 }
 
 impl Story {
     /// It begins with a request for a waiter that looks missed.
     fn new() -> Self {
-        let (tracker, start) = (Tracker::default(), Instant::now());
+        let tracker = Tracker::default();
+        let start = Instant::now();
         let mut story = Self { tracker, start, second: 0, finding: missed(GRACE), is_leading: true, told: Vec::new() };
         story.request(false);
         story
@@ -109,7 +111,8 @@ fn a_waiter_that_moves_in_time_is_forgotten() {
 fn a_wake_helps_or_is_repeated_with_backoff_and_then_ignored() {
     assert_eq!(Story::new().until(5).finds(Finding::default()).told(), "missed 5, woken 5, helped 70");
     assert_eq!(Story::new().until(10).finds(Finding::default()).told(), "missed 5, woken 5, woken 10, helped 80");
-    let (mut story, ignored) = (Story::new(), "missed 5, woken 5, woken 10, woken 20, ignored 40");
+    let mut story = Story::new();
+    let ignored = "missed 5, woken 5, woken 10, woken 20, ignored 40";
     assert_eq!(story.until(300).tracker.missed().count(), 1);
     assert_eq!(story.finds(Finding::default()).told(), ignored);
     assert_eq!(story.tracker.next_look(), None);
@@ -140,7 +143,9 @@ fn a_new_request_starts_the_grace_period_again_and_a_catch_up_does_not() {
 #[test]
 fn requests_that_never_stop_neither_starve_the_waiter_nor_reset_its_tries() {
     let mut story = Story::new();
-    (1..120).for_each(|second| story.until(second).request(false));
+    for second in 1..120 {
+        story.until(second).request(false);
+    }
     assert_eq!(story.until(120).told.join(", "), "missed 15, woken 15, woken 30, woken 60, ignored 120");
 }
 

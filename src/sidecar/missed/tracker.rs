@@ -106,7 +106,7 @@ impl Tracker {
     ) -> Vec<Step> {
         let mut steps = Vec::new();
         let due = self.looks.iter().take_while(|(due, ..)| *due <= now).take(limit);
-        for (_, target, wait) in Vec::from_iter(due.cloned()) {
+        for (_, target, wait) in due.cloned().collect::<Vec<_>>() {
             let Some(mut entry) = self.take(&target, &wait) else { continue };
             if entry.look(find(&entry.request), is_leading, now, &mut steps) {
                 self.put(entry);
@@ -163,15 +163,17 @@ impl Tracker {
         };
         entry.wakes.has_news = false;
         if !finding.missed.is_empty() {
-            (entry.needs, entry.grace) = (finding.missed, finding.grace);
+            entry.needs = finding.missed;
+            entry.grace = finding.grace;
         }
-        (entry.stage, entry.next_look) = (Stage::Woken(now), now + entry.pause());
+        entry.stage = Stage::Woken(now);
+        entry.next_look = now + entry.pause();
         self.put(entry);
     }
 
     /// This replica has become the leader. What has had its grace period is looked at now, and then released.
     pub fn start_over(&mut self, now: Instant) {
-        for request in Vec::from_iter(self.missed().cloned()) {
+        for request in self.missed().cloned().collect::<Vec<_>>() {
             let Some(mut entry) = self.take(&request.target, &request.cause.rule) else { continue };
             entry.wakes = entry.wakes.restarted();
             let since = now.checked_sub(entry.grace).unwrap_or(now);

@@ -38,15 +38,20 @@ impl Waits {
 
     /// Takes note of rules that are about to start. Those that they replace run on for a while.
     pub fn add(&self, rules: &[Arc<Rule>]) {
-        let (mut known, mut silent) = (lock(&self.known), Vec::new());
+        let mut known = lock(&self.known);
+        let mut silent = Vec::new();
         for wait in rules.iter().filter(|rule| rule.is_wait()) {
-            let (before, new) = (known.get(&wait.name).map(|old| old.first_look), self.read(wait));
+            let before = known.get(&wait.name).map(|old| old.first_look);
+            let new = self.read(wait);
             let first_look = new.first_look.into_iter().chain(before.flatten()).min();
-            silent.extend((before != Some(None) && new.first_look.is_none()).then_some(wait.name.as_str()));
+            if before != Some(None) && new.first_look.is_none() {
+                silent.push(wait.name.as_str());
+            }
             known.insert(wait.name.clone(), Known { first_look, ..new });
         }
         if self.only_missed && !silent.is_empty() {
-            let (count, names) = (counted(silent.len(), "wait"), silent.join(", "));
+            let count = counted(silent.len(), "wait");
+            let names = silent.join(", ");
             tracing::info!("nothing is sent for {count} without `says`, whose missed wake-ups cannot be told: {names}");
         }
     }

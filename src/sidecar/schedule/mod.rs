@@ -267,7 +267,8 @@ impl Schedule {
 
     /// Logs the 1st, 2nd, 4th, 8th... failure, since a sink that is down fails on every request.
     fn count(&mut self, request: &Request, outcome: &Outcome, now: Instant) {
-        let (sink, target) = (self.policy.sink, &request.target);
+        let sink = self.policy.sink;
+        let target = &request.target;
         if let Outcome::Busy(_, pause) = outcome {
             self.quiet_until = self.quiet_until.max(now + *pause);
         }

@@ -10,7 +10,8 @@ fn request(rule: &str, target: usize, order: u64, catch_up: bool) -> Request {
     let target = ObjectKey::new(&GroupKind::new("", "Pod"), "a", target.to_string());
     let mut request = Request::generic(&rule.into(), target, "".into());
     let cause = Arc::make_mut(&mut request.cause);
-    (cause.order, cause.catch_up) = (order, catch_up);
+    cause.order = order;
+    cause.catch_up = catch_up;
     request
 }
 
@@ -26,7 +27,9 @@ fn all_due(schedule: &mut Schedule, now: Instant) -> Vec<Job> {
 fn targets_that_hang_on_every_try_leave_room_for_others() {
     let mut now = Instant::now();
     let mut schedule = Schedule::new(CALLING_OUT, now);
-    (0..100).for_each(|target| schedule.push(request("r", target, 1, false), now));
+    for target in 0..100 {
+        schedule.push(request("r", target, 1, false), now);
+    }
     while let Some(job) = schedule.next(now) {
         schedule.finish(job, &failed(), now);
     }
@@ -40,11 +43,19 @@ fn targets_that_hang_on_every_try_leave_room_for_others() {
 fn live_requests_retries_and_catch_up_take_turns() {
     let mut now = Instant::now();
     let mut schedule = Schedule::new(CALLING_OUT, now);
-    (0..2).for_each(|target| schedule.push(request("retry", target, 1, false), now));
-    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &failed(), now));
+    for target in 0..2 {
+        schedule.push(request("retry", target, 1, false), now);
+    }
+    for job in all_due(&mut schedule, now) {
+        schedule.finish(job, &failed(), now);
+    }
     now += Duration::from_secs(1);
-    (2..4).for_each(|target| schedule.push(request("catch-up", target, 2, true), now));
-    (4..6).for_each(|target| schedule.push(request("live", target, 3, false), now));
+    for target in 2..4 {
+        schedule.push(request("catch-up", target, 2, true), now);
+    }
+    for target in 4..6 {
+        schedule.push(request("live", target, 3, false), now);
+    }
     let jobs = all_due(&mut schedule, now);
     let rules: Vec<_> = jobs.iter().map(|job| job.request.rule()).collect();
     assert_eq!(rules, ["retry", "catch-up", "live", "retry", "catch-up", "live"]);
@@ -64,14 +75,18 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut limit = |rate| rng.bool().then_some(rate);
-        let (rate, target_rate, catch_up_rate) = (limit(4.0), limit(0.5), limit(2.0));
+        let rate = limit(4.0);
+        let target_rate = limit(0.5);
+        let catch_up_rate = limit(2.0);
         let repeat_after = rng.bool().then_some(Duration::from_secs(2));
         let mut now = Instant::now();
         let mut schedule = Schedule::new(Policy { rate, target_rate, catch_up_rate, repeat_after, ..CALLING_OUT }, now);
-        let (mut in_flight, mut started) = (Vec::<Job>::new(), Vec::new());
+        let mut in_flight = Vec::<Job>::new();
+        let mut started = Vec::new();
         // For each rule and target: its newest request, and when that one was accepted.
         let mut newest: HashMap<(SmolStr, ObjectKey), (u64, Vec<Instant>)> = HashMap::new();
-        let (mut pushes, mut quiet_until) = (0, now);
+        let mut pushes = 0;
+        let mut quiet_until = now;
         for step in 0.. {
             assert!(step < 10_000, "seed {seed}: it never rests");
             for job in all_due(&mut schedule, now) {
@@ -97,7 +112,9 @@ fn whatever_happens_the_last_request_is_sent_and_repeated_within_the_limits() {
                 };
                 let (order, accepted) =
                     newest.get_mut(&(job.request.cause.rule.clone(), job.request.target.clone())).unwrap();
-                accepted.extend((outcome == Outcome::Sent && *order == job.request.cause.order).then_some(now));
+                if outcome == Outcome::Sent && *order == job.request.cause.order {
+                    accepted.push(now);
+                }
                 quiet_until =
                     if matches!(outcome, Outcome::Busy(..)) { now + Duration::from_secs(3) } else { quiet_until };
                 schedule.finish(job, &outcome, now);
@@ -134,8 +151,12 @@ fn a_catch_up_that_grows_counts_the_repeats_that_are_left_once() {
     let policy = Policy { repeat_after: Some(Duration::from_secs(5)), ..CALLING_OUT };
     let mut schedule = Schedule::new(policy, now);
     let send = |schedule: &mut Schedule, targets: std::ops::Range<usize>, now| {
-        targets.for_each(|target| schedule.push(request("r", target, 1, true), now));
-        all_due(schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &Outcome::Sent, now));
+        for target in targets {
+            schedule.push(request("r", target, 1, true), now);
+        }
+        for job in all_due(schedule, now) {
+            schedule.finish(job, &Outcome::Sent, now);
+        }
     };
     send(&mut schedule, 0..4, now);
     send(&mut schedule, 4..6, now + Duration::from_secs(3));
@@ -143,7 +164,9 @@ fn a_catch_up_that_grows_counts_the_repeats_that_are_left_once() {
     // Of the six repeats, one is now sent, three are in line and two are not yet due.
     let repeat = schedule.next(now).unwrap();
     schedule.finish(repeat, &Outcome::Sent, now);
-    (6..16).for_each(|target| schedule.push(request("r", target, 1, true), now));
+    for target in 6..16 {
+        schedule.push(request("r", target, 1, true), now);
+    }
     assert_eq!(
         schedule.catch_up_size().describe(&Policy { catch_up_rate: Some(1.0), ..policy }).unwrap(),
         "10 requests at 1 a second, 25 with the repeats, which takes 25s"
@@ -264,8 +287,12 @@ fn the_estimate_owns_up_to_a_share_below_the_catch_ups_rate() {
 fn a_gone_target_is_forgotten_unless_it_has_been_requested_again() {
     let mut now = Instant::now();
     let mut schedule = Schedule::new(CALLING_OUT, now);
-    (0..50).for_each(|target| schedule.push(request("r", target, 1, false), now));
-    all_due(&mut schedule, now).into_iter().for_each(|job| _ = schedule.finish(job, &failed(), now));
+    for target in 0..50 {
+        schedule.push(request("r", target, 1, false), now);
+    }
+    for job in all_due(&mut schedule, now) {
+        schedule.finish(job, &failed(), now);
+    }
     let patience = Duration::from_secs(5);
     assert_eq!(schedule.stuck(patience, now).count(), 0);
     now += patience;

@@ -44,7 +44,7 @@ impl Annotator {
             key,
             shared,
             events,
-            resources: Default::default(),
+            resources: tokio::sync::Mutex::default(),
             last_value: Mutex::new(SystemTime::UNIX_EPOCH),
         }
     }
@@ -79,7 +79,8 @@ impl Annotator {
 
     /// Leaves a line in the log, and an Event on the object.
     fn tell_of(&self, wake: &Wake, object: &ObjectReference) {
-        let (Request { target, cause }, needs) = (&wake.request, wake.needs());
+        let Request { target, cause } = &wake.request;
+        let needs = wake.needs();
         let how = if cause.catch_up { "catch-up" } else { cause.event.as_str() };
         let need = (!needs.is_empty()).then(|| tracing::field::display(needs.join(",")));
         tracing::info!(rule = %cause.rule, need, cause = %cause.object, event = %how, "woke {target}");
@@ -89,9 +90,10 @@ impl Annotator {
         let is_wait = self.shared.missed.waits.has(&wake.request);
         let source = if is_wait { naming(&cause.rule, needs) } else { format!("rule {}", cause.rule) };
         let elsewhere = cause.cluster.as_ref().map(|cluster| format!(" in the cluster {cluster}")).unwrap_or_default();
-        let (reason, what) = match wake.is_missed {
-            true => (Reason::MissedWakeUp, "It missed a wake-up, and was woken"),
-            false => (Reason::Woken, "It was woken"),
+        let (reason, what) = if wake.is_missed {
+            (Reason::MissedWakeUp, "It missed a wake-up, and was woken")
+        } else {
+            (Reason::Woken, "It was woken")
         };
         events.record(
             object.clone(),

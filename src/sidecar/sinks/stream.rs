@@ -140,7 +140,8 @@ struct Subscriber {
 impl Subscriber {
     async fn new(server: Arc<Server>, interest: Interest, policy: Policy) -> Self {
         let queue = server.shared.new_queue(policy);
-        let (closing, heartbeat_at) = (server.closing.clone(), Instant::now() + HEARTBEAT);
+        let closing = server.closing.clone();
+        let heartbeat_at = Instant::now() + HEARTBEAT;
         let subscriber = Self {
             batches: queue.clone().batches().boxed(),
             server: server.clone(),

@@ -62,7 +62,8 @@ impl Webhook {
         let client = builder
             .build()
             .map_err(|error| Error::new(format!("cannot make the webhook's client: {}", root_cause(&error))))?;
-        let (timeout, token_file) = (flags.webhook_timeout, flags.webhook_token_file.clone());
+        let timeout = flags.webhook_timeout;
+        let token_file = flags.webhook_token_file.clone();
         Ok(Self { client, url, timeout, token_file, posted: AtomicU64::new(0), shared })
     }
 

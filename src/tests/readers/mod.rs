@@ -86,8 +86,11 @@ const RECORDINGS: &[&str] = &[
 
 /// Hands `read` inputs made from `samples`, on a stack of 2 MiB. Some must be taken, and some refused.
 fn throw_at(samples: &'static [&str], by_default: u32, read: fn(&[u8]) -> Result<()>) {
-    samples.iter().for_each(|sample| read(sample.as_bytes()).unwrap());
-    let ((inputs, to_read), (results, received)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+    for sample in samples.iter() {
+        read(sample.as_bytes()).unwrap();
+    }
+    let (inputs, to_read) = mpsc::channel::<Vec<u8>>();
+    let (results, received) = mpsc::channel();
     let shown = move |input: Vec<u8>| catch_unwind(|| read(&input).map_err(|error| error.to_string())).ok();
     let work = move || to_read.into_iter().try_for_each(|input| results.send(shown(input)));
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap();
@@ -139,7 +142,8 @@ fn move_rules() -> &'static Rules {
 #[test]
 fn the_expression_reader_survives() {
     throw_at(EXPRESSIONS, 600, |bytes| {
-        let (registry, text) = (Registry::standard()?, String::from_utf8_lossy(bytes));
+        let registry = Registry::standard()?;
+        let text = String::from_utf8_lossy(bytes);
         let expr = Compiler::new(&registry.predicates).compile(&Snippet::standalone("input", &text), &[])?;
         let object = crate::model::value::Value::from(&serde_json::json!({"spec": {"list": [{"a": "b"}]}}));
         expr.evaluate(crate::language::expr::eval::Scope::of(crate::Change::Created(&object)));
@@ -165,7 +169,9 @@ fn the_test_reader_survives() {
         if yaml::parse::<TestFile>(&source)?.iter().any(|file| matches!(file.rules.as_deref(), Some(Form::Short(_)))) {
             return Ok(());
         }
-        let (folder, mut suite, mut report) = (tempfile::tempdir().unwrap(), Suite::default(), Report::default());
+        let folder = tempfile::tempdir().unwrap();
+        let mut suite = Suite::default();
+        let mut report = Report::default();
         Tester::new(Registry::standard()?).run_source(&source, folder.path(), &mut suite, &mut report)?;
         suite.tests.into_iter().try_for_each(|test| match test.outcome {
             Outcome::Error(error) => Err(error),

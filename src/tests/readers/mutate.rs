@@ -17,7 +17,9 @@ pub(super) fn input(choices: &mut Choices, samples: &[&str]) -> Vec<u8> {
         1 => (0..length).flat_map(|_| token(choices)).collect(),
         _ => {
             let mut bytes = samples[choices.among(0..samples.len())].as_bytes().to_vec();
-            (0..choices.among(1..4)).for_each(|_| mutate(&mut bytes, choices));
+            for _ in 0..choices.among(1..4) {
+                mutate(&mut bytes, choices);
+            }
             bytes
         }
     }

@@ -135,7 +135,8 @@ impl Connection {
                 self.send(WatchEventType::Added, item);
             }
             Answer::List { end, streams } => {
-                let (version, is_whole) = (self.version.to_string().into(), end == self.items.len());
+                let version = self.version.to_string().into();
+                let is_whole = end == self.items.len();
                 if is_whole {
                     model.list_ended(self.id.watch, self.namespace, &self.items, server);
                 }
@@ -185,11 +186,14 @@ impl Connection {
         let begin_list = |this: &mut Self| {
             this.items = server.list(this.query.kind, this.namespace);
             this.items.retain(|item| this.query.shows(item));
-            (this.sent, this.version, this.opened_at) = (0, server.version(), server.version());
+            this.sent = 0;
+            this.version = server.version();
+            this.opened_at = server.version();
         };
         self.answer = match call {
             Call::Discover => {
-                let (kind, plural) = (self.spec.kind.kind.clone(), String::new());
+                let kind = self.spec.kind.kind.clone();
+                let plural = String::new();
                 let resource = cluster::discovery::Resource { kind, version: "v1".into(), plural, namespaced: true };
                 return self.reply(Reply::Served(resource));
             }
@@ -210,7 +214,8 @@ impl Connection {
             }
             // Like the real one, the server takes a version that it has not reached.
             Call::Watch { version, brief } => {
-                (self.version, self.opened_at) = (version.parse().unwrap(), server.version());
+                self.version = version.parse().unwrap();
+                self.opened_at = server.version();
                 Answer::Watch { brief }
             }
             Call::Done => unreachable!("every kind has namespaces"),

@@ -87,11 +87,14 @@ impl Catalog {
     }
 
     fn plan(&mut self, chosen: &Choice, by_namespace: bool, without: Option<Without>) -> Arc<Plan> {
-        let (rules, no_catch_up) = (self.rules(chosen), without == Some(Without::CatchUp));
+        let rules = self.rules(chosen);
+        let no_catch_up = without == Some(Without::CatchUp);
         let make = || Arc::new(Plan::new(&rules, PlanOptions { no_catch_up, ..options(by_namespace) }));
         if without == Some(Without::UnseenDeletes) {
             let mut plan = Plan::new(&rules, options(by_namespace));
-            plan.rules.iter_mut().for_each(|planned| planned.may_lose_targets = false);
+            for planned in plan.rules.iter_mut() {
+                planned.may_lose_targets = false;
+            }
             return Arc::new(plan);
         }
         self.plans.entry((chosen.clone(), by_namespace, no_catch_up)).or_insert_with(make).clone()
@@ -155,8 +158,10 @@ impl<'a> History<'a> {
         let mut outside = Outside::default();
         outside.model.rules = rules_among(&chosen);
         outside.reconciler.set_waits(&waits_among(&chosen));
-        (outside.model.exact, outside.model.may_collapse) = (calm, pending_cap == 0);
-        (outside.server.streams, outside.server.is_busy) = (rng.bool(), !calm && rng.u8(..6) == 0);
+        outside.model.exact = calm;
+        outside.model.may_collapse = pending_cap == 0;
+        outside.server.streams = rng.bool();
+        outside.server.is_busy = !calm && rng.u8(..6) == 0;
         let route = match (weather, subject) {
             (Weather::Harsh, Subject::Rules | Subject::Waits) if rng.u8(..8) == 0 => Route::BusySink,
             (Weather::Harsh, Subject::Waits) if rng.u8(..3) == 0 => Route::Embedded,
@@ -191,10 +196,14 @@ impl<'a> History<'a> {
         }
         if self.numbers.start > 0 {
             // A wait seldom holds among few objects, or at the first hour.
-            (0..20).for_each(|_| self.write());
+            for _ in 0..20 {
+                self.write();
+            }
             self.outside.reconciler.hour = self.rng.u32(..3);
         }
-        (0..self.rng.usize(4..20)).for_each(|_| self.write());
+        for _ in 0..self.rng.usize(4..20) {
+            self.write();
+        }
         if self.weather == Weather::Harsh && self.by_namespace && !self.is_about_a_clause() && self.rng.bool() {
             self.round_with_a_forbidden_namespace();
         }
@@ -258,7 +267,9 @@ impl<'a> History<'a> {
         let held_back = streams.get(self.rng.usize(..2 * streams.len())).copied();
         let consumer_is_stuck = self.rng.bool();
         // Every watch starts behind, so that one can overtake another.
-        (0..self.rng.usize(..12)).for_each(|_| self.write());
+        for _ in 0..self.rng.usize(..12) {
+            self.write();
+        }
         for _ in 0..self.rng.usize(8..40) {
             let stream = self.rng.choice(self.process.streams()).unwrap();
             let choice = self.rng.u8(..if self.numbers.start == 0 { 69 } else { 96 });
@@ -316,7 +327,9 @@ impl<'a> History<'a> {
     /// Changes the form of a rule, or puts another rule in its place.
     fn reload(&mut self) {
         self.count("reload");
-        let (at, other, form) = (self.rng.usize(..2), self.rng.usize(self.numbers.clone()), self.rng.usize(..FORMS));
+        let at = self.rng.usize(..2);
+        let other = self.rng.usize(self.numbers.clone());
+        let form = self.rng.usize(..FORMS);
         let is_replaced = self.rng.u8(..3) == 0 && self.chosen.iter().all(|(rule, _)| *rule != other);
         self.chosen[at] = (if is_replaced { other } else { self.chosen[at].0 }, form);
         self.say(format_args!("{:?}", self.chosen));
@@ -353,7 +366,9 @@ impl<'a> History<'a> {
             }
         }
         // Enough writes take the server past the versions that the watchers had reached.
-        (0..if is_noticed { self.rng.usize(..16) } else { 0 }).for_each(|_| self.write());
+        for _ in 0..if is_noticed { self.rng.usize(..16) } else { 0 } {
+            self.write();
+        }
     }
 
     fn revoke(&mut self) {
@@ -362,7 +377,9 @@ impl<'a> History<'a> {
     }
 
     fn resync(&mut self) {
-        (0..self.process.resync(&self.outside)).for_each(|_| self.count("resync"));
+        for _ in 0..self.process.resync(&self.outside) {
+            self.count("resync");
+        }
     }
 
     /// Lets the streams run dry, in any order, and the consumers take everything.
@@ -379,7 +396,8 @@ impl<'a> History<'a> {
     fn run_dry(&mut self) {
         self.process.tick(&mut self.outside);
         for _ in 0..10 {
-            let (mut streams, mut has_moved) = (self.process.streams(), false);
+            let mut streams = self.process.streams();
+            let mut has_moved = false;
             self.rng.shuffle(&mut streams);
             for stream in streams {
                 has_moved |= (0..MOST_STEPS).take_while(|_| self.advance(stream)).count() > 0;
@@ -407,7 +425,9 @@ impl<'a> History<'a> {
                 self.drive(stream, Connection::time_out);
             }
             self.deliver_all();
-            self.process.streams().into_iter().for_each(|stream| self.drive(stream, Connection::bookmark));
+            for stream in self.process.streams() {
+                self.drive(stream, Connection::bookmark);
+            }
             self.process.work(usize::MAX, &mut self.outside);
         }
         self.outside.model.close_all(&self.outside.server);

@@ -86,11 +86,15 @@ enum Without {
 
 /// The faults of each history that had any, by its seed.
 fn simulate(seeds: Range<u64>, subject: Subject, weather: Weather) -> (Vec<(u64, Vec<Fault>)>, Counts) {
-    let (mut catalog, mut failed, mut counts) = (Catalog::new(), Vec::new(), Counts::default());
+    let mut catalog = Catalog::new();
+    let mut failed = Vec::new();
+    let mut counts = Counts::default();
     let verbose = seeds.end - seeds.start == 1;
     for seed in seeds {
         let faults = History::new(seed, subject, weather, None, &mut catalog, &mut counts).play(verbose);
-        failed.extend((!faults.is_empty()).then_some((seed, faults)));
+        if !faults.is_empty() {
+            failed.push((seed, faults));
+        }
     }
     (failed, counts)
 }
@@ -103,7 +107,9 @@ fn assert_faultless(subject: Subject, weather: Weather) -> Counts {
     let (failed, counts) = simulate(number("KUBEWAKE_HISTORY").map_or(all, |seed| seed..seed + 1), subject, weather);
     println!("{counts:?}");
     for (seed, faults) in failed.iter().take(20) {
-        faults.iter().for_each(|(Fault::Missing(text) | Fault::Spare(text))| println!("history {seed}: {text}"));
+        for Fault::Missing(text) | Fault::Spare(text) in faults {
+            println!("history {seed}: {text}");
+        }
     }
     assert!(failed.is_empty(), "{} of {} histories failed", failed.len(), counts.histories);
     counts
@@ -137,7 +143,8 @@ fn without_faults_no_request_is_missing_or_spare() {
 /// Fails unless some history loses a request, and none does so with the guarantee on.
 #[track_caller]
 fn assert_is_needed(subject: Subject, without: Without) {
-    let (mut catalog, mut counts) = (Catalog::new(), Counts::default());
+    let mut catalog = Catalog::new();
+    let mut counts = Counts::default();
     let mut loses = |seed, without| {
         SWITCHED_OFF.set(if let Some(Without::Clause(clause)) = without { Some(clause) } else { None });
         let faults = History::new(seed, subject, Weather::Harsh, without, &mut catalog, &mut counts).play(false);

@@ -168,7 +168,9 @@ impl Model {
     pub fn restored(&mut self, changed: &[Id], server: &Server) {
         self.debts.retain(|debt| debt.version <= server.version());
         self.due_at_a_restart.retain(|debt| debt.version <= server.version());
-        changed.iter().for_each(|id| self.lapse(*id, server));
+        for id in changed.iter() {
+            self.lapse(*id, server);
+        }
         self.is_catching_up = true;
     }
 
@@ -176,13 +178,16 @@ impl Model {
         let is_kept = |debt: &Debt| rules.iter().any(|rule| rule.name == debt.rule.name);
         self.debts.retain(is_kept);
         self.due_at_a_restart.retain(is_kept);
-        (self.rules, self.is_catching_up) = (rules, true);
+        self.rules = rules;
+        self.is_catching_up = true;
     }
 
     fn owe(&mut self, mut debt: Debt, server: &Server) {
         let must_exist = self.may_collapse || debt.rule.may_fail;
         debt.routes.retain(|route| !must_exist || server.get(target(route)).is_some());
-        self.debts.extend((!debt.routes.is_empty()).then_some(debt));
+        if !debt.routes.is_empty() {
+            self.debts.push(debt);
+        }
     }
 
     /// Notes what a watch now knows of an object, and gives what it knew.
@@ -235,7 +240,9 @@ impl Model {
         let lacked =
             |id: Id| namespace.is_none_or(|only| only == id.namespace) && items.iter().all(|item| item.id != id);
         let gone: Vec<_> = self.known.extract_if(.., |known| known.0 == watch && lacked(known.1.id)).collect();
-        gone.into_iter().for_each(|(_, last)| self.vanished(watch, last, server));
+        for (_, last) in gone {
+            self.vanished(watch, last, server);
+        }
     }
 
     fn vanished(&mut self, watch: usize, last: Resource, server: &Server) {
@@ -286,6 +293,7 @@ impl Model {
     /// Every watch is known to be current, so no earlier change may cause another request.
     pub fn close_all(&mut self, server: &Server) {
         self.permits.clear();
-        (self.settled, self.is_catching_up) = (server.version(), false);
+        self.settled = server.version();
+        self.is_catching_up = false;
     }
 }

@@ -39,7 +39,8 @@ pub(super) struct Process {
 
 fn id_of(key: &ObjectKey) -> Id {
     let position = |all: &[&str], text: &str| all.iter().position(|known| *known == text).unwrap();
-    let (namespace, name) = (position(&NAMESPACES, &key.namespace), position(&NAMES, &key.name));
+    let namespace = position(&NAMESPACES, &key.namespace);
+    let name = position(&NAMES, &key.name);
     Id { kind: Kind::named(key.kind()), namespace, name }
 }
 
@@ -163,8 +164,10 @@ impl Process {
         }
         for request in self.out.requests.drain(..) {
             let cause = request.cause();
-            let (version, deleted) = (cause.resource_version().parse().unwrap(), cause.event() == Event::Delete);
-            let (rule, target) = (request.rule(), id_of(request.target()));
+            let version = cause.resource_version().parse().unwrap();
+            let deleted = cause.event() == Event::Delete;
+            let rule = request.rule();
+            let target = id_of(request.target());
             if cause.versions.is_none() {
                 model.requested(rule, Reason { source: id_of(cause.object()), version, deleted }, target, server);
             } else if model.exact && rule != "fails" && !reconciler.holds(rule, target, server) {
@@ -233,7 +236,8 @@ impl Process {
     /// The consumer takes up to `limit` requests.
     pub fn consume(&mut self, limit: usize, outside: &mut Outside) {
         for request in self.delivery.take(limit, outside) {
-            let (cause, mut versions) = (request.cause(), [0; 3]);
+            let cause = request.cause();
+            let mut versions = [0; 3];
             let of_cause = [(cause.object.kind.clone(), cause.resource_version.clone())];
             let carried = cause.versions.as_deref().filter(|_| self.without != Some(Without::Versions));
             for (kind, version) in carried.unwrap_or(&of_cause) {

@@ -60,7 +60,8 @@ impl Reconciler {
         let waiter = &mut self.waiters[at];
         let done = waiter.wait.evaluate(&View { objects: &self.cache, waiter: waiter.id, hour: self.hour });
         self.woken += usize::from(waiter.done.is_none() && done.is_some());
-        (waiter.done, waiter.must_say_so) = (done, waiter.wait.says && done.is_none());
+        waiter.done = done;
+        waiter.must_say_so = waiter.wait.says && done.is_none();
     }
 
     pub fn requested(&mut self, wait: &str, id: Id, versions: [usize; 3]) {
@@ -68,7 +69,8 @@ impl Reconciler {
             return;
         };
         self.reconcile(at);
-        let (waiter, is_behind) = (&mut self.waiters[at], (0..3).any(|kind| self.versions[kind] < versions[kind]));
+        let waiter = &mut self.waiters[at];
+        let is_behind = (0..3).any(|kind| self.versions[kind] < versions[kind]);
         if is_behind && !waiter.wait.says {
             let earlier = waiter.again_at.unwrap_or_default();
             waiter.again_at = Some(std::array::from_fn(|kind| versions[kind].max(earlier[kind])));
@@ -86,7 +88,8 @@ impl Reconciler {
         for taken in 0.. {
             self.versions[kind as usize] = unseen.peek().map_or(server.version(), |next| next.version - 1);
             for at in 0..self.waiters.len() {
-                let (versions, Waiter { wait, id, done, again_at, .. }) = (self.versions, &mut self.waiters[at]);
+                let versions = self.versions;
+                let Waiter { wait, id, done, again_at, .. } = &mut self.waiters[at];
                 let is_due = again_at.take_if(|wanted| (0..3).all(|kind| versions[kind] >= wanted[kind])).is_some();
                 // A resync or a retry comes at the worst moment: whenever it would stop early, and never when it would help.
                 let now = wait.evaluate(&View { objects: &self.cache, waiter: *id, hour: self.hour });
@@ -107,7 +110,9 @@ impl Reconciler {
         }
         let mut kinds = Kind::ALL;
         rng.shuffle(&mut kinds);
-        kinds.into_iter().for_each(|kind| self.advance(kind, usize::MAX, server));
+        for kind in kinds {
+            self.advance(kind, usize::MAX, server);
+        }
         // A version from before a restore may never be reached, so it gives up waiting.
         for at in 0..self.waiters.len() {
             if self.waiters[at].again_at.take().is_some() {
@@ -121,17 +126,24 @@ impl Reconciler {
                 continue;
             }
             waiter.must_say_so = false;
-            [false, true].into_iter().for_each(|selected| server.edit(waiter.id, |state| State { selected, ..state }));
+            for selected in [false, true] {
+                server.edit(waiter.id, |state| State { selected, ..state });
+            }
         }
-        Kind::ALL.into_iter().for_each(|kind| self.advance(kind, usize::MAX, server));
+        for kind in Kind::ALL {
+            self.advance(kind, usize::MAX, server);
+        }
         server.version() > before
     }
 
     /// Controllers are restarted after a restore, since their caches hold what never happened.
     pub fn restart(&mut self, server: &Server) {
         self.restarts += 1;
-        (self.cache, self.versions) = (server.objects, [server.version(); 3]);
-        (0..self.waiters.len()).for_each(|at| self.reconcile(at));
+        self.cache = server.objects;
+        self.versions = [server.version(); 3];
+        for at in 0..self.waiters.len() {
+            self.reconcile(at);
+        }
     }
 
     /// Whether the wait holds, or may have done so between two writes of the reconciler's own.

@@ -168,7 +168,9 @@ impl PlainRule {
     pub fn routes_since(&self, source: Id, starts: &[State], server: &Server, version: usize) -> Vec<Route> {
         let mut routes = Vec::new();
         for start in starts {
-            self.chains.iter().for_each(|chain| walk(chain, &mut vec![source], *start, (server, version), &mut routes));
+            for chain in self.chains.iter() {
+                walk(chain, &mut vec![source], *start, (server, version), &mut routes);
+            }
         }
         routes
     }

@@ -71,7 +71,8 @@ impl Resource {
     pub fn json(&self) -> String {
         let Self { id, uid, version, state } = self;
         let State { paused, ready, selected, .. } = state;
-        let (namespace, name) = (NAMESPACES[id.namespace], NAMES[id.name]);
+        let namespace = NAMESPACES[id.namespace];
+        let name = NAMES[id.name];
         let refs: Vec<_> = (0..NAMES.len()).filter(|name| state.refers_to(*name)).map(|name| NAMES[name]).collect();
         let (label, owner) = state.parent.map_or_else(Default::default, |parent| {
             let parent = NAMES[parent];

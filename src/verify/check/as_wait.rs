@@ -19,7 +19,8 @@ use crate::{
 
 /// The text of the wait, unless the chain has a union or a step that cannot be turned round.
 pub(super) fn write(rule: &Rule) -> Option<String> {
-    let (waits_for, routes) = (rule.waits_for.as_ref()?, Route::all(&rule.chain, &rule.place)?);
+    let waits_for = rule.waits_for.as_ref()?;
+    let routes = Route::all(&rule.chain, &rule.place)?;
     let [route] = &routes[..] else { return None };
     let reads_source = |filter: &Placed<'_>| tests(&[*filter]).iter().any(|test| test.uses.any_of(Uses::SOURCE));
     if route.hops.iter().any(Hop::reads_the_start) || route.filters.iter().any(reads_source) {
@@ -33,16 +34,23 @@ pub(super) fn write(rule: &Rule) -> Option<String> {
     let mut lines = vec!["waits:".to_owned(), format!("  - name: {}", scalar(&rule.name))];
     lines.push(format!("    waiter: {}", scalar(&waiter.to_string())));
     let of_waiter = route.hops.last().map(|hop| operands(Vec::new(), &tests(&hop.filters))).unwrap_or_default();
-    lines.extend((!of_waiter.is_empty()).then(|| format!("    while: {}", scalar(&of_waiter.join(" && ")))));
-    lines.extend((!rule.catch_up).then(|| "    catchUp: false".to_owned()));
+    if !of_waiter.is_empty() {
+        lines.push(format!("    while: {}", scalar(&of_waiter.join(" && "))));
+    }
+    if !rule.catch_up {
+        lines.push("    catchUp: false".to_owned());
+    }
     lines.push("    needs:".to_owned());
 
-    let (mut steps, mut names) = (Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut names = Vec::new();
     let mut need = |kind: &KindRef, steps: &[String], tests: Vec<String>| {
         let name = kind.kind.kind().to_lowercase().replace('*', "");
         let name = if name.is_empty() || names.contains(&name) { format!("{name}{}", steps.len()) } else { name };
         lines.push(format!("      - name: {}", scalar(&name)));
-        lines.extend((!steps.is_empty()).then(|| "        of:".to_owned()));
+        if !steps.is_empty() {
+            lines.push("        of:".to_owned());
+        }
         lines.extend(steps.iter().map(|step| format!("          - {step}")));
         lines.push(format!("        any: {}", scalar(&tests.join(" && "))));
         names.push(name);
@@ -101,7 +109,8 @@ fn inverse(action: &Action, from: &KindRef) -> Option<Vec<String>> {
 }
 
 fn inverse_lookup(terms: &[Term], kind: &str, everywhere: &str) -> Option<Vec<String>> {
-    let (mut steps, mut fields) = (Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut fields = Vec::new();
     for Term { field, value, .. } in terms {
         let read = expression_for(&field.path)?;
         match (value.constant(), value.field_path()) {
@@ -115,7 +124,7 @@ fn inverse_lookup(terms: &[Term], kind: &str, everywhere: &str) -> Option<Vec<St
     steps.push(match &fields[..] {
         [(path, read)] if path == "metadata.name" && everywhere.is_empty() => format!("ref: {{{kind}, from: {read}}}"),
         _ => {
-            let fields = Vec::from_iter(fields.iter().map(|(path, read)| format!("{}: {read}", scalar(path))));
+            let fields = fields.iter().map(|(path, read)| format!("{}: {read}", scalar(path))).collect::<Vec<_>>();
             format!("lookup: {{{kind}, fields: {{{}}}{everywhere}}}", fields.join(", "))
         }
     });
@@ -127,7 +136,7 @@ pub(super) fn expression_for(path: &FieldPath) -> Option<String> {
     let under = |root: &str, fields: &[Segment]| {
         FieldPath([Segment::Field(root.into())].into_iter().chain(fields.iter().cloned()).collect()).to_string()
     };
-    match Vec::from_iter(path.0.split(|segment| !matches!(segment, Segment::Field(_))))[..] {
+    match path.0.split(|segment| !matches!(segment, Segment::Field(_))).collect::<Vec<_>>()[..] {
         [[Segment::Field(top), Segment::Field(map), Segment::Field(key)]] if top == "metadata" && map == "labels" => {
             Some(format!("label({key:?})"))
         }

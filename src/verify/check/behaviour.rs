@@ -51,7 +51,8 @@ impl Judge<'_> {
 
     fn rule(&mut self) {
         let rule = self.rule;
-        let (when, kind) = (&rule.when.site.snippet.place, &rule.watched.named.kind);
+        let when = &rule.when.site.snippet.place;
+        let kind = &rule.watched.named.kind;
         if !has_generation(kind) && rule.reads_generation() {
             let message = format!("a {} has no `metadata.generation`, so no update changes it", kind.kind());
             let help =
@@ -139,7 +140,7 @@ impl Judge<'_> {
     /// Where no object gets further: at a `where`, or at the `test` of those that the route gives.
     fn dead_end<'r>(&self, route: &Route<'r>, test: Option<&Expr>) -> Option<Option<Placed<'r>>> {
         let with_test = |filters: &[Placed<'_>], is_last: bool| {
-            Vec::from_iter(tests(filters).into_iter().chain(test.filter(|_| is_last).cloned()))
+            tests(filters).into_iter().chain(test.filter(|_| is_last).cloned()).collect::<Vec<_>>()
         };
         if self.exclude_each_other(with_test(&route.filters, route.hops.is_empty())) {
             return Some(route.filters.last().copied());

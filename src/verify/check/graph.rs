@@ -36,7 +36,9 @@ struct Chart {
 
 pub(crate) fn mermaid(rules: &[Arc<Rule>]) -> String {
     let mut chart = Chart::default();
-    rules.iter().for_each(|rule| chart.rule(rule));
+    for rule in rules {
+        chart.rule(rule);
+    }
     chart.lines.push("classDef woken stroke-width:3px".to_owned());
     chart.lines.push(format!("class {} woken", chart.woken.join(",")));
     chart.lines.iter().fold("flowchart LR\n".to_owned(), |text, line| text + "    " + line + "\n")
@@ -61,7 +63,9 @@ impl Chart {
         self.edge(&source, &node, &label.into_iter().flatten().collect::<Vec<_>>());
         let start = End { node: node.clone(), kind: kind.clone(), filters: Vec::new(), cluster: None };
         if rule.is_wait() {
-            self.woken.extend((!self.woken.contains(&source)).then_some(source));
+            if !self.woken.contains(&source) {
+                self.woken.push(source);
+            }
             return rule.needs.iter().for_each(|need| self.need(need, &start));
         }
         for end in self.chain(&rule.chain, vec![start]) {
@@ -84,7 +88,9 @@ impl Chart {
         self.is_in_a_need = true;
         let ends = self.chain(chain, vec![start.clone()]);
         let node = self.node(("([", "])"), &[name.to_string(), format!("{} {}", test.quantifier, test.expr)]);
-        ends.iter().for_each(|end| self.edge(&end.node, &node, &end.filters));
+        for end in &ends {
+            self.edge(&end.node, &node, &end.filters);
+        }
         self.is_in_a_need = false;
     }
 
@@ -123,7 +129,9 @@ impl Chart {
         }
         let mut all = Vec::new();
         for end in step.action.chains().iter().flat_map(|chain| self.chain(chain, ends.clone())).collect::<Vec<_>>() {
-            all.extend((!all.contains(&end)).then_some(end));
+            if !all.contains(&end) {
+                all.push(end);
+            }
         }
         all
     }
@@ -131,13 +139,17 @@ impl Chart {
     /// One end for each kind in each cluster.
     fn merged(&mut self, ends: Vec<End>) -> Vec<End> {
         let mut by_kind: BTreeMap<_, Vec<End>> = BTreeMap::new();
-        ends.into_iter().for_each(|end| by_kind.entry((end.kind.clone(), end.cluster.clone())).or_default().push(end));
+        for end in ends {
+            by_kind.entry((end.kind.clone(), end.cluster.clone())).or_default().push(end);
+        }
         let join = |((kind, cluster), mut ends): ((KindRef, Option<SmolStr>), Vec<End>)| {
             if ends.len() == 1 {
                 return ends.remove(0);
             }
             let node = self.kind(&kind, cluster.as_deref());
-            ends.iter().for_each(|end| self.edge(&end.node, &node, &[]));
+            for end in &ends {
+                self.edge(&end.node, &node, &[]);
+            }
             End { node, kind, filters: Vec::new(), cluster }
         };
         by_kind.into_iter().map(join).collect()
@@ -146,7 +158,7 @@ impl Chart {
     fn kind(&mut self, named: &KindRef, cluster: Option<&str>) -> String {
         let name = named.to_string();
         let label = name.splitn(2, '.').map(str::to_owned).chain(cluster.map(|cluster| format!("in {cluster}")));
-        self.node(("[", "]"), &Vec::from_iter(label))
+        self.node(("[", "]"), &label.collect::<Vec<_>>())
     }
 
     fn node(&mut self, (open, close): (&str, &str), label: &[String]) -> String {

@@ -79,11 +79,15 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
             let own = |place: &'r Place, outer| if is_built_in(place) { outer } else { place };
             let here = own(&step.place, outer);
             all.extend(step.action.named_kind().map(|written| (written, own(&written.place, here))));
-            step.action.chains().iter().for_each(|chain| add(chain, here, all));
+            for chain in step.action.chains() {
+                add(chain, here, all);
+            }
         }
     }
     let mut all = vec![(&rule.watched, &rule.watched.place)];
-    rule.chains().for_each(|(chain, owner)| add(chain, owner, &mut all));
+    for (chain, owner) in rule.chains() {
+        add(chain, owner, &mut all);
+    }
     all
 }
 
@@ -99,7 +103,8 @@ pub(super) fn check_vias(rule: &Rule, rules: &[Arc<Rule>]) -> Vec<Finding> {
             waiter.is_pattern() || reached.iter().any(|named| named.kind.matches(waiter))
         };
         let first = waits.first().filter(|_| !reached.is_empty() && !waits.iter().any(may_explain))?;
-        let (name, waiter) = (&first.name, &first.watched.named);
+        let name = &first.name;
+        let waiter = &first.watched.named;
         let error =
             need.place.error(format!("`via` names `{name}`, a wait of `{waiter}`, which this need does not reach"));
         Some(Finding::new(Code::LikelyTypo, error.help("`via` names the waits of the object that this need waits for")))
@@ -121,7 +126,8 @@ pub(super) fn check_string_data(rule: &Rule) -> Vec<Finding> {
 
 /// A pattern is for kinds that may come later, so only a group that is one typo away from a known one is held against it.
 fn pattern(named: &KindRef, place: &Place, catalog: &Catalog, may_be_absent: bool) -> KindStatus {
-    let (pattern, group) = (&named.kind, named.kind.group());
+    let pattern = &named.kind;
+    let group = named.kind.group();
     let known = || catalog.kinds.keys().cloned().chain(builtin_kinds::all().map(|(kind, _)| kind));
     if !catalog.matching(pattern).is_empty() {
         return KindStatus::Known;

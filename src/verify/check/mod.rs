@@ -87,12 +87,14 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     fn new(rules: &'a [Arc<Rule>], catalog: &'a Catalog, effort: Effort) -> Self {
-        let (wake_ups, sampler) = (WakeUps::new(rules, catalog, effort.steps), Sampler::new(catalog));
+        let wake_ups = WakeUps::new(rules, catalog, effort.steps);
+        let sampler = Sampler::new(catalog);
         Self { rules, catalog, effort, wake_ups, sampler, unchecked: BTreeMap::new() }
     }
 
     fn rule(&mut self, number: usize) -> RuleReport {
-        let (rule, catalog) = (&self.rules[number], self.catalog);
+        let rule = &self.rules[number];
+        let catalog = self.catalog;
         let mut unchecked = BTreeMap::new();
         let mut all = kinds::check(rule, catalog, &mut unchecked);
         all.extend(kinds::check_vias(rule, self.rules));

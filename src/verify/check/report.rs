@@ -53,7 +53,7 @@ impl RuleReport {
         if let Some(Coverage { covered, assumed, not_covered }) = self.coverage() {
             lines.push(format!("{}    {name}: it fires whenever `waitsFor` comes to hold", palette.good("proved")));
             let parts =
-                [("covered", covered), ("assumed", &Vec::from_iter(assumed.clone())), ("not covered", not_covered)];
+                [("covered", covered), ("assumed", &assumed.iter().cloned().collect()), ("not covered", not_covered)];
             for (label, texts) in parts {
                 lines.extend(texts.iter().map(|text| format!("          {label}: {}", printable(text))));
             }
@@ -94,7 +94,7 @@ impl Report {
         let waits = self.rules.iter().filter(|checked| checked.rule.is_wait()).count();
         let checked = [(self.rules.len() - waits, "rule"), (waits, "wait")].into_iter().filter(|(count, _)| *count > 0);
         let counts = checked.chain([(self.faults(), "fault"), (self.warnings(), "warning")]);
-        let totals = Vec::from_iter(counts.map(|(count, noun)| counted(count, noun))).join(", ") + "\n";
+        let totals = counts.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ") + "\n";
         let logic = (waits > 0).then(|| {
             format!("{}      only `kubewake test` can tell whether a wait's logic is right\n", palette.strong("note"))
         });
@@ -102,9 +102,9 @@ impl Report {
     }
 
     pub fn to_json(&self) -> Json {
-        let each = |of: &dyn Fn(&RuleReport) -> Vec<Json>| Vec::from_iter(self.rules.iter().flat_map(of));
+        let each = |of: &dyn Fn(&RuleReport) -> Vec<Json>| self.rules.iter().flat_map(of).collect::<Vec<_>>();
         let kinds = |kinds: &BTreeMap<GroupKind, String>| {
-            Vec::from_iter(kinds.iter().map(|(kind, reason)| json!({"kind": kind.to_string(), "reason": reason})))
+            kinds.iter().map(|(kind, reason)| json!({"kind": kind.to_string(), "reason": reason})).collect::<Vec<_>>()
         };
         let word = |outcome: &Outcome| match outcome {
             Outcome::Proved(_) => "proved",
@@ -123,7 +123,7 @@ impl Report {
             "waived": each(&|it| {
                 it.waived.iter().map(|(finding, why)| with(finding_to_json(&it.rule, finding), "reason", why)).collect()
             }),
-            "proofs": each(&|it| Vec::from_iter(it.coverage().map(|proof| with(json!(proof), "rule", &it.rule.name)))),
+            "proofs": each(&|it| it.coverage().iter().map(|proof| with(json!(proof), "rule", &it.rule.name)).collect()),
             "asWaits": each(&|it| it.as_wait.iter().map(|wait| json!({"rule": it.rule.name, "yaml": wait})).collect()),
             "unchecked": kinds(&self.unchecked),
             "unsampled": kinds(&self.unsampled),

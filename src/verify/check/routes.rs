@@ -86,7 +86,9 @@ fn extend<'r>(mut routes: Vec<Route<'r>>, chain: &'r [Step], outer: &'r Place) -
             }),
             _ => {
                 let hop = Hop::new(placed);
-                routes.iter_mut().for_each(|route| route.hops.push(hop.clone()));
+                for route in &mut routes {
+                    route.hops.push(hop.clone());
+                }
             }
         }
     }
@@ -95,7 +97,7 @@ fn extend<'r>(mut routes: Vec<Route<'r>>, chain: &'r [Step], outer: &'r Place) -
 
 /// Whether, from one object, `wide` gives all that `narrow` does: it has the same hops, and no `where` of its own.
 pub(super) fn includes(wide: &[Hop<'_>], narrow: &[Hop<'_>]) -> bool {
-    let texts = |hop: &Hop<'_>| Vec::from_iter(tests(&hop.filters).iter().map(ToString::to_string));
+    let texts = |hop: &Hop<'_>| tests(&hop.filters).iter().map(ToString::to_string).collect::<Vec<_>>();
     wide.len() == narrow.len()
         && wide.iter().zip(narrow).all(|(wide, narrow)| {
             wide.fingerprint == narrow.fingerprint && texts(wide).iter().all(|text| texts(narrow).contains(text))

@@ -35,7 +35,8 @@ fn check_chain(rule: &Rule, chain: &[Step], owner: &Place, catalog: &Catalog) ->
         let mut from = &rule.watched.named;
         for (index, hop) in route.hops.iter().enumerate() {
             // A shard sees the whole of another cluster, and `enter` gives no kind.
-            let (action, to) = (&hop.placed.step.action, hop.placed.step.action.gives()?);
+            let action = &hop.placed.step.action;
+            let to = hop.placed.step.action.gives()?;
             let is_last = index + 1 == route.hops.len() && hop.filters.is_empty();
             let is_free = match action {
                 // A rule's target need only be named.

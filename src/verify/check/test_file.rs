@@ -44,7 +44,8 @@ pub(crate) fn write(report: &Report, rules: &str) -> Result<Option<String>> {
 }
 
 fn test(rule: &Rule, example: &Counterexample) -> Test {
-    let (name, fires) = (format!("{} fires when {}", rule.name, example.description), [rule.name.to_string()]);
+    let name = format!("{} fires when {}", rule.name, example.description);
+    let fires = [rule.name.to_string()];
     // The runner makes up a generation unless it knows that the kind has none. Zero acts as absent does.
     let generation = |object: &Value| match object.at(["metadata", "generation"]) {
         Value::Absent => json!(0),

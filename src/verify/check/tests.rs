@@ -227,7 +227,8 @@ impl Design {
     }
 
     fn is_linked(&self, world: &World, path: &[usize], level: usize) -> bool {
-        let (from, to) = (path[level], path[level + 1]);
+        let from = path[level];
+        let to = path[level + 1];
         if level == 0 && self.by_lookup {
             world[1][to].is_some_and(|state| state.parent == from)
         } else {
@@ -262,20 +263,24 @@ fn histories() -> impl Strategy<Value = Vec<Write>> {
 
 /// Plays `history`, and gives the number of wake-ups that were owed, or the first that is lost.
 fn play(design: &Design, rules: &Rules, history: &[Write], fractions: bool) -> Result<usize, String> {
-    let (mut world, mut events, mut owed) = (World::default(), String::new(), BTreeSet::new());
+    let mut world = World::default();
+    let mut events = String::new();
+    let mut owed = BTreeSet::new();
     // The UID and the generation of each object.
     let mut identities = [[(0, 0); NAMES]; 3];
     for (version, &(level, name, state)) in (1..).zip(history) {
         let state =
             state.map(|state| State { halves: if fractions { state.halves } else { state.halves & !1 }, ..state });
-        let (before, last) = (world, std::mem::replace(&mut world[level][name], state));
+        let before = world;
+        let last = std::mem::replace(&mut world[level][name], state);
         let (uid, generation) = &mut identities[level][name];
         let spec =
             |it: State| json!({"on": it.in_spec, "parent": it.parent.to_string(), "child": it.child.to_string()});
         let (event, shown) = match (last, state) {
             _ if last == state => continue,
             (None, Some(new)) => {
-                (*uid, *generation) = (version, 1);
+                *uid = version;
+                *generation = 1;
                 ("ADDED", new)
             }
             (Some(old), Some(new)) => {

@@ -11,7 +11,9 @@ use crate::language::{
 
 pub(super) fn check(rule: &Rule) -> Vec<Finding> {
     let mut findings = Vec::new();
-    rule.expressions().into_iter().for_each(|expr| visit(expr, &mut Vec::new(), &mut findings));
+    for expr in rule.expressions() {
+        visit(expr, &mut Vec::new(), &mut findings);
+    }
     findings
 }
 

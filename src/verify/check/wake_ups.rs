@@ -75,11 +75,13 @@ impl<'a> WakeUps<'a> {
         let routes_of = |rule: &'a Arc<Rule>| match Route::all(&rule.chain, &rule.place) {
             _ if rule.is_wait() => Vec::new(),
             Some(routes) => routes,
-            None => Vec::from_iter(Route::opaque(&rule.chain)),
+            None => Route::opaque(&rule.chain).into_iter().collect(),
         };
         let mut alike = HashMap::<_, Vec<_>>::new();
         for (number, rule) in rules.iter().enumerate() {
-            watch_and_waits_for(rule).into_iter().for_each(|key| alike.entry(key).or_default().push(number));
+            if let Some(key) = watch_and_waits_for(rule) {
+                alike.entry(key).or_default().push(number);
+            }
         }
         Self { rules, catalog, steps, routes: rules.iter().map(routes_of).collect(), alike, tried: HashMap::new() }
     }
@@ -91,8 +93,9 @@ impl<'a> WakeUps<'a> {
         let mut seen = BTreeSet::new();
         for route in &self.routes[number] {
             for (index, hop) in route.hops.iter().enumerate().filter(|(_, hop)| !hop.filters.is_empty()) {
-                let ids = |hop: &Hop<'_>| Vec::from_iter(hop.filters.iter().chain([&hop.placed]).map(|at| at.step.id));
-                if seen.insert(Vec::from_iter(route.hops[index..].iter().map(ids))) {
+                let ids =
+                    |hop: &Hop<'_>| hop.filters.iter().chain([&hop.placed]).map(|at| at.step.id).collect::<Vec<_>>();
+                if seen.insert(route.hops[index..].iter().map(ids).collect::<Vec<_>>()) {
                     let later = self.later_watch(rule, route, hop, &route.hops[index + 1..], findings);
                     outcome = outcome.map(|outcome| outcome.and(later));
                 }
@@ -120,14 +123,15 @@ impl<'a> WakeUps<'a> {
         let is_new = |&(rule, route): &RouteId| {
             let route = &self.routes[rule][route];
             wanted(&self.rules[rule], route)
-                && seen.insert((rule, Vec::from_iter(route.filters.iter().map(|placed| placed.step.id))))
+                && seen.insert((rule, route.filters.iter().map(|placed| placed.step.id).collect::<Vec<_>>()))
         };
         all.filter(is_new).collect()
     }
 
     /// The proof for the changes of the watched object.
     fn first_watch(&mut self, number: usize, waits_for: &Expr, findings: &mut Vec<Finding>) -> Outcome {
-        let (rule, own) = (&*self.rules[number], &self.routes[number]);
+        let rule = &*self.rules[number];
+        let own = &self.routes[number];
         let subject = self.subject(&rule.watched.named, &rule.filter);
         if own.is_empty() {
             return doubt(rule, format!("the mapper has a `where`, and more than {MAX_ROUTES} ways through"), findings);
@@ -158,7 +162,8 @@ impl<'a> WakeUps<'a> {
         let any = serving(own);
         let mut goals = vec![(waits_for.clone(), any.clone())];
         for route in own {
-            let (routes, mut parts) = (serving(std::slice::from_ref(route)), conjuncts(&tests(&route.filters)));
+            let routes = serving(std::slice::from_ref(route));
+            let mut parts = conjuncts(&tests(&route.filters));
             parts.retain(|part| !part.uses.any_of(Uses::CHANGE));
             parts.insert(0, waits_for.clone());
             goals.extend(all_of(parts).filter(|_| routes != any).map(|awaited| (awaited, routes)));
@@ -173,7 +178,8 @@ impl<'a> WakeUps<'a> {
     }
 
     fn attempt(&mut self, number: usize, awaited: &Expr, routes: Vec<RouteId>, findings: &mut Vec<Finding>) -> Outcome {
-        let (rule, key) = (&*self.rules[number], (awaited.to_string(), routes));
+        let rule = &*self.rules[number];
+        let key = (awaited.to_string(), routes);
         if let Some(outcome) = self.tried.get(&key) {
             return outcome.clone();
         }
@@ -220,7 +226,8 @@ impl<'a> WakeUps<'a> {
     }
 
     fn coverage(&self, number: usize, together: &[RouteId]) -> Coverage {
-        let (rule, routes) = (&self.rules[number], &self.routes[number]);
+        let rule = &self.rules[number];
+        let routes = &self.routes[number];
         let filtered = routes.iter().any(|route| !route.filters.is_empty());
         let others = self.names(together.iter().filter(|(other, _)| *other != number));
         let covered = format!(
@@ -260,7 +267,8 @@ impl<'a> WakeUps<'a> {
         let (Some(kind), Some(filter)) = (hop.placed.step.action.gives(), hop.filters.first()) else {
             return Outcome::NotProved;
         };
-        let (name, target) = (kind.kind.kind(), &route.end(&rule.watched.named).kind);
+        let name = kind.kind.kind();
+        let target = &route.end(&rule.watched.named).kind;
         let (mixed, own): (Vec<_>, _) = conjuncts(&tests(&hop.filters)).into_iter().partition(|it| reads_the_start(it));
         let watches = |other: &Rule| other.watched.named.kind.matches(&kind.kind);
         let exact = self.select(0..self.rules.len(), |other, route| {
@@ -293,7 +301,7 @@ impl<'a> WakeUps<'a> {
         match awaited.as_ref().map(|awaited| (awaited, prove(awaited, &exact))) {
             Some((_, Proof::Proved { assumed })) if mixed.is_empty() => {
                 let by = |names| format!("every change of a {name} that comes to pass its `where`, through {names}");
-                let covered = Vec::from_iter(self.names(&exact).map(by));
+                let covered = self.names(&exact).map(by).into_iter().collect();
                 return Outcome::Proved(Coverage { covered, assumed, not_covered: Vec::new() });
             }
             Some((_, Proof::Proved { .. })) | None => {}
@@ -351,7 +359,8 @@ impl Outcome {
         match (self, other) {
             (Self::Proved(mut one), Self::Proved(other)) => {
                 one.assumed.extend(other.assumed);
-                one.covered.extend(Vec::from_iter(other.covered.into_iter().filter(|it| !one.covered.contains(it))));
+                one.covered
+                    .extend(other.covered.into_iter().filter(|it| !one.covered.contains(it)).collect::<Vec<_>>());
                 Self::Proved(one)
             }
             (Self::Missed, _) | (_, Self::Missed) => Self::Missed,

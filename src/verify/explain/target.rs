@@ -52,8 +52,15 @@ pub(crate) struct Inquiry {
 
 impl Inquiry {
     pub fn new(target: KeyPattern) -> Self {
-        let (woke, withheld, missed, others) = Default::default();
-        Self { target, woke, withheld, uneventful: 0, missed, others, near_miss: None }
+        Self {
+            target,
+            woke: Latest::default(),
+            withheld: Latest::default(),
+            uneventful: 0,
+            missed: Latest::default(),
+            others: Latest::default(),
+            near_miss: None,
+        }
     }
 
     fn can_wake(&self, rule: &Rule) -> bool {
@@ -87,9 +94,9 @@ impl Inquiry {
 
     /// `core` is the engine at the end of the recording.
     pub fn answer(&self, core: &mut Core, palette: Palette) -> String {
-        let rules = Vec::from_iter(core.rules().map(|(_, rule)| rule.clone()));
+        let rules = core.rules().map(|(_, rule)| rule.clone()).collect::<Vec<_>>();
         let waits =
-            String::from_iter(waiters_like(core, &self.target).iter().map(|status| wait::draw(status, palette)));
+            waiters_like(core, &self.target).iter().map(|status| wait::draw(status, palette)).collect::<String>();
         if waits.is_empty() {
             return self.history(&rules, palette);
         }

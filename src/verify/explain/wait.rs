@@ -24,7 +24,7 @@ const MAX_TESTED: usize = 3;
 /// The waiters that match, each in every wait that it has.
 pub(crate) fn waiters_like(core: &mut Core, pattern: &KeyPattern) -> Vec<WaitStatus> {
     let mut statuses = Vec::new();
-    for wait in Vec::from_iter(core.rules().filter(|(_, rule)| rule.is_wait()).map(|(id, _)| id)) {
+    for wait in core.rules().filter(|(_, rule)| rule.is_wait()).map(|(id, _)| id).collect::<Vec<_>>() {
         for kind in core.waiter_kinds(wait).iter().filter(|kind| pattern.kind.matches(kind)) {
             let waiter = ObjectKey::new(kind, pattern.namespace.clone(), pattern.name.clone());
             statuses.extend(core.wait_status(wait, &waiter, &|_, _| true));
@@ -34,16 +34,22 @@ pub(crate) fn waiters_like(core: &mut Core, pattern: &KeyPattern) -> Vec<WaitSta
 }
 
 pub(crate) fn draw(status: &WaitStatus, palette: Palette) -> String {
-    let unmet = Vec::from_iter(status.unmet().map(|(need, _)| format!("`{}`", printable(&need.name))));
-    let outcome = match () {
-        () if !status.has_work.passes() => palette.faint("has no work"),
-        () if unmet.is_empty() => palette.good("holds"),
-        () => palette.bad(&format!("is blocked by {}", unmet.join(", "))),
+    let unmet = status.unmet().map(|(need, _)| format!("`{}`", printable(&need.name))).collect::<Vec<_>>();
+    let outcome = if !status.has_work.passes() {
+        palette.faint("has no work")
+    } else if unmet.is_empty() {
+        palette.good("holds")
+    } else {
+        palette.bad(&format!("is blocked by {}", unmet.join(", ")))
     };
-    let (clock, is_secret) = (Clock::at(status.now), status.waiter.kind.is_secret());
+    let clock = Clock::at(status.now);
+    let is_secret = status.waiter.kind.is_secret();
     let scope = Scope { clock: Some(&clock), ..Scope::of_object(&status.body) };
     let condition = Some(&status.wait.when).filter(|when| when.constant().is_none());
-    let mut children = Vec::from_iter(condition.map(|when| tree::branch("while", when, scope, is_secret, palette)));
+    let mut children = Vec::new();
+    if let Some(when) = condition {
+        children.push(tree::branch("while", when, scope, is_secret, palette));
+    }
     children.extend(status.needs().map(|(need, judged)| draw_need(status, need, judged, scope, palette)));
     let line = format!("{} {} {outcome}", palette.strong(&format!("{}:", status.waiter)), printable(&status.wait.name));
     Branch { line, children }.draw(palette)

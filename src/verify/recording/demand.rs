@@ -23,7 +23,7 @@ pub(super) struct Demand(Option<Core>);
 
 impl Demand {
     pub fn new(plan: &Plan) -> Self {
-        let rules = Vec::from_iter(plan.rules.iter().map(|planned| planned.rule.clone()));
+        let rules = plan.rules.iter().map(|planned| planned.rule.clone()).collect::<Vec<_>>();
         let make = || Core::new(Arc::new(Plan::new(&rules, plan.options.clone())), Timestamp::now());
         Self(plan.watches.iter().any(|watch| !watch.is_fixed()).then(make))
     }
@@ -33,7 +33,9 @@ impl Demand {
     }
 
     pub fn learn(&mut self, served: &Served) {
-        self.0.iter_mut().for_each(|core| served.tell(core, &mut Output::default()));
+        for core in &mut self.0 {
+            served.tell(core, &mut Output::default());
+        }
     }
 
     pub fn observe(&mut self, query: &Query, event_type: WatchEventType, object: &Object) {

@@ -67,12 +67,15 @@ pub(super) fn merge(files: &[Vec<Event>]) -> Option<Merged<'_>> {
     let has_times = files.iter().flatten().all(|event| event.envelope.time.is_some());
     let mut placed = Vec::new();
     for (file, events) in files.iter().enumerate() {
-        let (mut names, mut is_leading, mut latest) = (HashSet::new(), true, None);
+        let mut names = HashSet::new();
+        let mut is_leading = true;
+        let mut latest = None;
         for event in events {
             is_leading = is_leading && event.may_be_initial() && names.insert(event.key());
-            let own = match has_times {
-                true => event.envelope.time.map(Timestamp::as_nanosecond),
-                false => event.version().filter(|_| event.envelope.cluster.is_none()).map(i128::from),
+            let own = if has_times {
+                event.envelope.time.map(Timestamp::as_nanosecond)
+            } else {
+                event.version().filter(|_| event.envelope.cluster.is_none()).map(i128::from)
             };
             latest = latest.max(own).or(Some(i128::MAX));
             let moment = own.filter(|_| is_leading).or(latest).unwrap_or_default();
@@ -83,12 +86,15 @@ pub(super) fn merge(files: &[Vec<Event>]) -> Option<Merged<'_>> {
     placed.sort_by_key(|placed| placed.moment);
 
     let mut merged = Merged::default();
-    let (mut last, mut replaced, mut changed_kinds) =
-        (HashMap::<_, &Placed<'_>>::new(), HashSet::new(), HashSet::new());
+    let mut last = HashMap::<_, &Placed<'_>>::new();
+    let mut replaced = HashSet::new();
+    let mut changed_kinds = HashSet::new();
     for now in &placed {
-        let (event, before) = (now.event, last.get(&now.event.key()).copied());
+        let event = now.event;
+        let before = last.get(&now.event.key()).copied();
         if let Some(before) = before {
-            let (old, new) = (&before.event.object.uid, &event.object.uid);
+            let old = &before.event.object.uid;
+            let new = &event.object.uid;
             if old != new && !old.is_empty() && !new.is_empty() {
                 replaced.insert(old);
                 if replaced.contains(new) && before.file != now.file {

@@ -51,7 +51,9 @@ pub(crate) fn read_objects(path: &Path, may_be_wanted: fn(&[u8]) -> bool) -> Res
         }
         as_json => as_json?,
     };
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(found)
 }
 

@@ -81,7 +81,8 @@ impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Reco
     /// Gives a warning if the input was cut off. What came before an error has been played.
     pub fn play(&mut self, name: &str, input: impl std::io::Read) -> Result<Option<String>, E> {
         let mut reader = Reader::new(self);
-        let (read, mut warnings) = (reader.read(name, input), reader.warnings());
+        let read = reader.read(name, input);
+        let mut warnings = reader.warnings();
         self.end_reading(read).map(|()| warnings.pop())
     }
 
@@ -216,7 +217,9 @@ impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Reco
     fn observe(&mut self, Event { event_type, envelope, meta, object }: &Event) {
         let routes = self.engine.routes.clone();
         let Some(route) = routes.find(meta) else { return };
-        envelope.time.inspect(|time| self.engine.advance(*time));
+        if let Some(time) = envelope.time {
+            self.engine.advance(time);
+        }
         self.engine.cluster = envelope.cluster.as_deref().map(RemoteCluster::named);
         if !self.types.contains(meta) && self.types.len() < 100 {
             self.types.push(meta.clone());

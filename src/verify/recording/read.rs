@@ -228,7 +228,9 @@ impl<'a, C: Consumer> Reader<'a, C> {
         };
         if !file.incomplete.is_empty() {
             self.lose(format!("{}: {}", printable(name), incomplete::warning(&file.incomplete)));
-            file.incomplete.iter().for_each(|list| self.consumer.lacks(list));
+            for list in &file.incomplete {
+                self.consumer.lacks(list);
+            }
         }
         read
     }

@@ -69,7 +69,9 @@ impl Recorder {
             events: StreamMap::new(),
             writers: Vec::new(),
         };
-        distinct_queries(plan).into_iter().for_each(|query| streams.start(query));
+        for query in distinct_queries(plan) {
+            streams.start(query);
+        }
         let mut demand = Demand::new(plan);
         let mut served = served(&self.client, demand.patterns());
         let mut unknown_patterns = demand.patterns();
@@ -86,7 +88,7 @@ impl Recorder {
                 }
                 Some((number, events)) = streams.events.next() => {
                     let writer = &mut streams.writers[number];
-                    events.into_iter().for_each(|event| writer.handle(event));
+                    for event in events { writer.handle(event); }
                     for (event_type, object) in std::mem::take(&mut writer.changes) {
                         demand.observe(&writer.query, event_type, &object);
                         if is_stray_namespace(plan, &writer.query, &object) {
@@ -101,7 +103,9 @@ impl Recorder {
                     writer.is_new = !writer.has_started;
                 }
             }
-            demand.take_queries().into_iter().for_each(|query| streams.start(query));
+            for query in demand.take_queries() {
+                streams.start(query);
+            }
             if unknown_patterns.is_empty() && streams.writers.iter().all(|writer| writer.has_started) {
                 pending.write(streams.incomplete(), &mut out)?;
                 if !std::mem::replace(&mut is_ready, true) {

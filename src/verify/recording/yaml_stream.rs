@@ -80,7 +80,8 @@ pub(super) fn split<E: From<Error>>(
         aliased_bytes: 0,
     };
     let mut input = BufReader::with_capacity(256 << 10, input);
-    let (mut line, mut in_log) = (Vec::new(), false);
+    let mut line = Vec::new();
+    let mut in_log = false;
     for number in 1.. {
         if input.buffer().is_empty() {
             (splitter.emit)(Part::Pause)?;
@@ -274,7 +275,8 @@ impl<E: From<Error>, F: FnMut(Part<'_>) -> Result<(), E>> Splitter<'_, F> {
     /// Passes on the elements of the array in `self.json`.
     fn emit_items(&mut self) -> Result<(), E> {
         if let [opening @ b'[', _, .., closing @ b']'] = &mut self.json[..] {
-            (*opening, *closing) = (if self.items == 0 { b' ' } else { b',' }, b' ');
+            *opening = if self.items == 0 { b' ' } else { b',' };
+            *closing = b' ';
             self.items += 1;
             (self.emit)(Part::Json(&self.json, self.line))?;
         }
@@ -308,7 +310,8 @@ impl<E: From<Error>, F: FnMut(Part<'_>) -> Result<(), E>> Splitter<'_, F> {
         } else if has_json {
             (self.emit)(Part::Json(&self.json, self.line))?;
         }
-        (self.items, self.has_api_version) = (0, false);
+        self.items = 0;
+        self.has_api_version = false;
         Ok(())
     }
 
@@ -319,7 +322,8 @@ impl<E: From<Error>, F: FnMut(Part<'_>) -> Result<(), E>> Splitter<'_, F> {
         {
             self.end_item()?;
             if self.has_api_version && self.state != State::AnchoredItems {
-                let (name, line) = (printable(self.name), self.line);
+                let name = printable(self.name);
+                let line = self.line;
                 let warning = format!("{name}:{line}: the file seems cut off in this item: no `kind` ends the list");
                 (self.emit)(Part::CutOff(warning))?;
                 self.state = State::AfterItems;

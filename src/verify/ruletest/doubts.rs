@@ -100,7 +100,8 @@ impl Search<'_> {
     fn create(&mut self, cluster: &mut Cluster, entry: &Objects) -> Result<()> {
         for object in self.fixture.objects(std::slice::from_ref(entry))? {
             // An empty relist may have taken a namesake away.
-            let (key, place) = (key_of(&object)?, entry.place(self.fixture.source));
+            let key = key_of(&object)?;
+            let place = entry.place(self.fixture.source);
             cluster.last.remove(&key);
             cluster.server.forget(&key);
             let object = cluster.server.create(object)?;

@@ -64,7 +64,8 @@ impl Tester {
         for path in paths {
             files.extend(files_under(path.as_ref(), is_test_name)?);
         }
-        let (mut report, mut declared) = (Report::default(), BTreeSet::new());
+        let mut report = Report::default();
+        let mut declared = BTreeSet::new();
         for file in &files {
             let mut suite = Suite { name: printable(&file.display().to_string()).into_owned(), tests: Vec::new() };
             let ran = read_file(file, MAX_FILE_BYTES)
@@ -77,7 +78,9 @@ impl Tester {
                     warnings: Vec::new(),
                 });
             }
-            report.suites.extend((!suite.tests.is_empty()).then_some(suite));
+            if !suite.tests.is_empty() {
+                report.suites.push(suite);
+            }
         }
         if report.suites.is_empty() {
             let paths: Vec<_> = paths.iter().map(|path| path.as_ref().display().to_string()).collect();
@@ -113,7 +116,8 @@ impl Tester {
                 let mut warnings = Vec::new();
                 let outcome = rules_for(test, source, &loader).and_then(|own| {
                     let fixture = play::Fixture { source, folder, rules: own.as_ref().unwrap_or(&rules), tester: self };
-                    let (outcome, failing) = (fixture.run(test, report), std::mem::take(&mut report.failing));
+                    let outcome = fixture.run(test, report);
+                    let failing = std::mem::take(&mut report.failing);
                     let outcome = outcome?;
                     warnings.extend(doubts::find(&fixture, test).iter().map(Error::on_one_line));
                     warnings

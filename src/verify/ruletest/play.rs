@@ -84,7 +84,8 @@ impl Fixture<'_> {
                 unexpected.extend(too_many);
             }
             for (waiter, needs) in &step.blocked.0 {
-                let (expected, unmet) = (self.need_names(needs)?, play.unmet_needs(waiter)?);
+                let expected = self.need_names(needs)?;
+                let unmet = play.unmet_needs(waiter)?;
                 let describe = |need| format!("unmet need `{need}` of {}", printable(waiter));
                 missing.extend(expected.difference(&unmet).map(describe));
                 unexpected.extend(unmet.difference(&expected).map(describe));
@@ -147,7 +148,7 @@ impl Fixture<'_> {
         }
         if text.is_empty() {
             let watched: BTreeSet<_> = self.rules.iter().map(|rule| rule.watched.named.to_string()).collect();
-            let watched = Vec::from_iter(watched).join(", ");
+            let watched = watched.into_iter().collect::<Vec<_>>().join(", ");
             writeln!(text, "No {} saw a change: the step changed nothing that they watch ({watched}).", self.noun())
                 .unwrap_or_default();
         }
@@ -223,7 +224,9 @@ struct Play<'a> {
 impl<'a> Play<'a> {
     fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
         let mut engine = OfflineEngine::new(fixture.rules, PlanOptions::default(), traced);
-        fixture.tester.kinds.iter().for_each(|(kind, facts)| engine.core.learn_kind(kind, facts.clone()));
+        for (kind, facts) in &fixture.tester.kinds {
+            engine.core.learn_kind(kind, facts.clone());
+        }
         let mut play =
             Self { fixture, engine, server: Server::default(), others: HashMap::new(), blocking: BTreeSet::new() };
         play.engine.advance(test.now.0);
@@ -276,7 +279,8 @@ impl<'a> Play<'a> {
 
     /// Those of all its waits.
     fn unmet_needs(&mut self, waiter: &Text) -> Result<BTreeSet<String>> {
-        let (pattern, place) = (self.fixture.pattern(waiter)?, waiter.place(self.fixture.source));
+        let pattern = self.fixture.pattern(waiter)?;
+        let place = waiter.place(self.fixture.source);
         let key = self.server.find(&pattern).map_err(|error| error.at(&place))?;
         if !self.fixture.rules.iter().any(|rule| rule.is_wait() && rule.wakes(&key.kind)) {
             return Err(place.error(format!("no wait has a {} as its waiter", key.kind)));
@@ -312,13 +316,15 @@ impl<'a> Play<'a> {
                 Ok(format!("create {}", names.join(", ")))
             }
             (None, Some(name), Some(with), None, None, None, None) => {
-                let (pattern, at) = (self.fixture.pattern(name)?, at(name));
+let pattern = self.fixture.pattern(name)?;
+let at = at(name);
                 let object = self.server.patch(&pattern, &Json::Object(with.clone())).map_err(&at)?;
                 object.iter().try_for_each(|object| self.send(WatchEventType::Modified, object)).map_err(at)?;
                 Ok(format!("patch {pattern}"))
             }
             (None, None, None, Some(name), None, None, None) => {
-                let (pattern, at) = (self.fixture.pattern(name)?, at(name));
+let pattern = self.fixture.pattern(name)?;
+let at = at(name);
                 self.server
                     .delete(&pattern)
                     .and_then(|object| self.send(WatchEventType::Deleted, &object))
@@ -364,7 +370,8 @@ impl<'a> Play<'a> {
     /// The one kind of this name among those of the rules and of the objects.
     fn kind(&self, name: &Text) -> Result<GroupKind> {
         let known: BTreeSet<_> = self.engine.routes.all().map(|route| &route.kind).chain(self.server.kinds()).collect();
-        let (pattern, place) = (KindPattern::new(name), name.place(self.fixture.source));
+        let pattern = KindPattern::new(name);
+        let place = name.place(self.fixture.source);
         match known.iter().filter(|kind| pattern.matches(kind)).collect::<Vec<_>>()[..] {
             [only] => Ok((*only).clone()),
             [one, other, ..] => Err(place.error(format!("`{pattern}` may be {one} or {other}")).help(AMBIGUITY_HELP)),

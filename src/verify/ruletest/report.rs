@@ -87,7 +87,9 @@ impl Report {
         let coverage = self.rules.entry(key).or_default();
         coverage.rule = format!("the {} {} ({})", rule.noun(), printable(&rule.name), rule.place);
         coverage.has_fired |= stats.fired > 0 || has_seen_blocked;
-        self.failing.extend((stats.failures > 0).then(|| coverage.rule.clone()));
+        if stats.failures > 0 {
+            self.failing.push(coverage.rule.clone());
+        }
     }
 
     pub fn totals(&self) -> Totals {
@@ -103,7 +105,8 @@ impl Report {
     }
 
     pub fn draw(&self, palette: Palette) -> String {
-        let (mut text, warning) = (String::new(), palette.warn("warning:"));
+        let mut text = String::new();
+        let warning = palette.warn("warning:");
         let indented = |details: &str| {
             details.lines().map(|line| format!("{}\n", format!("        {line}").trim_end())).collect::<String>() + "\n"
         };

@@ -28,8 +28,8 @@ pub(super) fn key_of(object: &Json) -> Result<ObjectKey> {
         Some(Json::String(text)) if !text.is_empty() || !required => Ok(text.as_str()),
         None | Some(Json::Null) if !required => Ok(""),
         found => {
-            let (field, fault) =
-                (pointer[1..].replace('/', "."), if found.is_none() { "is missing" } else { "must be a string" });
+            let field = pointer[1..].replace('/', ".");
+            let fault = if found.is_none() { "is missing" } else { "must be a string" };
             Err(Error::new(format!("the object's `{field}` {fault}")))
         }
     };

@@ -129,7 +129,8 @@ async fn rotated_certificate_files_are_read_again() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_client_certificate_that_rustls_refuses_is_explained() {
-    let (env, authority) = (Env::shared().await, Authority::new());
+    let env = Env::shared().await;
+    let authority = Authority::new();
     let user = authority.issue("large", P_521, Duration::from_secs(3600));
     let log = refusal(&env, &kubeconfig(&env, user)).await;
     assert!(log.contains("the client key") && log.contains("not P-521"), "{log}");
@@ -142,7 +143,8 @@ async fn a_client_certificate_that_rustls_refuses_is_explained() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_server_certificate_that_rustls_refuses_is_explained() {
-    let (env, authority) = (Env::shared().await, Authority::new());
+    let env = Env::shared().await;
+    let authority = Authority::new();
     authority.sign_itself("large", P_521);
     for (name, said) in [("ca", "the server's certificate is a CA certificate"), ("large", "key is P-521")] {
         // The harness could not talk to an API server with such a certificate either.

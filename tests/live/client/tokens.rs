@@ -7,7 +7,8 @@ use super::*;
 
 async fn with_two_tokens() -> (Env, Token, Token) {
     let mut env = Env::shared().await;
-    let (old, new) = (Token::issue(&mut env).await, Token::issue(&mut env).await);
+    let old = Token::issue(&mut env).await;
+    let new = Token::issue(&mut env).await;
     (env, old, new)
 }
 
@@ -36,7 +37,8 @@ async fn an_exec_token_that_is_revoked_early_is_replaced() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_plugin_runs_again_at_the_expiry_and_not_before() {
     let env = Env::shared().await;
-    let (token, expiry) = (env.server.token(ADMIN), Timestamp::now() + Duration::from_secs(8));
+    let token = env.server.token(ADMIN);
+    let expiry = Timestamp::now() + Duration::from_secs(8);
     let plugin = Plugin::giving(&env, json!({"token": token, "expirationTimestamp": expiry}));
     let mut run = start(&env, &kubeconfig(&env, plugin.user())).await;
     run.wait_until("a second run", |_| (plugin.runs().len() > 1).then_some(())).await;

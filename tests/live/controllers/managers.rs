@@ -39,7 +39,8 @@ fn read(path: &Path) -> Vec<Value> {
 }
 
 async fn start() -> (Env, Vec<Run>) {
-    let (programs, module) = (folder("KUBEWAKE_CAPI_PROGRAMS"), folder("KUBEWAKE_CAPI_MODULE"));
+    let programs = folder("KUBEWAKE_CAPI_PROGRAMS");
+    let module = folder("KUBEWAKE_CAPI_MODULE");
     let links = stdout_of(Command::new("ip").args(["-oneline", "link", "show", "up"]));
     assert!(
         links.lines().all(|link| link.contains("LOOPBACK")),
@@ -58,7 +59,8 @@ async fn start() -> (Env, Vec<Run>) {
 
     let mut managers = Vec::new();
     for (name, path) in MANAGERS {
-        let (webhooks, health) = (free_port(), free_port());
+        let webhooks = free_port();
+        let health = free_port();
         let mut command = Command::new(programs.join(name));
         command.env_clear().env("KUBECONFIG", env.kubeconfig()).args([
             format!("--webhook-port={webhooks}"),

@@ -20,7 +20,8 @@ fn reference(object: &Value) -> Value {
 }
 
 fn owned_by(owner: &Value, mut object: Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     let reference =
         json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true});
     object["metadata"]["ownerReferences"] = json!([reference]);

@@ -71,16 +71,18 @@ impl Provider {
             namespace: env.namespace.clone(),
             watches,
         };
-        let (wakes, mut controllers) = (Arc::<Mutex<BTreeMap<_, BTreeSet<_>>>>::default(), JoinSet::new());
+        let wakes = Arc::<Mutex<BTreeMap<_, BTreeSet<_>>>>::default();
+        let mut controllers = JoinSet::new();
 
         let events = futures::stream::select(own.watch(GROUP, "TestCluster"), own.watch(CORE, "Cluster"));
         controllers.spawn(own.clone().run("testclusters", events.map(|_| None).boxed()));
 
-        let (seen, mut generations) = (wakes.clone(), BTreeMap::new());
+        let seen = wakes.clone();
+        let mut generations = BTreeMap::new();
         let of_own_kind = own.watch(GROUP, "TestMachine").filter_map(move |machine| {
             let metadata = machine.metadata;
-            let (name, wake) =
-                (metadata.name.unwrap(), metadata.annotations.unwrap_or_default().remove("kubewake/requested-at"));
+            let name = metadata.name.unwrap();
+            let wake = metadata.annotations.unwrap_or_default().remove("kubewake/requested-at");
             seen.lock().unwrap().entry(name.clone()).or_default().extend(wake);
             let is_new = generations.insert(name.clone(), metadata.generation) != Some(metadata.generation);
             std::future::ready((is_new || watches != Watches::Generation).then_some(Some(name)))
@@ -136,7 +138,8 @@ impl Reconciler {
     }
 
     async fn reconcile(&self, plural: &str, object: &Value) -> kube::Result<()> {
-        let (metadata, is_machine) = (&object["metadata"], plural == "testmachines");
+        let metadata = &object["metadata"];
+        let is_machine = plural == "testmachines";
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
         let Some(owner) = owners.find(|owner| owner["kind"] == if is_machine { "Machine" } else { "Cluster" }) else {
             return Ok(());
@@ -153,14 +156,16 @@ impl Reconciler {
             return patch(&path, json!({"metadata": {"finalizers": null}})).await;
         }
         let was_provisioned = object["status"]["initialization"]["provisioned"] == true;
-        let reason = match () {
-            () if was_provisioned => "Ready",
-            () if is_machine && cluster["status"]["initialization"]["infrastructureProvisioned"] != true => {
-                "WaitingForClusterInfrastructureReady"
-            }
-            () if is_machine && machine["spec"]["bootstrap"]["dataSecretName"].is_null() => "WaitingForBootstrapData",
-            () if is_paused => "Paused",
-            () => "Ready",
+        let reason = if was_provisioned {
+            "Ready"
+        } else if is_machine && cluster["status"]["initialization"]["infrastructureProvisioned"] != true {
+            "WaitingForClusterInfrastructureReady"
+        } else if is_machine && machine["spec"]["bootstrap"]["dataSecretName"].is_null() {
+            "WaitingForBootstrapData"
+        } else if is_paused {
+            "Paused"
+        } else {
+            "Ready"
         };
         if reason == "Ready" && !was_provisioned {
             let spec = if is_machine {

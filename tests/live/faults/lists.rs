@@ -26,7 +26,8 @@ async fn list_and_watch(env: &Env, proxy: &Proxy, targets: &[String]) {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn on_etcd_3_6_a_start_makes_no_list_call_and_asks_discovery_once() {
     let env = Env::shared().await;
-    let (targets, proxy) = (fill(&env, 3).await, Proxy::start(&env).await);
+    let targets = fill(&env, 3).await;
+    let proxy = Proxy::start(&env).await;
     list_and_watch(&env, &proxy, &targets).await;
     assert_eq!((proxy.plain_lists("configmaps"), proxy.watches("configmaps")), (0, 1));
     let asked = |path| proxy.seen().iter().filter(|seen| seen.uri.path() == path).count();
@@ -64,7 +65,8 @@ async fn a_page_that_gets_429_is_asked_for_again_and_an_expired_token_does_not_l
     list_and_watch(&env, &busy, &targets).await;
     let pages = Vec::from_iter(busy.seen().into_iter().filter(|seen| seen.parameter("limit") == Some("500")));
     let refused = pages.iter().position(|page| page.refused.is_some()).unwrap();
-    let (page, retry) = (&pages[refused], &pages[refused + 1]);
+    let page = &pages[refused];
+    let retry = &pages[refused + 1];
     assert!(page.parameter("continue").is_some() && page.uri == retry.uri, "{pages:?}");
     assert!(retry.at - page.at >= Duration::from_secs(1));
 

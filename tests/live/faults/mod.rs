@@ -368,7 +368,9 @@ async fn a_parent_and_its_child_that_go_in_one_gap_wake_the_target_whichever_kin
         let mut run = start(&env, &rules, &proxy.kubeconfig, &[]);
         run.ready().await;
 
-        order.iter().for_each(|resource| proxy.set(resource, Fault::Cut));
+        for resource in order.iter() {
+            proxy.set(resource, Fault::Cut);
+        }
         run.wait_for_log("cannot watch Cluster").await;
         run.wait_for_log("cannot watch Machine").await;
         for object in &objects {

@@ -50,7 +50,8 @@ pub fn vsphere_machine(name: &str, cluster: &str) -> Value {
 }
 
 pub fn owned(mut object: Value, owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     object["metadata"]["ownerReferences"] =
         json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);
     object

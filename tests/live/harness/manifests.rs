@@ -89,7 +89,8 @@ pub fn rights(role: &Value) -> Vec<Value> {
     for rule in role["rules"].as_array().into_iter().flatten() {
         for resource in rule["resources"].as_array().unwrap() {
             rights.extend(rule["verbs"].as_array().unwrap().iter().map(|verb| {
-                let (namespace, group) = (&role["metadata"]["namespace"], &rule["apiGroups"][0]);
+                let namespace = &role["metadata"]["namespace"];
+                let group = &rule["apiGroups"][0];
                 let name = &rule["resourceNames"][0];
                 json!({"namespace": namespace, "group": group, "resource": resource, "name": name, "verb": verb})
             }));

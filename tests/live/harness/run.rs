@@ -41,7 +41,8 @@ impl Env {
     /// Starts any command, usually one from [`Env::kubewake`], and does not wait.
     pub fn spawn(&self, command: &mut Command) -> Run {
         let base = self.dir().join(unique("child"));
-        let (stdout, stderr) = (base.with_extension("out"), base.with_extension("log"));
+        let stdout = base.with_extension("out");
+        let stderr = base.with_extension("log");
         command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
         Run { process: Process::spawn(command), stdout, stderr, lines_taken: 0 }
     }

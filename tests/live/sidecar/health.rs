@@ -172,7 +172,8 @@ async fn keep_trying_outlasts_an_unreachable_cluster_and_an_unknown_kind() {
     let args = ["--keep-trying", "--kubeconfig", &env.kubeconfig_for(ADMIN, port).display().to_string()];
     let mut run = env.spawn(&mut command(&env, &rules, &args));
     run.wait_for_log("cannot watch ConfigMap.*refused").await;
-    let (listener, server) = (tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap(), env.server.port());
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+    let server = env.server.port();
     tokio::spawn(async move {
         while let Ok((mut near, _)) = listener.accept().await {
             let mut far = tokio::net::TcpStream::connect(("127.0.0.1", server)).await.unwrap();

@@ -130,7 +130,8 @@ async fn a_waiter_that_says_so_only_after_its_grace_period_is_woken_then() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn without_only_missed_the_second_look_takes_the_place_of_the_repeat() {
-    let (env, receiver) = (Env::shared().await, Receiver::start().await);
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
     env.create_all([waiter("deaf", "waiting"), waiter("fine", "done")]).await;
     let webhook = ["--sink", "webhook", "--webhook-url", &receiver.url];
     let (mut run, health) =
@@ -153,7 +154,8 @@ async fn without_only_missed_the_second_look_takes_the_place_of_the_repeat() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_request_is_dropped_if_its_waiter_moves_while_the_sink_is_down() {
-    let (env, receiver) = (Env::shared().await, Receiver::start().await);
+    let env = Env::shared().await;
+    let receiver = Receiver::start().await;
     receiver.answer(|_, _| Answer::Status(500));
     let stuck = env.create_all([waiter("stuck", "waiting"), secret("gate")]).await.remove(0);
     let webhook = ["--sink", "webhook", "--webhook-url", &receiver.url];

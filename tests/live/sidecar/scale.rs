@@ -22,7 +22,8 @@ async fn a_warm_standby_serves_the_stream_and_catches_up_when_the_leader_is_kill
     let doomed = env.create(referrer("doomed", "of-doomed")).await;
     let mut leader = replica(&env, &["--lease-duration", "8s"], "INFO leading").await;
     let mut standby = replica(&env, &[&STREAM[..], &WITH_METRICS].concat(), "standing by").await;
-    let (health, mut subscription) = (Health::of(&mut standby).await, Subscription::to(&mut standby, "").await);
+    let health = Health::of(&mut standby).await;
+    let mut subscription = Subscription::to(&mut standby, "").await;
     assert_eq!((health.metric("leader").await, health.get("/readyz").await.0), (0.0, 200));
     subscription.requests(2).await;
 
@@ -99,7 +100,8 @@ rules:
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_shard_has_its_namespaces_and_no_other() {
     let env = Env::shared().await;
-    let (second, foreign) = (env.sibling().await, env.sibling().await);
+    let second = env.sibling().await;
+    let foreign = env.sibling().await;
     foreign.create(config_map("old")).await;
     let mut run = env.run(EVERY, &["-n", &second.namespace]).await;
     for home in [&foreign, &second, &env] {

@@ -119,7 +119,8 @@ async fn a_subscriber_that_stalls_costs_one_key_a_target_and_holds_up_nobody() {
         )
         .await
     };
-    let (mut stalled, mut brisk) = (subscribe().await, subscribe().await);
+    let mut stalled = subscribe().await;
+    let mut brisk = subscribe().await;
 
     let mut source = env.create(fan(TARGETS)).await;
     brisk.requests(TARGETS).await;
@@ -132,7 +133,9 @@ async fn a_subscriber_that_stalls_costs_one_key_a_target_and_holds_up_nobody() {
     while up_to_date.len() < TARGETS {
         let request = stalled.request().await;
         let is_newest = request["cause"]["resourceVersion"] == source["metadata"]["resourceVersion"];
-        up_to_date.extend(is_newest.then(|| name_of(&request)));
+        if is_newest {
+            up_to_date.insert(name_of(&request));
+        }
     }
 
     // A live socket is not taken over, but one that a killed process left is.

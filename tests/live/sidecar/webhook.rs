@@ -9,7 +9,8 @@ use super::{
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn posts_cloud_events_with_the_token_that_the_file_holds_now() {
     let env = Env::shared().await;
-    let (receiver, token) = (Receiver::start().await, env.write("token", "first-token\n"));
+    let receiver = Receiver::start().await;
+    let token = env.write("token", "first-token\n");
     let mut run = receiver.run(&env, EVERY, &["--sink", "stdout", "--webhook-token-file", text(&token)]).await;
     env.create(config_map("a")).await;
     let post = receiver.wait_for(1, Post::was_accepted).await.remove(0);

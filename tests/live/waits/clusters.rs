@@ -37,7 +37,8 @@ fn kubeconfig(of: &Env, user: &str, port: u16) -> Value {
 }
 
 fn secret(cluster: &str, kubeconfig: &Value) -> Value {
-    let (name, value) = (format!("{cluster}-kubeconfig"), BASE64_STANDARD.encode(kubeconfig.to_string()));
+    let name = format!("{cluster}-kubeconfig");
+    let value = BASE64_STANDARD.encode(kubeconfig.to_string());
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": {"value": value}})
 }
 
@@ -58,13 +59,16 @@ async fn wait_for_clusters(run: &mut Run, state: &str, count: usize) {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_node_wakes_its_machine_in_its_own_cluster_alone_and_a_rotated_kubeconfig_is_followed() {
-    let (env, workload, other) = (Env::shared().await, workload_server().await, workload_server().await);
+    let env = Env::shared().await;
+    let workload = workload_server().await;
+    let other = workload_server().await;
     let grant = workload.grant_everywhere("", &["nodes"], &["watch", "list"]).await;
     let first = kubeconfig(&workload, &workload.user, workload.server.port());
     add_cluster(&env, "elm", &first, &["m0", "m1"]).await;
     add_cluster(&env, "oak", &kubeconfig(&other, ADMIN, other.server.port()), &["marker"]).await;
     env.create(secret("unused", &json!({}))).await;
-    let (mut run, rules) = (env.run(NODE, &WITH_METRICS).await, env.rules(NODE));
+    let mut run = env.run(NODE, &WITH_METRICS).await;
+    let rules = env.rules(NODE);
     let recorder = record(&env, &rules).await;
     wait_for_clusters(&mut run, "connected", 2).await;
     wait_for_metric(&mut run, r#"objects\{kind="Secret"#, false).await;
@@ -101,7 +105,9 @@ async fn a_node_wakes_its_machine_in_its_own_cluster_alone_and_a_rotated_kubecon
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_dead_slow_or_deleted_cluster_disturbs_no_other_and_its_return_loses_nothing() {
-    let (env, flaky, healthy) = (Env::shared().await, workload_server().await, workload_server().await);
+    let env = Env::shared().await;
+    let flaky = workload_server().await;
+    let healthy = workload_server().await;
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     add_cluster(&env, "slow", &kubeconfig(&healthy, ADMIN, silent.local_addr().unwrap().port()), &["of-slow"]).await;
     add_cluster(&env, "flaky", &kubeconfig(&flaky, ADMIN, flaky.server.port()), &["of-flaky"]).await;
@@ -143,7 +149,8 @@ async fn a_dead_slow_or_deleted_cluster_disturbs_no_other_and_its_return_loses_n
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_kubeconfig_from_a_secret_runs_no_program_reads_no_file_and_is_never_quoted() {
     let env = Env::shared().await;
-    let (ran, file) = (env.dir().join("ran"), env.write("token", &env.server.token(ADMIN)));
+    let ran = env.dir().join("ran");
+    let file = env.write("token", &env.server.token(ADMIN));
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [ran]});
     let provider = json!({"name": "gcp", "config": {"cmd-path": "touch", "cmd-args": ran}});
     let cases = [
@@ -162,7 +169,8 @@ async fn a_kubeconfig_from_a_secret_runs_no_program_reads_no_file_and_is_never_q
     ];
     let mut run = env.run(NODE, &[]).await;
     for (number, (pointer, value, complaint)) in cases.into_iter().enumerate() {
-        let (name, mut config) = (format!("c{number}"), kubeconfig(&env, ADMIN, env.server.port()));
+        let name = format!("c{number}");
+        let mut config = kubeconfig(&env, ADMIN, env.server.port());
         *config.pointer_mut(pointer).unwrap() = value;
         add_cluster(&env, &name, &config, &[&name]).await;
         run.wait_for_log(&format!("cannot enter the cluster .*/{name}: .*{complaint}")).await;

@@ -86,7 +86,8 @@ waits:
 async fn a_kind_is_watched_from_its_first_reference_to_its_last_and_is_recorded() {
     let env = server_with(&["Bucket", "Topic"]).await;
     env.create_all([object("Bucket", "there", true), object("Bucket", "unready", false)]).await;
-    let (mut run, rules) = (env.run(BY_REFERENCE, &WITH_METRICS).await, env.rules(BY_REFERENCE));
+    let mut run = env.run(BY_REFERENCE, &WITH_METRICS).await;
+    let rules = env.rules(BY_REFERENCE);
     let recorder = record(&env, &rules).await;
     assert_eq!(env.server.open_watches("buckets").await, 0);
 

@@ -61,7 +61,8 @@ async fn replay(env: &Env, rules: &Path, mut recorder: Run, last: &str) -> (Stri
 async fn a_timer_fires_once_its_time_has_come_also_in_a_replay() {
     let rules = "{version: 1, waits: [{name: due, waiter: ConfigMap, needs: [{name: time, any: passed(timestamp(object.data.at))}]}]}";
     let env = Env::shared().await;
-    let (mut run, rules) = (env.run(rules, &WITH_METRICS).await, env.rules(rules));
+    let mut run = env.run(rules, &WITH_METRICS).await;
+    let rules = env.rules(rules);
     let recorder = record(&env, &rules).await;
     let due = Timestamp::now() + Duration::from_secs(5);
     env.create(config_map("never", json!({"at": "9999-12-31T23:59:59Z"}))).await;
@@ -151,7 +152,8 @@ async fn subscribers_that_come_and_go_take_no_request_away_from_another_sink() {
         rules: [{name: first, watch: ConfigMap, map: [{lookup: {kind: ConfigMap, labels: {of: object.metadata.name}}},
             {ref: {kind: Secret, from: object.metadata.name}}]}]}";
     let env = Env::shared().await;
-    let (names, start) = (Vec::from_iter((0..300).map(|number| format!("c{number}"))), Timestamp::now());
+    let names = Vec::from_iter((0..300).map(|number| format!("c{number}")));
+    let start = Timestamp::now();
     env.create_all((0..).zip(&names).map(|(number, name)| {
         let mut object =
             config_map(name, json!({"at": (start + Duration::from_millis(4000 + 10 * number)).to_string()}));

@@ -33,8 +33,8 @@ fn outcomes(file: &str) -> Vec<Value> {
 #[test]
 fn a_leading_where_is_part_of_the_proof_and_each_miss_is_shown() {
     let filtered = |filter: &str| rule_file([on_cluster("true", BOTH, json!([{"where": filter}, machines()]))]);
-    let (unpause, infrastructure) =
-        ("missed wake-up: the Cluster becomes unpaused", "missed wake-up: infrastructure becomes ready");
+    let unpause = "missed wake-up: the Cluster becomes unpaused";
+    let infrastructure = "missed wake-up: infrastructure becomes ready";
     assert_files(
         &[],
         &[
@@ -84,10 +84,8 @@ fn a_where_after_a_hop_needs_a_watch_of_its_own() {
     let after_hop = |test: &str| rule_file([on_cluster("true", BOTH, json!([machines(), {"where": test}, to_vm()]))]);
     let mut without_waits_for = two_objects();
     without_waits_for.as_object_mut().unwrap().remove("waitsFor");
-    let (missing, available) = (
-        "fault missing-watch: missing watch: nothing wakes the VSphereMachine",
-        "became(capi.bootstrapDataAvailable())",
-    );
+    let missing = "fault missing-watch: missing watch: nothing wakes the VSphereMachine";
+    let available = "became(capi.bootstrapDataAvailable())";
     assert_files(
         &[],
         &[

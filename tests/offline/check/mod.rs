@@ -88,7 +88,9 @@ fn assert_findings(crds: &str, cases: &[(Value, &str)]) {
             [only] => !wanted.is_empty() && wanted.split(" ... ").all(|part| only.contains(part)),
             _ => false,
         };
-        wrong.extend((!is_right).then(|| format!("{rule}\n  wanted {wanted}\n  found {found:#?}")));
+        if !is_right {
+            wrong.push(format!("{rule}\n  wanted {wanted}\n  found {found:#?}"));
+        }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

@@ -26,8 +26,8 @@ fn the_move_bug_is_found_and_its_test_fails_until_the_rule_is_mended() {
 /// A watch, `waitsFor`, `when`, and "proved", "not proved" or the words for what is missed.
 fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
     const READY: &str = r#"condition("Ready").status == "True""#;
-    let (widget, labelled) =
-        (|| json!(WIDGET), || json!({"kind": WIDGET, "namespace": "a", "name": "b", "labels": "env=prod"}));
+    let widget = || json!(WIDGET);
+    let labelled = || json!({"kind": WIDGET, "namespace": "a", "name": "b", "labels": "env=prod"});
     vec![
         (widget(), READY, r#"changed(condition("Ready"))"#, "proved"),
         (
@@ -131,7 +131,8 @@ fn proofs() -> Vec<(Value, &'static str, &'static str, &'static str)> {
 
 #[test]
 fn waits_for_is_proved_or_refuted_and_every_refutation_fails_as_a_test() {
-    let (scratch, cases) = (Scratch::new(), proofs());
+    let scratch = Scratch::new();
+    let cases = proofs();
     let rules = |mended: bool| {
         // Each has targets of its own, or those with one `waitsFor` would be proved together.
         rule_file(cases.iter().enumerate().map(|(number, (watch, waits_for, when, _))| {

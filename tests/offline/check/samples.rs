@@ -15,7 +15,8 @@ fn labelled(key: &str) -> Value {
 
 #[test]
 fn the_step_that_leaves_nothing_is_shown_with_the_likely_slip() {
-    let (machines, infrastructure) = (labelled("cluster.x-k8s.io/cluster-name"), "object.spec.infrastructureRef");
+    let machines = labelled("cluster.x-k8s.io/cluster-name");
+    let infrastructure = "object.spec.infrastructureRef";
     let reference = |kind: &str, from: &str| json!({"ref": {"kind": kind, "from": from}});
     let typo = labelled("cluster.x-k8s.io/clustername");
     let when = |text| rule_file([when(CLUSTER, text)]);

@@ -124,10 +124,10 @@ fn the_packs_have_no_finding() {
     let scratch = Scratch::new();
     let sample = repository("fixtures/recordings/snapshot.yaml");
     let published = std::env::var_os("KUBEWAKE_TEST_CRDS").unwrap_or_default();
-    let folders = Vec::from_iter(std::env::split_paths(&published).map(|folder| folder.display().to_string()));
+    let folders = std::env::split_paths(&published).map(|folder| folder.display().to_string()).collect::<Vec<_>>();
     let crds = folders.iter().filter(|folder| !folder.is_empty()).flat_map(|folder| ["--crds", folder.as_str()]);
     let args = ["check", "--pack", "capi,flux,k8s", "--strict", "--sample", &sample];
-    let (status, said) = scratch.run(&Vec::from_iter(args.into_iter().chain(crds)));
+    let (status, said) = scratch.run(&args.into_iter().chain(crds).collect::<Vec<_>>());
     assert_eq!(status, 0, "{said}");
 }
 

@@ -83,17 +83,19 @@ fn in_v1beta1(mut object: Value) -> Value {
 
 #[test]
 fn the_same_states_in_v1beta1_give_the_same_roots() {
-    for_each_truth(|name| doctor(&Vec::from_iter(objects(name).into_iter().map(in_v1beta1)), &["-o", "json"]));
+    for_each_truth(|name| doctor(&objects(name).into_iter().map(in_v1beta1).collect::<Vec<_>>(), &["-o", "json"]));
 }
 
 #[test]
 fn one_file_for_each_object_in_any_order_gives_the_same_and_the_newer_of_two_states_counts() {
-    let (scratch, mut objects) = (Scratch::new(), objects("pause-forgotten"));
+    let scratch = Scratch::new();
+    let mut objects = objects("pause-forgotten");
     for (number, object) in objects.iter().enumerate() {
         scratch.file(&format!("all/{}.json.gz", 99 - number), gzip(object.to_string()));
     }
     change(&mut objects, "Cluster", "app", json!({"metadata": {"resourceVersion": "1"}, "spec": {"paused": null}}));
-    let (all, older) = (scratch.path("all"), scratch.file("older.json", objects[0].to_string()));
+    let all = scratch.path("all");
+    let older = scratch.file("older.json", objects[0].to_string());
     let whole = run(&["doctor", &path("pause-forgotten")]);
     whole.says(1, &["spec.paused is true"]);
     assert_eq!(
@@ -106,7 +108,7 @@ fn one_file_for_each_object_in_any_order_gives_the_same_and_the_newer_of_two_sta
 fn a_paused_cluster_with_500_machines_is_one_root_on_one_screen() {
     let mut objects = objects("pause-forgotten");
     let worker = objects.iter().filter(|object| object["metadata"]["name"] == "app-md-0-6nnfs-89dr5");
-    let worker = serde_json::to_string(&Vec::from_iter(worker)).unwrap();
+    let worker = serde_json::to_string(&worker.collect::<Vec<_>>()).unwrap();
     for number in 0..497 {
         objects.extend(serde_json::from_str::<Vec<Value>>(&worker.replace("89dr5", &number.to_string())).unwrap());
     }
@@ -126,12 +128,15 @@ fn other_faults_have_one_root_each() {
     let namespace = healthy[0]["metadata"]["namespace"].as_str().unwrap();
     let check = |changes: &[(&str, &str, Value)], gone: (&str, &str), wanted: &str, mention: &str| {
         let mut objects = healthy.clone();
-        changes.iter().for_each(|(kind, name, patch)| change(&mut objects, kind, name, patch.clone()));
+        for (kind, name, patch) in changes {
+            change(&mut objects, kind, name, patch.clone());
+        }
         objects.retain(|object| object["kind"] != gone.0 || object["metadata"]["name"] != gone.1);
         assert_findings(&objects, &[], &[&wanted.replace("NS", namespace)]).says(1, &[mention]);
     };
     let says = |conditions: &[&Value]| json!({"status": {"conditions": conditions}});
-    let (worker, nothing) = ("app-md-t6624-472xp", ("", ""));
+    let worker = "app-md-t6624-472xp";
+    let nothing = ("", "");
     let short = |kind| (kind, "app-md", json!({"status": {"readyReplicas": 1}}));
     let not_ready = condition("Ready", "False", "NotReady", "");
     let unwell = |cause: &Value| {

@@ -18,7 +18,7 @@ fn doctor(objects: &[Value], args: &[&str]) -> Ran {
 }
 
 fn name_of(key: &Value) -> String {
-    Vec::from_iter(["kind", "namespace", "name"].iter().filter_map(|part| key[part].as_str())).join("/")
+    ["kind", "namespace", "name"].iter().filter_map(|part| key[part].as_str()).collect::<Vec<_>>().join("/")
 }
 
 /// The verdict of each root in the output of `-o json`, with which the exit status must agree.

@@ -38,7 +38,7 @@ fn the_packs_pass_check() {
     let folders = std::env::split_paths(&folders).filter(|folder| folder.is_dir());
     for crds in folders.map(|folder| format!("--crds={}", folder.display())).map(Some).chain([None]) {
         let args = ["check", "--pack", "capi,flux,k8s"].into_iter().chain(crds.as_deref());
-        run(&Vec::from_iter(args)).says(0, &["0 faults, 0 warnings"]);
+        run(&args.collect::<Vec<_>>()).says(0, &["0 faults, 0 warnings"]);
     }
 }
 

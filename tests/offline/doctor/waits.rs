@@ -84,7 +84,8 @@ fn a_waiter_that_no_controller_has_touched_is_named() {
 
 #[test]
 fn a_time_that_may_have_come_since_the_dump_is_named() {
-    let (own, tasks) = (Own::new(), [task("t", json!({"at": "2030-01-02T00:00:00Z"}))]);
+    let own = Own::new();
+    let tasks = [task("t", json!({"at": "2030-01-02T00:00:00Z"}))];
     own.text(&tasks, &[]).says(0, &["after 2030-01-01T00:00:00Z", "`--now` judges later: Task/a/t."]);
     assert!(!own.text(&tasks, &["--now", "2030-01-01T12:00:00Z"]).says(0, &[]).out.contains("Task/a/t"));
 }
@@ -92,7 +93,8 @@ fn a_time_that_may_have_come_since_the_dump_is_named() {
 #[test]
 fn a_need_on_the_waiter_itself_is_named_beside_its_conditions() {
     let rules = "{version: 1, waits: [{name: w, waiter: Task.a.io, needs: [{name: go, any: object.spec.go}]}]}";
-    let (scratch, mut tasks) = (Scratch::new(), [task("t", json!({}))]);
+    let scratch = Scratch::new();
+    let mut tasks = [task("t", json!({}))];
     change(&mut tasks, "Task", "t", says("Other", "no disk"));
     doctor(&tasks, &["--rules", &scratch.file("rules.yaml", rules)])
         .says(1, &["own need go (object.spec.go)", "no disk"]);
@@ -106,7 +108,8 @@ fn no_finding_by_the_packs_alone_points_to_rules() {
 
 #[test]
 fn a_cycle_is_one_deadlock_unless_it_has_a_way_out() {
-    let (own, after) = (Own::new(), |name, others: &[&str]| task(name, json!({"after": others})));
+    let own = Own::new();
+    let after = |name, others: &[&str]| task(name, json!({"after": others}));
     own.finds(&[after("y", &["x"]), after("x", &["y"]), after("w", &["y"])], &[], &["deadlock Task/a/x"])
         .says(1, &["Task x, Task y"]);
     own.finds(&[after("x", &["x"])], &[], &["deadlock Task/a/x"]);
@@ -160,7 +163,8 @@ fn a_time_to_come_is_no_finding_and_a_young_finding_can_be_hidden() {
 
 #[test]
 fn what_is_being_deleted_or_short_of_replicas_is_never_passed_over() {
-    let (own, mut tasks) = (Own::new(), [task("t", json!({"replicas": 2}))]);
+    let own = Own::new();
+    let mut tasks = [task("t", json!({"replicas": 2}))];
     change(&mut tasks, "Task", "t", json!({"status": {"readyReplicas": 1}}));
     own.finds(&tasks, &[], &["blocked Task/a/t"]).says(1, &["1 of its 2 replicas is ready"]);
     let deletion = json!({"deletionTimestamp": "2030-01-01T00:00:30Z", "deletionGracePeriodSeconds": 30, "finalizers": ["a.io/f"]});
@@ -209,7 +213,8 @@ waits:
 
 #[test]
 fn no_saved_dump_hides_the_findings_of_another() {
-    let (own, lists) = (Own::new(), json!([{"group": "a.io", "kind": "Task"}]));
+    let own = Own::new();
+    let lists = json!([{"group": "a.io", "kind": "Task"}]);
     let saved = |namespace: &str, mut start: Value| {
         let mut stuck = task("t", json!({"after": ["x"]}));
         json_patch::merge(&mut stuck, &json!({"metadata": {"namespace": namespace, "labels": {"in": namespace}}}));

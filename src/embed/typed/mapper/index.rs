@@ -138,7 +138,9 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
         let store = store.clone();
         // The store may have been filled before the handler joined its stream.
         if store.wait_until_ready().now_or_never().is_some() {
-            from_store(&store, &Event::InitDone).into_iter().for_each(|event| writer.take(event));
+            for event in from_store(&store, &Event::InitDone) {
+                writer.take(event);
+            }
         }
         let handler = move |event: &watcher::Result<Event<T>>| match event {
             Ok(Event::InitDone) if store.wait_until_ready().now_or_never().is_none() => {
@@ -183,7 +185,8 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
     {
         let index = self.clone();
         BoxMapper::new(format!("{self:?}.{}", shown_call(method, &keys)), move |object, lookups| {
-            let (shared, mut found) = (index.shared(), Vec::new());
+            let shared = index.shared();
+            let mut found = Vec::new();
             for key in keys(object) {
                 for namespace in namespaces_to_try(namespace(object)) {
                     lookups.ask(&shared.handle, shared.key_dependency(&key, namespace));
@@ -201,7 +204,8 @@ impl<T: Resource + Send + Sync + 'static> Index<T> {
 
     pub(super) fn by_name<K: 'static>(self, names: BoxMapper<K, ObjectRef<T>>) -> BoxMapper<K, Arc<T>> {
         BoxMapper::new(format!("{names:?}.resolve({self:?})"), move |object, lookups| {
-            let (shared, mut found) = (self.shared(), Vec::new());
+            let shared = self.shared();
+            let mut found = Vec::new();
             for reference in names.map(object, lookups) {
                 for namespace in namespaces_to_try(reference.namespace.as_deref()) {
                     let name = (namespace.unwrap_or_default().into(), reference.name.as_str().into());

@@ -121,7 +121,8 @@ async fn behind_a_selector_a_newcomer_has_an_unknown_past() {
 
 #[tokio::test(start_paused = true)]
 async fn the_changes_of_several_watchers_can_be_merged() {
-    let ((one, first), (other, second)) = (script(), script());
+    let (one, first) = script();
+    let (other, second) = script();
     let mut changes = futures::stream::select(first.changes(), second.changes());
     one.list([map("n/a", 1, "a")]);
     other.list([map("m/b", 1, "b")]);
@@ -136,7 +137,9 @@ async fn the_merged_events_of_several_watchers_lose_no_change() {
     let mut changes = events.changes();
     let listed = |path, value| Event::InitApply(map(path, 1, value));
     let start = [Event::Init, listed("n/a", "a"), Event::Init, listed("m/b", "b"), Event::InitDone, listed("n/c", "c")];
-    start.into_iter().chain([Event::InitDone]).for_each(|event| script.send(event));
+    for event in start.into_iter().chain([Event::InitDone]) {
+        script.send(event);
+    }
     assert_eq!(seen(&mut changes).await, [gap(None, "b"), gap(None, "a"), gap(None, "c")]);
 
     // Whose relist this is cannot be told. All that it lacks is reported, and yet keeps its past.
@@ -165,9 +168,13 @@ async fn what_a_merged_relist_lacks_passes_any_predicate_at_the_end_of_each_list
     let mut changes = events.changes().when(crate::holds(|_: &ConfigMap| false));
     let [a, b] = [map("n/a", 1, "a"), map("m/b", 1, "b")].map(Event::InitApply);
     let start = [Event::Init, Event::Init, a.clone(), b, Event::InitDone, Event::InitDone];
-    start.into_iter().for_each(|event| script.send(event));
+    for event in start {
+        script.send(event);
+    }
     assert_eq!(seen(&mut changes).await, []);
-    [Event::Init, Event::Init, a, Event::InitDone].into_iter().for_each(|event| script.send(event));
+    for event in [Event::Init, Event::Init, a, Event::InitDone] {
+        script.send(event);
+    }
     assert_eq!(seen(&mut changes).await, [gap(Some("b"), "b")]);
     // It may have been deleted only now.
     script.send(Event::InitDone);
@@ -178,16 +185,21 @@ async fn what_a_merged_relist_lacks_passes_any_predicate_at_the_end_of_each_list
 async fn a_watcher_whose_first_list_comes_late_makes_nothing_vanish() {
     let (script, events) = script();
     let mut changes = events.changes().filter(|change| std::future::ready(change.is_ok()));
-    [Event::Init, Event::Init].into_iter().for_each(|event| script.send(event));
+    for event in [Event::Init, Event::Init] {
+        script.send(event);
+    }
     script.fail();
-    [Event::InitApply(map("n/a", 1, "a")), Event::InitDone].into_iter().for_each(|event| script.send(event));
+    for event in [Event::InitApply(map("n/a", 1, "a")), Event::InitDone] {
+        script.send(event);
+    }
     script.list([]);
     assert_eq!(seen(&mut changes).await, [gap(None, "a"), gap(Some("a"), "a")]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_list_of_another_namespace_makes_nothing_vanish_whatever_the_type_of_the_stream() {
-    let ((one, first), (other, second)) = (script(), script());
+    let (one, first) = script();
+    let (other, second) = script();
     let mut changes = futures::stream::select(first, second).boxed().changes();
     one.list([map("n/a", 1, "a")]);
     assert_eq!(seen(&mut changes).await, [gap(None, "a")]);

@@ -72,7 +72,8 @@ struct Typed {
 
 impl Typed {
     fn new(when: &str, step: &str) -> Self {
-        let ((sources, source_events), (targets, target_events)) = (script(), script());
+        let (sources, source_events) = script();
+        let (targets, target_events) = script();
         let index = Index::spawn(target_events, label::<Service>);
         let by_label = index.lookup(label::<ConfigMap>).then(kind::<Service>().itself());
         let mapper = if step == REF { kind::<Service>().references(label::<ConfigMap>) } else { by_label };
@@ -120,7 +121,8 @@ impl Rules {
 
 impl Implementation for Rules {
     async fn take(&mut self, kind: &str, sent: &Sent) -> BTreeSet<String> {
-        let (meta, routes) = (TypeMeta { api_version: "v1".into(), kind: kind.into() }, self.0.routes.clone());
+        let meta = TypeMeta { api_version: "v1".into(), kind: kind.into() };
+        let routes = self.0.routes.clone();
         let route = routes.find(&meta).unwrap();
         let decoded = |json| decode_json(json, &route.projection);
         match sent {
@@ -139,7 +141,8 @@ impl Implementation for Rules {
 /// Plays steps such as `a=on`, which writes `a`, and `a=`, which deletes it. A name in capitals is a Service's. After
 /// `~` no watch shows the step, and `list` or `LIST` lists a kind again. Gives the names that each step requests.
 async fn play(mut implementation: impl Implementation, steps: &[&str]) -> Vec<String> {
-    let (mut objects, mut woken) = (BTreeMap::<&str, Json>::new(), Vec::new());
+    let mut objects = BTreeMap::<&str, Json>::new();
+    let mut woken = Vec::new();
     for (version, step) in steps.iter().enumerate() {
         let (name, value) = step.trim_start_matches('~').split_once('=').unwrap_or((step, ""));
         let kind = if name.starts_with(char::is_uppercase) { TARGET } else { SOURCE };

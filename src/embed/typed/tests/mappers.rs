@@ -28,7 +28,8 @@ impl Rig {
     }
 
     fn capped(cap: usize) -> Self {
-        let ((sources, source_events), (members, member_events)) = (script(), script());
+        let (sources, source_events) = script();
+        let (members, member_events) = script();
         let mapper = Index::spawn(member_events, value).lookup(value).then(kind::<ConfigMap>().itself());
         Self { sources, members, requests: Enqueue::new(source_events.changes(), mapper, cap).into_stream() }
     }
@@ -77,7 +78,8 @@ async fn a_lookup_follows_its_index_and_keeps_to_the_namespace() {
     let index = Index::spawn(events, |map: &ConfigMap| Some(value(map).filter(|value| value != "bad").unwrap()));
     let found = async |everywhere: bool| {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let (source, lookups) = (map("n/s", 1, "x"), &mut Lookups::default());
+        let source = map("n/s", 1, "x");
+        let lookups = &mut Lookups::default();
         let found = if everywhere {
             index.lookup_everywhere(value).map(&source, lookups)
         } else {
@@ -147,14 +149,17 @@ async fn a_consumer_that_stalls_past_the_window_and_the_news_misses_nothing() {
     rig.sources.apply(map("n/s", 1, "x"));
     assert_eq!(rig.after(1).await, NONE);
     rig.members.apply(map("n/late", 2, "x"));
-    (3..3000).for_each(|version| rig.members.apply(map("n/noisy", version, "y")));
+    for version in 3..3000 {
+        rig.members.apply(map("n/noisy", version, "y"));
+    }
     tokio::time::sleep(2 * WINDOW).await;
     assert_eq!(rig.after(1).await, ["n/late"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_name_that_is_resolved_late_goes_on_down_the_chain() {
-    let ((sources, source_events), (middles, middle_events)) = (script(), script());
+    let (sources, source_events) = script();
+    let (middles, middle_events) = script();
     let middle = kind::<ConfigMap>().references(value).resolve(Index::spawn(middle_events, |_| None));
     let mut requests = source_events.changes().enqueue(middle.then(kind::<Secret>().references(value)));
     middles.list([]);
@@ -168,11 +173,15 @@ async fn a_name_that_is_resolved_late_goes_on_down_the_chain() {
 async fn alike_changes_merge_and_those_past_the_cap_become_a_sweep() {
     let mut rig = Rig::capped(2);
     rig.members.list([map("n/bystander", 1, "other")]);
-    (1..50).for_each(|version| rig.sources.apply(map("n/busy", version, "x")));
+    for version in 1..50 {
+        rig.sources.apply(map("n/busy", version, "x"));
+    }
     rig.sources.apply(map("n/second", 50, "y"));
     // Not on a tick: a resync that runs in the middle of the burst is rightly repeated after it.
     assert_eq!(rig.after(35).await, NONE);
-    (0..50).for_each(|number| rig.sources.apply(map(&format!("n/s{number}"), 51, &number.to_string())));
+    for number in 0..50 {
+        rig.sources.apply(map(&format!("n/s{number}"), 51, &number.to_string()));
+    }
     assert_eq!(rig.after(30).await, ["n/bystander"]);
     rig.members.apply(map("n/late", 2, "7"));
     assert_eq!(rig.after(2 * WINDOW.as_secs()).await, ["n/late"]);
@@ -196,7 +205,8 @@ async fn the_stream_ends_with_its_source_once_the_index_is_listed_and_then_lets_
 
 #[tokio::test(start_paused = true)]
 async fn an_index_over_a_store_shares_its_objects_and_wakes_late_matches() {
-    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let (sources, source_events) = script();
+    let (members, member_events) = script();
     let (store, writer) = kube::runtime::reflector::store();
     let mut member_events = Box::pin(kube::runtime::reflector(writer, member_events));
     members.list([map("n/early", 1, "x")]);
@@ -220,7 +230,8 @@ async fn an_index_over_a_store_shares_its_objects_and_wakes_late_matches() {
 
 #[tokio::test(start_paused = true)]
 async fn a_clone_in_two_places_is_two_steps_of_a_resync() {
-    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let (sources, source_events) = script();
+    let (members, member_events) = script();
     let lookup = Index::spawn(member_events, value).lookup(value);
     let branch = |name: &'static str| {
         let only =
@@ -258,7 +269,8 @@ async fn a_chain_can_be_cloned_printed_and_kept_in_a_list() {
 
 #[tokio::test(start_paused = true)]
 async fn an_index_of_merged_watchers_keeps_the_objects_of_each() {
-    let ((one, first), (other, second)) = (script(), script());
+    let (one, first) = script();
+    let (other, second) = script();
     let lookup = Index::spawn(futures::stream::select(first, second).boxed(), value).lookup_everywhere(value);
     let found = async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -276,7 +288,8 @@ async fn an_index_of_merged_watchers_keeps_the_objects_of_each() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_its_indexes_and_its_changes_share_each_object_and_wake_late_matches() {
-    let ((sources, source_events), (members, member_events)) = (script(), script());
+    let (sources, source_events) = script();
+    let (members, member_events) = script();
     let (store, writer) = kube::runtime::reflector::store();
     let mut indexer = crate::Indexer::new(writer);
     let by_value = indexer.index(value).lookup(value);

@@ -48,7 +48,9 @@ impl<K> Script<K> {
 
     fn list(&self, objects: impl IntoIterator<Item = K>) {
         self.send(Event::Init);
-        objects.into_iter().for_each(|object| self.send(Event::InitApply(object)));
+        for object in objects {
+            self.send(Event::InitApply(object));
+        }
         self.send(Event::InitDone);
     }
 

@@ -20,7 +20,8 @@ fn random(choices: &mut Choices, depth: u32) -> (Arc<dyn Predicate<ConfigMap>>, 
         3 => (Arc::new(flipped(state)), format!("flipped({text})")),
         4 => (Arc::new(changed(value)), "changed(object.data.v)".into()),
         choice => {
-            let ((left, a), (right, b)) = (random(choices, depth - 1), random(choices, depth - 1));
+            let (left, a) = random(choices, depth - 1);
+            let (right, b) = random(choices, depth - 1);
             match choice {
                 5 => (Arc::new(not(left)), format!("!({a})")),
                 6 | 7 => (Arc::new(left.and(right)), format!("({a} && {b})")),
@@ -67,8 +68,8 @@ fn an_expression_sees_the_real_type_or_admits_that_it_cannot() {
     assert_eq!(is_secret.test(Change::Created(&typed)), Verdict::Yes);
 
     let dynamic = |json| serde_json::from_value::<DynamicObject>(json).unwrap();
-    let (listed, pod) =
-        (json!({"metadata": {"name": "a"}}), json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}}));
+    let listed = json!({"metadata": {"name": "a"}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}});
     assert_eq!(is_secret.test(Change::Created(&dynamic(pod))), Verdict::No);
     assert_eq!(is_secret.test(Change::Created(&dynamic(metadata))), Verdict::Unknown);
     assert_eq!(is_secret.test(Change::Created(&dynamic(listed.clone()))), Verdict::Unknown);

@@ -145,7 +145,9 @@ impl Graph {
         let now = context.watches.now;
         let found = slot.map(|slot| Evaluator::new(context, now, None).member(&query, changed.watch, slot));
         let Evaluation { mut children, failures, .. } = found.unwrap_or_default();
-        failures.iter().for_each(|failure| context.count_failure(&changed.name, failure));
+        for failure in &failures {
+            context.count_failure(&changed.name, failure);
+        }
         let member = children.pop().map(|child| self.add(child));
         for former in [false, true].map(|doubtful| self.find(query.member(changed.clone(), doubtful))) {
             if let Some(former) = former.filter(|former| Some(*former) != member && self.edges.remove(id, *former)) {
@@ -170,7 +172,9 @@ impl Graph {
         while let Some((_, id)) = self.unsummed.pop_last() {
             let Some(entry) = &mut self.entries[id as usize] else { continue };
             let mut whole = entry.evidence_by_need.first().copied().unwrap_or_default();
-            entry.evidence_by_need.iter().skip(1).for_each(|need| whole.mix(need.digest));
+            for need in entry.evidence_by_need.iter().skip(1) {
+                whole.mix(need.digest);
+            }
             let new = whole.summary(entry.touches);
             let is_hidden = !Clause::Given.applies() && matches!(entry.node.unpack(), Node::Object { .. });
             let new = if is_hidden { new.without_digest() } else { new };
@@ -180,9 +184,9 @@ impl Graph {
                 None if old == Summary::default() && !Clause::NewWork.applies() => {}
                 None => changed.push(id),
                 Some(need) => {
-                    Vec::from_iter(self.edges.lefts(id))
-                        .into_iter()
-                        .for_each(|parent| self.replace(parent, need, old, new));
+                    for parent in self.edges.lefts(id).collect::<Vec<_>>() {
+                        self.replace(parent, need, old, new);
+                    }
                 }
             }
         }
@@ -200,7 +204,9 @@ impl Graph {
             self.scans.remove(id);
         }
         let Evaluation { mut evidence_by_need, says, children, mut dependencies, due, failures, .. } = evaluation;
-        failures.iter().for_each(|failure| node.count_failure(failure, context));
+        for failure in &failures {
+            node.count_failure(failure, context);
+        }
 
         let mut children: Vec<_> = children.into_iter().map(|child| self.add(child)).collect();
         self.loose.extend(self.edges.set(id, &mut children));
@@ -210,15 +216,19 @@ impl Graph {
             evidence_by_need[of_waiter.map_or(0, |step| context.planned.bindings[step].need)].add(self.summary(child));
         }
         self.reads.set(id, &mut dependencies);
-        self.timers.set(id, &mut Vec::from_iter(due));
+        self.timers.set(id, &mut due.into_iter().collect::<Vec<_>>());
 
         let mut says: Vec<_> = says.into_iter().filter_map(|need| u32::try_from(need).ok()).collect();
         let said = self.says.rights(id).count();
         if said - self.says.set(id, &mut says).len() < says.len() && Clause::Says.applies() {
             self.touch(id);
         }
-        self.loose.extend(evidence_by_need.is_empty().then_some(id));
-        self.entries[id as usize].iter_mut().for_each(|entry| entry.evidence_by_need = evidence_by_need[..].into());
+        if evidence_by_need.is_empty() {
+            self.loose.push(id);
+        }
+        for entry in &mut self.entries[id as usize] {
+            entry.evidence_by_need = evidence_by_need[..].into();
+        }
         self.unsummed.insert((depth, id));
     }
 

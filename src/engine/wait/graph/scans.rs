@@ -25,7 +25,9 @@ impl Graph {
                 self.scans.record_reads(object, &subtree.reads);
             }
         }
-        walk.failures.iter().for_each(|(node, failure)| node.count_failure(failure, context));
+        for (node, failure) in &walk.failures {
+            node.count_failure(failure, context);
+        }
         evaluation.dependencies.extend(walk.watches);
         evaluation.due = evaluation.due.into_iter().chain(walk.due).min();
         self.scans.note_writes(context);
@@ -124,7 +126,9 @@ impl Graph {
                 self.scans.record_reads(object, &subtree.reads);
             }
         }
-        walk.failures.iter().for_each(|(node, failure)| node.count_failure(failure, context));
+        for (node, failure) in &walk.failures {
+            node.count_failure(failure, context);
+        }
         for watch in walk.watches {
             self.reads.insert(id, watch);
         }

@@ -28,7 +28,9 @@ impl Evaluator<'_> {
         };
         self.spend(over, range.items().len())?;
         let mut so_far = Verdict::from(kind == LoopKind::All);
-        let (mut kept, mut keys, outer) = (Vec::new(), whole.entries().iter(), self.locals.len());
+        let mut kept = Vec::new();
+        let mut keys = whole.entries().iter();
+        let outer = self.locals.len();
         for (index, item) in (0..).zip(range.items()) {
             if let Some(position) = position {
                 self.locals

@@ -310,7 +310,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn index(&mut self, node: &Node, of: &Node, key: &Node, optional: bool, state: &Value) -> Outcome {
-        let (of, key) = (self.value(of, state)?, self.value(key, state)?);
+        let of = self.value(of, state)?;
+        let key = self.value(key, state)?;
         let element = |position: Option<usize>| {
             position.and_then(|position| of.items().get(position)).cloned().unwrap_or_default()
         };
@@ -377,7 +378,8 @@ impl<'a> Evaluator<'a> {
                 value if functions::list(&value).is_some() => Ok(value),
                 other => Err(self.fail(list, format!("expected a list, and this is {}", other.type_name()))),
             };
-        let (only_in, not_in) = (elements(only_in)?, elements(not_in)?);
+        let only_in = elements(only_in)?;
+        let not_in = elements(not_in)?;
         // An element without the key is compared whole: taking all such for one would hide their changes.
         let identity =
             |item: &Value| key.map(|key| item.field(key)).filter(|id| !id.is_absent()).unwrap_or(item).clone();

@@ -18,7 +18,8 @@ pub(in crate::language::expr) fn check_template(template: &str) -> Result<(), St
 }
 
 pub(super) fn format(args: &[Value]) -> Option<Value> {
-    let (mut chars, mut values) = (text(&args[0])?.chars(), list(&args[1])?.iter());
+    let mut chars = text(&args[0])?.chars();
+    let mut values = list(&args[1])?.iter();
     let mut out = String::new();
     while let Some(c) = chars.next() {
         match if c == '%' { chars.next()? } else { '%' } {
@@ -42,7 +43,8 @@ fn formatted(clause: char, value: &Value) -> Option<String> {
         (_, Value::Null) => return None,
         _ => {
             let number = integer(value)?;
-            let (sign, size) = (if number < 0 { "-" } else { "" }, number.unsigned_abs());
+            let sign = if number < 0 { "-" } else { "" };
+            let size = number.unsigned_abs();
             match clause {
                 'd' => number.to_string(),
                 'b' => format!("{sign}{size:b}"),

@@ -35,7 +35,8 @@ pub(in crate::language::expr) fn limit(value: Option<&Value>) -> Option<usize> {
 }
 
 pub(super) fn split(args: &[Value]) -> Option<Value> {
-    let (whole, limit) = (text(&args[0])?, limit(args.get(2))?);
+    let whole = text(&args[0])?;
+    let limit = limit(args.get(2))?;
     Some(match text(&args[1])? {
         // Rust finds an empty separator before the first character and after the last too.
         "" if limit > 0 => {

@@ -39,7 +39,8 @@ pub(super) fn duration(args: &[Value]) -> Option<Value> {
 fn time_zone(name: &str) -> Option<TimeZone> {
     match name.split_once(':') {
         Some((hours, minutes)) => {
-            let (hours, minutes) = (i32::from(hours.parse::<i8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
+            let hours = i32::from(hours.parse::<i8>().ok()?);
+            let minutes = i32::from(minutes.parse::<u8>().ok()?);
             let minutes = if name.starts_with('-') { -minutes } else { minutes };
             Offset::from_seconds(hours * 3600 + minutes * 60).ok().map(TimeZone::fixed)
         }

@@ -21,7 +21,8 @@ impl Compiler<'_> {
         bindings: &Bindings,
         check_body: fn(Expr) -> Result<Expr>,
     ) -> Result<Op> {
-        let (site, is_transform) = (call.site, call.name.starts_with("transform"));
+        let site = call.site;
+        let is_transform = call.name.starts_with("transform");
         call.check_count(match kind {
             _ if is_transform => 4..=5,
             LoopKind::Filter | LoopKind::SortBy => 3..=3,
@@ -29,7 +30,8 @@ impl Compiler<'_> {
         })?;
         let has_two_variables = is_transform || kind != LoopKind::Map && call.args.len() == 4;
         let mut over = self.lower(call.args[0], bindings)?;
-        let (mut inner, rest) = (bindings.to_vec(), &call.args[1 + usize::from(has_two_variables)..]);
+        let mut inner = bindings.to_vec();
+        let rest = &call.args[1 + usize::from(has_two_variables)..];
         let position = has_two_variables.then(|| self.bind(call, call.args[1], &mut inner)).transpose()?;
         let (local, name) = self.bind(call, rest[0], &mut inner)?;
         if position.as_ref().is_some_and(|(_, first)| *first == name) {

@@ -113,7 +113,7 @@ pub(super) fn check_arguments(function: Function, args: &[Expr]) -> Result<()> {
         let makers = takes.iter().map(|wanted| Some(format!("`{}({arg})`", wanted.maker()?)));
         let is_other = arg.yields.maker().is_some() && !takes.contains(&arg.yields);
         if let Some(made) = makers.collect::<Option<Vec<_>>>().filter(|_| is_json(arg) || is_other) {
-            let wanted = Vec::from_iter(takes.iter().map(|wanted| wanted.name())).join(" or ");
+            let wanted = takes.iter().map(|wanted| wanted.name()).collect::<Vec<_>>().join(" or ");
             let help = (!is_other).then(|| format!("did you mean {}?", made.join(" or ")));
             return Err(arg.site.error(format!("`{name}` takes {wanted}")).maybe_help(help));
         }

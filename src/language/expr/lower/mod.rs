@@ -237,7 +237,7 @@ impl<'a> Compiler<'a> {
                 optionals::literal(parts, items.iter().map(|item| item.1).collect(), Op::List, site)?
             }
             Form::Map(entries) => {
-                let keys = self.lower_all(&Vec::from_iter(entries.iter().map(|entry| &entry.0)), bindings)?;
+                let keys = self.lower_all(&entries.iter().map(|entry| &entry.0).collect::<Vec<_>>(), bindings)?;
                 let keys = keys.into_iter().map(|key| expect(key, Type::Text)).collect::<Result<Vec<_>>>()?;
                 let values = self.lower_all_allowing_optional(entries.iter().map(|entry| &entry.1), bindings)?;
                 let map = |values| Op::Map(keys.into_iter().zip(values).collect());
@@ -270,7 +270,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn call(&mut self, call: &Call<'_>, bindings: &Bindings) -> Result<Op> {
-        let (name, site) = (call.name, call.site);
+        let name = call.name;
+        let site = call.site;
         if let Some(kind) = by_name(&LoopKind::ALL, name).filter(|_| call.is_method) {
             return self.looping(kind, call, bindings, plain);
         }
@@ -351,7 +352,9 @@ impl<'a> Compiler<'a> {
             RegexFunction::FindAll => 2..=3,
             RegexFunction::Replace => 3..=3,
         })?;
-        let (text, pattern, third) = (args[0].clone(), args[1].clone(), args.get(2).cloned());
+        let text = args[0].clone();
+        let pattern = args[1].clone();
+        let third = args.get(2).cloned();
         let compiled = match expect(pattern.clone(), Type::Text)?.constant() {
             Some(Value::Text(source)) if self.regexes.contains_key(source) => self.regexes.get(source).cloned(),
             Some(Value::Text(source)) => {
@@ -388,7 +391,7 @@ impl<'a> Compiler<'a> {
         }
         let unfolded = (call.name.to_owned(), is_built_in(&definition.body.place));
         if let Some(start) = self.unfolding.iter().position(|outer| *outer == unfolded) {
-            let cycle = Vec::from_iter(self.unfolding[start..].iter().map(|(name, _)| name.as_str())).join(" -> ");
+            let cycle = self.unfolding[start..].iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" -> ");
             return Err(call.site.error(format!("predicates call each other in a cycle: {cycle} -> {}", call.name)));
         }
         let args = self.lower_all(&call.args, bindings)?;

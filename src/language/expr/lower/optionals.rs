@@ -49,7 +49,8 @@ fn first(list: Expr, site: &Site) -> Op {
 impl Compiler<'_> {
     /// `None` if `call` is of something that takes no optional.
     pub(super) fn with_optionals(&mut self, call: &Call<'_>, bindings: &Bindings) -> Result<Option<Op>> {
-        let (name, site) = (call.name, call.site);
+        let name = call.name;
+        let site = call.site;
         Ok(Some(match (name, call.is_method) {
             ("_[_]" | "_[?_]" | "_?._", _) => {
                 let [of, key] = self.operands(call, bindings)?;

@@ -74,7 +74,8 @@ fn every_function_on_every_event() {
 #[test]
 fn what_counts_as_a_difference() {
     let annotated = |annotations: Json| json!({"metadata": {"annotations": annotations}});
-    let (but_times, list) = ("changedExcept(object.a.map(c, c.time))", |items: Json| json!({"a": items}));
+    let but_times = "changedExcept(object.a.map(c, c.time))";
+    let list = |items: Json| json!({"a": items});
     let rows = [
         (but_times, list(json!([{"is": 1, "time": 1}, {}])), list(json!([{"is": 1, "time": 2}, {"time": 2}])), "false"),
         (but_times, list(json!([{"is": 1, "time": 1}])), list(json!([{"is": 2, "time": 2}])), "true"),

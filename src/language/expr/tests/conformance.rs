@@ -127,7 +127,9 @@ fn no_value_differs_from_the_specification() {
             outcomes.entry(outcome_of(test).unwrap_or("skipped")).or_default().push(text);
         }
     }
-    outcomes.iter().for_each(|(outcome, tests)| println!("{outcome}: {}", tests.len()));
+    for (outcome, tests) in outcomes.iter() {
+        println!("{outcome}: {}", tests.len());
+    }
     assert_none(outcomes.get("wrong").map_or(&[], Vec::as_slice));
     assert!(outcomes["right"].len() >= LEAST_RIGHT);
 }

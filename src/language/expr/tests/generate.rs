@@ -151,8 +151,12 @@ impl<'c> Writer<'c> {
     /// `§` to their positions; `~` binds one to `A`. `$` starts a function of two states. `P` is one path wherever it
     /// stands, and `Q` any path. `#` is a field of the template's own sort, and `.%` any field.
     fn fill(&mut self, template: &str, own: Sort, parts: &[Choices]) -> String {
-        let (any, list) = (self.pick(SORTS), self.pick(&[Texts, Ints, Items]));
-        let (mut text, mut last, mut path, mut parts) = (String::new(), own, None, parts.iter());
+        let any = self.pick(SORTS);
+        let list = self.pick(&[Texts, Ints, Items]);
+        let mut text = String::new();
+        let mut last = own;
+        let mut path = None;
+        let mut parts = parts.iter();
         for (at, c) in template.char_indices() {
             let in_a_name = template[..at].ends_with(|c: char| c.is_ascii_lowercase());
             let hole = [Bool, Int, Float, Text, Texts, Ints, Items, Item, Labels, own, any, list];

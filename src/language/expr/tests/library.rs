@@ -17,7 +17,9 @@ fn every_row_has_its_value_and_so_has_what_it_is_printed_as() {
         let again = compile(text).and_then(|expr| compile(&expr.to_string()));
         for expr in [compile(text), again] {
             let found = expr.map_or_else(|error| error.to_string(), |expr| shown(&expr, &change));
-            wrong.extend((found != wanted).then(|| format!("{text}  gives {found}, not {wanted}")));
+            if found != wanted {
+                wrong.push(format!("{text}  gives {found}, not {wanted}"));
+            }
         }
     }
     assert_none(&wrong);

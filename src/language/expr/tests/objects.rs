@@ -75,7 +75,8 @@ pub(super) fn object(with_nulls: bool) -> impl Strategy<Value = Json> + Clone {
     (item(2, with_nulls), [select(TEXTS), select(TEXTS), select(TEXTS)], labels).prop_map(
         |(mut object, [name, uid, version], labels)| {
             object["metadata"] = json!({"name": name, "uid": uid, "resourceVersion": version, "labels": labels});
-            (object["apiVersion"], object["kind"]) = (json!("a/v1"), json!("A"));
+            object["apiVersion"] = json!("a/v1");
+            object["kind"] = json!("A");
             object
         },
     )

@@ -53,7 +53,9 @@ fn compare(sources: &[Source], (old, other, edits): History, coverage: &Coverage
     let exprs: Vec<_> = sources.iter().filter_map(|source| compile(&source.0).ok()).collect();
     let own: Vec<_> = exprs.iter().map(|expr| expr.reads().object).collect();
     let mut merged = Projection::default();
-    own.iter().for_each(|projection| merged.merge(projection));
+    for projection in own.iter() {
+        merged.merge(projection);
+    }
     let mut for_people = merged.clone();
     for_people.without_digests();
 
@@ -104,7 +106,8 @@ fn projection_never_changes_a_result() {
 fn projection_never_changes_the_result_of_any_one_function() {
     let history = history();
     for (template, sort) in extended_templates() {
-        let (coverage, has_a_value) = (Coverage::default(), Share::default());
+        let coverage = Coverage::default();
+        let has_a_value = Share::default();
         for_all(6, &(expression_from(template, sort), &history), |(source, history)| {
             let expr = compile(&source.0).map_err(|error| TestCaseError::reject(error.to_string()))?;
             let object = Value::from(&history.0);

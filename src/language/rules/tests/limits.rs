@@ -22,7 +22,8 @@ fn run(text: &str, spec: &serde_json::Value) -> Result<RuleStats> {
         let rules = load_text("rules.yaml", text)?;
         assert!(!rules[0].when.to_string().is_empty());
         let mut engine = OfflineEngine::new(&rules, PlanOptions::default(), false);
-        let (routes, meta) = (engine.routes.clone(), TypeMeta { api_version: "v1".into(), kind: "Pod".into() });
+        let routes = engine.routes.clone();
+        let meta = TypeMeta { api_version: "v1".into(), kind: "Pod".into() };
         let route = routes.find(&meta).unwrap();
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
         engine.apply(route, &meta, WatchEventType::Added, &decode_json(&pod, &route.projection));
@@ -57,7 +58,9 @@ fn nested(open: &str, inner: &str, close: &str, times: usize) -> String {
 /// `p0` is `first`, each further one is `next` with the one before as `P`, and the rule calls the last.
 fn predicates(first: &str, next: &str, count: usize) -> String {
     let mut text = when(&format!("p{count}(true)")) + &format!("predicates:\n  p0(x): {first}\n");
-    (1..=count).for_each(|n| writeln!(text, "  p{n}(x): {}", next.replace('P', &format!("p{}", n - 1))).unwrap());
+    for n in 1..=count {
+        writeln!(text, "  p{n}(x): {}", next.replace('P', &format!("p{}", n - 1))).unwrap();
+    }
     text
 }
 
@@ -114,7 +117,9 @@ fn named_predicates_unfold_only_so_far() {
 fn mappers_unfold_only_so_far() {
     let mappers = |next: &str, count: usize| {
         let mut text = rule(&format!("map: [{{use: m{count}}}]")) + "mappers:\n  m0: [{where: 'true'}]\n";
-        (1..=count).for_each(|n| writeln!(text, "  m{n}: {}", next.replace('M', &format!("m{}", n - 1))).unwrap());
+        for n in 1..=count {
+            writeln!(text, "  m{n}: {}", next.replace('M', &format!("m{}", n - 1))).unwrap();
+        }
         text
     };
     assert_fires(&mappers("[{use: M}]", 30));

@@ -14,7 +14,8 @@ pub(super) fn check(rows: &[(String, &str, &str)]) {
             continue;
         };
         let (before, _) = marked.split_once('«').unwrap();
-        let (line, column) = (before.split('\n').count(), before.rsplit('\n').next().unwrap().chars().count() + 1);
+        let line = before.split('\n').count();
+        let column = before.rsplit('\n').next().unwrap().chars().count() + 1;
         let shown = error.to_string();
         let placed = shown.contains(&format!("rules.yaml:{line}:{column}\n")) && shown.contains('^');
         if !placed || !error.message().contains(message) || !error.helps().join("\n").contains(help) {

@@ -99,7 +99,8 @@ fn a_files_names_shadow_later_library_entries_except_inside_the_library() {
     let later = "
 predicates: {new.inner: string(1), new.outer: new.inner()}
 mappers: {new.first: [{owner: {kind: Node}}], new.second: [{use: new.first}]}";
-    let (source, mut registry) = (Source::new("<library>/new.yaml", later), Registry::standard().unwrap());
+    let source = Source::new("<library>/new.yaml", later);
+    let mut registry = Registry::standard().unwrap();
     registry.add_file(&source, &crate::input::yaml::parse::<RuleFile>(&source).unwrap()[0]).unwrap();
     let own = "
 predicates: {new.inner: new.outer() + '2', string(x): '\"mine\"'}

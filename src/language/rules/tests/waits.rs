@@ -194,7 +194,8 @@ fn the_clock_is_read_only_where_a_timer_looks_again() {
 
 #[test]
 fn a_cluster_is_entered_once_from_its_own_kind_and_then_searched() {
-    let (node, pods) = ("{owner: {kind: Node}}", "{lookup: {kind: Pod}}");
+    let node = "{owner: {kind: Node}}";
+    let pods = "{lookup: {kind: Pod}}";
     load_text("rules.yaml", &of(&format!("{node}, {{union: [[{{enter: far}}, {pods}], [{pods}]]}}"))).unwrap();
     check(&[
         (of("«{enter: far}"), "entered from a Node, and here the chain is at a Pod", "`ref`"),

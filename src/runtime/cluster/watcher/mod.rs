@@ -105,8 +105,12 @@ impl Watcher {
         let verb = if mode == Mode::ListOnce { "list" } else { "watch" };
         let mut retrier = Retrier::new(format!("{verb} {query}"));
         let forbidden = ApiError::Refused { code: 403, message: String::new(), retry_after: None };
-        retrier.expected.extend(query.may_be_absent.then_some(ApiError::NotInstalled));
-        retrier.expected.extend(query.may_be_forbidden.then_some(forbidden));
+        if query.may_be_absent {
+            retrier.expected.push(ApiError::NotInstalled);
+        }
+        if query.may_be_forbidden {
+            retrier.expected.push(forbidden);
+        }
         Self {
             name: query.to_string(),
             mode,
@@ -142,7 +146,8 @@ impl Watcher {
         if let (Call::Discover, Some(resource)) = (&self.call, self.resource.clone()) {
             self.served_as(resource, events);
         }
-        (self.is_accepted, self.has_delivered) = (false, false);
+        self.is_accepted = false;
+        self.has_delivered = false;
         match &self.call {
             Call::Page { token } if !token.is_empty() => {}
             Call::StreamingList | Call::Page { .. } | Call::WholeList => {
@@ -160,7 +165,9 @@ impl Watcher {
         match (reply, &self.call) {
             (Reply::Accepted, call) => {
                 self.is_accepted = true;
-                events.extend(matches!(call, Call::Watch { .. }).then_some(WatchEvent::State(State::Watching)));
+                if matches!(call, Call::Watch { .. }) {
+                    events.push(WatchEvent::State(State::Watching));
+                }
                 return ControlFlow::Continue(());
             }
             (Reply::Skipped { version }, Call::Watch { .. }) => {
@@ -233,7 +240,8 @@ impl Watcher {
 
     fn served_as(&mut self, resource: Resource, events: &mut Vec<WatchEvent>) {
         events.push(WatchEvent::Served(resource.facts()));
-        (self.call, self.is_known_missing) = (self.list(), false);
+        self.call = self.list();
+        self.is_known_missing = false;
         if !resource.namespaced && !self.is_first {
             events.extend(empty_list(Sequence::ALWAYS, State::Watching));
             self.call = Call::Done;
@@ -243,7 +251,10 @@ impl Watcher {
 
     fn list_ended(&mut self, version: SmolStr, events: &mut Vec<WatchEvent>) {
         events.push(WatchEvent::ListEnded { opened: self.opened, version: version.clone() });
-        (self.version, self.streaming_has_failed, self.is_restored, self.must_relist) = (version, false, false, false);
+        self.version = version;
+        self.streaming_has_failed = false;
+        self.is_restored = false;
+        self.must_relist = false;
         self.call = if self.mode == Mode::ListOnce { Call::Done } else { self.watch() };
     }
 
@@ -264,7 +275,8 @@ impl Watcher {
                 self.name,
                 self.version
             );
-            (self.is_restored, self.call) = (true, self.list());
+            self.is_restored = true;
+            self.call = self.list();
         } else {
             self.call = self.watch();
         }
@@ -277,7 +289,8 @@ impl Watcher {
 
     fn ended_early(&mut self) {
         if self.watches_since_relist >= WATCHES_BETWEEN_RELISTS {
-            (self.must_relist, self.watches_since_relist) = (true, 0);
+            self.must_relist = true;
+            self.watches_since_relist = 0;
         }
         self.watches_since_relist += 1;
         self.call = Call::Probe;
@@ -317,7 +330,8 @@ impl Watcher {
             (Call::Page { token }, Some(410)) if !token.is_empty() => return self.call = Call::WholeList,
             (Call::Watch { .. }, Some(410)) => {
                 tracing::info!("the history of {} has expired; listing it again", self.name);
-                (self.call, self.delay) = (self.list(), self.retrier.pause());
+                self.call = self.list();
+                self.delay = self.retrier.pause();
                 return;
             }
             (Call::Watch { .. }, Some(401 | 403 | 429)) => self.call = Call::Probe,

@@ -37,7 +37,9 @@ pub(super) type Keys<'s> = BTreeSet<&'s ObjectKey>;
 impl<'s> Links<'s> {
     pub fn new(sample: &'s Sample) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::new();
-        sample.all().for_each(|(key, _)| by_name.entry((&*key.namespace, &*key.name)).or_default().push(key));
+        for (key, _) in sample.all() {
+            by_name.entry((&*key.namespace, &*key.name)).or_default().push(key);
+        }
         let mut links = HashMap::<_, Vec<_>>::new();
         for (from, object) in sample.all() {
             let mut names = Vec::new();
@@ -76,7 +78,9 @@ fn gather<'v>(value: &'v Value, path: &FieldPath, names: &mut Vec<(FieldPath, &'
         Value::Text(_) => names.push((path.clone(), value)),
         Value::Map(_) if is_reference => names.push((path.clone(), value)),
         Value::List(items) if !path.0.contains(&Segment::Each) => {
-            items.iter().for_each(|item| gather(item, &path.then(Segment::Each), names));
+            for item in items.iter() {
+                gather(item, &path.then(Segment::Each), names);
+            }
         }
         _ => {
             let is_metadata = *path == FieldPath::of(["metadata"]);
@@ -92,7 +96,8 @@ fn gather<'v>(value: &'v Value, path: &FieldPath, names: &mut Vec<(FieldPath, &'
 impl Link<'_> {
     /// The step, as it is written in a file.
     pub fn step(&self) -> String {
-        let (kind, from) = (self.kind, scalar(&expression_for(&self.path).unwrap_or_default()));
+        let kind = self.kind;
+        let from = scalar(&expression_for(&self.path).unwrap_or_default());
         let in_metadata = |name: &str| self.path.0.starts_with(&FieldPath::of(["metadata", name]).0);
         match (self.is_forward, self.path.0.last()) {
             (true, _) if in_metadata("ownerReferences") => format!("owner: {{kind: {kind}}}"),

@@ -78,7 +78,8 @@ impl<'a> Sampler<'a> {
         if chains.is_empty() || self.lacks(&rule.watched.named) {
             return Vec::new();
         }
-        let (clock, filter) = (Clock::at(jiff::Timestamp::now()), &rule.filter);
+        let clock = Clock::at(jiff::Timestamp::now());
+        let filter = &rule.filter;
         let has_work = |object| rule.when.decide(Scope { clock: Some(&clock), ..Scope::of_object(object) }).result;
         let starts = self.catalog.sample.of(&rule.watched.named).filter(|(key, object)| {
             filter.name.as_ref().is_none_or(|name| *name == key.name)
@@ -127,9 +128,11 @@ impl<'a> Sampler<'a> {
         let reached = probe::run(rule, steps.clone(), starts, self.catalog);
 
         let sample = &self.catalog.sample;
-        let (mut inputs, mut kind) = (starts.clone(), &rule.watched.named);
+        let mut inputs = starts.clone();
+        let mut kind = &rule.watched.named;
         for (index, (Placed { step, place }, results)) in placed.iter().zip(&reached).enumerate() {
-            let (action, from) = (&step.action, kind);
+            let action = &step.action;
+            let from = kind;
             kind = action.gives().unwrap_or(kind);
             let gives_names = matches!(action, Action::Ref { .. } | Action::Owner { .. });
             if inputs.is_empty() || reads_a_secret(action, from) || self.lacks(kind) && !gives_names {
@@ -184,7 +187,8 @@ impl<'a> Sampler<'a> {
         let is_fault = match action {
             Action::Where(_) => return Finding { is_fault: false, ..Finding::new(Code::EmptyChain, error) },
             Action::Ref { link, .. } => {
-                let (values, written) = (self.values(&link.from, inputs), link.from.to_string());
+                let values = self.values(&link.from, inputs);
+                let written = link.from.to_string();
                 let references = values.iter().flat_map(|value| Reference::all(value).0);
                 let (asked, others): (Vec<_>, Vec<_>) = references.partition(|it| it.may_be(&kind.kind));
                 error = error.maybe_help(match (dangling.first(), others.first()) {
@@ -251,7 +255,7 @@ impl<'a> Sampler<'a> {
         };
         let shown = |texts: &BTreeSet<String>| {
             let more = (texts.len() > MAX_SHOWN).then_some("...");
-            Vec::from_iter(texts.iter().map(String::as_str).take(MAX_SHOWN).chain(more)).join(", ")
+            texts.iter().map(String::as_str).take(MAX_SHOWN).chain(more).collect::<Vec<_>>().join(", ")
         };
         let path = &term.field.path;
         let asked = texts(self.values(&term.value, inputs).iter().collect());

@@ -72,10 +72,12 @@ impl<'a> Probe<'a> {
         let rule = Arc::new(rule.always_mapping(steps));
         let mut engine = OfflineEngine::new(std::slice::from_ref(&rule), PlanOptions::default(), true);
         for (key, _) in rule.written_kinds().filter_map(|written| catalog.sample.of(&written.named).next()) {
-            let facts = KindFacts { namespaced: !key.namespace.is_empty(), api_version: Default::default() };
+            let facts = KindFacts { namespaced: !key.namespace.is_empty(), api_version: "".into() };
             engine.core.learn_kind(&key.kind, facts);
         }
-        catalog.facts().into_iter().for_each(|(kind, facts)| engine.core.learn_kind(&kind, facts));
+        for (kind, facts) in catalog.facts() {
+            engine.core.learn_kind(&kind, facts);
+        }
         let kinds: BTreeSet<_> = rule.written_kinds().map(|written| &written.named).collect();
         let routes = engine.routes.clone();
         for (_, object) in kinds.into_iter().flat_map(|kind| catalog.sample.of(kind)) {

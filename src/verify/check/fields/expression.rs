@@ -113,7 +113,9 @@ impl Typer<'_, '_> {
             Op::Old(inner) => self.typed(inner),
             Op::Difference { list, key, .. } => {
                 let list = self.expect(list, &[Type::List]);
-                key.iter().for_each(|key| drop(self.child(node, &list.elements(), &Segment::Field(key.clone()))));
+                for key in key {
+                    self.child(node, &list.elements(), &Segment::Field(key.clone()));
+                }
                 list
             }
             Op::Named { body, .. } if !is_built_in(&node.site.snippet.place) => {
@@ -124,17 +126,25 @@ impl Typer<'_, '_> {
             }
             Op::Named { body, .. } => self.typed(body),
             Op::Regex { function, text, pattern, third, .. } => {
-                [text, pattern].into_iter().for_each(|text| drop(self.expect(text, &[Type::Text])));
+                for text in [text, pattern] {
+                    self.expect(text, &[Type::Text]);
+                }
                 let wanted = if *function == RegexFunction::FindAll { Type::Number } else { Type::Text };
-                third.iter().for_each(|third| drop(self.expect(third, &[wanted])));
+                for third in third {
+                    self.expect(third, &[wanted]);
+                }
                 plain
             }
             Op::ChangedExcept(parts, _) | Op::Changed(parts) => {
-                parts.iter().for_each(|part| drop(self.typed(part)));
+                for part in parts {
+                    self.typed(part);
+                }
                 plain
             }
             Op::Map(_) | Op::Literal(_) | Op::Variable(Variable::Event) | Op::Native(_) => {
-                node.op.children().into_iter().for_each(|part| drop(self.typed(part)));
+                for part in node.op.children() {
+                    self.typed(part);
+                }
                 plain
             }
         }
@@ -170,18 +180,23 @@ impl Typer<'_, '_> {
             (Function::Add | Function::Subtract | Function::Negate, _)
                 if args.iter().any(|arg| arg.yields.is_time()) =>
             {
-                args.iter().for_each(|arg| drop(self.typed(arg)));
+                for arg in args {
+                    self.typed(arg);
+                }
                 None
             }
             (Function::In, [item, within]) => {
-                let (left, right) = (self.typed(item), self.expect(within, &[Type::List, Type::Map]));
+                let left = self.typed(item);
+                let right = self.expect(within, &[Type::List, Type::Map]);
                 match (right.yields(), item.constant(), &within.unfolded().op) {
                     (Type::Map, Some(Value::Text(key)), _) => {
                         drop(self.child(node, &right, &Segment::Field(key.clone())))
                     }
                     (Type::Map, ..) => drop(self.require(item, left, &[Type::Text])),
                     (.., Op::List(values)) if right.elements().yields().may_be(left.yields()) => {
-                        values.iter().for_each(|value| self.among_allowed(&left, value));
+                        for value in values {
+                            self.among_allowed(&left, value);
+                        }
                     }
                     _ => self.alike(node, (item, &left), (&format!("{within}[*]"), &right.elements())),
                 }
@@ -198,7 +213,8 @@ impl Typer<'_, '_> {
                 })
             }
             (_, [a, b]) if function.is_comparison() => {
-                let (left, right) = (self.typed(a), self.typed(b));
+                let left = self.typed(a);
+                let right = self.typed(b);
                 self.alike(node, (a, &left), (b, &right));
                 if matches!(function, Function::Equal | Function::NotEqual) {
                     self.among_allowed(&left, b);

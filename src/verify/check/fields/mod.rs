@@ -59,7 +59,9 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fie
             walk.typer(&source[0]).expect(condition, &[Type::Bool]);
         }
         walk.chain(&rule.chain, source.to_vec());
-        rule.needs.iter().for_each(|need| walk.need(need));
+        for need in &rule.needs {
+            walk.need(need);
+        }
         // After a union objects of several kinds come by, and a field need be in only one of them.
         let stands = |(question, _): &(Question, _)| !answered.contains(question) && !walk.fine.contains(question);
         fields.findings.extend(walk.found.into_iter().filter(stands).map(|(_, finding)| finding));
@@ -92,9 +94,17 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(rule: &Rule, catalog: &'a Catalog, instead: Option<KindRef>) -> Self {
-        let (call, asked, fine, found, wanted, reads) = Default::default();
-        let mut walk =
-            Self { catalog, instead, source: rule.watched.named.clone(), call, asked, fine, found, wanted, reads };
+        let mut walk = Self {
+            catalog,
+            instead,
+            source: rule.watched.named.clone(),
+            call: Option::default(),
+            asked: HashSet::default(),
+            fine: HashSet::default(),
+            found: Vec::default(),
+            wanted: BTreeSet::default(),
+            reads: Vec::default(),
+        };
         walk.source = walk.resolve(&rule.watched.named);
         walk
     }
@@ -205,9 +215,13 @@ impl<'a> Walk<'a> {
         place: impl FnOnce() -> Place,
     ) {
         let is_asked = !inputs.iter().any(|input| input.is_faulty());
-        self.asked.extend(is_asked.then(|| question.clone()));
+        if is_asked {
+            self.asked.insert(question.clone());
+        }
         let Some(Complaint { code, message, mut help }) = complaint else {
-            self.fine.extend(is_asked.then_some(question));
+            if is_asked {
+                self.fine.insert(question);
+            }
             return;
         };
         let place = match (place(), &self.call) {
@@ -228,7 +242,9 @@ impl<'a> Walk<'a> {
         for kind in self.chain(&need.chain, vec![waiter.clone()]) {
             self.typer(&kind).expect(&need.test.expr, &[wanted]);
         }
-        need.says.iter().for_each(|says| drop(self.typer(&waiter).expect(says, &[Type::Bool])));
+        for says in &need.says {
+            self.typer(&waiter).expect(says, &[Type::Bool]);
+        }
         self.call = None;
     }
 
@@ -246,10 +262,14 @@ impl<'a> Walk<'a> {
             }),
             (Action::ReferencedBy { link, all_namespaces, .. }, Some(referrer)) => {
                 let reference = self.link(link, referrer);
-                kinds.iter().filter(|_| !all_namespaces).for_each(|kind| self.reach(link, &reference, referrer, kind));
+                for kind in kinds.iter().filter(|_| !all_namespaces) {
+                    self.reach(link, &reference, referrer, kind);
+                }
             }
             (Action::Lookup { terms, .. }, Some(searched)) => {
-                terms.iter().for_each(|term| kinds.iter().for_each(|kind| self.term(term, searched, kind)));
+                for term in terms {
+                    kinds.iter().for_each(|kind| self.term(term, searched, kind));
+                }
             }
             (Action::SelectedBy { selector, .. }, Some(selecting)) => self.selector(selector, selecting),
             (Action::Selects { selector, .. }, _) => kinds.iter().for_each(|kind| self.selector(selector, kind)),
@@ -284,7 +304,9 @@ impl<'a> Walk<'a> {
     fn link(&mut self, link: &Link, kind: &KindRef) -> Typed {
         let mark = self.mark();
         let mut typer = self.typer(kind);
-        link.namespace.iter().for_each(|namespace| drop(typer.expect(namespace, &[Type::Text])));
+        for namespace in &link.namespace {
+            typer.expect(namespace, &[Type::Text]);
+        }
         let from = typer.typed(&link.from);
         if matches!(link.from.unfolded().op, Op::List(_) | Op::If { .. }) {
             typer.walk.excuse_alternatives(mark);
@@ -359,12 +381,14 @@ impl<'a> Walk<'a> {
     }
 
     fn term(&mut self, term: &Term, searched: &KindRef, kind: &KindRef) {
-        let (field, value) = (self.path(&term.field, searched), self.typer(kind).typed(&term.value));
+        let field = self.path(&term.field, searched);
+        let value = self.typer(kind).typed(&term.value);
         // A list on either side stands for any of its elements.
         let [field, value] =
             [field, value].map(|side| if side.yields() == Type::List { side.elements() } else { side });
         let complaint = (!field.yields().may_be(value.yields())).then(|| {
-            let (field_is, value_is) = (field.described(&term.field.path), value.described(&term.value));
+            let field_is = field.described(&term.field.path);
+            let value_is = value.described(&term.value);
             let help = requoted((&term.value, &value), &field).into_iter().collect();
             Complaint { help, ..Complaint::of_type(format!("unlike types: {field_is}, and {value_is}")) }
         });

@@ -168,8 +168,12 @@ impl<'a> Prover<'a> {
         let slots = Slots::new(&reads, subject.kind, subject.catalog, numbers == Numbers::Any);
         let tests = || {
             let mut problem = Problem::new(&slots, Event::Update, Aim::Prove);
-            conditions.iter().for_each(|condition| drop(problem.holds(condition, State::New)));
-            conditions.iter().take(1).for_each(|condition| drop(problem.holds(condition, State::Old)));
+            for condition in conditions {
+                problem.holds(condition, State::New);
+            }
+            for condition in conditions.iter().take(1) {
+                problem.holds(condition, State::Old);
+            }
             problem.leaves.len()
         };
         if slots.0.len() > MAX_FIELDS || tests() > MAX_TESTS {
@@ -180,7 +184,8 @@ impl<'a> Prover<'a> {
     }
 
     fn prove(&self, awaited: &Expr, gates: &[Gate], events: &[Event]) -> Proof {
-        let (mut doubt, mut examples) = (None, Vec::new());
+        let mut doubt = None;
+        let mut examples = Vec::new();
         for event in events.iter().copied() {
             let mut problem = Problem::new(&self.slots, event, Aim::Prove);
             let missed = missed(&mut problem, awaited, gates, &[State::New]);

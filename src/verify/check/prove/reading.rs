@@ -207,7 +207,9 @@ impl Reader {
             Op::OrValue(optional, default) => {
                 let default_only = constant(default).and_then(|default| Demand::among(&[default]));
                 let mut with_default = demand.clone();
-                default_only.iter().for_each(|more| with_default.merge(more));
+                for more in &default_only {
+                    with_default.merge(more);
+                }
                 self.term(optional, state, &with_default) & self.term(default, state, demand) & default_only.is_some()
             }
             Op::Old(inner) => self.term(inner, State::Old, demand),

@@ -169,7 +169,8 @@ impl<'a> Search<'a> {
             Test::Free => (leaf.variables.iter().all(|variable| self.choices[*variable] == Some(1)), 0),
             Test::Differs(slot) => (build(*slot, State::Old) != build(*slot, State::New), 0),
             Test::Holds(test, state) => {
-                let (old, new) = (build(0, State::Old), build(0, State::New));
+                let old = build(0, State::Old);
+                let new = build(0, State::New);
                 let change = match problem.event {
                     Event::Create => Change::Created(&new),
                     Event::Update => Change::Updated { old: &old, new: &new },

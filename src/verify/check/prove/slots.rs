@@ -60,8 +60,12 @@ impl Slots {
             }
             demands.entry(path).or_default().get_or_insert_default().merge(demand);
         };
-        IDENTITY.iter().for_each(|fields| add(path_of(fields), &Demand::default()));
-        reads.iter().for_each(|read| add(settled(&read.path, reads), &read.demand));
+        for fields in &IDENTITY {
+            add(path_of(fields), &Demand::default());
+        }
+        for read in reads {
+            add(settled(&read.path, reads), &read.demand);
+        }
 
         let paths: Vec<_> = demands.keys().collect();
         let slot = |(index, (path, demand)): (usize, (&Path, &Option<Demand>))| {
@@ -116,7 +120,8 @@ impl Slots {
     /// The value at `slot`, where `choice` gives each slot's position among its values, or none to leave it out.
     pub fn build(&self, slot: usize, choice: &impl Fn(usize) -> Option<usize>) -> Value {
         let own = choice(slot).and_then(|position| self.0[slot].values.get(position)).cloned().unwrap_or_default();
-        let (mut fields, mut elements) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut elements = Vec::new();
         let mut child = slot + 1;
         while child < self.0[slot].end {
             match (self.build(child, choice), self.0[child].path.last()) {
@@ -172,7 +177,8 @@ impl Slot {
             "metadata.resourceVersion" => (filled.collect(), false),
             _ => return,
         };
-        (self.values, self.is_fixed) = (Vec::new(), is_fixed);
+        self.values = Vec::new();
+        self.is_fixed = is_fixed;
         extend_distinct(&mut self.values, values);
     }
 }
@@ -283,7 +289,9 @@ fn api_versions(demand: &Demand, watched: &KindRef, known: &[SmolStr]) -> Vec<Va
     let mut all: Vec<_> = known.iter().map(SmolStr::as_str).chain(named).map(api_version).collect();
     let of_pattern = |text: &&Value| watched.kind.is_pattern() && watched.kind.matches_group(group_of(text.as_str()));
     all.extend(demand.constants.iter().filter(of_pattern).cloned());
-    all.extend(builtin_kinds::is_builtin_group(group.group()).then(|| api_version("v1")));
+    if builtin_kinds::is_builtin_group(group.group()) {
+        all.push(api_version("v1"));
+    }
     all.push(api_version(VERSION_PLACEHOLDER));
     all
 }

@@ -176,7 +176,9 @@ fn as_served(parts: [&Json; 2]) -> [Value; 3] {
     [(1, "1"), (1, "2"), (2, "2")].map(|(generation, version)| {
         let metadata = json!({"name": "w", "generation": generation, "resourceVersion": version});
         let mut object = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": metadata});
-        parts.iter().for_each(|part| json_patch::merge(&mut object, part));
+        for part in parts.iter() {
+            json_patch::merge(&mut object, part);
+        }
         Value::from(&object)
     })
 }
@@ -191,7 +193,8 @@ fn is_missed(rule: &Rule, change: Change<&Value>) -> bool {
 #[test]
 fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
     let themes = themes();
-    let (proved, missed) = (Cell::new(0), Cell::new(0));
+    let proved = Cell::new(0);
+    let missed = Cell::new(0);
     let cases = ([0..themes.len(), 0..themes.len()], any::<bool>()).prop_flat_map(|(chosen, exact)| {
         (Just(chosen), Just(exact), conditions(chosen.map(|number| &themes[number]), exact))
     });
@@ -237,6 +240,8 @@ fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
         Ok(())
     });
     outcome.unwrap();
-    let (proved, missed, enough) = (proved.get(), missed.get(), runner.config().cases / 5);
+    let proved = proved.get();
+    let missed = missed.get();
+    let enough = runner.config().cases / 5;
     assert!(proved > enough && missed > enough, "{proved} proved and {missed} missed are too few to show much");
 }

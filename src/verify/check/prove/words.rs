@@ -18,7 +18,9 @@ const ADJECTIVE_ENDINGS: [&str; 8] = ["ed", "ready", "able", "healthy", "ing", "
 pub(super) fn describe(waits_for: &Expr, kind: &str, old: Option<&Value>, new: &Value) -> (String, Vec<(Expr, bool)>) {
     let mut reasons = Vec::new();
     gather(waits_for, true, new, &mut reasons);
-    let (mut changing, mut steady, mut turned) = (Vec::new(), Vec::new(), Vec::new());
+    let mut changing = Vec::new();
+    let mut steady = Vec::new();
+    let mut turned = Vec::new();
     for (part, wanted) in reasons {
         let phrase = Phrase::of(part, wanted);
         match old {
@@ -48,9 +50,9 @@ fn gather<'a>(node: &'a Expr, wanted: bool, object: &Value, reasons: &mut Vec<(&
         Op::And(parts) | Op::Or(parts) => {
             let needs_all = matches!(node.op, Op::And(_)) == wanted;
             let deciding = parts.iter().filter(|part| is(part, wanted, object));
-            deciding
-                .take(if needs_all { usize::MAX } else { 1 })
-                .for_each(|part| gather(part, wanted, object, reasons));
+            for part in deciding.take(if needs_all { usize::MAX } else { 1 }) {
+                gather(part, wanted, object, reasons);
+            }
         }
         Op::Named { body, .. } if matches!(body.unfolded().op, Op::And(_) | Op::Or(_)) => {
             gather(body, wanted, object, reasons);

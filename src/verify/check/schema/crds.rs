@@ -97,7 +97,9 @@ fn add(catalog: &mut Catalog, document: &Json) -> Result<()> {
             }
             None => Schema::Missing("its CRD has no schema".to_owned()),
         };
-        known.versions.extend(version.served.unwrap_or(true).then_some((version.name, schema)));
+        if version.served.unwrap_or(true) {
+            known.versions.push((version.name, schema));
+        }
     }
     known.versions.sort_by_cached_key(|(name, _)| Reverse(kube::core::Version::parse(name).priority()));
     Ok(())

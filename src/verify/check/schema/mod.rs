@@ -75,7 +75,7 @@ impl Catalog {
         let versions = kinds.flat_map(|kind| {
             self.versions(kind).into_iter().map(|version| KindRef { kind: kind.clone(), version: Some(version) })
         });
-        Some(Vec::from_iter(versions)).filter(|all| all.len() <= MAX_MATCHING).unwrap_or_default()
+        Some(versions.collect::<Vec<_>>()).filter(|all| all.len() <= MAX_MATCHING).unwrap_or_default()
     }
 
     /// Whether the number at `path` is always whole, if a schema says.

@@ -35,7 +35,8 @@ pub(crate) struct Sample {
 impl Sample {
     /// Adds the objects of a dump or a recording, each in its last state. Gives the warnings of reading them.
     pub fn add_path(&mut self, path: &Path) -> Result<Vec<String>> {
-        let (name, mut found) = (path.display().to_string(), Self::default());
+        let name = path.display().to_string();
+        let mut found = Self::default();
         let mut reader = Reader::new(&mut found);
         reader.read_path(path)?;
         let warnings = reader.warnings();
@@ -43,7 +44,9 @@ impl Sample {
             return Err(Error::new(format!("there is no Kubernetes object in {name}"))
                 .help("a sample is what `kubectl get KIND,KIND -A -o yaml` prints"));
         }
-        found.objects.into_iter().for_each(|(kind, objects)| self.objects.entry(kind).or_default().extend(objects));
+        for (kind, objects) in found.objects {
+            self.objects.entry(kind).or_default().extend(objects);
+        }
         self.is_given = true;
         Ok(warnings)
     }

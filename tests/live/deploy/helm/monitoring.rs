@@ -40,7 +40,8 @@ async fn each_alert_fires_when_it_should_and_every_query_parses() {
     stdout_of(env.tool("promtool").args(["test", "rules"]).arg(&tests));
 
     let objects = monitored(&env);
-    let (tested, mut rules) = (fs::read_to_string(tests).unwrap(), alerts(&objects).to_vec());
+    let tested = fs::read_to_string(tests).unwrap();
+    let mut rules = alerts(&objects).to_vec();
     for alert in &rules {
         assert!(tested.contains(&format!("alertname={}", alert["alert"])), "{alert} has no test");
     }
@@ -54,7 +55,8 @@ async fn each_alert_fires_when_it_should_and_every_query_parses() {
 
 /// The labels of each metric that the ServiceMonitor would scrape from the running container.
 async fn labels_by_metric(env: &Env, objects: &[Value]) -> BTreeMap<String, BTreeSet<String>> {
-    let (monitor, service) = (&of_kind(objects, "ServiceMonitor")["spec"], of_kind(objects, "Service"));
+    let monitor = &of_kind(objects, "ServiceMonitor")["spec"];
+    let service = of_kind(objects, "Service");
     for (key, value) in monitor["selector"]["matchLabels"].as_object().unwrap() {
         assert_eq!(service["metadata"]["labels"][key], *value);
     }
@@ -77,7 +79,8 @@ async fn the_alerts_and_the_dashboard_ask_only_for_metrics_and_labels_that_exist
     let env = Env::shared().await;
     let objects = monitored(&env);
     assert_eq!(of_kind(&objects, "ServiceMonitor")["metadata"]["labels"]["release"], "prom");
-    let (metrics, dashboard) = (labels_by_metric(&env, &objects).await, dashboard(&objects));
+    let metrics = labels_by_metric(&env, &objects).await;
+    let dashboard = dashboard(&objects);
 
     let of_alerts = alerts(&objects).iter().map(|alert| (&alert["expr"], alert["annotations"].to_string()));
     let of_panels = targets(&dashboard).map(|target| (&target["expr"], target["legendFormat"].to_string()));

@@ -67,7 +67,8 @@ async fn labels_annotations_spread_and_budget_reach_their_objects() {
         assert_eq!([&labels["team"], &labels["tier"], &labels["app.kubernetes.io/name"]], ["1", "common", "kubewake"]);
     }
     let Value::Object(deployment) = &of_kind(&objects, "Deployment")["spec"] else { panic!() };
-    let (selector, pod) = (&deployment["selector"], &deployment["template"]);
+    let selector = &deployment["selector"];
+    let pod = &deployment["template"];
     // A Deployment's selector cannot change, so an upgrade would fail if it had the common labels.
     let own = json!({"app.kubernetes.io/name": "kubewake", "app.kubernetes.io/instance": "wake"});
     assert_eq!(selector["matchLabels"], own);
