@@ -15,6 +15,7 @@ use crate::{
     language::{expr::eval::Scope, rules::load::load_text},
     model::{
         change::{Change, WatchEventType},
+        id::WatchId,
         sequence::Sequence,
         value::{
             cursor::Cursor,
@@ -60,7 +61,7 @@ impl Rig {
     /// Whether the first rule's `when` passes this update.
     pub fn passes(&self, old: &Decoded, new: &Decoded) -> bool {
         let change = Change::Updated { old: &old.0.body, new: &new.0.body };
-        self.core.plan().rules[0].rule.when.decide(Scope::of(change)).result.passes()
+        self.core.plan().rules[0].rule.condition().decide(Scope::of(change)).result.passes()
     }
 
     pub fn list(&mut self, watch: usize, items: impl Iterator<Item = String>) {
@@ -78,7 +79,7 @@ impl Rig {
 
     /// The object gets a new resource version.
     pub fn modified(&mut self, watch: usize, object: &Decoded) {
-        let resource_version = smol_str::format_smolstr!("{}", self.core.watches[watch].events);
+        let resource_version = smol_str::format_smolstr!("{}", self.core.watches[WatchId::from(watch)].events);
         self.observe(watch, WatchEventType::Modified, Object { resource_version, ..object.0.clone() });
     }
 
@@ -91,7 +92,7 @@ impl Rig {
     }
 
     fn handle(&mut self, watch: usize, event: WatchEvent) {
-        self.core.handle(StreamId { watch, part: 0 }, event, &mut self.out);
+        self.core.handle(StreamId { watch: watch.into(), part: 0 }, event, &mut self.out);
         self.deliver();
     }
 
@@ -124,7 +125,7 @@ impl Rig {
 
 /// What `kubewake replay -o json` does, into memory. Gives the number of events.
 pub fn replay(rules: &str, recording: &[u8]) -> u64 {
-    let engine = OfflineEngine::new(&load_text("rules", rules).unwrap(), PlanOptions::default(), false);
+    let engine = OfflineEngine::new(&load_text("rules", rules).unwrap(), PlanOptions::default());
     let mut player = RecordingPlayer::new(engine, |engine: &mut OfflineEngine, _| {
         for request in engine.out.requests.drain(..) {
             std::hint::black_box(serde_json::to_vec(&request).unwrap());

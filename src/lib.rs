@@ -32,8 +32,6 @@
 //!
 //! Depend on it with `default-features = false`. The default feature, `cli`, is the `kubewake` program.
 
-// Much of the crate serves the program as well as the library.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 #[cfg(feature = "bench")]
@@ -57,7 +55,7 @@ mod sidecar;
 mod tests;
 mod verify;
 
-pub use diagnostic::error::Error;
+pub use diagnostic::error::{Error, ErrorKind};
 pub use embed::typed::{
     WakeStreamExt,
     expression::Expression,

@@ -47,12 +47,12 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - *rust
-      - run: cargo build --release --locked --bins
+      - run: cargo build --profile dist --locked --bins
       - name: Replay the move
         run: >-
-          target/release/kubewake replay examples/move.rules.yaml fixtures/recordings/move-target.v1beta2.jsonl -o json
+          target/dist/kubewake replay examples/move.rules.yaml fixtures/recordings/move-target.v1beta2.jsonl -o json
           | diff - tests/snapshots/replay.jsonl
-      - run: scripts/release archive target/release/kubewake ${{ matrix.os }} ${{ matrix.arch }} dist
+      - run: scripts/release archive target/dist/kubewake ${{ matrix.os }} ${{ matrix.arch }} dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}-${{ matrix.arch }}

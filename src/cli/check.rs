@@ -84,13 +84,13 @@ impl Check {
             cluster::block_on(async {
                 let server = self.connection.server().await?;
                 let discovery = Discovery::new(&server.client);
-                let asking = check::ask_cluster(&discovery, &rules, &mut catalog, Effort::FULL);
+                let asking = check::live::ask_cluster(&discovery, &rules, &mut catalog, Effort::FULL);
                 let silent = |_| Err(Error::new(format!("the cluster did not answer in {CLUSTER_TIMEOUT:?}")));
                 tokio::time::timeout(CLUSTER_TIMEOUT, asking)
                     .await
                     .unwrap_or_else(silent)
                     .map_err(|error| server.blame(error))?;
-                let sampling = check::sample_cluster(&discovery, &rules, &mut catalog);
+                let sampling = check::live::sample_cluster(&discovery, &rules, &mut catalog);
                 if tokio::time::timeout(CLUSTER_TIMEOUT, sampling).await.is_err() {
                     terminal::warn(&format!("the cluster did not list all the objects in {CLUSTER_TIMEOUT:?}"));
                 }

@@ -30,7 +30,7 @@ use crate::{
         snapshot::{Selection, Snapshot},
         target,
     },
-    language::rules::{Rules, packs::PACKS},
+    language::rules::{Rules, packs::PACKS, waits},
     model::{pattern::KeyPattern, selector::Selector},
     runtime::cluster::discovery::Discovery,
 };
@@ -102,7 +102,7 @@ impl Doctor {
             self.rule_args.packs = PACKS.map(|pack| pack.name.to_owned()).into();
         }
         let rules = self.rule_args.load(&self.rules)?;
-        if !rules.iter().any(|rule| rule.is_wait() && rule.report) {
+        if !waits(&rules).any(|wait| wait.report) {
             let error = Error::new("there are no waits to report on");
             return Err(error
                 .help("`doctor` reads `waits`, and neither `rules` nor those with `report: false`")

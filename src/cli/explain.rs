@@ -10,6 +10,7 @@ use crate::{
         error::Error,
         text::{counted, did_you_mean},
     },
+    engine::offline::OfflineEngine,
     model::pattern::KeyPattern,
     verify::{
         explain::{Explanation, target::Inquiry},
@@ -54,7 +55,7 @@ impl Explain {
         let mut chosen = 0;
         let mut left_out = 0;
         let mut near_miss = None;
-        let (mut engine, _) = self.recordings.play(&rules, true, |engine, moment| {
+        let (mut engine, _) = self.recordings.play(&rules, OfflineEngine::traced, |engine, moment| {
             if moment == Moment::BeforeReading {
                 return Ok(());
             }

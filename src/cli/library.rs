@@ -2,11 +2,14 @@
 
 use clap::{Args, ValueEnum};
 
-use super::{Finish, functions, terminal};
+use super::{Finish, terminal};
 use crate::{
     diagnostic::{error::Error, text::did_you_mean},
     language::{
-        expr::definitions::{NamedPredicate, is_private, is_shorthand},
+        expr::{
+            definitions::{NamedPredicate, is_private, is_shorthand},
+            described::{described, name_in},
+        },
         rules::{
             packs::{PACKS, Pack},
             registry::{NamedMapper, Registry},
@@ -129,14 +132,14 @@ fn entries(registry: &Registry) -> Vec<Entry<'_>> {
     let mut entries: Vec<_> =
         predicates.chain(mappers).filter(|entry| !is_private(entry.name) && !is_shorthand(entry.name)).collect();
     entries.sort_by_key(|entry| (prefix(entry.name), entry.sort));
-    let function = |(call, description): &(&'static str, &'static str)| Entry {
-        name: functions::name_in(call),
+    let function = |(call, description): (&'static str, &'static str)| Entry {
+        name: name_in(call),
         sort: Sort::Function(call),
         params: &[],
         description,
         definition: String::new(),
     };
-    functions::FUNCTIONS.iter().map(function).chain(entries).collect()
+    described().map(function).chain(entries).collect()
 }
 
 fn prefix(name: &str) -> &str {

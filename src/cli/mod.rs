@@ -5,7 +5,6 @@ mod cluster;
 mod doctor;
 mod eval;
 mod explain;
-mod functions;
 mod graph;
 mod library;
 mod log_queue;

@@ -5,7 +5,6 @@ mod admission;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
-    sync::Arc,
 };
 
 use clap::{Arg, Args};
@@ -22,10 +21,10 @@ use crate::{
     },
     engine::plan::Plan,
     input::arguments::name,
-    language::rules::{Rule, Rules},
+    language::rules::{RuleOrWait, Rules},
     model::{builtin_kinds, group_kind::GroupKind},
     runtime::cluster::{
-        discovery::{Discovery, discover},
+        discovery::{Discovery, OnFailure, discover},
         permissions::{self, Duties, Permission, Permissions, RestMapping},
     },
     sidecar::Flags,
@@ -175,7 +174,7 @@ impl Rbac {
     ) -> Result<SmolStr> {
         let server = self.run.connection.server().await?;
         let discovery = Discovery::new(&server.client);
-        let found = discover(&discovery, rules, false).await.map_err(|error| server.blame(error))?;
+        let found = discover(&discovery, rules, OnFailure::Stop).await.map_err(|error| server.blame(error))?;
         mappings.extend(found.into_values().map(RestMapping::of));
         for pattern in permissions::patterns(plan, |_| true) {
             let unknown = |error| server.blame(Error::new(format!("cannot find the kinds of `{pattern}`: {error}")));
@@ -217,7 +216,7 @@ impl Rbac {
 }
 
 /// The kinds that are read in other clusters, by the name of each cluster's definition.
-fn kinds_elsewhere<'r>(rules: impl IntoIterator<Item = &'r Arc<Rule>>) -> BTreeMap<&'r str, BTreeSet<&'r GroupKind>> {
+fn kinds_elsewhere<'r>(rules: impl IntoIterator<Item = &'r RuleOrWait>) -> BTreeMap<&'r str, BTreeSet<&'r GroupKind>> {
     let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
     for (cluster, written) in rules.into_iter().flat_map(|rule| rule.kinds_by_cluster()) {
         if let Some(cluster) = cluster {

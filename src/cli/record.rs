@@ -15,7 +15,7 @@ use crate::{
     diagnostic::error::{Error, Result},
     engine::plan::{Plan, PlanOptions},
     input::arguments::a_second_or_more,
-    runtime::cluster::discovery::{Discovery, discover},
+    runtime::cluster::discovery::{Discovery, OnFailure, discover},
     verify::recording::write::Recorder,
 };
 
@@ -65,7 +65,9 @@ impl Record {
     async fn prepare(&self) -> Result<(Recorder, Plan)> {
         let rules = self.rule_args.load(self.rules.as_slice())?;
         let server = self.connection.server().await?;
-        discover(&Discovery::new(&server.client), &rules, false).await.map_err(|error| server.blame(error))?;
+        discover(&Discovery::new(&server.client), &rules, OnFailure::Stop)
+            .await
+            .map_err(|error| server.blame(error))?;
         let plan =
             Plan::new(&rules, PlanOptions { namespaces: self.namespaces.namespaces.clone(), ..PlanOptions::default() });
         let recorder = Recorder {

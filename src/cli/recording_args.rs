@@ -16,7 +16,7 @@ use crate::{
         arguments,
         files::{MAX_FILE_BYTES, files_under, is_rules_name, read_file},
     },
-    language::rules::Rules,
+    language::rules::{RuleOrWait, Rules},
     verify::recording::player::{Moment, RecordingPlayer},
 };
 
@@ -59,7 +59,7 @@ impl RecordingArgs {
     pub fn play(
         &self,
         rules: &Rules,
-        traced: bool,
+        start: fn(&[RuleOrWait], PlanOptions) -> OfflineEngine,
         mut report: impl FnMut(&mut OfflineEngine, Moment) -> Result<(), Stop>,
     ) -> Result<(OfflineEngine, u64), Stop> {
         let first = self.rules.iter().filter(|_| self.rule_path().is_none());
@@ -74,7 +74,7 @@ impl RecordingArgs {
             ..PlanOptions::default()
         };
         let progress = progress::bar(paths);
-        let mut engine = OfflineEngine::new(rules, options, traced);
+        let mut engine = start(rules, options);
         for (kind, facts) in self.scopes.kinds()? {
             engine.core.learn_kind(&kind, facts);
         }

@@ -3,7 +3,6 @@
 use std::{
     io::{self, Write},
     process::ExitCode,
-    sync::Arc,
 };
 
 use clap::{Args, ValueEnum};
@@ -11,7 +10,7 @@ use clap::{Args, ValueEnum};
 use super::{Finish, recording_args::RecordingArgs, terminal};
 use crate::{
     diagnostic::text::{counted, printable},
-    engine::output::RuleStats,
+    engine::{offline::OfflineEngine, output::RuleStats},
     language::rules::woken_kinds,
     model::request::Request,
     verify::recording::player::Moment,
@@ -38,7 +37,7 @@ impl Replay {
         let rules = self.recordings.rules()?;
         let mut out = io::BufWriter::new(io::stdout().lock());
         let mut table = Table::default();
-        let (engine, events) = self.recordings.play(&rules, false, |engine, moment| {
+        let (engine, events) = self.recordings.play(&rules, OfflineEngine::new, |engine, moment| {
             for request in engine.out.requests.drain(..) {
                 match self.output {
                     Format::Json => request.write_line(&mut out)?,
@@ -51,14 +50,15 @@ impl Replay {
             }
             Ok(())
         })?;
-        let total =
-            |count: fn(RuleStats) -> u64| (0..rules.len()).map(|rule| count(engine.core.rule_stats(rule))).sum::<u64>();
+        let total = |count: fn(RuleStats) -> u64| {
+            engine.core.rules().map(|(rule, _)| count(engine.core.rule_stats(rule))).sum::<u64>()
+        };
         let failures = match total(|stats| stats.failures) {
             0 => String::new(),
             count => format!(", {}", counted(count, "failed evaluation")),
         };
         if !engine.out.resyncs.is_empty() {
-            let kinds = woken_kinds(engine.out.resyncs.iter().map(Arc::as_ref));
+            let kinds = woken_kinds(&engine.out.resyncs);
             terminal::say(&format!("a step failed, so `run` would also have requested every {kinds}"));
         }
         let requests = counted(total(|stats| stats.requests), "request");

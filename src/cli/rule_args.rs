@@ -65,7 +65,8 @@ mod tests {
 
     #[test]
     fn a_comma_starts_a_setting_only_before_a_name() {
-        let read = |text| settings(text).map(|all| Vec::from_iter(all.0.iter().map(|(a, b)| format!("{a} is {b}"))));
+        let read =
+            |text| settings(text).map(|all| all.0.iter().map(|(a, b)| format!("{a} is {b}")).collect::<Vec<_>>());
         assert_eq!(read("a=1, b=,c=[1,2]").unwrap(), ["a is 1", "b is ", "c is [1,2]"]);
         assert_eq!(read(r"labels=app=web\,tier=db").unwrap(), ["labels is app=web,tier=db"]);
         assert!(read("").unwrap().is_empty());

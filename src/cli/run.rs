@@ -111,7 +111,7 @@ impl Run {
         self.sidecar.sinks.warn_of_ignored_annotation(rules);
         // A pack reads the fields of every version and provider, and the user could not mend it.
         let own = rules.iter().filter(|rule| !rule.is_in_pack()).cloned().collect::<Rules>();
-        tokio::spawn(crate::verify::check::warn_of_faults(discovery.clone(), own));
+        tokio::spawn(crate::verify::check::live::warn_of_faults(discovery.clone(), own));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{diagnostic::error::Result, engine::mapper::view::Kinds, verify::check::schema::crds};
+use crate::{diagnostic::error::Result, model::kind::Kinds, verify::check::schema::crds};
 
 #[derive(Args)]
 pub(super) struct Scopes {

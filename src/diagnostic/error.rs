@@ -70,12 +70,35 @@ impl fmt::Debug for Place {
 
 /// Something that kubewake cannot use: a bad rule, an unreadable file or a cluster that refuses.
 ///
-/// It displays as a compiler's error does, with the file, the line, a caret and the likely fix.
+/// It displays as a compiler's error does, with the file, the line, a caret and the likely fix. [`Error::kind`] tells
+/// the causes apart.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
+/// What sort of thing has gone wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A rule, an expression, a setting or an object is not as it must be. Trying again does not help.
+    Invalid,
+    /// A file cannot be read or written.
+    Io,
+    /// There is no usable kubeconfig, or its credentials cannot be had.
+    Kubeconfig,
+    /// The API server did not answer, or answered with a failure of its own.
+    Unreachable,
+    /// A permission is missing.
+    Forbidden,
+    /// The cluster does not serve a kind, or not in the version that was named.
+    NotInstalled,
+    /// The rules load, but one of their tests does not pass.
+    TestFailed,
+}
+
 #[derive(Clone)]
 struct Details {
+    kind: ErrorKind,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     message: String,
     place: Option<Place>,
     help: Vec<String>,
@@ -85,7 +108,29 @@ struct Details {
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), place: None, help: Vec::new(), appendix: None }))
+        Self(Box::new(Details {
+            kind: ErrorKind::Invalid,
+            source: None,
+            message: message.into(),
+            place: None,
+            help: Vec::new(),
+            appendix: None,
+        }))
+    }
+
+    /// What sort of thing has gone wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
@@ -147,7 +192,10 @@ impl Error {
         }
         let helps = self.helps().iter().map(|help| Level::HELP.message(printable(help)));
         let drawn = renderer.render(&[group.elements(helps)]);
-        self.0.appendix.iter().fold(drawn, |drawn, appendix| format!("{drawn}\n{appendix}"))
+        match &self.0.appendix {
+            Some(appendix) => format!("{drawn}\n{appendix}"),
+            None => drawn,
+        }
     }
 }
 
@@ -164,4 +212,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}

@@ -23,6 +23,7 @@ use kube::{
 use tokio::task::JoinSet;
 
 use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores, typed::kind::Kind};
+use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     diagnostic::error::Error,
     language::rules::{Rules, woken_kinds},
@@ -102,7 +103,7 @@ impl Engine {
         let wanted = kind.named().kind;
         let running = self.rules();
         if !running.iter().any(|rule| rule.wakes(&wanted)) {
-            let targets = woken_kinds(running.iter().map(Arc::as_ref));
+            let targets = woken_kinds(&running);
             return Err(Error::new(format!("no rule wakes {wanted}")).help(format!("the rules wake {targets}")));
         }
         let interest = Interest { kinds: vec![wanted], rules: rules.iter().copied().map(Into::into).collect() };
@@ -176,7 +177,7 @@ impl Engine {
         inboxes.retain(|known| known.strong_count() > 0);
         inboxes.push(Arc::downgrade(&inbox));
         let subscription = Subscription::new(interest, &inbox);
-        if self.dispatcher.subscribe(&subscription, false) {
+        if self.dispatcher.subscribe(&subscription, Earlier::AsTheyWere) {
             drop(self.runtime.catch_up(subscription.clone(), true));
         }
         // Only a detached engine lives for its streams' sake.

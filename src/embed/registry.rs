@@ -17,6 +17,7 @@ use super::{
     reader::{Reader, decode},
     typed::kind::Kind,
 };
+use crate::diagnostic::error::ErrorKind;
 use crate::{
     diagnostic::error::{Error, Result},
     language::{
@@ -131,7 +132,9 @@ impl Registry {
         if totals.failed + totals.errors == 0 {
             return Ok(());
         }
-        Err(Error::new("the rules' tests did not pass").with_appendix(&report.draw(Palette::default())))
+        Err(Error::new("the rules' tests did not pass")
+            .with_kind(ErrorKind::TestFailed)
+            .with_appendix(&report.draw(Palette::default())))
     }
 
     pub(super) fn definitions(&self) -> Result<registry::Registry> {

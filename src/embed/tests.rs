@@ -13,6 +13,7 @@ use kube::{
 };
 
 use super::inbox::{BACKLOG_CAP, Inbox};
+use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     Engine, Kind, ObjectKey, Registry, Request,
     engine::plan::{Plan, PlanOptions},
@@ -170,8 +171,8 @@ fn waiting(stream: &mut BoxStream<'static, Request>) -> Vec<String> {
 /// The inbox, its stream, and whether that starts with all the requests so far.
 fn subscribe(dispatcher: &Dispatcher, kind: Option<GroupKind>) -> (Weak<Inbox>, BoxStream<'static, Request>, bool) {
     let inbox = Arc::new(Inbox::default());
-    let interest = Interest { kinds: Vec::from_iter(kind), rules: Vec::new() };
-    let has_gaps = dispatcher.subscribe(&Subscription::new(interest, &inbox), false);
+    let interest = Interest { kinds: kind.into_iter().collect::<Vec<_>>(), rules: Vec::new() };
+    let has_gaps = dispatcher.subscribe(&Subscription::new(interest, &inbox), Earlier::AsTheyWere);
     (Arc::downgrade(&inbox), inbox.into_stream(), !has_gaps)
 }
 
@@ -190,7 +191,7 @@ fn each_stream_merges_for_itself_and_a_late_one_gets_the_history_while_there_is_
     let (_, mut late, is_complete) = subscribe(&dispatcher, pods.clone());
     assert_eq!((waiting(&mut late), is_complete), (vec!["a".to_owned()], true));
 
-    dispatcher.dispatch(&Vec::from_iter((0..BACKLOG_CAP).map(|number| request("Pod", &number.to_string()))));
+    dispatcher.dispatch(&(0..BACKLOG_CAP).map(|number| request("Pod", &number.to_string())).collect::<Vec<_>>());
     assert_eq!(waiting(&mut late).len(), BACKLOG_CAP);
     assert!(!subscribe(&dispatcher, pods).2);
 }
@@ -210,4 +211,22 @@ fn closing_ends_streams_after_what_they_hold_unless_they_own_the_source() {
     assert_eq!(Arc::strong_count(&source), 2);
     drop(owner);
     assert_eq!(Arc::strong_count(&source), 1);
+}
+
+#[tokio::test]
+async fn an_error_has_a_kind_and_a_source() {
+    use std::error::Error;
+
+    use crate::{Engine, ErrorKind};
+
+    let refused = tower::service_fn(async |_| Err::<http::Response<kube::client::Body>, _>("connection refused"));
+    let client = kube::Client::new(refused, "default");
+    let connect = async |builder: crate::EngineBuilder| builder.connect(client.clone()).await.err().unwrap();
+
+    assert_eq!(connect(Engine::builder().rules("version: 1\nrulez: []")).await.kind(), ErrorKind::Invalid);
+    let missing = connect(Engine::builder().rules_at("no/such.rules.yaml")).await;
+    assert!(missing.kind() == ErrorKind::Io && missing.source().is_some(), "{missing}");
+    let unreachable = connect(Engine::builder().rules("{version: 1, rules: [{name: r, watch: Pod}]}")).await;
+    assert_eq!(unreachable.kind(), ErrorKind::Unreachable);
+    assert_eq!(unreachable.source().unwrap().to_string(), "connection refused");
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    mapper::view::WatchId,
     output::{Output, RuleStats, Stage, Trace},
-    plan::PlannedRule,
+    plan::Planned,
     subscriptions::{RuleStores, Subscriptions},
     watches::Watches,
 };
@@ -13,6 +12,7 @@ use crate::{
     diagnostic::text::printable,
     model::{
         change::Change,
+        id::WatchId,
         kind::ObjectKey,
         request::{Cause, Request},
         sequence::Sequence,
@@ -20,8 +20,20 @@ use crate::{
     },
 };
 
-pub(super) struct Context<'a> {
-    pub planned: &'a PlannedRule,
+/// How a change came to be known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Watch,
+    /// The first list of its kind, in time to count as start-up.
+    StartUp,
+    /// Any other list, which may be followed by more of the same.
+    List,
+}
+
+/// `T` is `Rule` or `Wait`.
+pub(super) struct Context<'a, T> {
+    pub declared: &'a Arc<T>,
+    pub planned: &'a Planned,
     pub own: &'a mut Subscriptions,
     pub stats: &'a mut RuleStats,
     pub watches: &'a mut Watches,
@@ -29,29 +41,31 @@ pub(super) struct Context<'a> {
     pub out: &'a mut Output,
 }
 
-impl Context<'_> {
+impl<T> Context<'_, T> {
     pub fn stores(&mut self) -> RuleStores<'_> {
         RuleStores { own: self.own, watches: self.watches }
     }
 
     pub fn cause(&self, watch: WatchId, change: &Change<Object>) -> Cause {
         let object = change.object();
-        let spec = &self.watches[watch].spec;
-        let key = ObjectKey::new(&spec.kind.kind, object.namespace.clone(), object.name.clone());
+        let watch = &self.watches[watch];
         Cause {
             catch_up: change.is_catch_up(),
             order: Sequence::now().0,
-            cluster: spec.cluster.clone(),
-            ..Cause::new(&self.planned.rule.name, change.event(), key, object.resource_version.clone())
+            cluster: watch.spec.cluster.clone(),
+            ..Cause::new(&self.planned.rule.name, change.event(), watch.key_of(object), object.resource_version.clone())
         }
     }
 
     pub fn send(&mut self, target: ObjectKey, cause: Arc<Cause>) {
         // Every shard sees what has no namespace, so then the target decides which of them sends.
-        let is_seen_by_all = cause.object.namespace.is_empty() || self.planned.rule.is_wait();
+        let is_seen_by_all = cause.object.namespace.is_empty() || self.planned.rule.as_wait().is_some();
         if !is_seen_by_all || self.own.plan.options.shard.is_none_or(|shard| shard.owns(&target.namespace)) {
+            tracing::debug!(rule = %cause.rule, %target, catch_up = cause.catch_up, "requested");
             self.stats.requests += 1;
             self.out.requests.push(Request { target, cause });
+        } else {
+            tracing::debug!(rule = %cause.rule, %target, "not requested, since it belongs to another shard");
         }
     }
 

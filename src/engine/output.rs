@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{
-    mapper::{eval::StepTrace, view::WatchId},
-    plan,
-    wait::status::WaitStatus,
-};
+use super::{mapper::eval::StepTrace, wait::status::WaitStatus};
 use crate::{
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{
         change::{Change, Verdict},
-        group_kind::GroupKind,
         kind::ObjectKey,
         request::{Cause, Request},
         value::Value,
@@ -23,26 +18,15 @@ use crate::{
 pub(crate) struct Output {
     pub requests: Vec<Request>,
     /// Rules for which every object of the target kinds must be requested, from a fresh list.
-    pub resyncs: Vec<Arc<Rule>>,
+    pub resyncs: Vec<RuleOrWait>,
     /// Filled only if it is `Some`.
     pub traces: Option<Vec<Trace>>,
-}
-
-/// What the engine asks to have done about a watch.
-#[derive(Debug)]
-pub(crate) enum WatchCommand {
-    Start(WatchId, Arc<plan::Watch>),
-    /// Starts over from a list, so that it is soon known to be current.
-    Relist(WatchId, Arc<plan::Watch>),
-    Stop(WatchId),
-    /// Finds out whether a kind that is only named has namespaces.
-    LookFor(GroupKind),
 }
 
 /// A part of the reason why a request was sent, or was not.
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
-    pub rule: Arc<Rule>,
+    pub rule: RuleOrWait,
     pub cause: Arc<Cause>,
     pub stage: Stage,
 }

@@ -1,20 +1,25 @@
 //! The watches of one rule or wait: those that it always has, and those that come and go.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use hashbrown::HashMap;
 
 use super::{
-    Namespaces, RuleId,
-    mapper::view::{KindFacts, Stores, WatchId},
-    plan::{Plan, PlannedRule, StartPolicy},
+    Namespaces,
+    mapper::view::Stores,
+    plan::{Plan, Planned},
     store::Store,
-    watches::{Subscriber, Watches},
+    watches::{
+        Watches,
+        spec::{StartPolicy, WatchSpec},
+        subscriber::{Role, Subscriber, SubscriberKey},
+    },
 };
 use crate::model::{
     cluster::Remote,
     group_kind::GroupKind,
-    kind::KindRef,
+    id::{PlannedWatchId, RuleId, WatchId},
+    kind::{KindFacts, KindRef},
     sequence::Sequence,
     value::projection::{Keep, Projection},
 };
@@ -22,9 +27,8 @@ use crate::model::{
 /// A watch that runs from the start, or for as long as its kind is served.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Permanent {
-    /// Its number in the plan.
-    planned: usize,
-    is_source: bool,
+    planned: PlannedWatchId,
+    role: Role,
     watch: WatchId,
 }
 
@@ -39,10 +43,9 @@ pub(super) struct Subscriptions {
     /// The plan that the rule came with, and its number there.
     pub plan: Arc<Plan>,
     pub number: usize,
-    /// The numbers in the plan of those that it uses, each with whether that is as its source.
-    uses: Vec<(usize, bool)>,
+    uses: Vec<(PlannedWatchId, Role)>,
     permanent: Vec<Permanent>,
-    on_demand: HashMap<(usize, GroupKind, Option<Remote>), OnDemand>,
+    on_demand: HashMap<(PlannedWatchId, GroupKind, Option<Remote>), OnDemand>,
     /// Why one of its patterns lacks a kind.
     refusal: Option<String>,
 }
@@ -50,9 +53,9 @@ pub(super) struct Subscriptions {
 impl Subscriptions {
     pub fn start(id: RuleId, plan: &Arc<Plan>, number: usize, watches: &mut Watches) -> Self {
         let planned = &plan.rules[number];
-        let mut uses = vec![(planned.source, true)];
+        let mut uses = vec![(planned.source, Role::Source)];
         for read in &planned.reads {
-            uses.extend(Some((read.watch, false)).filter(|used| !uses.contains(used)));
+            uses.extend(Some((read.watch, Role::Read)).filter(|used| !uses.contains(used)));
         }
         let mut own = Self {
             id,
@@ -63,56 +66,43 @@ impl Subscriptions {
             on_demand: HashMap::default(),
             refusal: Option::default(),
         };
-        for (planned, is_source) in
-            own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed())
-        {
-            let watch = watches.join(plan, &plan.watches[planned], own.subscriber(planned, is_source));
-            own.permanent.push(Permanent { planned, is_source, watch });
+        for (planned, role) in own.uses.clone().into_iter().filter(|(planned, _)| plan.watches[*planned].is_fixed()) {
+            let watch = own.subscribe(&plan.watches[planned], planned, role, watches);
+            own.permanent.push(Permanent { planned, role, watch });
         }
         own.follow_patterns(watches);
         own
     }
 
-    pub fn planned(&self) -> &PlannedRule {
+    pub fn planned(&self) -> &Planned {
         &self.plan.rules[self.number]
     }
 
-    fn subscriber(&self, number: usize, is_source: bool) -> Subscriber {
+    fn subscribe(&self, spec: &WatchSpec, watch: PlannedWatchId, role: Role, watches: &mut Watches) -> WatchId {
         let planned = self.planned();
-        let is_wait = planned.rule.is_wait();
-        let mut subscriber = Subscriber {
-            rule: self.id,
-            is_source,
-            is_wait,
-            planned: number,
-            indexes: Vec::default(),
-            fields: Projection::default(),
-            former: Projection::default(),
-        };
-        if is_source {
-            subscriber.fields = planned.mapped_from.clone();
-        }
-        for read in planned.reads.iter().filter(|read| !is_source && read.watch == number) {
-            subscriber.indexes.extend(read.indexes.iter().cloned());
-            subscriber.fields.merge(&read.fields);
-            if read.sees_former {
-                subscriber.former.merge(&read.fields);
-                // A search finds an object even if nothing is read of it.
-                subscriber.former.merge(&Projection::leaf(Keep::Shape));
+        let mut subscriber = Subscriber::new(SubscriberKey { owner: self.id, planned: watch, role });
+        match role {
+            Role::Source => subscriber.fields = planned.of_source.clone(),
+            Role::Read => {
+                for read in planned.reads.iter().filter(|read| read.watch == watch) {
+                    subscriber.indexes.extend(read.indexes.iter().cloned());
+                    subscriber.fields.merge(&read.fields);
+                    if read.sees_former {
+                        subscriber.former.merge(&read.fields);
+                        // A search finds an object even if nothing is read of it.
+                        subscriber.former.merge(&Projection::leaf(Keep::Shape));
+                    }
+                }
             }
         }
-        subscriber
+        watches.subscribe(spec, subscriber, |running| self.plan.have_one_scope(&running.spec, spec))
     }
 
     /// Those of its uses that stand for every served kind that matches.
-    fn pattern_uses(&self) -> impl Iterator<Item = (usize, bool, &KindRef)> {
-        self.uses.iter().filter_map(|&(planned, is_source)| {
+    fn pattern_uses(&self) -> impl Iterator<Item = (PlannedWatchId, Role, &KindRef)> {
+        self.uses.iter().filter_map(|&(planned, role)| {
             let watch = &self.plan.watches[planned];
-            (watch.start_policy == StartPolicy::Always && !watch.is_fixed()).then_some((
-                planned,
-                is_source,
-                &watch.kind,
-            ))
+            (watch.start_policy == StartPolicy::Always && !watch.is_fixed()).then_some((planned, role, &watch.kind))
         })
     }
 
@@ -124,19 +114,14 @@ impl Subscriptions {
     pub fn follow_patterns(&mut self, watches: &mut Watches) -> bool {
         let before = self.permanent.clone();
         let refused = self.refusal.take();
-        let uses = self
-            .pattern_uses()
-            .map(|(planned, is_source, named)| (planned, is_source, named.clone()))
-            .collect::<Vec<_>>();
-        for (planned, is_source, pattern) in uses {
+        let uses = self.pattern_uses().map(|(planned, role, named)| (planned, role, named.clone())).collect::<Vec<_>>();
+        for (planned, role, pattern) in uses {
             let Some((served, _)) = watches.served.get(&pattern).cloned() else { continue };
-            let is_own = |permanent: &Permanent| (permanent.planned, permanent.is_source) == (planned, is_source);
+            let is_own = |permanent: &Permanent| (permanent.planned, permanent.role) == (planned, role);
             // Its own watch first tells of the objects that went with the kind.
             let is_gone = |watch| !served.contains(&watches[watch].spec.kind.kind) && !watches[watch].is_installed();
             for gone in self.permanent.extract_if(.., |it| is_own(it) && is_gone(it.watch)).collect::<Vec<_>>() {
-                watches.leave(gone.watch, |subscriber| {
-                    (subscriber.rule, subscriber.planned, subscriber.is_source) == (self.id, planned, is_source)
-                });
+                watches.unsubscribe(gone.watch, |key| *key == SubscriberKey { owner: self.id, planned, role });
             }
             for kind in served {
                 if self.permanent.iter().any(|it| is_own(it) && watches[it.watch].spec.kind.kind == kind) {
@@ -146,12 +131,8 @@ impl Subscriptions {
                     self.refusal.get_or_insert(refusal);
                     continue;
                 }
-                let watch = watches.join(
-                    &self.plan,
-                    &self.plan.instance(planned, &kind, None),
-                    self.subscriber(planned, is_source),
-                );
-                self.permanent.push(Permanent { planned, is_source, watch });
+                let watch = self.subscribe(&self.plan.instance(planned, &kind, None), planned, role, watches);
+                self.permanent.push(Permanent { planned, role, watch });
             }
         }
         if let Some(refusal) = self.refusal.as_ref().filter(|_| refused.is_none()) {
@@ -175,7 +156,7 @@ impl Subscriptions {
 
     fn demand(
         &mut self,
-        planned: usize,
+        planned: PlannedWatchId,
         kind: &GroupKind,
         cluster: Option<&Remote>,
         watches: &mut Watches,
@@ -186,8 +167,7 @@ impl Subscriptions {
             return Ok(running.watch);
         }
         watches.check_limits(kind, cluster)?;
-        let watch =
-            watches.join(&self.plan, &self.plan.instance(planned, kind, cluster), self.subscriber(planned, false));
+        let watch = self.subscribe(&self.plan.instance(planned, kind, cluster), planned, Role::Read, watches);
         self.on_demand.insert(key, OnDemand { watch, was_idle: false });
         Ok(watch)
     }
@@ -202,24 +182,25 @@ impl Subscriptions {
             let is_idle = !is_needed(running.watch);
             let goes = std::mem::replace(&mut running.was_idle, is_idle) && is_idle;
             if goes {
-                watches.leave(running.watch, |subscriber| (subscriber.rule, subscriber.planned) == (self.id, *planned));
+                watches.unsubscribe(running.watch, |key| (key.owner, key.planned) == (self.id, *planned));
             }
             !goes
         });
     }
 
     pub fn release_all(&self, watches: &mut Watches) {
-        for watch in self.all() {
-            watches.leave(watch, |subscriber| subscriber.rule == self.id);
+        for watch in self.all().collect::<BTreeSet<_>>() {
+            watches.unsubscribe(watch, |key| key.owner == self.id);
         }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = WatchId> {
-        self.permanent.iter().filter(|permanent| permanent.is_source).map(|permanent| permanent.watch)
+        self.permanent.iter().filter(|permanent| permanent.role == Role::Source).map(|permanent| permanent.watch)
     }
 
     pub fn reads(&self) -> impl Iterator<Item = WatchId> {
-        let permanent = self.permanent.iter().filter(|permanent| !permanent.is_source).map(|permanent| permanent.watch);
+        let permanent =
+            self.permanent.iter().filter(|permanent| permanent.role == Role::Read).map(|permanent| permanent.watch);
         permanent.chain(self.on_demand.values().map(|running| running.watch))
     }
 
@@ -234,7 +215,8 @@ impl Subscriptions {
 
     /// Those of the kinds that its steps name outright.
     pub fn fixed_reads(&self) -> impl Iterator<Item = WatchId> {
-        let fixed = self.permanent.iter().filter(|it| !it.is_source && self.plan.watches[it.planned].is_fixed());
+        let fixed =
+            self.permanent.iter().filter(|it| it.role == Role::Read && self.plan.watches[it.planned].is_fixed());
         fixed.map(|permanent| permanent.watch)
     }
 
@@ -249,8 +231,8 @@ impl Subscriptions {
         let others = self.reads().map(|watch| &watches[watch]).filter(|watch| watch.is_installed());
         let fixed = self.fixed_reads().map(|watch| &watches[watch]);
         let streams = fixed.chain(others).flat_map(|watch| &watch.streams);
-        let stores = streams.filter(|stream| stream.listed).map(|stream| stream.current);
-        let searched = self.pattern_uses().filter(|(_, is_source, _)| !is_source);
+        let stores = streams.filter(|stream| stream.is_listed()).map(|stream| stream.current);
+        let searched = self.pattern_uses().filter(|(_, role, _)| *role == Role::Read);
         let patterns =
             searched.map(|(.., pattern)| watches.served.get(pattern).map_or(Sequence::NEVER, |known| known.1));
         stores.chain(patterns).min().unwrap_or(Sequence::ALWAYS)
@@ -265,7 +247,7 @@ impl Subscriptions {
     /// Whether the kinds that it names outright can be watched, and at least one that its source stands for.
     pub fn can_run(&self, watches: &Watches, namespaces: Namespaces) -> bool {
         let works = |watch| {
-            let mut streams = watches[watch].streams.iter().map(|stream| stream.listed && !stream.is_down);
+            let mut streams = watches[watch].streams.iter().map(|stream| stream.is_listed() && !stream.is_down());
             // Of a kind without namespaces, the first stream has every object.
             match namespaces {
                 Namespaces::Any if watches.is_namespaced(watch) != Some(false) => streams.any(|works| works),
@@ -286,8 +268,8 @@ pub(super) struct RuleStores<'a> {
 }
 
 impl RuleStores<'_> {
-    fn permanent(&self, read: usize) -> impl Iterator<Item = WatchId> {
-        self.own.permanent.iter().filter(move |it| it.planned == read && !it.is_source).map(|it| it.watch)
+    fn permanent(&self, read: PlannedWatchId) -> impl Iterator<Item = WatchId> {
+        self.own.permanent.iter().filter(move |it| it.planned == read && it.role == Role::Read).map(|it| it.watch)
     }
 }
 
@@ -300,12 +282,12 @@ impl Stores for RuleStores<'_> {
         self.watches.ask_about(kind);
     }
 
-    fn watch(&mut self, read: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String> {
+    fn watch(&mut self, read: PlannedWatchId, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String> {
         let permanent = self.permanent(read).next();
         permanent.map_or_else(|| self.own.demand(read, kind, cluster, self.watches), Ok)
     }
 
-    fn watches(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
+    fn watches(&mut self, read: PlannedWatchId, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
         match &self.own.refusal {
             Some(refusal) if self.is_pattern(read) => Err(refusal.clone()),
             _ if cluster.is_none() => Ok(self.permanent(read).collect()),
@@ -313,11 +295,11 @@ impl Stores for RuleStores<'_> {
         }
     }
 
-    fn is_pattern(&self, read: usize) -> bool {
+    fn is_pattern(&self, read: PlannedWatchId) -> bool {
         self.own.plan.watches[read].kind.kind.is_pattern()
     }
 
-    fn knows_kinds(&self, read: usize) -> bool {
+    fn knows_kinds(&self, read: PlannedWatchId) -> bool {
         !self.is_pattern(read) || self.watches.served.contains_key(&self.own.plan.watches[read].kind)
     }
 
@@ -334,7 +316,7 @@ impl Stores for RuleStores<'_> {
         match namespace {
             _ if running.is_listed() => true,
             Some(namespace) if !namespace.is_empty() && self.is_namespaced(watch) == Some(true) => {
-                running.stream_for(namespace).is_some_and(|stream| stream.listed)
+                running.stream_for(namespace).is_some_and(|stream| stream.is_listed())
             }
             _ => false,
         }

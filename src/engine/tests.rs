@@ -13,7 +13,7 @@ use crate::{
 
 fn engine(when: &str, options: PlanOptions) -> OfflineEngine {
     let rules = json!({"version": 1, "rules": [{"name": "r", "watch": "Pod", "when": when}]}).to_string();
-    OfflineEngine::new(&load_text("rules", &rules).unwrap(), options, false)
+    OfflineEngine::new(&load_text("rules", &rules).unwrap(), options)
 }
 
 /// Says whether the rule fired.
@@ -79,7 +79,7 @@ fn a_write_of_a_waits_own_annotation_fires_only_a_rule_that_asks_for_that_key() 
         let rule = json!({"name": "r", "watch": "Pod", "when": when});
         let file = json!({"version": 1, "annotation": "example.com/poke", "waits": [wait], "rules": [rule]});
         let options = PlanOptions { own_annotation: Some("woken".into()), ..PlanOptions::default() };
-        let mut engine = OfflineEngine::new(&load_text("rules", &file.to_string()).unwrap(), options, false);
+        let mut engine = OfflineEngine::new(&load_text("rules", &file.to_string()).unwrap(), options);
         let fired = ["10:00", "11:00"].map(|time| {
             let metadata = json!({"annotations": {"example.com/poke": time}});
             tell(&mut engine, WatchEventType::Modified, json!({"metadata": metadata}))
@@ -92,7 +92,7 @@ fn a_write_of_a_waits_own_annotation_fires_only_a_rule_that_asks_for_that_key() 
 fn a_step_that_keeps_failing_asks_for_a_resync_at_a_bounded_rate_and_after_its_last_failure() {
     let rule = json!({"name": "r", "watch": "Pod", "map": [{"ref": {"kind": "Node", "from": "string(1 / object.n)"}}]});
     let rules = load_text("rules", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap();
-    let mut engine = OfflineEngine::new(&rules, PlanOptions::default(), false);
+    let mut engine = OfflineEngine::new(&rules, PlanOptions::default());
     let mut started = Vec::new();
     for second in 0..60 {
         engine.advance(jiff::Timestamp::from_second(second).unwrap());

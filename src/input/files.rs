@@ -9,17 +9,19 @@ use std::{
     sync::Arc,
 };
 
-use crate::diagnostic::error::{Error, Result, Source};
+use crate::diagnostic::error::{Error, ErrorKind, Result, Source};
 
 /// The most that a rule or test file may hold.
 pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
 
-pub(crate) fn unreadable(name: impl Display, cause: impl Display) -> Error {
-    Error::new(format!("cannot read {name}: {cause}"))
+pub(crate) fn unreadable(name: impl Display, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    let cause = cause.into();
+    Error::new(format!("cannot read {name}: {cause}")).with_kind(ErrorKind::Io).with_source(cause)
 }
 
+#[cfg(feature = "cli")]
 pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Error {
-    Error::new(format!("cannot write {}: {cause}", path.display()))
+    Error::new(format!("cannot write {}: {cause}", path.display())).with_kind(ErrorKind::Io)
 }
 
 /// Turns UTF-16 and a byte-order mark into plain UTF-8.
@@ -71,7 +73,7 @@ pub(crate) fn files_under(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<
             Err(cause) => match cause.path() {
                 // A link that leads nowhere matters only if its name is wanted, and reading it then says so.
                 Some(link) if cause.loop_ancestor().is_some() || link.is_symlink() && !link.is_dir() => link.to_owned(),
-                _ => return Err(unreadable(path.display(), &cause)),
+                _ => return Err(unreadable(path.display(), cause)),
             },
         };
         let is_wanted = !found.is_dir() && !is_hidden(&found) && wanted(&name_of(&found));

@@ -9,6 +9,7 @@ use crate::{
     diagnostic::{error::Place, text::printable},
     model::{
         group_kind::GroupKind,
+        id::StepId,
         kind::KindRef,
         value::{Value, projection::FieldPath},
     },
@@ -18,8 +19,7 @@ pub(crate) type Chain = Vec<Step>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
-    /// Its number among all the steps of its rule or wait, nested ones included.
-    pub id: usize,
+    pub id: StepId,
     pub place: Place,
     pub action: Action,
 }
@@ -84,6 +84,7 @@ pub(crate) struct WrittenKind {
 #[derive(Clone, Debug)]
 pub(crate) struct WrittenPath {
     pub path: FieldPath,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub place: Place,
 }
 
@@ -228,7 +229,7 @@ pub(crate) fn all_steps(chain: &[Step]) -> Vec<&Step> {
 }
 
 /// The step of `chain` with this number, however deeply it is nested.
-pub(crate) fn step_numbered(chain: &[Step], id: usize) -> Option<&Step> {
+pub(crate) fn step_numbered(chain: &[Step], id: StepId) -> Option<&Step> {
     let step = chain[..chain.partition_point(|step| step.id <= id)].last()?;
     if step.id == id { Some(step) } else { step.action.chains().iter().find_map(|chain| step_numbered(chain, id)) }
 }

@@ -232,6 +232,13 @@ pub(crate) enum Arrival {
     Watched,
     /// In a list, or in some other way that may have skipped steps.
     Listed,
+    /// In a list from a server that may have been restored, and so may give a version out again for another state.
+    ListedAfterRestore,
+}
+
+/// Resource versions are numbers, so the longer is the later. Only those of one kind can be compared.
+pub(crate) fn version_order(version: &str) -> (usize, &str) {
+    (version.len(), version)
 }
 
 /// The changes that lead from the `last` known state of a name to its `new` one: none, one, or for a new UID two.
@@ -244,6 +251,7 @@ pub(crate) fn changes_between<T: Versioned>(
         (Some(last), _) if last.is_recreated(&new) => {
             [Some(Change::Vanished(last)), Some(Change::Gap { last: None, new })]
         }
+        (last, Arrival::ListedAfterRestore) => [Some(Change::Gap { last, new }), None],
         (Some(last), _) if !new.resource_version().is_empty() && last.resource_version() == new.resource_version() => {
             [None, None]
         }

@@ -20,6 +20,7 @@ pub(crate) struct RemoteCluster {
 
 impl RemoteCluster {
     /// From `namespace/name` or `name`, as in a request or a recording.
+    #[cfg(feature = "cli")]
     pub fn named(text: &str) -> Remote {
         let (namespace, name) = text.split_once('/').unwrap_or(("", text));
         Arc::new(Self { namespace: namespace.into(), name: name.into(), ..Self::default() })

@@ -57,6 +57,7 @@ impl GroupKind {
         self.kind() == "Secret" && self.group().is_empty()
     }
 
+    #[cfg(feature = "cli")]
     pub fn is_namespace(&self) -> bool {
         self.kind() == "Namespace" && self.group().is_empty()
     }

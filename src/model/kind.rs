@@ -144,6 +144,16 @@ impl fmt::Display for ObjectKey {
     }
 }
 
+/// What is known of a kind from discovery, from its CRD or from objects of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KindFacts {
+    pub namespaced: bool,
+    /// Empty if it is not known.
+    pub api_version: SmolStr,
+}
+
+pub(crate) type Kinds = hashbrown::HashMap<GroupKind, KindFacts>;
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,7 @@ pub(crate) mod builtin_kinds;
 pub(crate) mod change;
 pub(crate) mod cluster;
 pub(crate) mod group_kind;
+pub(crate) mod id;
 pub(crate) mod kind;
 pub(crate) mod pattern;
 pub(crate) mod request;

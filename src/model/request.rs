@@ -37,6 +37,7 @@ impl Request {
     }
 
     /// Writes the line of JSON that `replay` and the sinks give.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) fn write_line(&self, out: &mut impl io::Write) -> io::Result<()> {
         serde_json::to_writer(&mut *out, self)?;
         out.write_all(b"\n")
@@ -65,6 +66,7 @@ pub struct Cause {
     /// For a wait: how far the watch of each of its kinds had come.
     pub(crate) versions: Option<Versions>,
     /// When this process learnt of it.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) seen: Instant,
 }
 

@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn it_splits_the_range_of_the_api_server_s_hash() {
         // FNV-1a of "default" is 0xebada5168620c5fe, which is 0.9206 of the range.
-        let owners = Vec::from_iter((0..1000).filter(|index| Shard { index: *index, count: 1000 }.owns("default")));
+        let owners = (0..1000).filter(|index| Shard { index: *index, count: 1000 }.owns("default")).collect::<Vec<_>>();
         assert_eq!(owners, [920]);
         assert_eq!(
             "1/2".parse::<Shard>().unwrap().selector(),

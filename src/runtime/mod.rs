@@ -19,7 +19,7 @@ use tokio_stream::StreamMap;
 
 use self::{
     cluster::{
-        discovery::{Discovery, Resource, discover},
+        discovery::{Discovery, OnFailure, Resource, discover},
         remote::Clusters,
         stream::WatchConfig,
     },
@@ -36,7 +36,7 @@ use crate::{
         plan::{Plan, PlanOptions},
         reload::Reload,
     },
-    language::rules::{Rule, Rules},
+    language::rules::{RuleOrWait, Rules},
     model::kind::KindRef,
 };
 
@@ -75,11 +75,12 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub async fn start(
         discovery: &Discovery,
-        rules: &[Arc<Rule>],
+        rules: &[RuleOrWait],
         options: RuntimeOptions,
         dispatcher: Arc<Dispatcher>,
     ) -> Result<Self> {
-        let resources = discover(discovery, rules, options.keep_trying).await?;
+        let on_failure = if options.keep_trying { OnFailure::KeepTrying } else { OnFailure::Stop };
+        let resources = discover(discovery, rules, on_failure).await?;
         let plan = Plan::new(rules, with_preferred_versions(&options.plan, &resources));
         let (status, seen) = watch::channel(Status { rules: rules.to_vec(), ..Status::default() });
         let mut pipeline = Pipeline {
@@ -134,11 +135,13 @@ impl Runtime {
     }
 
     /// Reads the engine.
+    #[cfg(feature = "cli")]
     pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&mut Core) -> T + Send + 'static) -> Option<T> {
         self.ask(|pipeline| read(&mut pipeline.core)).await.ok()
     }
 
     /// Soon requests every object of every rule's target kinds, from a fresh list.
+    #[cfg(feature = "cli")]
     pub fn resync(&self) {
         drop(self.ask(|pipeline| pipeline.out.resyncs.extend(pipeline.core.rules().map(|(_, rule)| rule.clone()))));
     }
@@ -169,9 +172,9 @@ impl Runtime {
     pub async fn reload(&self, discovery: &Discovery, rules: Rules) -> Result<usize> {
         // A kind that looks misspelt must not replace one that works, whatever was allowed at start-up.
         let running = self.status().rules;
-        let is_new = |rule: &&Arc<Rule>| !running.iter().any(|old| old.does_the_same_as(rule));
-        discover(discovery, &rules.iter().filter(is_new).cloned().collect::<Vec<_>>(), false).await?;
-        let resources = discover(discovery, &rules, true).await?;
+        let is_new = |rule: &&RuleOrWait| !running.iter().any(|old| old.does_the_same_as(rule));
+        discover(discovery, &rules.iter().filter(is_new).cloned().collect::<Vec<_>>(), OnFailure::Stop).await?;
+        let resources = discover(discovery, &rules, OnFailure::KeepTrying).await?;
         let options = with_preferred_versions(&self.options.plan, &resources);
         let added = self.ask(move |pipeline| {
             learn(pipeline, &rules, resources);
@@ -200,7 +203,7 @@ fn with_preferred_versions(options: &PlanOptions, resources: &HashMap<KindRef, R
 }
 
 /// Tells the engine what discovery found of the rules' kinds, and looks for the others that no watch will.
-fn learn(pipeline: &mut Pipeline, rules: &[Arc<Rule>], resources: HashMap<KindRef, Resource>) {
+fn learn(pipeline: &mut Pipeline, rules: &[RuleOrWait], resources: HashMap<KindRef, Resource>) {
     for resource in resources.values() {
         pipeline.core.learn_kind(&resource.kind, resource.facts());
     }

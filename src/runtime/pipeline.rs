@@ -29,8 +29,8 @@ use crate::{
     diagnostic::text::counted,
     engine::{
         Core, Namespaces,
-        output::{Output, WatchCommand},
-        watches::event::StreamId,
+        output::Output,
+        watches::{WatchCommand, event::StreamId},
     },
     model::kind::KindRef,
 };

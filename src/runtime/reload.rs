@@ -66,7 +66,7 @@ impl Reloader<'_> {
     ) -> Result<bool> {
         let old = self.runtime.status();
         let is_old = |rule: &_| old.rules.iter().any(|old| old.does_the_same_as(rule));
-        if old.reload == Reload::Done && rules.len() == old.rules.len() && rules.iter().all(|rule| is_old(rule)) {
+        if old.reload == Reload::Done && rules.len() == old.rules.len() && rules.iter().all(is_old) {
             return Ok(false);
         }
         let discovery = Arc::new(Discovery::new(self.client));

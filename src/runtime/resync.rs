@@ -1,8 +1,6 @@
 //! Requests for every object of a rule's target kinds, from a fresh list: for `--resync`, or where the engine cannot
 //! tell which of them a rule would wake.
 
-use std::sync::Arc;
-
 use futures::{StreamExt, stream::BoxStream};
 use kube::Client;
 use smol_str::SmolStr;
@@ -19,13 +17,12 @@ use super::{
 use crate::{
     diagnostic::text::counted,
     engine::{
-        mapper::view::Kinds,
         plan::{Plan, PlanOptions},
         watches::event::{State, WatchEvent},
     },
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{
-        kind::{KindRef, ObjectKey},
+        kind::{KindRef, Kinds, ObjectKey},
         request::Request,
         sequence::Sequence,
     },
@@ -64,7 +61,7 @@ impl Resyncs {
     }
 
     /// A pattern among its targets stands for those of the `known` kinds that match.
-    pub fn start(&mut self, rule: &Arc<Rule>, known: &Kinds, only_for: Option<&Subscription>) {
+    pub fn start(&mut self, rule: &RuleOrWait, known: &Kinds, only_for: Option<&Subscription>) {
         let expanded = |query: Query| {
             if !query.kind.kind.is_pattern() {
                 return vec![query];

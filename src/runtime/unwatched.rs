@@ -5,10 +5,10 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::Client;
 use tokio_stream::StreamMap;
 
-use super::cluster::{discovery::Discovery, error::Retrier};
-use crate::{
-    engine::mapper::view::KindFacts,
-    model::{group_kind::GroupKind, kind::KindRef},
+use super::cluster::{discovery::Discovery, retry::Retrier};
+use crate::model::{
+    group_kind::GroupKind,
+    kind::{KindFacts, KindRef},
 };
 
 #[derive(Default)]

@@ -206,7 +206,10 @@ mod tests {
             let now = start + Duration::from_secs(seconds);
             correlator.correlate(object(name), reason, "the same".to_owned(), now).and_then(|event| event.count)
         };
-        assert_eq!(Vec::from_iter((0..30).filter_map(|_| count("a", Reason::Woken, 0))), Vec::from_iter(1..=25));
+        assert_eq!(
+            (0..30).filter_map(|_| count("a", Reason::Woken, 0)).collect::<Vec<_>>(),
+            (1..=25).collect::<Vec<_>>()
+        );
         assert_eq!([count("b", Reason::Woken, 0), count("a", Reason::WakeIgnored, 0)], [Some(1); 2]);
         assert_eq!([299, 301, 302].map(|seconds| count("a", Reason::Woken, seconds)), [None, Some(32), None]);
     }
@@ -216,8 +219,11 @@ mod tests {
         let mut correlator = Correlator::new();
         let start = Instant::now();
         let mut event = |number: usize, now| correlator.correlate(object("a"), Reason::Woken, number.to_string(), now);
-        let events = Vec::from_iter((1..=12).filter_map(|number| event(number, start)));
-        assert_eq!(Vec::from_iter(events.iter().filter_map(|event| event.count)), [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3]);
+        let events = (1..=12).filter_map(|number| event(number, start)).collect::<Vec<_>>();
+        assert_eq!(
+            events.iter().filter_map(|event| event.count).collect::<Vec<_>>(),
+            [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3]
+        );
         assert_eq!(events[8].message.as_deref(), Some("9"));
         assert_eq!(events[11].message.as_deref(), Some("(combined from similar events): 12"));
         assert_eq!(events[9].metadata.name, events[11].metadata.name);

@@ -9,7 +9,7 @@ use super::{listen::Address, pace::Policy};
 use crate::{
     diagnostic::error::{Error, Result},
     input::arguments::{any_time, name, some_time, whole_seconds},
-    language::rules::Rules,
+    language::rules::{Rules, waits},
     model::selector::is_label_key,
     runtime::cluster::{annotate::DEFAULT_ANNOTATION, permissions::Duties},
 };
@@ -68,8 +68,8 @@ pub(crate) struct SinkFlags {
     #[arg(long = "sink", env = "KUBEWAKE_SINK", default_value = "stdout", value_name = "SINK", value_delimiter = ',')]
     pub chosen: Vec<Sink>,
     /// The annotation that the annotate sink sets
-    #[arg(long, env = "KUBEWAKE_ANNOTATION", default_value = DEFAULT_ANNOTATION, value_name = "KEY", value_parser = annotation)]
-    pub annotation: SmolStr,
+    #[arg(long, env = "KUBEWAKE_ANNOTATION", value_name = "KEY", value_parser = annotation)]
+    pub annotation: Option<SmolStr>,
     /// Write no Kubernetes Event for a wake by the annotate sink
     #[arg(long, env = "KUBEWAKE_NO_EVENTS", value_parser = BoolishValueParser::new())]
     pub no_events: bool,
@@ -187,28 +187,34 @@ impl SinkFlags {
         self.chosen.contains(&sink)
     }
 
+    /// The key that the annotate sink writes where a wait's file names none.
+    pub fn annotation_or_default(&self) -> SmolStr {
+        self.annotation.clone().unwrap_or(DEFAULT_ANNOTATION.into())
+    }
+
     /// The keys that the annotate sink may write for these rules.
     pub fn annotations(&self, rules: &Rules) -> BTreeSet<SmolStr> {
-        let own = rules.iter().filter_map(|rule| rule.annotation.clone());
-        own.filter(|_| self.annotation == DEFAULT_ANNOTATION).chain([self.annotation.clone()]).collect()
+        let mut keys = BTreeSet::from([self.annotation_or_default()]);
+        if self.annotation.is_none() {
+            keys.extend(waits(rules).filter_map(|wait| wait.annotation.clone()));
+        }
+        keys
     }
 
     pub fn warn_of_ignored_annotation(&self, rules: &Rules) {
-        let other = rules
-            .iter()
-            .find_map(|rule| Some((rule, rule.annotation.as_ref().filter(|key| **key != self.annotation)?)));
-        if let Some((wait, key)) = other.filter(|_| self.annotation != DEFAULT_ANNOTATION) {
+        let Some(chosen) = &self.annotation else { return };
+        let other = waits(rules).find_map(|wait| Some((wait, wait.annotation.as_ref().filter(|key| *key != chosen)?)));
+        if let Some((wait, key)) = other {
             tracing::warn!(
-                "the waiters of `{}` ignore the annotation {}: leave `--annotation` out, and they get {key}",
-                wait.name,
-                self.annotation
+                "the waiters of `{}` ignore the annotation {chosen}: leave `--annotation` out, and they get {key}",
+                wait.name
             );
         }
     }
 
     fn check(&self) -> Result<()> {
         let given = [
-            ("--annotation", Sink::Annotate, self.annotation != DEFAULT_ANNOTATION),
+            ("--annotation", Sink::Annotate, self.annotation.is_some()),
             ("--webhook-url", Sink::Webhook, self.webhook_url.is_some()),
             ("--webhook-ca", Sink::Webhook, self.webhook_ca.is_some()),
             ("--webhook-token-file", Sink::Webhook, self.webhook_token_file.is_some()),

@@ -18,7 +18,7 @@ use crate::{
         Core, Namespaces,
         output::RuleStats,
         wait::status::Blocked,
-        watches::{Availability, Watch, event::State},
+        watches::{event::State, stream::Availability, watch::Watch},
     },
     language::rules::Need,
 };
@@ -135,7 +135,8 @@ impl Snapshot {
     fn of_engine(core: &mut Core) -> Self {
         let mut snapshot = Self::default();
         let mut needs = Vec::new();
-        for (id, wait) in core.rules().map(|(id, rule)| (id, rule.clone())).collect::<Vec<_>>() {
+        for (id, wait) in core.rules().filter_map(|(id, rule)| Some((id, rule.as_wait()?.clone()))).collect::<Vec<_>>()
+        {
             let labels = |need: &Need| vec![("rule", wait.name.to_string()), ("need", need.name.to_string())];
             needs.extend(wait.needs.iter().map(labels).zip(core.blocked(id)));
         }
@@ -155,7 +156,7 @@ impl Snapshot {
         let watches = || {
             core.watches
                 .iter()
-                .map(|(id, watch)| (vec![("kind", watch.spec.kind.to_string()), ("watch", id.to_string())], watch))
+                .map(|(id, watch)| (vec![("kind", watch.spec.kind.to_string()), ("watch", id.0.to_string())], watch))
         };
         snapshot.add(OF_WATCH, watches().map(|(labels, watch)| (labels, (watch.events, watch.store.len()))));
         let name_of = |state, Watch { spec, .. }: &Watch| match state {

@@ -47,8 +47,8 @@ use crate::{
     runtime::{
         Runtime, RuntimeOptions,
         cluster::{
-            discovery::{Discovery, discover},
-            error::delays,
+            discovery::{Discovery, OnFailure, discover},
+            retry::delays,
         },
         files::RuleFiles,
         reload::Reloader,
@@ -110,7 +110,7 @@ impl<'a> Sidecar<'a> {
         let output = self.open_sinks(client).await?;
         let stream = self.bind_stream().await?;
 
-        options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation.clone());
+        options.plan.own_annotation = sinks.has(Sink::Annotate).then(|| sinks.annotation_or_default());
         self.shared.missed.waits.add(&rules);
         let sweeper = Sweeper::new(client.clone(), &options);
         let runtime = Arc::new(Runtime::start(discovery, &rules, options, self.shared.dispatcher.clone()).await?);
@@ -134,7 +134,7 @@ impl<'a> Sidecar<'a> {
             let old = running.status().rules;
             let new: Rules =
                 rules.iter().filter(|rule| !old.iter().any(|old| old.does_the_same_as(rule))).cloned().collect();
-            discover(&discovery, &new, false).await?;
+            discover(&discovery, &new, OnFailure::Stop).await?;
             waits.add(&rules);
             Ok(())
         };
@@ -173,7 +173,7 @@ impl<'a> Sidecar<'a> {
         };
         if let Some(queue) = open(Sink::Annotate) {
             if self.flags.is_dry_run() {
-                self.tasks.spawn(dry_run(queue, format!("set {} on", sinks.annotation)));
+                self.tasks.spawn(dry_run(queue, format!("set {} on", sinks.annotation_or_default())));
             } else {
                 let annotator = self.annotator(client);
                 self.tasks.spawn(async move { queue.pump(|job| annotator.send(job)).await });
@@ -255,7 +255,7 @@ async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Optio
             due.ignored
         };
         for (waiter, message) in shared.runtime()?.inspect(look).await? {
-            for events in &events {
+            while let Some(events) = &events {
                 events.record(waiter.clone(), Reason::WakeIgnored, message.clone());
             }
         }

@@ -10,6 +10,7 @@ use super::{
     schedule::SinkStats,
     sink_queue::SinkQueue,
 };
+use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     model::request::Request,
     runtime::{
@@ -89,7 +90,7 @@ impl Shared {
             subscribers: Mutex::default(),
             rules_are_stale: AtomicBool::default(),
         });
-        shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), false);
+        shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), Earlier::AsTheyWere);
         shared
     }
 
@@ -163,7 +164,7 @@ impl Shared {
             queue.enqueue(missed.map(as_catch_up));
         }
         let subscription = Subscription::new(interest, queue);
-        let has_gaps = self.dispatcher.subscribe(&subscription, true);
+        let has_gaps = self.dispatcher.subscribe(&subscription, Earlier::AsCatchUp);
         if let Some(done) = self.runtime().map(|runtime| runtime.catch_up(subscription, has_gaps)) {
             // Before the first line leaves, so that the two merge.
             done.await.unwrap_or_default();

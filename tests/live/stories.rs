@@ -77,6 +77,7 @@ fn requests(engine: &Engine, like: &Value) -> Requests {
 /// A kube-rs controller with no timer, which not even a change of its own objects wakes.
 struct Reconciler {
     outcomes: mpsc::UnboundedReceiver<String>,
+    last: Vec<String>,
     _tasks: JoinSet<()>,
 }
 
@@ -102,13 +103,22 @@ impl Reconciler {
         let mut tasks = JoinSet::new();
         tasks.spawn_local(events(env, like).changes_into(writer).for_each(async |_| ()));
         tasks.spawn_local(runs.for_each(async |_| ()));
-        Self { outcomes, _tasks: tasks }
+        Self { outcomes, last: Vec::new(), _tasks: tasks }
     }
 
-    /// Checks the next outcomes, in any order.
+    /// Checks the next outcomes, in any order. A spare request, as of a start, only repeats what was done last.
     async fn does(&mut self, expected: &[&str]) {
-        let next = self.outcomes.by_ref().take(expected.len()).collect::<Vec<_>>();
-        let mut outcomes = tokio::time::timeout(PATIENCE, next).await.unwrap_or_else(|_| panic!("no {expected:?}"));
+        let mut outcomes = Vec::new();
+        while outcomes.len() < expected.len() {
+            let next = tokio::time::timeout(PATIENCE, self.outcomes.next()).await;
+            let outcome = next.unwrap_or_else(|_| panic!("no {expected:?}")).unwrap();
+            let is_repeat =
+                outcomes.contains(&outcome) || (self.last.contains(&outcome) && !expected.contains(&&*outcome));
+            if !is_repeat {
+                outcomes.push(outcome);
+            }
+        }
+        self.last = outcomes.clone();
         outcomes.sort();
         assert_eq!(outcomes, expected);
     }

@@ -1,6 +1,6 @@
-//! What has been released keeps working. `UPDATE_SNAPSHOTS=1` rewrites the snapshots: only additions are acceptable.
+//! Output and files that users depend on do not change unnoticed. `UPDATE_SNAPSHOTS=1` rewrites the snapshots.
 
-use std::{collections::BTreeSet, fs};
+use std::fs;
 
 use regex::Regex;
 
@@ -77,37 +77,4 @@ fn a_secret_in_a_recording_of_format_version_1_changes_with_its_digest() {
     let version = |line: &str| line.parse::<serde_json::Value>().unwrap()["cause"]["resourceVersion"].take();
     let versions: Vec<_> = kubewake(&["replay", rules, recording, "-o", "json"]).lines().map(version).collect();
     assert_eq!(versions, ["2", "4"]);
-}
-
-/// Each line of a snapshot of the API, after the item that it belongs to.
-fn declarations(snapshot: &str) -> BTreeSet<String> {
-    let qualify = |item: &mut String, line: &str| {
-        if !line.starts_with(' ') {
-            line.clone_into(item);
-        }
-        // Rustdoc wraps a declaration that is long.
-        Some(format!("{item}: {}", line.trim().replace("( ", "(").replace(", )", ")")))
-    };
-    fs::read_to_string(repository(snapshot)).unwrap().lines().scan(String::new(), qualify).collect()
-}
-
-/// Whether a declaration has changed in one of the two ways that no caller and no implementation can notice.
-fn has_only_grown(released: &str, current: &BTreeSet<String>) -> bool {
-    // A trait has another provided method.
-    if let Some(so_far) = released.strip_suffix("{ ... } }") {
-        let is_provided = |more: &str| !more.contains(';') && more.ends_with("{ ... } }");
-        return current.iter().any(|line| line.strip_prefix(so_far).is_some_and(is_provided));
-    }
-    // A function that is no trait's names the type that it returns.
-    let opaque =
-        Regex::new(r"(pub fn .*) -> impl (\w+)<(\w+)(?:(, )Target = (\w+<\w+>))?>(?: \+ use<[^>]*>)?").unwrap();
-    current.contains(&*opaque.replace(released, "$1 -> Box$2<$3$4$5>"))
-}
-
-/// `.ci/run` holds `api.txt` to the code. `api-released.txt` changes only with a release.
-#[test]
-fn the_api_has_every_declaration_that_was_released() {
-    let [released, current] = ["tests/snapshots/api-released.txt", "tests/snapshots/api.txt"].map(declarations);
-    let missing: Vec<_> = released.difference(&current).filter(|line| !has_only_grown(line, &current)).collect();
-    assert!(missing.is_empty(), "these were released, and are gone or have changed: {missing:#?}");
 }

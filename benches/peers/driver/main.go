@@ -26,9 +26,9 @@ type program struct {
 }
 
 const (
-	kubewake   = "target/release/kubewake"
+	kubewake   = "target/dist/kubewake"
 	controller = "target/peers/controller"
-	kubeRS     = "target/release/examples/peer-kube-rs"
+	kubeRS     = "target/dist/examples/peer-kube-rs"
 	moveRule   = "examples/move.rules.yaml"
 	// The names of the programs that do the job as a wait end in this.
 	asWait = "-wait"
@@ -39,7 +39,7 @@ var programs = []program{
 	{"controller-runtime", "controller-runtime", []string{controller}},
 	{"tuned", "tuned controller-runtime", []string{controller, "--tuned"}},
 	{"kube-rs", "kube-rs", []string{kubeRS}},
-	{"floor", "hard-coded floor", []string{"target/release/examples/peer-floor"}},
+	{"floor", "hard-coded floor", []string{"target/dist/examples/peer-floor"}},
 	{"kubewake" + asWait, "kubewake, wait", []string{kubewake, "run", "examples/waits/move.rules.yaml"}},
 	{"controller-runtime" + asWait, "controller-runtime, wait", []string{controller, "--wait"}},
 	{"tuned" + asWait, "tuned controller-runtime, wait", []string{controller, "--tuned", "--wait"}},

@@ -31,19 +31,27 @@ pub trait Predicate<K: 'static>: Send + Sync + 'static {
     fn test(&self, change: Change<&K>) -> Verdict;
 
     /// Holds if both do.
-    fn and(self, other: impl Predicate<K>) -> impl Predicate<K>
+    fn and(self, other: impl Predicate<K>) -> BoxPredicate<K>
     where
         Self: Sized,
     {
-        self.boxed().and(other)
+        let first = self.boxed();
+        let other = other.boxed();
+        BoxPredicate::new(format!("{first:?}.and({other:?})"), move |change| {
+            first.test(change).and(|| other.test(change))
+        })
     }
 
     /// Holds if either does.
-    fn or(self, other: impl Predicate<K>) -> impl Predicate<K>
+    fn or(self, other: impl Predicate<K>) -> BoxPredicate<K>
     where
         Self: Sized,
     {
-        self.boxed().or(other)
+        let first = self.boxed();
+        let other = other.boxed();
+        BoxPredicate::new(format!("{first:?}.or({other:?})"), move |change| {
+            first.test(change).or(|| other.test(change))
+        })
     }
 
     /// Gives it the one type that can be cloned and printed.
@@ -108,7 +116,7 @@ pub fn changed<K: 'static, V: PartialEq>(value: impl Fn(&K) -> V + Send + Sync +
 }
 
 /// A predicate of any type, which can be cloned, printed and kept in a list. The functions of this crate give one, and
-/// so does every combination that starts with one.
+/// so does every combination.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Node;
@@ -139,20 +147,9 @@ impl<K: 'static> BoxPredicate<K> {
     }
 }
 
-#[expect(refining_impl_trait, reason = "so that a combination can be cloned and printed too")]
 impl<K: 'static> Predicate<K> for BoxPredicate<K> {
     fn test(&self, change: Change<&K>) -> Verdict {
         (self.test)(change)
-    }
-
-    fn and(self, other: impl Predicate<K>) -> Self {
-        let other = other.boxed();
-        Self::new(format!("{self:?}.and({other:?})"), move |change| self.test(change).and(|| other.test(change)))
-    }
-
-    fn or(self, other: impl Predicate<K>) -> Self {
-        let other = other.boxed();
-        Self::new(format!("{self:?}.or({other:?})"), move |change| self.test(change).or(|| other.test(change)))
     }
 
     fn boxed(self) -> Self {

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use super::{
     ask::{Ask, Asker, Search},
-    view::{Binding, StoreView, WatchId},
+    view::{Binding, StoreView},
 };
 use crate::{
     engine::store::Slot,
@@ -13,7 +13,7 @@ use crate::{
         expr::{eval::Scope, node::Uses},
         step::{Action, NativeMapper, Step, step_numbered},
     },
-    model::{change::Change, kind::ObjectKey, value::Value},
+    model::{change::Change, id::WatchId, kind::ObjectKey, value::Value},
 };
 
 /// What one step gave, from the old state and the new together.
@@ -135,7 +135,7 @@ impl<'r, 'a> MapperEval<'r, 'a> {
                 }
             }
             sort_and_dedup(&mut next);
-            if let Some(trace) = self.mapping.trace.get_mut(step.id) {
+            if let Some(trace) = self.mapping.trace.get_mut(step.id.index()) {
                 trace.reached = true;
                 trace.results.extend(next.iter().map(|item| item.key.clone()));
             }
@@ -299,7 +299,11 @@ impl<'r, 'a> MapperEval<'r, 'a> {
 
 impl Mapping {
     fn asker<'a>(&'a mut self, step: &'a Step) -> Asker<'a> {
-        Asker { step, notes: self.trace.get_mut(step.id).map(|trace| &mut trace.notes), failures: &mut self.failures }
+        Asker {
+            step,
+            notes: self.trace.get_mut(step.id.index()).map(|trace| &mut trace.notes),
+            failures: &mut self.failures,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::model::id::{RuleId, WatchId};
 use crate::{
     engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::load::load_text,
@@ -35,7 +36,7 @@ impl Bench {
 
     fn of_rules(rules: &str, given: &[Json]) -> Self {
         let rules = load_text("rules.yaml", &format!("version: 1\nrules: {rules}")).unwrap();
-        let mut bench = Self(OfflineEngine::new(&rules, PlanOptions::default(), false));
+        let mut bench = Self(OfflineEngine::new(&rules, PlanOptions::default()));
         for json in given.iter() {
             bench.tell(WatchEventType::Added, json);
         }
@@ -66,7 +67,7 @@ impl Bench {
     }
 
     fn failures(&self) -> u64 {
-        self.0.core.rule_stats(0).failures
+        self.0.core.rule_stats(RuleId(0)).failures
     }
 }
 
@@ -251,7 +252,7 @@ fn a_secrets_values_that_are_only_compared_are_held_as_digests() {
             Bench::of_rules(&format!("[{{name: r, watch: Secret, when: \"{when}\"}}]"), &[secret("hunter1")]);
         assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter1")), "", "{when}");
         assert_eq!(bench.tell(WatchEventType::Modified, &secret("hunter2")), "Secret/n/s", "{when}");
-        let store = &bench.0.core.watches[0].store;
+        let store = &bench.0.core.watches[WatchId(0)].store;
         let held = format!("{:?}", store.get(store.find("n", "s").unwrap()));
         assert!(held.contains("Digest") && !held.contains("hunter"), "{when} holds {held}");
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use smol_str::SmolStr;
 
 use crate::{
@@ -15,41 +14,28 @@ use crate::{
     model::{
         cluster::Remote,
         group_kind::GroupKind,
-        kind::ObjectKey,
+        id::{PlannedWatchId, StepId, WatchId},
+        kind::{KindFacts, ObjectKey},
         sequence::Sequence,
         value::{Value, decode::Object, digest, projection::Projection},
     },
 };
 
-/// A running watch, and so its store. No id is used twice.
-pub(crate) type WatchId = usize;
-
 /// Where a step finds its objects. A step that needs only names reads nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Binding {
-    /// The number of a watch in the plan.
-    pub read: Option<usize>,
+    pub read: Option<PlannedWatchId>,
     /// One for each term of a lookup, or else a single one.
     pub indexes: Vec<IndexId>,
-    /// For a native step: each kind that it reads, with the number of its watch in the plan.
-    pub native_reads: Vec<(GroupKind, usize)>,
+    /// For a native step: each kind that it reads, with its watch.
+    pub native_reads: Vec<(GroupKind, PlannedWatchId)>,
     /// In a wait: the number of its need, the step that follows, and what the rest of the need reads of the waiter.
     pub need: usize,
-    pub next: Option<usize>,
+    pub next: Option<StepId>,
     pub of_waiter: Projection,
     /// What the need goes on to compare with its waiter, if a search can be narrowed by that.
     pub join: Option<Arc<Join>>,
 }
-
-/// What is known of a kind from discovery, from its CRD or from objects of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KindFacts {
-    pub namespaced: bool,
-    /// Empty if it is not known.
-    pub api_version: SmolStr,
-}
-
-pub(crate) type Kinds = HashMap<GroupKind, KindFacts>;
 
 /// What the engine lends to one rule's mapper.
 pub(crate) trait Stores {
@@ -59,15 +45,15 @@ pub(crate) trait Stores {
     fn ask_about(&mut self, kind: &GroupKind);
 
     /// The running watch of `kind` for one of the plan's, which starts if it is one that runs on demand.
-    fn watch(&mut self, read: usize, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String>;
+    fn watch(&mut self, read: PlannedWatchId, kind: &GroupKind, cluster: Option<&Remote>) -> Result<WatchId, String>;
 
     /// The same for every kind that the plan's watch stands for.
-    fn watches(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String>;
+    fn watches(&mut self, read: PlannedWatchId, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String>;
 
-    fn is_pattern(&self, read: usize) -> bool;
+    fn is_pattern(&self, read: PlannedWatchId) -> bool;
 
     /// False until the server has said which kinds a pattern stands for.
-    fn knows_kinds(&self, read: usize) -> bool;
+    fn knows_kinds(&self, read: PlannedWatchId) -> bool;
 
     fn is_in_another_shard(&self, namespace: &str) -> bool;
 
@@ -100,11 +86,11 @@ impl Dependency {
     }
 
     /// The same, as read by one step of a rule.
-    pub fn of_step(self, step: usize) -> Self {
+    pub fn of_step(self, step: StepId) -> Self {
         if self == Self::KINDS {
             self
         } else {
-            Self { digest: self.digest ^ Self::new(0, digest(step)).digest, ..self }
+            Self { digest: self.digest ^ Self::new(WatchId(0), digest(step)).digest, ..self }
         }
     }
 
@@ -119,7 +105,7 @@ impl Dependency {
 
     #[expect(clippy::cast_possible_truncation, reason = "half of a digest will do")]
     fn new(watch: WatchId, digest: u64) -> Self {
-        Self { watch: u32::try_from(watch).unwrap_or(u32::MAX), digest: digest as u32 }
+        Self { watch: watch.0, digest: digest as u32 }
     }
 
     pub fn on_name(watch: WatchId, namespace: &str, name: &str) -> Self {
@@ -187,7 +173,11 @@ impl<'a> StoreView<'a> {
     }
 
     /// Those of a step that searches. More may come if its kind is a pattern.
-    pub fn watches_to_search(&mut self, read: usize, cluster: Option<&Remote>) -> Result<Vec<WatchId>, String> {
+    pub fn watches_to_search(
+        &mut self,
+        read: PlannedWatchId,
+        cluster: Option<&Remote>,
+    ) -> Result<Vec<WatchId>, String> {
         if self.stores.is_pattern(read) {
             self.dependencies.push(Dependency::KINDS);
         }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Plan, Read, StartPolicy, join::join_of};
+use super::{Plan, Read, join::join_of};
 use crate::{
     engine::{
         mapper::view::Binding,
         store::{index::IndexSpec, referred::Referred},
+        watches::spec::StartPolicy,
     },
     language::{
-        expr::{node::Variable, reads::Reads},
-        rules::{Filter, Need, Quantifier, Test},
-        step::{Action, Link, Step, all_steps},
+        expr::reads::Reads,
+        rules::{Filter, Need, Rule, Wait},
+        step::{Action, Link, Step},
     },
     model::{
+        id::{PlannedWatchId, StepId},
         kind::KindRef,
         value::{
             projection::{FieldPath, Keep, Projection, Segment},
@@ -27,38 +29,15 @@ pub(super) struct Binder<'p> {
     plan: &'p mut Plan,
     pub bindings: Vec<Binding>,
     pub reads: Vec<Read>,
-    pub of_source: Projection,
+    of_source: Projection,
     /// The need whose chain this is, unless it is a rule's.
     need: Option<usize>,
     /// The steps that come after an `enter`.
-    remote: Vec<usize>,
-}
-
-/// What a test reads. A value that is only compared with its earlier states can be kept as a digest.
-pub(super) fn reads_of(test: &Test) -> Reads {
-    match test.expr.field_path() {
-        Some((Variable::Object, path)) if test.quantifier == Quantifier::Reads => {
-            let mut reads = Reads::default();
-            reads.object.add(&FieldPath::of(path), Keep::Digest);
-            reads
-        }
-        _ => test.expr.reads(),
-    }
-}
-
-/// What the test of a need, and its `where` steps, read of the waiter.
-pub(super) fn tested_of_waiter(need: &Need) -> Projection {
-    let mut read = need.test.expr.reads().source;
-    for step in all_steps(&need.chain) {
-        if let Action::Where(test) = &step.action {
-            read.merge(&test.reads().source);
-        }
-    }
-    read
+    remote: Vec<StepId>,
 }
 
 /// Adds the steps that are in another cluster, and says whether the chain ends in one.
-fn find_remote(chain: &[Step], is_inside: bool, remote: &mut Vec<usize>) -> bool {
+fn find_remote(chain: &[Step], is_inside: bool, remote: &mut Vec<StepId>) -> bool {
     chain.iter().fold(is_inside, |is_inside, step| {
         if is_inside {
             remote.push(step.id);
@@ -86,9 +65,25 @@ impl<'p> Binder<'p> {
         }
     }
 
-    /// Gives what the need reads of the waiter.
-    pub fn need(&mut self, number: usize, need: &Need) -> Projection {
-        let Reads { object, source } = reads_of(&need.test);
+    /// Gives what the mapper reads of the source.
+    pub fn rule(&mut self, rule: &Rule) -> Projection {
+        let mut needed = self.chain(&rule.chain, Projection::default(), None);
+        needed.merge(&self.of_source);
+        needed
+    }
+
+    /// Gives all that the wait reads of its waiter.
+    pub fn wait(&mut self, wait: &Wait) -> Projection {
+        let mut needed = Projection::default();
+        for (number, need) in wait.needs.iter().enumerate() {
+            needed.merge(&self.need(number, need));
+        }
+        needed.merge(&wait.r#while.reads().of_one_object());
+        needed
+    }
+
+    fn need(&mut self, number: usize, need: &Need) -> Projection {
+        let Reads { object, source } = need.test.reads();
         self.need = Some(number);
         self.of_source = source;
         find_remote(&need.chain, false, &mut self.remote);
@@ -103,14 +98,14 @@ impl<'p> Binder<'p> {
             }
         }
         needed.merge(&self.of_source);
-        for says in &need.says {
+        while let Some(says) = &need.says {
             needed.merge(&says.reads().of_one_object());
         }
         needed
     }
 
     /// Gives what the chain needs of the objects that come in, if `later` is needed of those that go out to `next`.
-    pub fn chain(&mut self, chain: &[Step], mut later: Projection, mut next: Option<usize>) -> Projection {
+    fn chain(&mut self, chain: &[Step], mut later: Projection, mut next: Option<StepId>) -> Projection {
         for step in chain.iter().rev() {
             if let Some(need) = self.need {
                 let binding = &mut self.bindings[step.id];
@@ -124,7 +119,7 @@ impl<'p> Binder<'p> {
         later
     }
 
-    fn step(&mut self, step: &Step, mut later: Projection, next: Option<usize>) -> Projection {
+    fn step(&mut self, step: &Step, mut later: Projection, next: Option<StepId>) -> Projection {
         let mut needed = Projection::default();
         let labels = || FieldPath::of(["metadata", "labels"]);
         match &step.action {
@@ -197,7 +192,7 @@ impl<'p> Binder<'p> {
 
     fn add_link(&mut self, link: &Link, needed: &mut Projection) {
         self.add(&link.from.reads_of_references(&REFERENCE_FIELDS), needed);
-        for namespace in &link.namespace {
+        while let Some(namespace) = &link.namespace {
             self.add(&namespace.reads(), needed);
         }
     }
@@ -220,7 +215,7 @@ impl<'p> Binder<'p> {
         self.bindings[step.id].read = Some(self.require(step, kind, start_policy, read));
     }
 
-    fn require(&mut self, step: &Step, kind: &KindRef, start_policy: StartPolicy, read: Read) -> usize {
+    fn require(&mut self, step: &Step, kind: &KindRef, start_policy: StartPolicy, read: Read) -> PlannedWatchId {
         let watch = self.plan.watch(kind, Filter::default(), start_policy);
         self.plan.watches[watch].projection.merge(&read.fields);
         self.reads.push(Read { step: step.id, watch, need: self.need, ..read });

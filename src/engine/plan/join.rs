@@ -13,10 +13,11 @@ use crate::{
         rules::{Need, Quantifier},
         step::{Action, step_numbered},
     },
+    model::id::StepId,
 };
 
 /// For the objects that the step numbered `step` finds in `indexes`.
-pub(super) fn join_of(need: &Need, step: usize, indexes: &[IndexSpec], bindings: &[Binding]) -> Option<Join> {
+pub(super) fn join_of(need: &Need, step: StepId, indexes: &[IndexSpec], bindings: &[Binding]) -> Option<Join> {
     let mut earlier = Vec::new();
     for index in indexes {
         match index {
@@ -41,7 +42,7 @@ pub(super) fn join_of(need: &Need, step: usize, indexes: &[IndexSpec], bindings:
 }
 
 /// The tests that an object meets one after another, each with the outcome by which it has no bearing on the need.
-fn tests_after<'n>(need: &'n Need, step: usize, bindings: &[Binding]) -> Vec<(&'n Expr, bool)> {
+fn tests_after<'n>(need: &'n Need, step: StepId, bindings: &[Binding]) -> Vec<(&'n Expr, bool)> {
     let mut tests = Vec::new();
     let mut next = bindings[step].next;
     while let Some(step) = next.and_then(|id| step_numbered(&need.chain, id)) {

@@ -1,14 +1,12 @@
 //! Telling the update that kubewake's own annotation causes from every other. Firing on it would be a loop.
 
-use std::sync::Arc;
-
 use smol_str::SmolStr;
 
-use super::{Plan, PlannedRule};
+use super::{Plan, Planned};
 use crate::{
     language::{
         expr::node::{Node, Op},
-        rules::Rule,
+        rules::{Rule, RuleOrWait, waits},
     },
     model::{
         builtin_kinds::annotating_raises_generation,
@@ -50,28 +48,31 @@ fn ignores_other_fields(when: &Node) -> bool {
 fn reacts_to(rule: &Rule, key: &str) -> bool {
     let reads = rule.when.reads().object;
     let annotations = reads.child("metadata").child("annotations");
-    !rule.is_wait() && annotations.has_named(key) && !annotations.child(key).is_empty()
+    annotations.has_named(key) && !annotations.child(key).is_empty()
 }
 
 impl Plan {
     /// Keeps enough of each watched kind to tell whether an update changed anything but an annotation that is written
     /// for one of `all`.
-    pub(super) fn keep_own_writes_apart(&mut self, all: &[Arc<Rule>]) {
+    pub(super) fn keep_own_writes_apart(&mut self, all: &[RuleOrWait]) {
         let Some(default) = self.options.own_annotation.clone() else { return };
-        let mut keys: Vec<_> = all.iter().filter_map(|rule| rule.annotation.clone()).chain([default.clone()]).collect();
+        let mut keys: Vec<_> = waits(all).filter_map(|wait| wait.annotation.clone()).chain([default.clone()]).collect();
         keys.sort();
         keys.dedup();
         let written = written_paths(&keys);
         let as_asked = self.watches.clone();
         for planned in &mut self.rules {
             let rule = &planned.rule;
-            planned.own_annotations =
-                keys.iter().filter(|key| **key == default || !reacts_to(rule, key)).cloned().collect();
+            planned.own_annotations = keys
+                .iter()
+                .filter(|key| **key == default || rule.as_rule().is_none_or(|rule| !reacts_to(rule, key)))
+                .cloned()
+                .collect();
             // A wait also hears of the objects that its needs read.
             let read = planned.reads.iter().map(|read| read.watch).filter(|watch| {
                 let metadata = as_asked[*watch].projection.child("metadata");
                 let sees_key = keys.iter().any(|key| !metadata.child("annotations").child(key).is_empty());
-                rule.is_wait() && (sees_key || !metadata.child("generation").is_empty())
+                rule.as_wait().is_some() && (sees_key || !metadata.child("generation").is_empty())
             });
             for watch in read.chain([planned.source]) {
                 let asked = &as_asked[watch];
@@ -85,11 +86,12 @@ impl Plan {
                     projection.add(&FieldPath::of(["metadata", "annotations", key]), Keep::Whole);
                 }
                 // One write may set the annotation and change a field that such a rule reacts to without reading it.
-                let needs_all = if rule.is_wait() {
-                    annotating_raises_generation(&asked.kind.kind)
-                        && !asked.projection.child("metadata").child("generation").is_empty()
-                } else {
-                    !ignores_other_fields(&rule.when)
+                let needs_all = match rule {
+                    RuleOrWait::Wait(_) => {
+                        annotating_raises_generation(&asked.kind.kind)
+                            && !asked.projection.child("metadata").child("generation").is_empty()
+                    }
+                    RuleOrWait::Rule(rule) => !ignores_other_fields(&rule.when),
                 };
                 if needs_all {
                     projection.merge(&Projection::all_but(&segments(&written)));
@@ -99,7 +101,7 @@ impl Plan {
     }
 }
 
-impl PlannedRule {
+impl Planned {
     /// Whether `change` sets one of kubewake's own annotations and nothing else that is kept.
     pub fn is_own_write(&self, change: &Change<Object>) -> bool {
         let Change::Updated { old, new } = change else { return false };

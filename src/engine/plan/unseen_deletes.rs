@@ -11,6 +11,7 @@ use crate::{
             node::{Node, Op, Transition, Uses, Variable},
         },
         rules::Rule,
+        step::all_steps,
     },
     model::{
         change::{Change, Verdict},
@@ -23,9 +24,8 @@ const DELETION_TIMESTAMP: &str = "deletionTimestamp";
 /// `links` is what the rule's mapper reads of the source.
 pub(super) fn may_lose_targets(rule: &Rule, links: &Projection) -> bool {
     // A source that is its own target takes the target with it.
-    let leads_elsewhere = rule.steps().iter().any(|step| step.action.gives().is_some());
-    !rule.is_wait()
-        && leads_elsewhere
+    let leads_elsewhere = all_steps(&rule.chain).iter().any(|step| step.action.gives().is_some());
+    leads_elsewhere
         && (may_pass_on_delete(&rule.when)
             || is_helped_by_deletion(&rule.when, Verdict::Yes)
             || may_pass_on_change_of(&rule.when, links))

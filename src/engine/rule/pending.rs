@@ -8,9 +8,10 @@ use std::{
 use hashbrown::HashMap;
 
 use crate::{
-    engine::mapper::view::{Dependency, WatchId},
+    engine::mapper::view::Dependency,
     model::{
         change::Change,
+        id::WatchId,
         kind::ObjectKey,
         request::Cause,
         sequence::Sequence,
@@ -82,6 +83,13 @@ pub(in crate::engine) struct PendingFirings {
 impl PendingFirings {
     pub fn len(&self) -> usize {
         self.by_merge_key.len()
+    }
+
+    pub fn assert_invariants(&self) {
+        assert_eq!(self.by_merge_key.len(), self.waiting.len() + self.open.len(), "a firing cannot be merged with");
+        assert!(self.failed.iter().all(|failed| self.open.contains_key(failed)), "a failed firing is not open");
+        let read: usize = self.open.values().map(|firing| firing.dependencies.len()).sum();
+        assert_eq!(self.by_dependency.len(), read, "an open firing would not hear of a late match");
     }
 
     pub fn has_open(&self) -> bool {

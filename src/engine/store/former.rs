@@ -68,6 +68,13 @@ impl Store {
         self.former.ended.shrink_to(2 * self.former_count());
     }
 
+    /// Forgets the states that ended after `moment`.
+    pub fn forget_former_since(&mut self, moment: Sequence) {
+        while let Some((_, &slot)) = self.former.by_end.range(moment..).next() {
+            self.forget(slot);
+        }
+    }
+
     fn forget(&mut self, slot: Slot) {
         let state = self.get(slot);
         self.former.by_end.remove(&self.former.ended.remove(&slot).unwrap_or_default());

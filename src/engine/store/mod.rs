@@ -151,7 +151,7 @@ impl Store {
         }
         if !self.indexes.is_empty() && old.as_ref().is_none_or(|old| old.body != object.body) {
             for index in &mut self.indexes {
-                for old in &old {
+                while let Some(old) = &old {
                     index.remove(slot, old);
                 }
                 index.insert(slot, object);
@@ -204,6 +204,11 @@ impl Store {
             self.clear(slot, &object);
         }
         object
+    }
+
+    pub fn assert_invariants(&self) {
+        assert_eq!(self.objects.len(), self.marks.len());
+        assert_eq!(self.objects.len(), self.len() + self.former_count() + self.free.len(), "a slot is lost");
     }
 
     /// How often an object has been put or removed.

@@ -4,17 +4,15 @@ use hashbrown::HashSet;
 use jiff::Timestamp;
 
 use super::{
-    evaluate::{Details, Evaluator},
+    details::Details,
+    evaluate::Evaluator,
     node::{Name, Node},
     status::{NeedState, NeedStatus, WaitStatus},
 };
 use crate::{
-    engine::{
-        context::Context,
-        mapper::{eval::StepTrace, view::WatchId},
-    },
-    language::step::Step,
-    model::{cluster::Remote, kind::ObjectKey},
+    engine::{context::Context, mapper::eval::StepTrace},
+    language::{rules::Wait, step::Step},
+    model::{cluster::Remote, id::WatchId, kind::ObjectKey},
 };
 
 pub(crate) type CanRead<'a> = &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool;
@@ -29,7 +27,7 @@ pub(in crate::engine) enum Scrutiny<'a> {
 
 /// `None` if the watch holds no such waiter.
 pub(in crate::engine) fn assess(
-    context: &mut Context<'_>,
+    context: &mut Context<'_, Wait>,
     watch: WatchId,
     waiter: &ObjectKey,
     scrutiny: Scrutiny<'_>,
@@ -45,7 +43,7 @@ pub(in crate::engine) fn assess(
 }
 
 fn assess_at(
-    context: &mut Context<'_>,
+    context: &mut Context<'_, Wait>,
     watch: WatchId,
     waiter: &ObjectKey,
     scrutiny: Scrutiny<'_>,
@@ -54,7 +52,7 @@ fn assess_at(
     let planned = context.planned;
     let store = &context.watches[watch].store;
     let body = store.get(store.find(&waiter.namespace, &waiter.name)?).body;
-    let needs = vec![NeedStatus::default(); planned.needs.len()];
+    let needs = vec![NeedStatus::default(); context.declared.needs.len()];
     let steps = vec![StepTrace::default(); planned.bindings.len()];
     let mut details = match scrutiny {
         Scrutiny::Full(can_read) => Details { needs, steps, can_read, is_exhaustive: true },
@@ -79,7 +77,7 @@ fn assess_at(
 
     let Details { mut needs, mut steps, .. } = details;
     needs.truncate(evidence_by_need.len());
-    for ((status, evidence), need) in needs.iter_mut().zip(evidence_by_need).zip(&planned.rule.needs) {
+    for ((status, evidence), need) in needs.iter_mut().zip(evidence_by_need).zip(&context.declared.needs) {
         status.state = evidence.state(need.test.quantifier).unwrap_or_default();
         status.reached.sort_by(|a, b| (&a.cluster, &a.key).cmp(&(&b.cluster, &b.key)));
         status.reached.dedup_by(|a, b| (&a.cluster, &a.key) == (&b.cluster, &b.key));
@@ -89,7 +87,7 @@ fn assess_at(
         status.failures.dedup();
         gather(&need.chain, std::slice::from_ref(waiter), &mut steps);
     }
-    let wait = planned.rule.clone();
+    let wait = context.declared.clone();
     let waiter = waiter.clone();
     Some((WaitStatus { wait, waiter, body, now, has_work: root.has_work?, needs, steps }, has_timer))
 }

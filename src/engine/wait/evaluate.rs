@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     clause::Clause,
+    details::Details,
     node::{Evidence, Flag, Name, Node, Query},
     status::{NeedStatus, Reached, Unreadable},
 };
@@ -14,23 +15,23 @@ use crate::{
         context::Context,
         mapper::{
             ask::{Ask, Asker},
-            eval::StepTrace,
-            view::{Dependency, StoreView, Stores, WatchId},
+            view::{Dependency, StoreView, Stores},
         },
         store::{
             Slot,
             index::{IndexSpec, Key},
         },
-        watches::Availability,
+        watches::stream::Availability,
     },
     language::{
         expr::{clock::Clock, eval::Scope, node::Node as Expression},
-        rules::Quantifier,
+        rules::{Quantifier, Wait},
         step::{Action, ClusterDefinition, Step, step_numbered},
     },
     model::{
         change::Verdict,
         cluster::{Remote, RemoteCluster},
+        id::{StepId, WatchId},
         kind::ObjectKey,
         value::Value,
     },
@@ -59,16 +60,6 @@ pub(super) struct Evaluation {
     pub failures: Vec<String>,
 }
 
-/// What only people need to know.
-pub(super) struct Details<'a> {
-    pub needs: Vec<NeedStatus>,
-    pub steps: Vec<StepTrace>,
-    /// Says which kinds are forbidden or missing from the input, where no watch can.
-    pub can_read: &'a dyn Fn(&ObjectKey, Option<&Remote>) -> bool,
-    /// It takes in the objects that a comparison with the waiter rules out.
-    pub is_exhaustive: bool,
-}
-
 /// The object that the steps are at.
 #[derive(Clone, Copy)]
 struct At<'a> {
@@ -79,18 +70,18 @@ struct At<'a> {
 }
 
 pub(super) struct Evaluator<'e, 'c, 'd> {
-    context: &'e mut Context<'c>,
+    context: &'e mut Context<'c, Wait>,
     details: Option<&'e mut Details<'d>>,
     now: Timestamp,
     result: Evaluation,
     need: usize,
     evidence: Evidence,
     /// The steps that have run on this object. The chains of a `union` may meet again.
-    done: Vec<(Option<usize>, Option<Remote>)>,
+    done: Vec<(Option<StepId>, Option<Remote>)>,
 }
 
 impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
-    pub fn new(context: &'e mut Context<'c>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
+    pub fn new(context: &'e mut Context<'c, Wait>, now: Timestamp, details: Option<&'e mut Details<'d>>) -> Self {
         #[cfg(test)]
         EVALUATIONS.set(EVALUATIONS.get() + 1);
         Self {
@@ -122,22 +113,22 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn waiter(&mut self, name: &Name) {
-        let planned = self.context.planned;
+        let wait = self.context.declared;
         let watch = &self.context.watches[name.watch];
         let Some(slot) = watch.store.find(&name.namespace, &name.name) else { return };
         let key = ObjectKey::new(&watch.spec.kind.kind, name.namespace.clone(), name.name.clone());
         let body = watch.store.get(slot).body;
         let at = At { key: &key, body: &body, waiter: &body, cluster: None };
-        let (has_work, _) = self.decide(&planned.rule.when, at);
+        let (has_work, _) = self.decide(&wait.r#while, at);
         self.result.has_work = Some(has_work);
-        for (number, need) in planned.rule.needs.iter().enumerate().filter(|_| has_work.passes()) {
+        for (number, need) in wait.needs.iter().enumerate().filter(|_| has_work.passes()) {
             self.need = number;
             self.evidence = Evidence::default();
             self.done = Vec::new();
             self.evidence.mix(has_work);
-            self.evidence.mix_for(Clause::FieldsOfWaiter, planned.needs[number].tested_of_waiter.trim(&body));
+            self.evidence.mix_for(Clause::FieldsOfWaiter, wait.needs[number].tested_of_waiter.trim(&body));
             if has_work == Verdict::Unknown {
-                self.evidence.mix_for(Clause::FieldsOfFailure, planned.rule.when.reads().of_one_object().trim(&body));
+                self.evidence.mix_for(Clause::FieldsOfFailure, wait.r#while.reads().of_one_object().trim(&body));
             }
             let says = need.says.as_ref().map_or(Verdict::No, |says| self.decide(says, at).0);
             if says.passes() {
@@ -149,7 +140,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         }
     }
 
-    fn object(&mut self, step: usize, name: &Name, waiter: &Value, doubtful: bool) {
+    fn object(&mut self, step: StepId, name: &Name, waiter: &Value, doubtful: bool) {
         let spec = self.context.watches[name.watch].spec.clone();
         let mut key = ObjectKey::new(&spec.kind.kind, name.namespace.clone(), name.name.clone());
         self.evidence.mix_for(Clause::AskedName, (step, &key, &spec.cluster));
@@ -236,7 +227,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     /// Goes on after a step that has given the object.
-    fn pass(&mut self, step: usize, at: At<'_>) {
+    fn pass(&mut self, step: StepId, at: At<'_>) {
         if let Some(details) = &mut self.details {
             details.steps[step].results.push(at.key.clone());
         }
@@ -244,7 +235,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     /// Runs a step, or the test if there is none left.
-    fn run(&mut self, step: Option<usize>, at: At<'_>) {
+    fn run(&mut self, step: Option<StepId>, at: At<'_>) {
         let visit = (step, at.cluster.cloned());
         if self.done.contains(&visit) {
             return;
@@ -287,11 +278,9 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
             self.note(step.id, || format!("the cluster of {} is not connected", at.key));
             return self.describe(|status| status.unreadable.push(Unreadable::Cluster(at.key.clone())));
         };
-        // A recording tells clusters apart by their names alone.
-        let (secret, key) =
-            if self.context.watches.offline.is_some() { Default::default() } else { (secret, definition.key.clone()) };
-        let cluster =
-            Arc::new(RemoteCluster { namespace: at.key.namespace.clone(), name: at.key.name.clone(), secret, key });
+        let ObjectKey { namespace, name, .. } = at.key.clone();
+        let cluster = RemoteCluster { namespace, name, secret, key: definition.key.clone() };
+        let cluster = Arc::new((self.context.watches.feed.identify_cluster)(cluster));
         if let Some(details) = &mut self.details {
             details.steps[step.id].results.push(at.key.clone());
         }
@@ -333,8 +322,8 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
     }
 
     fn test(&mut self, at: At<'_>) {
-        let planned = self.context.planned;
-        let test = &planned.rule.needs[self.need].test.expr;
+        let wait = self.context.declared;
+        let test = &wait.needs[self.need].test.expr;
         let quantifier = self.quantifier();
         let verdict = if quantifier == Quantifier::Reads {
             let clock = Clock::at(self.now);
@@ -355,7 +344,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         match (verdict, quantifier) {
             (Verdict::Unknown, _) => {
                 self.evidence.raise(Flag::Failed);
-                self.evidence.mix_for(Clause::FieldsOfFailure, planned.needs[self.need].tested.trim(at.body));
+                self.evidence.mix_for(Clause::FieldsOfFailure, wait.needs[self.need].tested.trim(at.body));
             }
             (Verdict::Yes, Quantifier::Any | Quantifier::None) | (Verdict::No, Quantifier::All) => {
                 self.evidence.raise(Flag::Decides)
@@ -387,7 +376,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         }
     }
 
-    fn can_read(&mut self, step: usize, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
+    fn can_read(&mut self, step: StepId, watch: WatchId, (namespace, name): (&str, &str)) -> bool {
         let running = &self.context.watches[watch];
         let spec = running.spec.clone();
         let asked = ObjectKey::new(&spec.kind.kind, namespace, name);
@@ -410,7 +399,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         false
     }
 
-    fn check_input(&mut self, step: usize, asked: ObjectKey, cluster: Option<&Remote>) -> bool {
+    fn check_input(&mut self, step: StepId, asked: ObjectKey, cluster: Option<&Remote>) -> bool {
         let can_read = self.details.as_ref().is_none_or(|details| (details.can_read)(&asked, cluster));
         if !can_read {
             self.cannot_read(step, Flag::Unreadable, asked, cluster);
@@ -418,14 +407,14 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         can_read
     }
 
-    fn cannot_read(&mut self, step: usize, flag: Flag, asked: ObjectKey, cluster: Option<&Remote>) {
+    fn cannot_read(&mut self, step: StepId, flag: Flag, asked: ObjectKey, cluster: Option<&Remote>) {
         self.evidence.raise(flag);
         self.note(step, || format!("{} cannot be read", asked.kind));
         self.describe(|status| status.unreadable.push(Unreadable::Kind(asked, cluster.cloned())));
     }
 
     /// For what may succeed later with no event.
-    fn retried<T>(&mut self, step: usize, outcome: Result<T, String>) -> Option<T> {
+    fn retried<T>(&mut self, step: StepId, outcome: Result<T, String>) -> Option<T> {
         let failed = |failure: String| {
             self.evidence.raise(Flag::Failed);
             self.wake_at(self.now.checked_add(RETRY).ok());
@@ -453,13 +442,13 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         result
     }
 
-    fn step(&self, id: usize) -> Option<&'c Step> {
+    fn step(&self, id: StepId) -> Option<&'c Step> {
         let planned = self.context.planned;
-        step_numbered(&planned.rule.needs[planned.bindings[id].need].chain, id)
+        step_numbered(&self.context.declared.needs[planned.bindings[id].need].chain, id)
     }
 
     fn quantifier(&self) -> Quantifier {
-        self.context.planned.rule.needs[self.need].test.quantifier
+        self.context.declared.needs[self.need].test.quantifier
     }
 
     fn wake_at(&mut self, due: Option<Timestamp>) {
@@ -477,7 +466,7 @@ impl<'e, 'c, 'd> Evaluator<'e, 'c, 'd> {
         }
     }
 
-    fn note(&mut self, step: usize, note: impl FnOnce() -> String) {
+    fn note(&mut self, step: StepId, note: impl FnOnce() -> String) {
         if let Some(details) = &mut self.details {
             details.steps[step].notes.push(note());
         }

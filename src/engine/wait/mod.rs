@@ -4,7 +4,9 @@
 //! ours, so it can go to sleep in a state that we never pass through.
 
 pub(super) mod assess;
+mod cause;
 pub(crate) mod clause;
+mod details;
 mod evaluate;
 mod graph;
 mod node;
@@ -24,81 +26,64 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::{
     assess::Scrutiny,
+    cause::{AFTER_A_LIST, AT_START, CauseBuilder, ON_TIME, Reason},
     clause::Clause,
     graph::Graph,
     node::{Name, Node, NodeId, PackedNode},
     status::{Blocked, NeedState},
 };
 use super::{
-    context::Context,
-    mapper::view::{Dependency, WatchId},
+    context::{Context, Origin},
+    mapper::view::Dependency,
     output::Stage,
-    plan::StartPolicy,
     store::Slot,
-    watches::{Availability, Subscriber, Watch, version_order},
+    watches::{
+        spec::StartPolicy,
+        stream::Availability,
+        subscriber::{Role, Subscriber},
+    },
 };
 use crate::{
-    language::rules::Quantifier,
+    diagnostic::text::printable,
+    language::rules::{Quantifier, Wait},
     model::{
-        change::{Change, Event},
+        builtin_kinds::annotating_raises_generation,
+        change::Change,
+        id::{PlannedWatchId, WatchId},
         kind::ObjectKey,
-        request::{Cause, Versions},
-        sequence::Sequence,
         value::decode::Object,
     },
 };
 
-/// How a change came to be known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
-    Watch,
-    /// The first list of its kind, in time to count as start-up.
-    StartUp,
-    /// Any other list, which may be followed by more of the same.
-    List,
-    /// It is the annotation that kubewake has written.
-    OwnWrite,
+/// How far the first evaluation of every waiter has come.
+enum StartUp {
+    AwaitingLists,
+    /// With the waiters that are left.
+    Evaluating(Vec<(WatchId, Slot)>),
+    Done,
 }
 
-/// Why a waiter is to be requested.
-#[derive(Clone)]
-enum Reason {
-    Object(Arc<Cause>),
-    /// The waiter itself is named as the cause.
-    Waiter {
-        event: Event,
-        catch_up: bool,
-    },
-}
-
-const AT_START: Reason = Reason::Waiter { event: Event::Create, catch_up: true };
-const AFTER_A_LIST: Reason = Reason::Waiter { event: Event::Generic, catch_up: true };
-const ON_TIME: Reason = Reason::Waiter { event: Event::Generic, catch_up: false };
-
-impl Reason {
-    fn is_catch_up(&self) -> bool {
-        match self {
-            Self::Object(cause) => cause.catch_up,
-            Self::Waiter { catch_up, .. } => *catch_up,
-        }
-    }
-}
-
-/// What there is to do until every waiter has been evaluated once.
+/// What has changed during a start-up without a catch-up. It must still be requested.
 #[derive(Default)]
-struct Start {
-    /// The waiters that are left, once the kinds are listed.
-    left: Option<Vec<(WatchId, Slot)>>,
-    catches_up: bool,
-    /// Without a catch-up, what has changed meanwhile must still be requested.
-    changed: BTreeSet<Dependency>,
-    changed_waiters: HashSet<Name>,
+struct EarlyChanges {
+    read: BTreeSet<Dependency>,
+    waiters: HashSet<Name>,
     has_relisted: bool,
+}
+
+/// When the waiters that an update has changed are requested.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Release {
+    Now,
+    /// Half of a list is no state to judge by.
+    AfterTheList,
 }
 
 pub(super) struct WaitState {
     graph: Graph,
-    start: Option<Start>,
+    start_up: StartUp,
+    /// Only while it starts without a catch-up.
+    early: Option<EarlyChanges>,
     /// Waiters that are judged once a list has ended.
     held: BTreeMap<NodeId, Reason>,
     /// In milliseconds, which take half the room of a timestamp.
@@ -111,7 +96,8 @@ impl WaitState {
     pub fn new(catches_up: bool) -> Self {
         Self {
             graph: Graph::default(),
-            start: Some(Start { catches_up, ..Start::default() }),
+            start_up: StartUp::AwaitingLists,
+            early: (!catches_up).then(EarlyChanges::default),
             held: BTreeMap::new(),
             blocked_since: BTreeMap::new(),
             suspects: BTreeSet::new(),
@@ -119,7 +105,7 @@ impl WaitState {
     }
 
     /// Every waiter that may have missed a wake-up is among these.
-    pub fn suspects(&mut self, context: &Context<'_>) -> Vec<ObjectKey> {
+    pub fn suspects(&mut self, context: &Context<'_, Wait>) -> Vec<ObjectKey> {
         self.suspects.retain(|id| self.graph.says_anything(*id));
         let nodes = self.suspects.iter().filter_map(|id| self.graph.node(*id)).map(PackedNode::unpack);
         nodes.filter_map(|node| Some(node.name()?.key(context.watches))).collect()
@@ -143,8 +129,8 @@ impl WaitState {
     }
 
     /// One for each need.
-    pub fn blocked(&self, context: &Context<'_>) -> Vec<Blocked> {
-        let mut needs = vec![Blocked::default(); context.planned.needs.len()];
+    pub fn blocked(&self, context: &Context<'_, Wait>) -> Vec<Blocked> {
+        let mut needs = vec![Blocked::default(); context.declared.needs.len()];
         for (id, since) in &self.blocked_since {
             for (need, _) in
                 needs.iter_mut().zip(self.states(*id, context)).filter(|(_, state)| *state == Some(NeedState::Unmet))
@@ -157,52 +143,63 @@ impl WaitState {
         needs
     }
 
+    pub fn assert_invariants(&self) {
+        let waiters = self.held.keys().chain(self.blocked_since.keys());
+        for id in waiters {
+            assert!(self.graph.node(*id).is_some_and(|node| node.step().is_none()), "node {id} is no waiter");
+        }
+        self.graph.assert_invariants();
+    }
+
     /// Evaluates up to `left` of the waiters that were there at the start.
-    pub fn work(&mut self, context: &mut Context<'_>, left: &mut usize) {
-        let Some(start) =
-            self.start.as_mut().filter(|start| start.left.is_some() || context.own.is_settled(context.watches))
-        else {
-            return;
-        };
-        let waiters = start.left.get_or_insert_with(|| {
-            let slots = |watch| context.watches[watch].store.slots().map(move |slot| (watch, slot));
-            context.own.sources().flat_map(slots).collect::<Vec<_>>().into_iter().rev().collect()
-        });
+    pub fn work(&mut self, context: &mut Context<'_, Wait>, left: &mut usize) {
+        if matches!(self.start_up, StartUp::AwaitingLists) && context.own.is_settled(context.watches) {
+            let slots = |watch: WatchId| context.watches[watch].store.slots().map(move |slot| (watch, slot));
+            let mut waiters: Vec<_> = context.own.sources().flat_map(slots).collect();
+            waiters.reverse();
+            self.start_up = StartUp::Evaluating(waiters);
+        }
+        let StartUp::Evaluating(waiters) = &mut self.start_up else { return };
         let batch = waiters.split_off(waiters.len().saturating_sub(*left));
-        let reason = start.catches_up.then_some(AT_START);
-        let is_done = waiters.is_empty();
         // The graph is at its largest when this is empty.
         if waiters.len() < waiters.capacity() / 2 {
             waiters.shrink_to_fit();
         }
+        let is_last_batch = waiters.is_empty();
         *left -= batch.len();
+        let reason = self.early.is_none().then_some(AT_START);
         for (watch, slot) in batch.into_iter().rev() {
-            if let Some(store) =
-                context.watches.get_mut(watch).map(|watch| &watch.store).filter(|store| store.holds(slot))
-            {
-                self.graph.add(Node::Waiter(Name::new(watch, store.name(slot))));
-                self.update(context, reason.as_ref(), false);
+            // The kind or the object may have gone meanwhile.
+            if context.watches.runs(watch) && context.watches[watch].store.holds(slot) {
+                self.graph.add(Node::Waiter(Name::new(watch, context.watches[watch].store.name(slot))));
+                self.update(context, reason.as_ref(), Release::Now);
             }
         }
-        if let Some(start) = self.start.take_if(|_| is_done) {
-            let watches: BTreeSet<_> = start.changed.iter().map(|dependency| dependency.whole_watch()).collect();
-            let scans = watches.into_iter().flat_map(|watch| self.graph.scans_of(watch));
-            let readers = start.changed.into_iter().flat_map(|dependency| self.graph.readers(dependency)).chain(scans);
-            let waiters = start.changed_waiters.into_iter().filter_map(|name| self.graph.find(Node::Waiter(name)));
-            let all = self.graph.waiters().filter(|_| start.has_relisted);
-            for id in readers.chain(waiters).chain(all).collect::<Vec<_>>() {
-                self.graph.touch(id);
-            }
-            self.update(context, Some(&AFTER_A_LIST), false);
+        if is_last_batch {
+            self.finish_start_up(context);
         }
     }
 
+    fn finish_start_up(&mut self, context: &mut Context<'_, Wait>) {
+        self.start_up = StartUp::Done;
+        let Some(early) = self.early.take() else { return };
+        let watches: BTreeSet<_> = early.read.iter().map(|dependency| dependency.whole_watch()).collect();
+        let scans = watches.into_iter().flat_map(|watch| self.graph.scans_of(watch));
+        let readers = early.read.into_iter().flat_map(|dependency| self.graph.readers(dependency)).chain(scans);
+        let waiters = early.waiters.into_iter().filter_map(|name| self.graph.find(Node::Waiter(name)));
+        let all = self.graph.waiters().filter(|_| early.has_relisted);
+        for id in readers.chain(waiters).chain(all).collect::<Vec<_>>() {
+            self.graph.touch(id);
+        }
+        self.update(context, Some(&AFTER_A_LIST), Release::Now);
+    }
+
     /// An object of a watch has changed. `subscribers` are this wait's uses of that watch.
-    pub fn observe<'u>(
+    pub fn observe<'s>(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut Context<'_, Wait>,
         watch: WatchId,
-        subscribers: impl Iterator<Item = &'u Subscriber>,
+        subscribers: impl Iterator<Item = &'s Subscriber>,
         change: &Change<Object>,
         origin: Origin,
     ) {
@@ -212,15 +209,18 @@ impl WaitState {
             Change::Updated { old, new } => subscriber.fields.trim(&old.body) != subscriber.fields.trim(&new.body),
             _ => true,
         };
-        let (is_waiter, is_read) =
-            subscribers.filter(matters).fold((false, false), |(is_waiter, is_read), subscriber| {
-                (is_waiter || subscriber.is_source, is_read || !subscriber.is_source)
-            });
-        let has_begun = self.start.as_ref().is_none_or(|start| start.left.is_some());
-        let mut early = self.start.as_mut().filter(|start| !start.catches_up && origin != Origin::StartUp);
-        let is_read = is_read
-            && (early.is_some()
-                || has_begun && context.watches[watch].availability(&object.namespace) == Availability::Listed);
+        let mut is_waiter = false;
+        let mut is_read = false;
+        for subscriber in subscribers.filter(matters) {
+            match subscriber.key.role {
+                Role::Source => is_waiter = true,
+                Role::Read => is_read = true,
+            }
+        }
+        let has_begun = !matches!(self.start_up, StartUp::AwaitingLists);
+        let early = self.early.as_mut().filter(|_| origin != Origin::StartUp);
+        is_read &= early.is_some()
+            || has_begun && context.watches[watch].availability(&object.namespace) == Availability::Listed;
         if !(is_read || is_waiter && (has_begun || early.is_some())) {
             return;
         }
@@ -229,10 +229,10 @@ impl WaitState {
         let states = change.old().into_iter().chain([object]).filter(|_| is_read);
         let answered: Vec<_> =
             states.flat_map(|state| Dependency::answered_by(watch, &context.watches[watch].store, state)).collect();
-        if let Some(start) = &mut early {
-            start.changed.extend(&answered);
+        if let Some(early) = early {
+            early.read.extend(&answered);
             if is_waiter {
-                start.changed_waiters.insert(name.clone());
+                early.waiters.insert(name.clone());
             }
         }
         if !has_begun {
@@ -241,8 +241,7 @@ impl WaitState {
         if is_read {
             self.graph.notify_scans(&name, is_gap, context);
         }
-        let readers =
-            answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)).collect::<BTreeSet<_>>();
+        let readers: BTreeSet<_> = answered.into_iter().flat_map(|dependency| self.graph.readers(dependency)).collect();
         for id in readers {
             // A search that has not gained or lost it hears of it through the object's own node.
             if is_gap && self.graph.node(id).and_then(PackedNode::query).is_none() {
@@ -257,26 +256,30 @@ impl WaitState {
                 self.graph.touch(id);
             }
         }
-        let is_quiet = origin == Origin::OwnWrite || (origin == Origin::StartUp && !context.planned.catch_up);
+        let (is_quiet, release) = match origin {
+            Origin::Watch => (is_own_write(context, watch, change), Release::Now),
+            Origin::StartUp => (!context.planned.catch_up, Release::AfterTheList),
+            Origin::List => (false, Release::AfterTheList),
+        };
         let reason = (!is_quiet).then(|| Reason::Object(Arc::new(context.cause(watch, change))));
-        self.update(context, reason.as_ref(), matches!(origin, Origin::StartUp | Origin::List));
+        self.update(context, reason.as_ref(), release);
     }
 
-    /// A watch has been listed again. An object may have come and gone unseen, and so have held a reconciler up.
-    pub fn relisted(&mut self, context: &mut Context<'_>, watch: WatchId, subscriber: &Subscriber) {
+    /// A watch that it reads has been listed again. An object may have come and gone unseen, and so have held a
+    /// reconciler up.
+    pub fn relisted(&mut self, context: &mut Context<'_, Wait>, watch: WatchId, planned_watch: PlannedWatchId) {
         let planned = context.planned;
-        let is_exposed = |need: usize| planned.rule.needs[need].test.quantifier != Quantifier::Any;
-        if subscriber.is_source
-            || !Clause::Relist.applies()
-            || !planned.reads.iter().any(|read| read.watch == subscriber.planned && read.need.is_some_and(is_exposed))
+        let is_exposed = |need: usize| context.declared.needs[need].test.quantifier != Quantifier::Any;
+        if !Clause::Relist.applies()
+            || !planned.reads.iter().any(|read| read.watch == planned_watch && read.need.is_some_and(is_exposed))
         {
             return;
         }
-        for start in &mut self.start {
-            start.has_relisted = true;
+        if let Some(early) = &mut self.early {
+            early.has_relisted = true;
         }
-        let touched = if context.own.plan.watches[subscriber.planned].start_policy == StartPolicy::Always {
-            self.graph.waiters().collect::<Vec<_>>()
+        let touched: Vec<_> = if context.own.plan.watches[planned_watch].start_policy == StartPolicy::Always {
+            self.graph.waiters().collect()
         } else {
             let need_of = |id| Some(planned.bindings[self.graph.node(id)?.step()?].need);
             self.graph.readers_of_watch(watch).filter(|id| need_of(*id).is_some_and(is_exposed)).collect()
@@ -284,39 +287,39 @@ impl WaitState {
         for id in touched {
             self.graph.touch(id);
         }
-        self.update(context, Some(&AFTER_A_LIST), true);
+        self.update(context, Some(&AFTER_A_LIST), Release::AfterTheList);
     }
 
     /// A watch has been listed for the first time, has become unreadable, or can be read again.
-    pub fn availability_changed(&mut self, context: &mut Context<'_>, watch: WatchId, is_start_up: bool) {
+    pub fn availability_changed(&mut self, context: &mut Context<'_, Wait>, watch: WatchId, is_start_up: bool) {
         for id in self.graph.readers_of_watch(watch).collect::<Vec<_>>() {
             self.graph.invalidate(id);
         }
-        let is_quiet = is_start_up && !context.planned.catch_up;
-        for start in &mut self.start {
-            start.has_relisted |= !is_start_up && !start.catches_up;
+        if let Some(early) = &mut self.early {
+            early.has_relisted |= !is_start_up;
         }
-        self.update(context, (!is_quiet).then_some(&AFTER_A_LIST), true);
+        let is_quiet = is_start_up && !context.planned.catch_up;
+        self.update(context, (!is_quiet).then_some(&AFTER_A_LIST), Release::AfterTheList);
     }
 
     /// A pattern stands for other kinds than it did.
-    pub fn follow_patterns(&mut self, context: &mut Context<'_>) {
+    pub fn follow_patterns(&mut self, context: &mut Context<'_, Wait>) {
         for id in self.graph.readers(Dependency::KINDS).collect::<Vec<_>>() {
             self.graph.invalidate(id);
         }
-        self.update(context, Some(&AFTER_A_LIST), false);
+        self.update(context, Some(&AFTER_A_LIST), Release::Now);
     }
 
-    pub fn advance(&mut self, context: &mut Context<'_>) {
+    pub fn advance(&mut self, context: &mut Context<'_, Wait>) {
         let due = self.graph.timers().take_while(|(due, _)| *due <= context.watches.now).map(|(_, id)| id);
         for id in due.collect::<Vec<_>>() {
             self.graph.invalidate(id);
         }
-        self.update(context, Some(&ON_TIME), false);
+        self.update(context, Some(&ON_TIME), Release::Now);
     }
 
     /// Requests every waiter whose wait holds, as a start does.
-    pub fn catch_up(&mut self, context: &mut Context<'_>) {
+    pub fn catch_up(&mut self, context: &mut Context<'_, Wait>) {
         let mut causes = CauseBuilder::default();
         for id in self.graph.waiters().collect::<Vec<_>>() {
             self.request_if_it_holds(context, id, AT_START, &mut causes);
@@ -324,16 +327,15 @@ impl WaitState {
     }
 
     /// Judges the waiters that were held back for a list.
-    pub fn release(&mut self, context: &mut Context<'_>) {
+    pub fn release(&mut self, context: &mut Context<'_, Wait>) {
         let mut causes = CauseBuilder::default();
         for (id, reason) in std::mem::take(&mut self.held) {
             self.request_if_it_holds(context, id, reason, &mut causes);
         }
     }
 
-    /// Without a `reason`, only a waiter that was held back is requested. Half of a list is no state to judge by, so
-    /// with `is_in_list` all are held back.
-    fn update(&mut self, context: &mut Context<'_>, reason: Option<&Reason>, is_in_list: bool) {
+    /// Without a `reason`, only a waiter that was held back is requested.
+    fn update(&mut self, context: &mut Context<'_, Wait>, reason: Option<&Reason>, release: Release) {
         let mut causes = CauseBuilder::default();
         for id in self.graph.update(context) {
             let is_blocked = self.states(id, context).any(|state| state == Some(NeedState::Unmet));
@@ -357,7 +359,7 @@ impl WaitState {
                 (None, Some(new)) => new.clone(),
                 (None, None) => continue,
             };
-            if is_in_list && !self.graph.evidence_by_need(id).is_empty() {
+            if release == Release::AfterTheList && !self.graph.evidence_by_need(id).is_empty() {
                 self.held.insert(id, reason);
             } else {
                 self.request_if_it_holds(context, id, reason, &mut causes);
@@ -366,14 +368,37 @@ impl WaitState {
         self.graph.collect_garbage();
     }
 
-    fn states(&self, id: NodeId, context: &Context<'_>) -> impl Iterator<Item = Option<NeedState>> {
-        let needs = self.graph.evidence_by_need(id).iter().zip(&context.planned.rule.needs);
+    fn states(&self, id: NodeId, context: &Context<'_, Wait>) -> impl Iterator<Item = Option<NeedState>> {
+        let needs = self.graph.evidence_by_need(id).iter().zip(&context.declared.needs);
         needs.map(|(evidence, need)| evidence.state(need.test.quantifier))
+    }
+
+    fn log_verdict(&self, context: &Context<'_, Wait>, id: NodeId) {
+        let Some(Node::Waiter(name)) = self.graph.node(id).map(PackedNode::unpack) else { return };
+        let wait = context.declared;
+        let named = |wanted| {
+            let needs = wait.needs.iter().zip(self.states(id, context)).filter(|(_, state)| *state == wanted);
+            needs.map(|(need, _)| format!("`{}`", printable(&need.name))).collect::<Vec<_>>().join(", ")
+        };
+        let verdict = if self.graph.evidence_by_need(id).is_empty() {
+            "not requested, since it has no work".to_owned()
+        } else if let unmet = named(Some(NeedState::Unmet))
+            && !unmet.is_empty()
+        {
+            format!("not requested, since it waits for {unmet}")
+        } else if let pending = named(None)
+            && !pending.is_empty()
+        {
+            format!("held back until the kinds of {pending} have been listed")
+        } else {
+            "its wait holds".to_owned()
+        };
+        tracing::debug!(rule = %wait.name, target = %name.key(context.watches), "{verdict}");
     }
 
     fn request_if_it_holds(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut Context<'_, Wait>,
         id: NodeId,
         reason: Reason,
         causes: &mut CauseBuilder,
@@ -381,6 +406,9 @@ impl WaitState {
         let Some(waiter) = self.graph.node(id).filter(|node| node.step().is_none()) else { return };
         let has = |state| self.states(id, context).any(|other| other == state);
         let holds = !self.graph.evidence_by_need(id).is_empty() && !has(Some(NeedState::Unmet));
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            self.log_verdict(context, id);
+        }
         if holds && has(None) {
             self.held.insert(id, reason);
             return;
@@ -404,7 +432,7 @@ impl WaitState {
             context.stats.unknown += 1;
             // A pack runs without Secrets by default, and any other cause has a warning of its own.
             if context.stats.unknown.is_power_of_two() && !context.planned.rule.is_in_pack() {
-                let rule = &context.planned.rule;
+                let rule = context.declared;
                 let times = context.stats.unknown;
                 tracing::warn!(rule = %rule.name, object = %target, times, "the need `{}` is unknown, so it counts as met", rule.needs[need].name);
             }
@@ -414,50 +442,10 @@ impl WaitState {
     }
 }
 
-/// Makes the causes of requests that leave together, which share what they can.
-#[derive(Default)]
-struct CauseBuilder {
-    versions: Option<Versions>,
-    /// A cause as it was noted, and as it is sent.
-    last: Option<(Arc<Cause>, Arc<Cause>)>,
-}
-
-impl CauseBuilder {
-    fn cause(&mut self, context: &Context<'_>, waiter: &Name, reason: Reason) -> Arc<Cause> {
-        let versions = Some(self.versions.get_or_insert_with(|| versions(context)).clone());
-        let order = Sequence::now().0;
-        match reason {
-            Reason::Object(noted) => {
-                let shared = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, &noted));
-                let sent = shared
-                    .map_or_else(|| Arc::new(Cause { versions, order, ..Cause::clone(&noted) }), |(_, sent)| sent);
-                self.last.insert((noted, sent)).1.clone()
-            }
-            Reason::Waiter { event, catch_up } => {
-                let store = &context.watches[waiter.watch].store;
-                let version = store.find(&waiter.namespace, &waiter.name).map(|slot| store.get(slot).resource_version);
-                let cause = Cause::new(
-                    &context.planned.rule.name,
-                    event,
-                    waiter.key(context.watches),
-                    version.unwrap_or_default(),
-                );
-                Arc::new(Cause { catch_up, order, versions, ..cause })
-            }
-        }
-    }
-}
-
-/// How far each of the wait's kinds at home has come. A consumer whose cache is behind that must look again.
-fn versions(context: &Context<'_>) -> Versions {
-    let is_at_home = |watch: &&Watch| watch.spec.cluster.is_none();
-    let own = context.own.all().map(|watch| &context.watches[watch]).filter(is_at_home);
-    // In a reload a kind may have two watches, and this request may take the place of one from the faster of them.
-    let alike = own.flat_map(|watch| context.watches.of_kind(&watch.spec.kind.kind));
-    let at_home = alike.map(|watch| &context.watches[*watch]).filter(is_at_home);
-    let streams = at_home.flat_map(|watch| watch.streams.iter().map(|stream| (&watch.spec.kind.kind, &stream.version)));
-    let mut all: Vec<_> = streams.filter(|(_, version)| !version.is_empty()).collect();
-    all.sort_unstable_by_key(|(kind, version)| (*kind, std::cmp::Reverse(version_order(version))));
-    all.dedup_by_key(|(kind, _)| *kind);
-    all.into_iter().map(|(kind, version)| (kind.clone(), version.clone())).collect()
+fn is_own_write(context: &Context<'_, Wait>, watch: WatchId, change: &Change<Object>) -> bool {
+    // A wait may read the generation, and that is all it keeps of a spec that has changed too.
+    let generation = |state: &Object| state.body.at(["metadata", "generation"]).clone();
+    context.planned.is_own_write(change)
+        && (annotating_raises_generation(&context.watches[watch].spec.kind.kind)
+            || change.old().map(generation) == Some(generation(change.object())))
 }

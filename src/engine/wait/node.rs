@@ -6,13 +6,14 @@ use smol_str::SmolStr;
 
 use super::{clause::Clause, status::NeedState};
 use crate::{
-    engine::{
-        context::Context,
-        mapper::{ask::Search, view::WatchId},
-        watches::Watches,
+    engine::{context::Context, mapper::ask::Search, watches::Watches},
+    language::rules::{Quantifier, Wait},
+    model::{
+        cluster::Remote,
+        id::{StepId, WatchId},
+        kind::ObjectKey,
+        value::Value,
     },
-    language::rules::Quantifier,
-    model::{cluster::Remote, kind::ObjectKey, value::Value},
 };
 
 pub(super) type NodeId = u32;
@@ -24,7 +25,7 @@ pub(super) enum Node {
     Waiter(Name),
     /// An object that a step gives, there or absent. It is `doubtful` if the step failed to tell whether it should.
     Object {
-        step: usize,
+        step: StepId,
         name: Name,
         waiter: Value,
         doubtful: bool,
@@ -41,7 +42,7 @@ pub(super) struct Name {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Query {
-    pub step: usize,
+    pub step: StepId,
     pub search: Search,
     pub cluster: Option<Remote>,
     pub waiter: Value,
@@ -65,7 +66,7 @@ impl Query {
 }
 
 impl Node {
-    pub fn step(&self) -> Option<usize> {
+    pub fn step(&self) -> Option<StepId> {
         match self {
             Self::Waiter(_) => None,
             Self::Object { step, .. } => Some(*step),
@@ -80,35 +81,31 @@ impl Node {
         }
     }
 
-    pub fn count_failure(&self, failure: &String, context: &mut Context<'_>) {
+    pub fn count_failure(&self, failure: &String, context: &mut Context<'_, Wait>) {
         let object = self.name().map(|name| name.key(context.watches).to_string());
         context.count_failure(&object.unwrap_or_default(), failure);
     }
 
     pub fn pack(self) -> PackedNode {
         let (step, name) = match &self {
-            Self::Waiter(name) => (Some(WAITER), name),
-            Self::Object { step, name, waiter: Value::Absent, doubtful: false } => {
-                (u32::try_from(*step).ok().filter(|step| *step != WAITER), name)
-            }
+            Self::Waiter(name) => (WAITER, name),
+            Self::Object { step, name, waiter: Value::Absent, doubtful: false } => (*step, name),
             _ => return PackedNode::Whole(Box::new(self)),
         };
-        match step.zip(u32::try_from(name.watch).ok()).filter(|_| !name.namespace.contains('/')) {
-            Some((step, watch)) => {
-                PackedNode::Named { step, watch, key: [name.namespace.as_str(), &name.name].join("/").into() }
-            }
-            None => PackedNode::Whole(Box::new(self)),
+        if name.namespace.contains('/') {
+            return PackedNode::Whole(Box::new(self));
         }
+        PackedNode::Named { step, watch: name.watch, key: [name.namespace.as_str(), &name.name].join("/").into() }
     }
 }
 
 /// In place of a step's number.
-const WAITER: u32 = u32::MAX;
+const WAITER: StepId = StepId(u32::MAX);
 
 /// A node at rest, in a quarter of the room. A waiter that has work holds several, and most are only a name.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum PackedNode {
-    Named { step: u32, watch: u32, key: Box<str> },
+    Named { step: StepId, watch: WatchId, key: Box<str> },
     Whole(Box<Node>),
 }
 
@@ -117,7 +114,7 @@ impl PackedNode {
         match self {
             Self::Whole(node) => Node::clone(node),
             Self::Named { watch, key, .. } => {
-                let name = Name::new(*watch as usize, key.split_once('/').unwrap_or_default());
+                let name = Name::new(*watch, key.split_once('/').unwrap_or_default());
                 match self.step() {
                     None => Node::Waiter(name),
                     Some(step) => Node::Object { step, name, waiter: Value::Absent, doubtful: false },
@@ -126,9 +123,9 @@ impl PackedNode {
         }
     }
 
-    pub fn step(&self) -> Option<usize> {
+    pub fn step(&self) -> Option<StepId> {
         match self {
-            Self::Named { step, .. } => (*step != WAITER).then_some(*step as usize),
+            Self::Named { step, .. } => (*step != WAITER).then_some(*step),
             Self::Whole(node) => node.step(),
         }
     }
@@ -140,7 +137,7 @@ impl PackedNode {
 
     /// Greater than that of any node which leads to it, since steps are numbered in the order in which they run.
     pub fn depth(&self) -> usize {
-        self.step().map_or(0, |step| 2 * step + if self.query().is_some() { 1 } else { 2 })
+        self.step().map_or(0, |step| 2 * step.index() + if self.query().is_some() { 1 } else { 2 })
     }
 }
 
@@ -246,8 +243,8 @@ mod tests {
     #[test]
     fn a_node_unpacks_as_it_was_whatever_its_name_holds() {
         for parts in [("", "a"), ("a", ""), ("a", "b/c"), ("a/b", "c")] {
-            let name = Name::new(3, parts);
-            let object = |waiter, doubtful| Node::Object { step: 0, name: name.clone(), waiter, doubtful };
+            let name = Name::new(WatchId(3), parts);
+            let object = |waiter, doubtful| Node::Object { step: StepId(0), name: name.clone(), waiter, doubtful };
             let objects = [object(Value::Absent, false), object(Value::Absent, true), object(Value::Int(1), false)];
             for node in objects.into_iter().chain([Node::Waiter(name.clone())]) {
                 assert_eq!(node.clone().pack().unpack(), node);

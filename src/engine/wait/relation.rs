@@ -168,9 +168,9 @@ mod tests {
             } else {
                 assert_eq!(dense.delete(key, value), tree.delete(key, value));
             }
-            let mut values = Vec::from_iter(dense.values(key));
+            let mut values = dense.values(key).collect::<Vec<_>>();
             values.sort_unstable();
-            assert_eq!(values, Vec::from_iter(tree.values(key)));
+            assert_eq!(values, tree.values(key).collect::<Vec<_>>());
         }
     }
 }

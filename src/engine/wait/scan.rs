@@ -16,9 +16,10 @@ use super::{
     evaluate::Evaluator,
     node::{Name, Node, NodeId, Summary},
 };
-use crate::engine::{
-    context::Context,
-    mapper::view::{Dependency, WatchId},
+use crate::{
+    engine::{context::Context, mapper::view::Dependency},
+    language::rules::Wait,
+    model::id::WatchId,
 };
 
 /// A node with no more children than this always keeps them.
@@ -34,7 +35,7 @@ thread_local! {
 }
 
 /// Whether a node with this many children is to be a scan, in a graph that would otherwise have this many edges.
-pub(super) fn is_worthwhile(children: usize, edges: usize, context: &Context<'_>) -> bool {
+pub(super) fn is_worthwhile(children: usize, edges: usize, context: &Context<'_, Wait>) -> bool {
     #[cfg(test)]
     if ALWAYS_SCANS.get() {
         return children > 0;
@@ -71,12 +72,12 @@ impl Scans {
         self.readers.len()
     }
 
-    pub fn note_writes(&mut self, context: &Context<'_>) {
+    pub fn note_writes(&mut self, context: &Context<'_, Wait>) {
         self.writes.clear();
         self.writes.extend(context.own.all().map(|watch| (watch, context.watches[watch].store.writes())));
     }
 
-    pub fn know_last_write(&self, watch: WatchId, context: &Context<'_>) -> bool {
+    pub fn know_last_write(&self, watch: WatchId, context: &Context<'_, Wait>) -> bool {
         self.writes.get(&watch) == Some(&context.watches[watch].store.writes())
     }
 
@@ -93,7 +94,7 @@ impl Scans {
 
     /// The objects below which a write may have changed something, by the reads that find them. What was noted of them
     /// is forgotten, since every scan that still has them evaluates them again.
-    pub fn take_affected(&mut self, written: &Name, context: &mut Context<'_>) -> Affected {
+    pub fn take_affected(&mut self, written: &Name, context: &mut Context<'_, Wait>) -> Affected {
         let store = &context.watches[written.watch].store;
         let present = store.find(&written.namespace, &written.name).map(|slot| store.get(slot));
         let states = store.replaced().into_iter().chain(present);
@@ -102,7 +103,7 @@ impl Scans {
 
         let mut objects = BTreeSet::from([written.clone()]);
         for read in answered.iter().copied().chain([Dependency::on_watch(written.watch)]) {
-            let readers = self.readers.range((read, Name::new(0, ("", "")))..);
+            let readers = self.readers.range((read, Name::new(WatchId(0), ("", "")))..);
             objects.extend(readers.take_while(|(other, _)| *other == read).map(|(_, object)| object.clone()));
         }
         let mut affected = Affected::new();
@@ -113,7 +114,8 @@ impl Scans {
             let mut found_by = Vec::new();
             if object == *written {
                 found_by.extend(&answered);
-            } else if let Some(watch) = context.watches.get_mut(object.watch)
+            } else if context.watches.runs(object.watch)
+                && let watch = &context.watches[object.watch]
                 && let Some(slot) = watch.store.find(&object.namespace, &object.name)
             {
                 found_by = Dependency::answered_by(object.watch, &watch.store, &watch.store.get(slot));
@@ -152,7 +154,7 @@ pub(super) struct Walk {
 }
 
 impl Walk {
-    pub fn subtree(&mut self, node: &Node, context: &mut Context<'_>) -> Subtree {
+    pub fn subtree(&mut self, node: &Node, context: &mut Context<'_, Wait>) -> Subtree {
         let now = context.watches.now;
         let mut evaluation = Evaluator::new(context, now, None).evaluate(node);
         self.watches.extend(evaluation.dependencies.iter().map(|read| read.whole_watch()));
@@ -173,7 +175,7 @@ impl Walk {
         Subtree { summary: evidence.summary(0), reads }
     }
 
-    fn shared_subtree(&mut self, node: Node, context: &mut Context<'_>) -> Rc<Subtree> {
+    fn shared_subtree(&mut self, node: Node, context: &mut Context<'_, Wait>) -> Rc<Subtree> {
         if let Some(known) = self.known.get(&node) {
             return known.clone();
         }

@@ -6,13 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     engine::mapper::eval::StepTrace,
-    language::rules::{Need, Quantifier, Rule},
+    language::rules::{Need, Quantifier, Wait},
     model::{change::Verdict, cluster::Remote, kind::ObjectKey, value::Value},
 };
 
 #[derive(Clone, Debug)]
 pub(crate) struct WaitStatus {
-    pub wait: Arc<Rule>,
+    pub wait: Arc<Wait>,
     pub waiter: ObjectKey,
     /// What is kept of the waiter.
     pub body: Value,
@@ -99,6 +99,7 @@ impl WaitStatus {
 }
 
 /// For how long a waiter must look as if it had missed these needs, before it counts as having done so.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) fn grace_period<'a>(missed: impl Iterator<Item = &'a Need>, default: Duration) -> Duration {
     missed.map(|need| need.grace.unwrap_or(default)).max().unwrap_or(default)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS, status::NeedState};
+use crate::model::id::RuleId;
 use crate::{
     engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::load::load_text,
@@ -53,7 +54,7 @@ fn engine(need: &str) -> OfflineEngine {
         "{{version: 1, mappers: {{claimed: [{{where: object.a == waiter.a}}]}},
           waits: [{{name: w, waiter: W.x.io, needs: [{{name: n, says: has(object.says), {need}}}]}}]}}"
     );
-    OfflineEngine::new(&load_text("rules", &rules).unwrap(), PlanOptions::default(), false)
+    OfflineEngine::new(&load_text("rules", &rules).unwrap(), PlanOptions::default())
 }
 
 fn object(kind: &str, name: usize, mut fields: Json) -> Json {
@@ -98,8 +99,8 @@ fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
     let mut missed = BTreeSet::new();
     let waiters = core.all_waiters();
     for (waiter, _) in &waiters {
-        let full = core.wait_status(0, waiter, &|_, _| true).unwrap();
-        let brief = core.brief_wait_status(0, waiter).unwrap();
+        let full = core.wait_status(RuleId(0), waiter, &|_, _| true).unwrap();
+        let brief = core.brief_wait_status(RuleId(0), waiter).unwrap();
         assert_eq!(
             (brief.needs[0].state, &brief.needs[0].failures),
             (full.needs[0].state, &full.needs[0].failures),
@@ -112,7 +113,7 @@ fn check(engine: &mut OfflineEngine, at: &str) -> BTreeSet<ObjectKey> {
             missed.insert(waiter.clone());
         }
     }
-    assert_eq!(core.blocked(0)[0].waiters, waiters.len() - holding.len(), "{at}");
+    assert_eq!(core.blocked(RuleId(0))[0].waiters, waiters.len() - holding.len(), "{at}");
     assert_eq!(core.missed_waiters(), missed, "{at}");
     holding
 }

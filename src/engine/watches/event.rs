@@ -2,10 +2,7 @@
 
 use smol_str::SmolStr;
 
-use crate::{
-    engine::mapper::view::{KindFacts, WatchId},
-    model::{change::WatchEventType, sequence::Sequence, value::decode::Object},
-};
+use crate::model::{change::WatchEventType, id::WatchId, kind::KindFacts, sequence::Sequence, value::decode::Object};
 
 /// One stream of a watch: all of it, or one of its namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

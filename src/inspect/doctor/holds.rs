@@ -10,7 +10,7 @@ use super::{
     judge::{NeedId, WaiterInWait},
     shared_list::SharedList,
 };
-use crate::{language::rules::Rule, model::kind::ObjectKey};
+use crate::{language::rules::Wait, model::kind::ObjectKey};
 
 /// For each pair, by its number: the needs of other pairs that it explains.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Dependents(Vec<Dependent>);
 
 struct Dependent {
     waiter: ObjectKey,
-    wait: Arc<Rule>,
+    wait: Arc<Wait>,
     explains: SharedList<NeedId>,
 }
 

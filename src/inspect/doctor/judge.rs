@@ -11,10 +11,10 @@ use super::{
 use crate::{
     engine::wait::status::{self, NeedStatus, Unreadable, WaitStatus},
     language::{
-        rules::{Need, Rule},
+        rules::{Need, Wait},
         step::{Action, all_steps},
     },
-    model::{change::Verdict, cluster::Remote, group_kind::GroupKind, kind::ObjectKey},
+    model::{change::Verdict, cluster::Remote, group_kind::GroupKind, id::RuleId, kind::ObjectKey},
 };
 
 /// One need of one pair, by their numbers.
@@ -23,7 +23,7 @@ pub(super) type NeedId = (usize, usize);
 /// One waiter in one wait, while it has work to do.
 pub(super) struct WaiterInWait {
     pub waiter: ObjectKey,
-    pub wait: Arc<Rule>,
+    pub wait: Arc<Wait>,
     pub state: WaiterState,
     pub needs: Vec<NeedState>,
 }
@@ -109,7 +109,7 @@ pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<WaiterInWait>, BTreeMap
 /// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.
 pub(super) fn judge(
     snapshot: &mut Snapshot,
-    wait: usize,
+    wait: RuleId,
     waiter: &ObjectKey,
     pool: &mut Pool<Blocker>,
 ) -> Option<WaiterInWait> {
@@ -127,7 +127,7 @@ pub(super) fn judge(
     // A `while` that reads the status shows that the kind has one.
     let is_untouched = |facts: &Facts| {
         facts.abnormal_phase == Some("Pending")
-            || !facts.has_status && status.wait.when.reads().object.has_named("status")
+            || !facts.has_status && status.wait.r#while.reads().object.has_named("status")
     };
     let state = if any(|need| matches!(need, NeedState::Unmet(_))) {
         WaiterState::Blocked
@@ -154,7 +154,7 @@ fn need_state(
 ) -> NeedState {
     match status.state {
         _ if wait.has_work == Verdict::Unknown => {
-            NeedState::Unknown(vec![Unseen::Failure(format!("the `while` at {}", wait.wait.when.site.place()))])
+            NeedState::Unknown(vec![Unseen::Failure(format!("the `while` at {}", wait.wait.r#while.site.place()))])
         }
         status::NeedState::Met if status.says => NeedState::Stale,
         status::NeedState::Met => NeedState::Met,

@@ -141,7 +141,7 @@ impl ClusterReader<'_> {
 
     /// The waiters' kinds, and the patterns that no reference narrows down.
     fn first_kinds(&self) -> BTreeSet<GroupKind> {
-        let waits = self.rules.iter().filter(|wait| wait.is_wait() && wait.report);
+        let waits = self.rules.iter().filter(|rule| rule.as_wait().is_some_and(|wait| wait.report));
         let searches = waits.clone().flat_map(|wait| wait.steps()).filter(|step| step.action.searches());
         let patterns =
             searches.filter_map(|step| step.action.written_kind()).filter(|kind| kind.named.kind.is_pattern());

@@ -63,9 +63,10 @@ struct Entry {
 
 impl Snapshot {
     pub fn new(rules: &Rules, selection: Selection) -> Self {
-        let waits: Rules = rules.iter().filter(|rule| rule.is_wait() && rule.report).cloned().collect();
+        let waits: Rules =
+            rules.iter().filter(|rule| rule.as_wait().is_some_and(|wait| wait.report)).cloned().collect();
         Self {
-            engine: OfflineEngine::new(&waits, PlanOptions::default(), false),
+            engine: OfflineEngine::new(&waits, PlanOptions::default()),
             waits,
             coverage: Coverage::default(),
             selection,

@@ -32,7 +32,7 @@ pub(crate) fn explain(snapshot: &mut Snapshot, object: &ObjectKey, palette: Pale
     let mut text = format!("{}\n", palette.strong(&object.to_string()));
     let mut idle = Vec::new();
     for (number, wait) in snapshot.waits.clone().iter().enumerate().filter(|(_, wait)| wait.wakes(&object.kind)) {
-        match judge(snapshot, number, object, &mut Pool::default()) {
+        match judge(snapshot, number.into(), object, &mut Pool::default()) {
             Some(pair) => text += &tree(&pair, palette).draw(palette),
             None => idle.push(wait.name.clone()),
         }

@@ -123,7 +123,7 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
         let mut snapshot = Snapshot::new(&rules, Selection::default());
         for (job, others) in after.iter().enumerate().rev() {
             let metadata = json!({"name": job.to_string()});
-            let others = Vec::from_iter(others.iter().map(usize::to_string));
+            let others = others.iter().map(usize::to_string).collect::<Vec<_>>();
             add(
                 &mut snapshot,
                 &json!({"apiVersion": "a.io/v1", "kind": "Job", "metadata": metadata, "after": others}),

@@ -81,6 +81,7 @@ impl<T> Names<T> {
 #[derive(Debug)]
 pub(crate) struct Definition {
     pub params: Vec<String>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub description: String,
     pub body: Arc<Snippet>,
     syntax: OnceLock<Result<Syntax>>,

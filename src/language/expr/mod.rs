@@ -4,6 +4,8 @@
 
 pub(crate) mod clock;
 pub(crate) mod definitions;
+#[cfg(feature = "cli")]
+pub(crate) mod described;
 pub(crate) mod eval;
 pub(crate) mod functions;
 pub(crate) mod join;

@@ -109,11 +109,6 @@ impl Variable {
         ("waiter", Self::Waiter),
         ("event", Self::Event),
     ];
-
-    /// Whether no file may use `name` for something of its own. Variables added since the first release give way.
-    pub fn is_reserved(name: &str) -> bool {
-        ["object", "oldObject", "source", "event"].contains(&name)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

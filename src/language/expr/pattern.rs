@@ -5,13 +5,31 @@
 
 use regex::{Regex, RegexBuilder};
 
-/// A pattern that RE2 refuses is read in the crate's dialect, so that the files of the first release still load.
-pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 20).build();
-    match (Rewriter { rest: pattern, out: String::new() }).pattern() {
-        Some(rewritten) => build(&rewritten),
-        None => build(pattern),
+/// What only the `regex` crate has, and how RE2 says it.
+const RE2_SPELLINGS: [(&[&str], &str); 4] = [
+    (&[r"\u", r"\U"], r"write a character as `\x{e9}`, or as itself"),
+    (&["(?x", "(?ix", "(?-x"], "there is no flag `x`, so take out the spaces and comments"),
+    (&["(?u", "(?-u", "(?R"], r"the only flags are `i`, `m`, `s` and `U`; `\pL` is any letter"),
+    (&["--", "&&", "~~"], r"a class has no operators, so list its members, as in `[A-Za-z_]` for `[\w--\d]`"),
+];
+
+/// The error is the cause, in words that quote nothing of the pattern.
+pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
+    let build = |pattern: &str| {
+        RegexBuilder::new(pattern).size_limit(1 << 20).build().map_err(|error| {
+            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
+        })
+    };
+    if let Some(rewritten) = (Rewriter { rest: pattern, out: String::new() }).pattern() {
+        return build(&rewritten);
     }
+    // The crate has the better words for a mistake in both dialects.
+    build(pattern)?;
+    let spelling = RE2_SPELLINGS.iter().find(|(signs, _)| signs.iter().any(|sign| pattern.contains(sign)));
+    Err(match spelling {
+        Some((_, advice)) => format!("this is not RE2's syntax: {advice}"),
+        None => "this is not RE2's syntax".to_owned(),
+    })
 }
 
 /// Its methods give `None` where the pattern is not RE2.

@@ -45,6 +45,7 @@ impl Node {
 
     /// What it reads other than to compare it with a constant or with its earlier states, or to see if it is empty.
     /// `result` is how much is needed of its own value.
+    #[cfg(feature = "cli")]
     pub fn reads_beyond_comparing(&self, result: Keep) -> Reads {
         let mut analysis = Analysis { skips_comparisons: true, ..Analysis::default() };
         analysis.need(self, result);

@@ -148,7 +148,7 @@ impl<'a> ChainCompiler<'a> {
         check_shape(entry, &place)?;
         let action = self.action(context, entry, position, &place)?;
         position.take(&action, &place)?;
-        Ok(Step { id, place, action })
+        Ok(Step { id: id.into(), place, action })
     }
 
     fn action(

@@ -9,14 +9,14 @@ use std::{
 use smol_str::SmolStr;
 
 use super::{
-    Rule, Rules,
+    Header, Rule, RuleOrWait, Rules, Wait,
     chain::ChainCompiler,
     context::Context,
     file::{Expression, RuleEntry, RuleFile, Text, WaitEntry, parse_versioned},
     packs::{self, Pack},
     position::check_native_kinds,
     registry::{NamedMapper, Registry, duplicate},
-    versions::pin_to_closures,
+    versions::{pin_rule, pin_wait},
     wait::WaitCompiler,
 };
 use crate::{
@@ -156,15 +156,21 @@ impl Loader {
             if let Some((what, first)) = names.insert(name.as_str(), (what, name.place(source))) {
                 return Err(duplicate(what, name, Some(&first)).at(&name.place(source)));
             }
-            let mut rule = match entry {
-                Entry::Rule(rule) => compile_rule(compiler.chains, source, rule)?,
-                Entry::Wait(wait, annotation) => {
-                    Rule { annotation: annotation.clone(), ..compiler.compile(source, wait)? }
+            let optional_kinds = Arc::clone(&optional_kinds);
+            rules.push(match entry {
+                Entry::Rule(entry) => {
+                    let mut rule = compile_rule(compiler.chains, source, entry)?;
+                    rule.header.optional_kinds = optional_kinds;
+                    pin_rule(&mut rule)?;
+                    RuleOrWait::Rule(Arc::new(rule))
                 }
-            };
-            pin_to_closures(&mut rule)?;
-            rule.optional_kinds = Arc::clone(&optional_kinds);
-            rules.push(Arc::new(rule));
+                Entry::Wait(entry, annotation) => {
+                    let mut wait = Wait { annotation: annotation.clone(), ..compiler.compile(source, entry)? };
+                    wait.header.optional_kinds = optional_kinds;
+                    pin_wait(&mut wait)?;
+                    RuleOrWait::Wait(Arc::new(wait))
+                }
+            });
         }
         Ok(rules)
     }
@@ -189,20 +195,7 @@ fn compile_rule(compiler: &mut ChainCompiler<'_>, source: &Arc<Source>, entry: &
     }
     let (chain, targets) = compiler.compile(source, entry.map.as_deref().unwrap_or_default(), &watched.named)?;
     let catch_up = entry.catch_up.unwrap_or(true);
-    Ok(Rule {
-        name,
-        place,
-        watched,
-        filter,
-        when,
-        waits_for,
-        chain,
-        targets,
-        catch_up,
-        needs: Vec::new(),
-        report: true,
-        annotation: None,
-        waivers: context.waivers(&entry.waive)?,
-        optional_kinds: Arc::default(),
-    })
+    let waivers = context.waivers(&entry.waive)?;
+    let header = Header { name, place, watched, filter, targets, catch_up, waivers, optional_kinds: Arc::default() };
+    Ok(Rule { header, when, waits_for, chain })
 }

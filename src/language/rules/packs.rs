@@ -29,6 +29,7 @@ impl Pack {
     }
 
     /// Its first line, which is a comment.
+    #[cfg(feature = "cli")]
     pub fn description(&self) -> &'static str {
         self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
     }

@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 use super::{
     file::{ClusterEntry, NeedEntry, RuleFile, Steps, Text, parse_versioned},
     params::Params,
-    released,
 };
 pub(crate) use crate::language::expr::definitions::is_built_in;
 use crate::{
@@ -15,7 +14,6 @@ use crate::{
         expr::{
             definitions::{self, Definition, NamedPredicate, Names, NativePredicate, Predicates},
             lower::Compiler,
-            node::Variable,
             syntax::Snippet,
         },
         step::NativeMapper,
@@ -34,6 +32,7 @@ const LIBRARY: [(&str, &str); 4] = [
 #[derive(Debug)]
 pub(crate) struct MapperDefinition {
     pub params: Vec<String>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub description: String,
     pub steps: Steps,
     /// Where its name is written.
@@ -93,7 +92,7 @@ impl Registry {
 
     pub fn add_file(&mut self, source: &Arc<Source>, file: &RuleFile) -> Result<()> {
         for (signature, entry) in &file.predicates.0 {
-            let (name, params) = parse_signature(signature, source, false)?;
+            let (name, params) = parse_signature(signature, source, Spelling::Identifier)?;
             let (description, body) = match &entry.value {
                 Form::Short(text) => (String::new(), Snippet::new(text, entry.place(source))),
                 Form::Long(long) => {
@@ -104,7 +103,7 @@ impl Registry {
             self.add_predicate(name, predicate).map_err(|error| error.at(&signature.place(source)))?;
         }
         for (signature, entry) in &file.mappers.0 {
-            let (name, params) = parse_signature(signature, source, true)?;
+            let (name, params) = parse_signature(signature, source, Spelling::WithHyphens)?;
             let (description, steps) = match entry {
                 Form::Short(steps) => (String::new(), steps.clone()),
                 Form::Long(long) => (long.description.clone(), long.steps.clone()),
@@ -115,7 +114,7 @@ impl Registry {
             self.add_mapper(name, mapper).map_err(|error| error.at(&place))?;
         }
         for (signature, entry) in &file.needs.0 {
-            let (name, params) = parse_signature(signature, source, true)?;
+            let (name, params) = parse_signature(signature, source, Spelling::WithHyphens)?;
             let place = signature.place(source);
             let need = Arc::new(NeedDefinition { params, entry: entry.clone(), place: place.clone() });
             let added = self.needs.add(&name, need, is_built_in(&place));
@@ -131,27 +130,23 @@ impl Registry {
     }
 
     pub fn add_native_predicate(&mut self, native: NativePredicate) -> Result<()> {
-        check_name(&native.name, false)?;
+        check_name(&native.name, Spelling::Identifier)?;
         check_no_pattern(&native.name, [&native.takes])?;
         self.add_predicate(native.name.clone(), NamedPredicate::Native(Arc::new(native)))
     }
 
     pub fn add_native_mapper(&mut self, native: NativeMapper) -> Result<()> {
-        check_name(&native.name, true)?;
+        check_name(&native.name, Spelling::WithHyphens)?;
         check_no_pattern(&native.name, [&native.takes, &native.gives].into_iter().chain(&native.reads))?;
         self.add_mapper(native.name.clone(), NamedMapper::Native(Arc::new(native)))
     }
 
     fn add_predicate(&mut self, name: String, predicate: NamedPredicate) -> Result<()> {
-        if released::is_function(&name) {
-            return Err(Error::new(format!("`{name}` is a function of the language")).help("choose another name"));
-        }
         let place_of = |predicate: &NamedPredicate| match predicate {
             NamedPredicate::Written(definition) => Some(definition.body.place.clone()),
             NamedPredicate::Native(_) => None,
         };
-        // A released name goes on the library's side, where it is taken.
-        let built_in = place_of(&predicate).as_ref().is_some_and(is_built_in) || released::is_predicate(&name);
+        let built_in = place_of(&predicate).as_ref().is_some_and(is_built_in);
         let added = self.predicates.add(&name, predicate, built_in);
         added.map_err(|first| duplicate("predicate", &name, place_of(first).as_ref()))
     }
@@ -161,7 +156,7 @@ impl Registry {
             NamedMapper::Written(definition) => Some(definition.place.clone()),
             NamedMapper::Native(_) => None,
         };
-        let built_in = place_of(&mapper).as_ref().is_some_and(is_built_in) || released::is_mapper(&name);
+        let built_in = place_of(&mapper).as_ref().is_some_and(is_built_in);
         self.mappers.add(&name, mapper, built_in).map_err(|first| duplicate("mapper", &name, place_of(first).as_ref()))
     }
 }
@@ -184,9 +179,19 @@ pub(super) fn duplicate(what: &str, name: &str, first: Option<&Place>) -> Error 
     Error::new(format!("there is already a {what} named `{name}`")).help(format!("the first one is {first}"))
 }
 
-/// A mapper's name is never part of an expression, so it may have hyphens.
-fn check_name(name: &str, hyphens: bool) -> Result<()> {
-    if name.split('.').all(|part| is_identifier(&if hyphens { part.replace('-', "_") } else { part.to_owned() })) {
+#[derive(Clone, Copy)]
+enum Spelling {
+    /// A predicate's name is a part of expressions.
+    Identifier,
+    WithHyphens,
+}
+
+fn check_name(name: &str, spelling: Spelling) -> Result<()> {
+    let plain = match spelling {
+        Spelling::Identifier => name.to_owned(),
+        Spelling::WithHyphens => name.replace('-', "_"),
+    };
+    if plain.split('.').all(is_identifier) {
         return Ok(());
     }
     Err(Error::new(format!("`{name}` is not a usable name"))
@@ -194,14 +199,14 @@ fn check_name(name: &str, hyphens: bool) -> Result<()> {
 }
 
 /// Reads `name` or `name(a, b)`.
-fn parse_signature(signature: &Text, source: &Arc<Source>, hyphens: bool) -> Result<(String, Vec<String>)> {
+fn parse_signature(signature: &Text, source: &Arc<Source>, spelling: Spelling) -> Result<(String, Vec<String>)> {
     let place = signature.place(source);
     let parts = signature.strip_suffix(')').and_then(|open| open.split_once('('));
     let (name, list) = parts.unwrap_or((signature, ""));
-    check_name(name.trim(), hyphens).map_err(|error| error.at(&place))?;
+    check_name(name.trim(), spelling).map_err(|error| error.at(&place))?;
     let mut params: Vec<String> = Vec::new();
     for param in list.split(',').map(str::trim).filter(|_| !list.trim().is_empty()) {
-        if !is_identifier(param) || Variable::is_reserved(param) {
+        if !is_identifier(param) {
             return Err(place.error(format!("`{param}` cannot be the name of a parameter")));
         }
         if params.iter().any(|earlier| earlier == param) {

@@ -1,29 +1,35 @@
 //! Whether two rules do the same, wherever they are written and however their files are laid out.
 
-use super::{Need, Rule};
+use super::{Need, RuleOrWait};
 use crate::language::{
     expr::node::{Node, Op},
     step::{Action, Step},
 };
 
-impl Rule {
-    /// A change in a predicate or a mapper that the rule names is a change of the rule.
+impl RuleOrWait {
+    /// A change in a predicate or a mapper that it names is a change of it.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
-        let unfolded = |rule: &Self| {
-            let mut lines = vec![rule.watched.named.to_string()];
-            describe_expression(&rule.when, &mut lines);
-            describe_chain(&rule.chain, &mut lines);
-            for need in &rule.needs {
-                describe_need(need, &mut lines);
+        self.name == other.name && self.filter == other.filter && self.unfolded() == other.unfolded()
+    }
+
+    fn unfolded(&self) -> Vec<String> {
+        let mut lines = vec![format!("{} of {}", self.noun(), self.watched.named)];
+        describe_expression(self.condition(), &mut lines);
+        match self {
+            Self::Rule(rule) => describe_chain(&rule.chain, &mut lines),
+            Self::Wait(wait) => {
+                lines.push(format!("annotation {:?}", wait.annotation));
+                for need in &wait.needs {
+                    describe_need(need, &mut lines);
+                }
             }
-            lines
-        };
-        (&self.name, &self.filter, &self.annotation) == (&other.name, &other.filter, &other.annotation)
-            && unfolded(self) == unfolded(other)
+        }
+        lines
     }
 }
 
 /// A text that two steps share if they do the same.
+#[cfg(feature = "cli")]
 pub(crate) fn fingerprint(step: &Step) -> String {
     let mut lines = Vec::new();
     describe_chain(std::slice::from_ref(step), &mut lines);

@@ -2,34 +2,43 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use super::Rule;
+use super::{Need, Rule, Wait};
 use crate::{
     diagnostic::error::Result,
     language::{
         expr::node::{Expr, Op},
-        step::{Action, Step, WrittenKind},
+        step::{Action, Step, WrittenKind, all_steps},
     },
     model::kind::KindRef,
 };
 
-pub(super) fn pin_to_closures(rule: &mut Rule) -> Result<()> {
-    let taken = taken_by_closures(rule);
-    pin(&mut rule.watched, &taken)?;
-    if rule.is_wait() {
-        rule.targets = vec![rule.watched.named.clone()];
-    }
-    rule.needs.iter_mut().try_for_each(|need| pin_chain(&mut need.chain, &taken))?;
+pub(super) fn pin_rule(rule: &mut Rule) -> Result<()> {
+    let taken = taken_by_closures([&rule.when].into_iter().chain(&rule.waits_for).collect(), all_steps(&rule.chain));
+    pin(&mut rule.header.watched, &taken)?;
     pin_chain(&mut rule.chain, &taken)
+}
+
+pub(super) fn pin_wait(wait: &mut Wait) -> Result<()> {
+    let expressions = [&wait.r#while].into_iter().chain(wait.needs.iter().flat_map(Need::expressions)).collect();
+    let taken = taken_by_closures(expressions, wait.needs.iter().flat_map(|need| all_steps(&need.chain)).collect());
+    pin(&mut wait.header.watched, &taken)?;
+    wait.header.targets = vec![wait.watched.named.clone()];
+    wait.needs.iter_mut().try_for_each(|need| pin_chain(&mut need.chain, &taken))
 }
 
 pub(super) fn pin_to_closures_of(written: &mut WrittenKind, expressions: Vec<&Expr>) -> Result<()> {
     pin(written, &taken_by_predicates(expressions))
 }
 
-fn taken_by_closures(rule: &Rule) -> BTreeSet<KindRef> {
-    let by_mapper =
-        |step: &Step| if let Action::Native(native) = &step.action { Some(native.takes.clone()) } else { None };
-    taken_by_predicates(rule.expressions()).into_iter().chain(rule.steps().into_iter().filter_map(by_mapper)).collect()
+fn taken_by_closures<'r>(mut expressions: Vec<&'r Expr>, steps: Vec<&'r Step>) -> BTreeSet<KindRef> {
+    expressions.extend(steps.iter().flat_map(|step| step.action.all_expressions()));
+    let mut taken = taken_by_predicates(expressions);
+    for step in steps {
+        if let Action::Native(native) = &step.action {
+            taken.insert(native.takes.clone());
+        }
+    }
+    taken
 }
 
 fn taken_by_predicates(expressions: Vec<&Expr>) -> BTreeSet<KindRef> {

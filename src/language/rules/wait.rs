@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use smol_str::SmolStr;
 
 use super::{
-    Need, Quantifier, Rule, Test,
+    Header, Need, Quantifier, Test, Wait,
     chain::ChainCompiler,
     context::Context,
     file::{Expression, NeedEntry, Text, WaitEntry},
@@ -18,12 +18,15 @@ use crate::{
         text::did_you_mean,
     },
     input::yaml::Located,
-    language::expr::{
-        definitions::is_built_in,
-        lower::expect,
-        node::{Expr, Type},
+    language::{
+        expr::{
+            definitions::is_built_in,
+            lower::expect,
+            node::{Expr, Type},
+        },
+        step::{Action, Step, all_steps},
     },
-    model::kind::KindRef,
+    model::{kind::KindRef, value::projection::Projection},
 };
 
 const TESTS: &str = "`any`, `all`, `none` or `reads`";
@@ -35,14 +38,14 @@ pub(super) struct WaitCompiler<'c, 'a> {
 }
 
 impl WaitCompiler<'_, '_> {
-    pub fn compile(&mut self, source: &Arc<Source>, entry: &WaitEntry) -> Result<Rule> {
+    pub fn compile(&mut self, source: &Arc<Source>, entry: &WaitEntry) -> Result<Wait> {
         let context = Context::of_file(source);
         let name = context.name(&entry.name, "wait")?;
         let place = entry.name.place(source);
         let (watched, filter) = context.watch(&entry.waiter, &self.chains.registry.params)?;
         self.chains.start(Usage::Wait);
         let always = Expression::always(&entry.name);
-        let when = self.on_waiter(&context, entry.r#while.as_ref().unwrap_or(&always), &watched.named)?;
+        let r#while = self.on_waiter(&context, entry.r#while.as_ref().unwrap_or(&always), &watched.named)?;
         if entry.needs.is_empty() {
             let help = "list what it waits for under `needs`, as in `- {name: ready, any: object.status.ready}`";
             return Err(place.error(format!("the wait `{name}` has no needs")).help(help));
@@ -56,22 +59,17 @@ impl WaitCompiler<'_, '_> {
             }
             needs.push(need);
         }
-        Ok(Rule {
+        let header = Header {
             name,
             place,
             targets: vec![watched.named.clone()],
             watched,
             filter,
-            when,
-            waits_for: None,
-            chain: Vec::new(),
             catch_up: entry.catch_up.unwrap_or(true),
-            needs,
-            report: entry.report.unwrap_or(true),
-            annotation: None,
             waivers: context.waivers(&entry.waive)?,
             optional_kinds: Arc::default(),
-        })
+        };
+        Ok(Wait { header, r#while, needs, report: entry.report.unwrap_or(true), annotation: None })
     }
 
     /// Finds the mistakes in a named need, also if nothing uses it.
@@ -156,16 +154,18 @@ impl WaitCompiler<'_, '_> {
         position.check_nothing_just_entered()?;
         let wanted = if quantifier == Quantifier::Reads { Type::Any } else { Type::Bool };
         let expr = expect(self.chains.expression(context, text, &position)?, wanted)?;
-        let (name, place) = (context.name(name, "need")?, name.place(context.source));
+        let test = Test { quantifier, expr };
         let mut need = Need {
-            name,
-            place,
+            name: context.name(name, "need")?,
+            place: name.place(context.source),
+            tested: test.reads().object,
+            tested_of_waiter: tested_of_waiter(&test, &chain),
             chain,
-            test: Test { quantifier, expr },
-            says: Option::default(),
-            via: Option::default(),
-            hint: Option::default(),
-            grace: Option::default(),
+            test,
+            says: None,
+            via: None,
+            hint: None,
+            grace: None,
         };
         self.describe(context, entry, waiter, &mut need).map(|()| need)
     }
@@ -213,4 +213,14 @@ fn tests_of(entry: &NeedEntry) -> Vec<(Quantifier, &Expression)> {
         (Quantifier::Reads, &entry.reads),
     ];
     all.into_iter().filter_map(|(quantifier, text)| Some((quantifier, text.as_ref()?))).collect()
+}
+
+fn tested_of_waiter(test: &Test, chain: &[Step]) -> Projection {
+    let mut read = test.expr.reads().source;
+    for step in all_steps(chain) {
+        if let Action::Where(test) = &step.action {
+            read.merge(&test.reads().source);
+        }
+    }
+    read
 }

@@ -266,6 +266,7 @@ impl Projection {
     }
 
     /// Whether a digest would not do for a text in this place.
+    #[cfg(feature = "cli")]
     pub fn needs_text(&self) -> bool {
         matches!(self.keep, Keep::Scalar | Keep::Whole)
     }

@@ -24,6 +24,7 @@ use super::{
     error::root_cause,
     kubeconfig::{ConfigFlags, ConfigSource},
 };
+use crate::diagnostic::error::ErrorKind;
 use crate::{
     diagnostic::{
         error::{Error, Result},
@@ -66,14 +67,16 @@ const TLS_LIMITS: [(&str, &str); 5] = [
 ///
 /// If there is no usable configuration, or its exec plugin fails. Nothing is sent to the server yet.
 pub async fn client() -> Result<Client, Error> {
-    let source = ConfigSource::find(None).await?;
+    let of_the_kubeconfig = |error: Error| error.with_kind(ErrorKind::Kubeconfig);
+    let source = ConfigSource::find(None).await.map_err(of_the_kubeconfig)?;
     // The server takes what precedes the first `/` for the field manager of a write that names none.
     let program = std::env::current_exe().ok().and_then(|path| Some(path.file_stem()?.to_str()?.to_owned()));
     let agent = format!("{}/unknown {}", program.as_deref().unwrap_or("unknown"), user_agent());
-    renewing(source, Settings { user_agent: agent, default_retry: true }).await
+    renewing(source, Settings { user_agent: agent, default_retry: true }).await.map_err(of_the_kubeconfig)
 }
 
 /// The program's client, and the configuration that it starts from.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) async fn program_client(flags: &ConfigFlags) -> Result<(Client, Config)> {
     let source = ConfigSource::find(Some(flags)).await?;
     let config = source.config.clone();

@@ -11,13 +11,15 @@ use smol_str::SmolStr;
 
 use super::{error::ApiError, response::get};
 use crate::{
-    diagnostic::error::{Error, Result},
-    engine::{
-        mapper::view::KindFacts,
-        plan::{Plan, PlanOptions},
+    diagnostic::error::Result,
+    engine::plan::{Plan, PlanOptions},
+    language::rules::RuleOrWait,
+    model::{
+        builtin_kinds,
+        group_kind::GroupKind,
+        kind::{KindFacts, KindRef},
+        value::decode::TypeMeta,
     },
-    language::rules::Rule,
-    model::{builtin_kinds, group_kind::GroupKind, kind::KindRef, value::decode::TypeMeta},
     runtime::sync::lock,
 };
 
@@ -178,11 +180,18 @@ impl Discovery {
     }
 }
 
+/// What to do if the cluster cannot be reached or a kind looks misspelt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnFailure {
+    Stop,
+    KeepTrying,
+}
+
 /// The resource of each kind that is served. A kind that may yet be installed is left out; a likely typo is an error.
 pub(crate) async fn discover(
     discovery: &Discovery,
-    rules: &[Arc<Rule>],
-    keep_trying: bool,
+    rules: &[RuleOrWait],
+    on_failure: OnFailure,
 ) -> Result<HashMap<KindRef, Resource>> {
     let mut resources = HashMap::new();
     for named in Plan::new(rules, PlanOptions::default()).kinds() {
@@ -201,10 +210,10 @@ pub(crate) async fn discover(
                 _ => "`kubectl api-resources` lists the kinds".to_owned(),
             },
             ApiError::WrongVersion(_) => cause.remedy().to_owned(),
-            _ if keep_trying => break,
-            _ => return Err(Error::new(format!("cannot reach the cluster: {cause}")).help(cause.remedy())),
+            _ if on_failure == OnFailure::KeepTrying => break,
+            _ => return Err(cause.in_context("cannot reach the cluster").help(cause.remedy())),
         };
-        let mut error = Error::new(format!("unknown kind `{named}`: {cause}")).help(help);
+        let mut error = cause.in_context(&format!("unknown kind `{named}`")).help(help);
         if matches!(cause, ApiError::NotInstalled) {
             error = error.help(named.kind.if_it_may_be_absent());
         }
@@ -212,7 +221,7 @@ pub(crate) async fn discover(
         {
             error = error.at(&written.place);
         }
-        if !keep_trying {
+        if on_failure == OnFailure::Stop {
             return Err(error);
         }
         tracing::warn!("{}", error.on_one_line());

@@ -1,13 +1,15 @@
-//! What can go wrong between kubewake and an API server, and how long to wait before trying again.
+//! What can go wrong between kubewake and an API server.
 
 use std::{fmt, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use crate::{
+    diagnostic::{
+        error::{Error, ErrorKind},
+        text::printable,
+    },
+    model::value::Value,
+};
 
-use crate::{diagnostic::text::printable, model::value::Value};
-
-/// The longest wait between two tries is twice this, with the jitter.
-const MAX_DELAY: Duration = Duration::from_secs(15);
 /// A longer `Retry-After` is cut to this, so that one odd answer cannot stop a watch for a day.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
@@ -54,6 +56,18 @@ impl ApiError {
         std::mem::discriminant(self) == std::mem::discriminant(other) && self.code() == other.code()
     }
 
+    /// The error that a user gets, which says `what` went wrong before it gives this cause.
+    pub fn in_context(&self, what: &str) -> Error {
+        let kind = match (self, self.code()) {
+            (Self::NotInstalled | Self::WrongVersion(_), _) | (_, Some(404)) => ErrorKind::NotInstalled,
+            (_, Some(401)) => ErrorKind::Kubeconfig,
+            (_, Some(403)) => ErrorKind::Forbidden,
+            (_, Some(400 | 422)) => ErrorKind::Invalid,
+            _ => ErrorKind::Unreachable,
+        };
+        Error::new(format!("{what}: {self}")).with_kind(kind).with_source(self.clone())
+    }
+
     pub fn remedy(&self) -> &'static str {
         match (self, self.code()) {
             (Self::NotInstalled, _) | (_, Some(404)) => "install its CRD, or correct the kind in the rule",
@@ -85,6 +99,8 @@ impl fmt::Display for ApiError {
     }
 }
 
+impl std::error::Error for ApiError {}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
@@ -102,54 +118,6 @@ pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
 /// `work`, unless it takes longer than `limit`.
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     tokio::time::timeout(limit, work).await.unwrap_or(Err(ApiError::TimedOut(limit)))
-}
-
-/// Waits longer after each failure in a row, and says what is wrong only when that changes.
-pub(crate) struct Retrier {
-    what: String,
-    delays: ExponentialBackoff,
-    last: Option<ApiError>,
-    pub is_quiet: bool,
-    /// The errors that are no fault.
-    pub expected: Vec<ApiError>,
-}
-
-pub(crate) fn delays() -> ExponentialBackoff {
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(100))
-        .with_max_delay(MAX_DELAY)
-        .with_jitter()
-        .without_max_times()
-        .build()
-}
-
-impl Retrier {
-    /// `what` completes "cannot ...".
-    pub fn new(what: String) -> Self {
-        Self { what, delays: delays(), last: None, is_quiet: false, expected: Vec::new() }
-    }
-
-    /// Gives how long to wait before the next try.
-    pub fn failed(&mut self, error: ApiError) -> Duration {
-        let is_expected = self.expected.iter().any(|expected| expected.is_like(&error));
-        if !self.is_quiet && !is_expected && self.last.as_ref().is_none_or(|last| !last.is_like(&error)) {
-            tracing::warn!("cannot {}: {error}. To mend it, {}; retrying meanwhile", self.what, error.remedy());
-        }
-        let wait = error.retry_after().unwrap_or_else(|| self.pause());
-        self.last = Some(error);
-        wait
-    }
-
-    pub fn pause(&mut self) -> Duration {
-        self.delays.next().unwrap_or(MAX_DELAY)
-    }
-
-    pub fn succeeded(&mut self) {
-        self.delays = delays();
-        if self.last.take().is_some() {
-            tracing::info!("can {} again", self.what);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ pub(crate) mod permissions;
 pub(crate) mod query;
 pub(crate) mod remote;
 pub(crate) mod response;
+pub(crate) mod retry;
 pub(crate) mod served;
 pub(crate) mod stream;
 pub(crate) mod watcher;

@@ -17,12 +17,13 @@ use super::{
     query::{Query, queries, target_queries},
     response::{call, patiently},
 };
+use crate::diagnostic::error::ErrorKind;
 use crate::{
     diagnostic::{
         error::{Error, Result},
         text::{counted, printable},
     },
-    engine::plan::{Plan, StartPolicy},
+    engine::{plan::Plan, watches::spec::StartPolicy},
     model::{group_kind::GroupKind, kind::KindRef, value::projection::Projection},
 };
 
@@ -163,7 +164,8 @@ impl Permissions {
             }
         }
         for (number, rule) in plan.rules.iter().map(|planned| &planned.rule).enumerate() {
-            let is_silent = duties.only_missed && rule.is_wait() && rule.needs.iter().all(|need| need.says.is_none());
+            let is_silent = duties.only_missed
+                && rule.as_wait().is_some_and(|wait| wait.needs.iter().all(|need| need.says.is_none()));
             for query in target_queries(plan, number) {
                 add(&query, "list", if duties.resyncs { Purpose::Resync } else { Purpose::Collapse });
                 if duties.annotates && !is_silent {
@@ -183,6 +185,7 @@ impl Permissions {
     }
 
     /// Those of one who only lists and watches `kinds`, as the user in another cluster's kubeconfig does.
+    #[cfg(feature = "cli")]
     pub fn to_read(kinds: impl IntoIterator<Item = (GroupKind, RestMapping)>) -> Self {
         let permissions = kinds.into_iter().flat_map(|(kind, RestMapping { plural, .. })| {
             let group = rbac_group(&kind);
@@ -203,6 +206,7 @@ impl Permissions {
     }
 
     /// Those with which targets are patched.
+    #[cfg(feature = "cli")]
     pub fn to_annotate(&self) -> impl Iterator<Item = &Permission> {
         let patches = self.0.iter().filter(|(permission, _)| permission.verb == "patch");
         patches
@@ -211,6 +215,7 @@ impl Permissions {
     }
 
     /// Adds what `make` gives for each namespace in which targets are patched.
+    #[cfg(feature = "cli")]
     pub fn add_beside_each_patch(&mut self, make: impl Fn(Option<SmolStr>) -> Permission) {
         let added: Vec<_> = self.to_annotate().map(|patch| make(patch.namespace.clone())).collect();
         for permission in added {
@@ -219,6 +224,7 @@ impl Permissions {
     }
 
     /// Those that no other one includes.
+    #[cfg(feature = "cli")]
     pub fn least(&self) -> impl Iterator<Item = &Permission> {
         self.0
             .keys()
@@ -238,6 +244,7 @@ impl Permissions {
 }
 
 impl Permission {
+    #[cfg(feature = "cli")]
     fn includes(&self, other: &Self) -> bool {
         let fits = |own: &SmolStr, other: &SmolStr| own == "*" || own == other;
         self.verb == other.verb
@@ -323,5 +330,6 @@ pub(crate) async fn check(discovery: &Discovery, plan: &Plan, duties: &Duties, k
         return Ok(());
     }
     Err(Error::new(format!("cannot work without {}: {}", counted(vital.len(), "permission"), vital.join(", ")))
+        .with_kind(ErrorKind::Forbidden)
         .help("`kubewake rbac`, given the same rules and flags, prints the roles"))
 }

@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 use crate::{
-    engine::plan::{Plan, Watch},
+    engine::{plan::Plan, watches::spec::WatchSpec},
     language::step::all_steps,
     model::{cluster::Remote, kind::KindRef, selector::Selector, shard::Shard, value::projection::Projection},
 };
@@ -74,7 +74,7 @@ impl std::fmt::Display for Query {
 }
 
 /// The queries that feed a watch, one for each of its parts.
-pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
+pub(crate) fn queries(watch: &WatchSpec) -> Vec<Query> {
     Query {
         name: watch.name.clone(),
         labels: watch.labels.clone(),
@@ -90,7 +90,7 @@ pub(crate) fn queries(watch: &Watch) -> Vec<Query> {
 /// The queries that list what a rule may wake.
 pub(crate) fn target_queries(plan: &Plan, rule: usize) -> Vec<Query> {
     let planned = &plan.rules[rule];
-    let steps = all_steps(&planned.rule.chain);
+    let steps = planned.rule.as_rule().map(|rule| all_steps(&rule.chain)).unwrap_or_default();
     let mut namespaces = plan.options.namespaces.clone();
     // A rule that watches a namespace of its own wakes objects there too.
     let own = planned.rule.filter.namespace.clone().filter(|own| !namespaces.is_empty() && !namespaces.contains(own));

@@ -7,7 +7,8 @@ use kube::Client;
 
 use super::{
     discovery::{Discovery, Resource},
-    error::{ApiError, Retrier},
+    error::ApiError,
+    retry::Retrier,
 };
 use crate::{
     engine::{Core, output::Output},

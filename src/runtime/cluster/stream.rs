@@ -62,6 +62,7 @@ pub(crate) fn watch(client: Client, query: Query, config: WatchConfig, known: Op
 }
 
 /// Reads one consistent list. It waits for a busy server, and gives up on any other error. An object may come twice.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) async fn list(
     client: &Client,
     query: &Query,

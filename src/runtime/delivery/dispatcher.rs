@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::backlog::Backlog;
 use crate::{
     diagnostic::error::{Error, Result},
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{group_kind::GroupKind, request::Request},
     runtime::sync::lock,
 };
@@ -34,12 +34,12 @@ impl Interest {
     }
 
     /// Whether the rule may give such a request.
-    pub fn concerns(&self, rule: &Rule) -> bool {
+    pub fn concerns(&self, rule: &RuleOrWait) -> bool {
         (self.kinds.is_empty() || self.kinds.iter().any(|kind| rule.wakes(kind))) && self.has_rule(&rule.name)
     }
 
     /// Refuses a name that would never give a request, since the consumer would wait in silence.
-    pub fn check_names(&self, rules: &[Arc<Rule>]) -> Result<()> {
+    pub fn check_names(&self, rules: &[RuleOrWait]) -> Result<()> {
         let by_kind = Self { kinds: self.kinds.clone(), rules: Vec::new() };
         let known: Vec<_> = rules.iter().filter(|rule| by_kind.concerns(rule)).map(|rule| rule.name.as_str()).collect();
         let Some(unknown) = self.rules.iter().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
@@ -67,6 +67,13 @@ impl Subscription {
     }
 }
 
+/// How a new consumer gets the requests that came before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Earlier {
+    AsTheyWere,
+    AsCatchUp,
+}
+
 #[derive(Default)]
 pub(crate) struct Dispatcher(Mutex<State>);
 
@@ -74,29 +81,29 @@ pub(crate) struct Dispatcher(Mutex<State>);
 struct State {
     subscriptions: Vec<Subscription>,
     /// For consumers yet to come.
-    replay: Option<Backlog>,
+    backlog: Option<Backlog>,
 }
 
 impl Dispatcher {
-    pub fn set_backlog(&self, replay: Option<Backlog>) {
-        lock(&self.0).replay = replay;
+    pub fn set_backlog(&self, backlog: Option<Backlog>) {
+        lock(&self.0).backlog = backlog;
     }
 
     pub fn dispatch(&self, requests: &[Request]) {
         let mut state = lock(&self.0);
         state.subscriptions.retain(|subscription| subscription.offer(requests));
-        for replay in &mut state.replay {
-            replay.record(requests);
+        if let Some(backlog) = &mut state.backlog {
+            backlog.record(requests);
         }
     }
 
     /// Gives the consumer what was requested so far, and all that will be. Says whether some of it is forgotten.
-    pub fn subscribe(&self, subscription: &Subscription, as_catch_up: bool) -> bool {
+    pub fn subscribe(&self, subscription: &Subscription, earlier: Earlier) -> bool {
         let mut state = lock(&self.0);
         state.subscriptions.push(subscription.clone());
-        state.replay.as_ref().is_some_and(|replay| {
-            subscription.offer(&replay.requests(as_catch_up));
-            replay.has_gaps
+        state.backlog.as_ref().is_some_and(|backlog| {
+            subscription.offer(&backlog.requests(earlier == Earlier::AsCatchUp));
+            backlog.has_gaps
         })
     }
 }

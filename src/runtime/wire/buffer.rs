@@ -133,7 +133,7 @@ impl JsonBuffer {
                 offset: 0,
             }),
             Ok(value) => {
-                self.start = self.start + length;
+                self.start += length;
                 self.tried = 0;
                 Ok(Some(value))
             }

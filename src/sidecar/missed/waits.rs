@@ -1,16 +1,12 @@
 //! Which requests are those of waits, as far as the queues and the tracker must know.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use smol_str::SmolStr;
 
 use crate::{
     diagnostic::text::counted,
-    language::rules::Rule,
+    language::rules::{RuleOrWait, Wait, waits},
     model::{change::Event, request::Request},
     runtime::sync::lock,
 };
@@ -37,10 +33,10 @@ impl Waits {
     }
 
     /// Takes note of rules that are about to start. Those that they replace run on for a while.
-    pub fn add(&self, rules: &[Arc<Rule>]) {
+    pub fn add(&self, rules: &[RuleOrWait]) {
         let mut known = lock(&self.known);
         let mut silent = Vec::new();
-        for wait in rules.iter().filter(|rule| rule.is_wait()) {
+        for wait in waits(rules) {
             let before = known.get(&wait.name).map(|old| old.first_look);
             let new = self.read(wait);
             let first_look = new.first_look.into_iter().chain(before.flatten()).min();
@@ -57,12 +53,11 @@ impl Waits {
     }
 
     /// These rules are the only ones that run now.
-    pub fn keep_only(&self, rules: &[Arc<Rule>]) {
-        let waits = rules.iter().filter(|rule| rule.is_wait());
-        *lock(&self.known) = waits.map(|wait| (wait.name.clone(), self.read(wait))).collect();
+    pub fn keep_only(&self, rules: &[RuleOrWait]) {
+        *lock(&self.known) = waits(rules).map(|wait| (wait.name.clone(), self.read(wait))).collect();
     }
 
-    fn read(&self, wait: &Rule) -> Known {
+    fn read(&self, wait: &Wait) -> Known {
         let graces = wait.needs.iter().filter(|need| need.says.is_some()).map(|need| need.grace.unwrap_or(self.grace));
         let every_need_says = wait.needs.iter().all(|need| need.says.is_some());
         Known { first_look: graces.min(), every_need_says, annotation: wait.annotation.clone() }

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     model::{kind::ObjectKey, request::Request},
-    runtime::cluster::error::delays,
+    runtime::cluster::retry::delays,
 };
 
 /// How many requests a sink that may fail has in flight. Targets that have failed get half, since they may hang again.

@@ -29,7 +29,8 @@ use crate::{
 
 pub(in crate::sidecar) struct Annotator {
     client: Client,
-    key: SmolStr,
+    /// `--annotation`, which wins over the key that a wait's file names.
+    key: Option<SmolStr>,
     shared: Arc<Shared>,
     events: Option<Recorder>,
     /// Held while discovery is asked, so that a burst of requests asks once.
@@ -38,7 +39,7 @@ pub(in crate::sidecar) struct Annotator {
 }
 
 impl Annotator {
-    pub fn new(client: Client, key: SmolStr, shared: Arc<Shared>, events: Option<Recorder>) -> Self {
+    pub fn new(client: Client, key: Option<SmolStr>, shared: Arc<Shared>, events: Option<Recorder>) -> Self {
         Self {
             client,
             key,
@@ -58,8 +59,8 @@ impl Annotator {
             missed.woken(wake, None);
             return Outcome::Covered;
         }
-        let own_key = missed.waits.annotation(&wake.request).filter(|_| self.key == DEFAULT_ANNOTATION);
-        match within(TIMEOUT, self.patch(&wake, own_key.as_ref().unwrap_or(&self.key))).await {
+        let key = self.key.clone().or_else(|| missed.waits.annotation(&wake.request));
+        match within(TIMEOUT, self.patch(&wake, key.as_deref().unwrap_or(DEFAULT_ANNOTATION))).await {
             Ok(Some(object)) => {
                 self.tell_of(&wake, &object);
                 missed.woken(wake, Some(object));

@@ -26,7 +26,7 @@ use crate::{
         error::{Error, Result},
         text::printable,
     },
-    language::rules::{Rule, woken_kinds},
+    language::rules::{RuleOrWait, woken_kinds},
     model::{group_kind::GroupKind, kind::KindRef},
     runtime::delivery::dispatcher::Interest,
     sidecar::{
@@ -100,7 +100,7 @@ fn bears(headers: &HeaderMap, token: &str) -> bool {
 }
 
 /// The requests that a subscriber wants, and its own variant of the sink's `policy`.
-fn read_query(query: &[(String, String)], rules: &[Arc<Rule>], mut policy: Policy) -> Result<(Interest, Policy)> {
+fn read_query(query: &[(String, String)], rules: &[RuleOrWait], mut policy: Policy) -> Result<(Interest, Policy)> {
     let mut interest = Interest::default();
     for (key, value) in query {
         match key.as_str() {
@@ -121,11 +121,10 @@ fn read_query(query: &[(String, String)], rules: &[Arc<Rule>], mut policy: Polic
     interest.check_names(rules).map(|()| (interest, policy))
 }
 
-fn target_kind(text: &str, rules: &[Arc<Rule>]) -> Result<GroupKind> {
-    let rules = || rules.iter().map(Arc::as_ref);
+fn target_kind(text: &str, rules: &[RuleOrWait]) -> Result<GroupKind> {
     let kind = text.parse().ok().map(|named: KindRef| named.kind);
-    kind.filter(|kind| rules().any(|rule| rule.wakes(kind)))
-        .ok_or_else(|| Error::new(format!("no rule targets `{text}`; the rules target {}", woken_kinds(rules()))))
+    kind.filter(|kind| rules.iter().any(|rule| rule.wakes(kind)))
+        .ok_or_else(|| Error::new(format!("no rule targets `{text}`; the rules target {}", woken_kinds(rules))))
 }
 
 /// It is dropped when the connection ends.

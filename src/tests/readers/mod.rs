@@ -119,7 +119,7 @@ fn throw_at(samples: &'static [&str], by_default: u32, read: fn(&[u8]) -> Result
 /// Plays `input` with explanations drawn, and gives the requests and any warning.
 fn play(rules: &Rules, input: impl io::Read) -> Result<(Vec<String>, Option<String>)> {
     let mut player =
-        RecordingPlayer::new(OfflineEngine::new(rules, PlanOptions::default(), true), |_: &mut OfflineEngine, _| {
+        RecordingPlayer::new(OfflineEngine::traced(rules, PlanOptions::default()), |_: &mut OfflineEngine, _| {
             Ok::<_, Error>(())
         });
     let warning = player.play("input", input)?;

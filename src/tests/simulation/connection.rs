@@ -6,11 +6,9 @@ use super::{
     Outside, Without,
     server::{Kind, Query, Resource, Server},
 };
+use crate::engine::watches::spec::WatchSpec;
 use crate::{
-    engine::{
-        plan,
-        watches::event::{StreamId, WatchEvent},
-    },
+    engine::watches::event::{StreamId, WatchEvent},
     model::{
         change::WatchEventType,
         value::{
@@ -40,7 +38,7 @@ enum Answer {
 
 pub(super) struct Connection {
     id: StreamId,
-    spec: Arc<plan::Watch>,
+    spec: Arc<WatchSpec>,
     query: Query,
     namespace: Option<usize>,
     watcher: Watcher,
@@ -66,7 +64,7 @@ pub(super) fn refusal(code: u16) -> ApiError {
 }
 
 impl Connection {
-    pub fn new(id: StreamId, spec: &Arc<plan::Watch>, credential: usize, without: Option<Without>) -> Self {
+    pub fn new(id: StreamId, spec: &Arc<WatchSpec>, credential: usize, without: Option<Without>) -> Self {
         let query = Query { kind: Kind::named(spec.kind.kind.kind()), selected_only: !spec.labels.selects_all() };
         Self {
             id,

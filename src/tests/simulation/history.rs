@@ -190,7 +190,10 @@ impl<'a> History<'a> {
 
     pub fn play(mut self, verbose: bool) -> Vec<Fault> {
         self.outside.is_verbose = verbose;
-        self.say(format_args!("{:?}", Vec::from_iter(self.catalog.rules(&self.chosen).iter().map(|rule| &rule.name))));
+        self.say(format_args!(
+            "{:?}",
+            self.catalog.rules(&self.chosen).iter().map(|rule| &rule.name).collect::<Vec<_>>()
+        ));
         if self.outside.server.is_busy {
             self.count("busy server");
         }

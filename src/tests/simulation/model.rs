@@ -4,6 +4,7 @@
 //! afterwards. A route that breaks first is excused only if the process had not seen all of it, since no watch need
 //! show it then.
 
+use crate::model::id::WatchId;
 use smol_str::SmolStr;
 
 use super::{
@@ -55,7 +56,7 @@ pub(super) enum Fault {
 
 /// One of the process's watches.
 pub(super) struct Watch {
-    pub id: usize,
+    pub id: WatchId,
     pub query: Query,
     pub fires: Vec<SmolStr>,
 }
@@ -73,9 +74,9 @@ pub(super) struct Model {
     pub faults: Vec<Fault>,
     pub paid: usize,
     /// What each watch was last told of each object.
-    known: Vec<(usize, Resource)>,
+    known: Vec<(WatchId, Resource)>,
     /// The watches, and namespaces, whose first list has ended.
-    listed: Vec<(usize, Option<usize>)>,
+    listed: Vec<(WatchId, Option<usize>)>,
     /// The version at which every watch was last known to be current.
     settled: usize,
     debts: Vec<Debt>,
@@ -191,17 +192,17 @@ impl Model {
     }
 
     /// Notes what a watch now knows of an object, and gives what it knew.
-    fn learn(&mut self, watch: usize, id: Id, now: Option<Resource>) -> Option<Resource> {
+    fn learn(&mut self, watch: WatchId, id: Id, now: Option<Resource>) -> Option<Resource> {
         let at = self.known.iter().position(|known| known.0 == watch && known.1.id == id);
         let last = at.map(|at| self.known.swap_remove(at).1);
         self.known.extend(now.map(|now| (watch, now)));
         last
     }
 
-    fn told(&mut self, watch: usize, change: Write, server: &Server, fires: impl Fn(&PlainRule) -> bool) {
+    fn told(&mut self, watch: WatchId, change: Write, server: &Server, fires: impl Fn(&PlainRule) -> bool) {
         let Some(watch) = self.watches.iter().find(|known| known.id == watch) else { return };
         let rules = self.rules.iter().filter(|rule| watch.fires.iter().any(|name| name == rule.name) && fires(rule));
-        for rule in Vec::from_iter(rules.copied()) {
+        for rule in rules.copied().collect::<Vec<_>>() {
             let Write { id: source, version, before, after } = change;
             let starts = rule.starts(state(before), state(after));
             let routes = rule.routes(source, &starts, server);
@@ -211,7 +212,7 @@ impl Model {
         }
     }
 
-    pub fn watched(&mut self, watch: usize, write: Write, server: &Server) {
+    pub fn watched(&mut self, watch: WatchId, write: Write, server: &Server) {
         let last = self.learn(watch, write.id, write.after);
         // After a restore that it has not noticed yet, a watch tells of changes from states that it never showed.
         if last.map(|last| last.version) == write.before.map(|before| before.version) {
@@ -222,7 +223,7 @@ impl Model {
         }
     }
 
-    pub fn listed(&mut self, watch: usize, item: Resource, server: &Server) {
+    pub fn listed(&mut self, watch: WatchId, item: Resource, server: &Server) {
         let mut last = self.learn(watch, item.id, Some(item));
         if let Some(recreated) = last.take_if(|last| last.uid != item.uid) {
             self.vanished(watch, recreated, server);
@@ -235,7 +236,7 @@ impl Model {
         }
     }
 
-    pub fn list_ended(&mut self, watch: usize, namespace: Option<usize>, items: &[Resource], server: &Server) {
+    pub fn list_ended(&mut self, watch: WatchId, namespace: Option<usize>, items: &[Resource], server: &Server) {
         self.listed.push((watch, namespace));
         let lacked =
             |id: Id| namespace.is_none_or(|only| only == id.namespace) && items.iter().all(|item| item.id != id);
@@ -245,7 +246,7 @@ impl Model {
         }
     }
 
-    fn vanished(&mut self, watch: usize, last: Resource, server: &Server) {
+    fn vanished(&mut self, watch: WatchId, last: Resource, server: &Server) {
         self.told(watch, Write { id: last.id, version: last.version, before: Some(last), after: None }, server, |_| {
             true
         });

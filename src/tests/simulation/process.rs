@@ -14,10 +14,13 @@ use super::{
 use crate::{
     engine::{
         Core,
-        output::{Output, WatchCommand},
+        output::Output,
         plan::{Plan, PlanOptions},
         reload::Reload,
-        watches::event::{StreamId, WatchEvent},
+        watches::{
+            WatchCommand,
+            event::{StreamId, WatchEvent},
+        },
     },
     language::rules::Rules,
     model::{
@@ -114,10 +117,8 @@ impl Process {
             if let Some(event) = self.sabotaged(stream, event) {
                 self.core.handle(stream, event, &mut self.out);
             }
-            if let Some(watch) =
-                self.core.watches.get_mut(stream.watch).filter(|_| self.without == Some(Without::FormerStates))
-            {
-                watch.store.forget_former(Sequence::ALWAYS, 0);
+            if self.without == Some(Without::FormerStates) && self.core.watches.runs(stream.watch) {
+                self.core.watches[stream.watch].store.forget_former(Sequence::ALWAYS, 0);
             }
         }
         self.pass_on(outside);
@@ -132,7 +133,7 @@ impl Process {
                 WatchEvent::ListEnded { opened: Sequence::ALWAYS, version }
             }
             (Some(Without::Gaps), WatchEvent::Object(WatchEventType::Listed, object)) => {
-                let is_relist = self.core.watches[stream.watch].streams[stream.part].listed;
+                let is_relist = self.core.watches[stream.watch].streams[stream.part].is_listed();
                 WatchEvent::Object(if is_relist { WatchEventType::Modified } else { WatchEventType::Added }, object)
             }
             (_, event) => event,
@@ -141,6 +142,7 @@ impl Process {
 
     /// Does what the engine has asked for.
     fn pass_on(&mut self, Outside { server, model, reconciler, .. }: &mut Outside) {
+        self.core.debug_assert_invariants();
         let commands = self.core.take_commands();
         for command in &commands {
             match command {
@@ -182,14 +184,19 @@ impl Process {
 
     /// Tells the model which watch fires which rule, since after a reload a kind may have two.
     fn describe_watches(&self, model: &mut Model) {
-        model.watches = Vec::from_iter(self.core.watches.iter().map(|(id, watch)| Watch {
-            id,
-            query: Query {
-                kind: Kind::named(watch.spec.kind.kind.kind()),
-                selected_only: !watch.spec.labels.selects_all(),
-            },
-            fires: self.core.rules_relying_on(id),
-        }));
+        model.watches = self
+            .core
+            .watches
+            .iter()
+            .map(|(id, watch)| Watch {
+                id,
+                query: Query {
+                    kind: Kind::named(watch.spec.kind.kind.kind()),
+                    selected_only: !watch.spec.labels.selects_all(),
+                },
+                fires: self.core.rules_relying_on(id),
+            })
+            .collect::<Vec<_>>();
     }
 
     /// Does up to `limit` pieces of the work that waited for a list, and says whether there was any.

@@ -15,31 +15,30 @@ use crate::{
             eval::Scope,
             node::{Expr, Node, Op},
         },
-        rules::{Filter, Need, Quantifier, Rule},
+        rules::{Filter, Need, Quantifier, Rule, RuleOrWait, Wait},
         step::{Action, Step},
     },
     model::{builtin_kinds::has_generation, change::Event, value::Value},
 };
 
 /// A search may take `steps`.
-pub(super) fn check(rule: &Rule, catalog: &Catalog, steps: usize) -> Vec<Finding> {
-    let subject = Subject { kind: &rule.watched.named, filter: &rule.filter, catalog, steps };
-    let mut judge = Judge { rule, subject, findings: Vec::new() };
-    if rule.is_wait() {
-        judge.wait();
-    } else {
-        judge.rule();
+pub(super) fn check(checked: &RuleOrWait, catalog: &Catalog, steps: usize) -> Vec<Finding> {
+    let subject = Subject { kind: &checked.watched.named, filter: &checked.filter, catalog, steps };
+    let mut conditions = Conditions { checked, subject, findings: Vec::new() };
+    match checked {
+        RuleOrWait::Rule(rule) => conditions.rule(rule),
+        RuleOrWait::Wait(wait) => conditions.wait(wait),
     }
-    judge.findings
+    conditions.findings
 }
 
-struct Judge<'a> {
-    rule: &'a Rule,
+struct Conditions<'a> {
+    checked: &'a RuleOrWait,
     subject: Subject<'a>,
     findings: Vec<Finding>,
 }
 
-impl Judge<'_> {
+impl Conditions<'_> {
     fn add(&mut self, code: Code, place: &Place, message: &str, help: &str) {
         self.findings.push(Finding::new(code, place.error(message).help(help)));
     }
@@ -49,11 +48,10 @@ impl Judge<'_> {
         all_of(parts).is_some_and(|all| self.subject.never_gives(&all, true, &Event::ALL))
     }
 
-    fn rule(&mut self) {
-        let rule = self.rule;
+    fn rule(&mut self, rule: &Rule) {
         let when = &rule.when.site.snippet.place;
         let kind = &rule.watched.named.kind;
-        if !has_generation(kind) && rule.reads_generation() {
+        if !has_generation(kind) && self.checked.reads_generation() {
             let message = format!("a {} has no `metadata.generation`, so no update changes it", kind.kind());
             let help =
                 "name the fields that matter, as in `changed(object.data)`, or use `changedExcept(object.status)`";
@@ -83,14 +81,13 @@ impl Judge<'_> {
         }
     }
 
-    fn wait(&mut self) {
-        let wait = self.rule;
-        if self.exclude_each_other(vec![wait.when.clone()]) {
-            let place = &wait.when.site.snippet.place;
+    fn wait(&mut self, wait: &Wait) {
+        if self.exclude_each_other(vec![wait.r#while.clone()]) {
+            let place = &wait.r#while.site.snippet.place;
             return self.add(Code::NeverFires, place, "`while` can never hold", "so no waiter is ever requested");
         }
         // What the wait asks of the waiter itself, so far.
-        let mut together = Some(vec![wait.when.clone()]);
+        let mut together = Some(vec![wait.r#while.clone()]);
         for need in &wait.needs {
             if let Some(says) = need.says.as_ref().filter(|says| self.exclude_each_other(vec![Arc::clone(says)])) {
                 let help = "so a missed wake-up is never noticed";
@@ -150,7 +147,7 @@ impl Judge<'_> {
             parts.retain(|part| !reads_the_start(part));
             let subject = Subject { kind: hop.placed.step.action.gives()?, filter: &Filter::default(), ..self.subject };
             // An object that is named and is not there passes through a rule's `where` as a bare name.
-            let all = all_of(parts).filter(|all| self.rule.is_wait() || !may_hold_on_a_name(all))?;
+            let all = all_of(parts).filter(|all| self.checked.as_wait().is_some() || !may_hold_on_a_name(all))?;
             subject.never_gives(&all, true, &[Event::Generic]).then(|| hop.filters.last().copied())
         })
     }

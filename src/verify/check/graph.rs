@@ -1,14 +1,14 @@
 //! Rules as a Mermaid flowchart: from the watched kind, through the rule and each hop, to the kinds that it wakes.
 //! A wait runs the other way, in dotted arrows: from the waiter to what each need tests.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
 use crate::{
     diagnostic::text::printable,
     language::{
-        rules::{Need, Rule},
+        rules::{Need, RuleOrWait},
         step::{Action, Step},
     },
     model::kind::KindRef,
@@ -29,12 +29,12 @@ struct Chart {
     lines: Vec<String>,
     nodes: usize,
     /// A watched kind is drawn once, and once more as a waiter. A hop's kind is drawn for each hop, so that every path is one that events take.
-    watched: BTreeMap<(KindRef, bool), String>,
+    watched: BTreeMap<(KindRef, &'static str), String>,
     woken: Vec<String>,
     is_in_a_need: bool,
 }
 
-pub(crate) fn mermaid(rules: &[Arc<Rule>]) -> String {
+pub(crate) fn mermaid(rules: &[RuleOrWait]) -> String {
     let mut chart = Chart::default();
     for rule in rules {
         chart.rule(rule);
@@ -45,9 +45,9 @@ pub(crate) fn mermaid(rules: &[Arc<Rule>]) -> String {
 }
 
 impl Chart {
-    fn rule(&mut self, rule: &Rule) {
+    fn rule(&mut self, rule: &RuleOrWait) {
         let kind = &rule.watched.named;
-        let key = (kind.clone(), rule.is_wait());
+        let key = (kind.clone(), rule.noun());
         let source = self.watched.get(&key).cloned().unwrap_or_else(|| self.kind(kind, None));
         self.watched.insert(key, source.clone());
         let node = self.node(("{{", "}}"), &[rule.name.to_string()]);
@@ -56,18 +56,25 @@ impl Chart {
             filter.namespace.as_ref().map(|namespace| format!("in {namespace}")),
             filter.name.as_ref().map(|name| format!("named {name}")),
             (!filter.labels.selects_all()).then(|| format!("labelled {}", filter.labels)),
-            Some(rule.when.to_string())
-                .filter(|when| when != "true")
-                .map(|when| if rule.is_wait() { format!("while {when}") } else { when }),
+            Some(rule.condition().to_string()).filter(|when| when != "true").map(|when| match rule {
+                RuleOrWait::Rule(_) => when,
+                RuleOrWait::Wait(_) => format!("while {when}"),
+            }),
         ];
         self.edge(&source, &node, &label.into_iter().flatten().collect::<Vec<_>>());
         let start = End { node: node.clone(), kind: kind.clone(), filters: Vec::new(), cluster: None };
-        if rule.is_wait() {
-            if !self.woken.contains(&source) {
-                self.woken.push(source);
+        let rule = match rule {
+            RuleOrWait::Rule(rule) => rule,
+            RuleOrWait::Wait(wait) => {
+                if !self.woken.contains(&source) {
+                    self.woken.push(source);
+                }
+                for need in &wait.needs {
+                    self.need(need, &start);
+                }
+                return;
             }
-            return rule.needs.iter().for_each(|need| self.need(need, &start));
-        }
+        };
         for end in self.chain(&rule.chain, vec![start]) {
             let target = if end.node == node || !end.filters.is_empty() {
                 let target = self.kind(&end.kind, None);

@@ -1,9 +1,6 @@
 //! Whether the kinds that a rule names exist.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     finding::{Code, Finding},
@@ -12,7 +9,7 @@ use super::{
 use crate::{
     diagnostic::{error::Place, text::closest},
     language::{
-        rules::{Need, Rule, registry::is_built_in},
+        rules::{Need, RuleOrWait, registry::is_built_in},
         step::{Step, WrittenKind, all_steps},
     },
     model::{builtin_kinds, group_kind::GroupKind, kind::KindRef},
@@ -44,7 +41,11 @@ impl Unchecked {
 }
 
 /// Gives the faults, and adds to `unchecked` the kinds whose fields cannot be checked.
-pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<GroupKind, Unchecked>) -> Vec<Finding> {
+pub(super) fn check(
+    rule: &RuleOrWait,
+    catalog: &Catalog,
+    unchecked: &mut BTreeMap<GroupKind, Unchecked>,
+) -> Vec<Finding> {
     let elsewhere: Vec<_> = rule.kinds_by_cluster().filter_map(|(cluster, kind)| Some((cluster?, kind))).collect();
     let mut findings = Vec::new();
     for (written @ WrittenKind { named, .. }, place) in with_places(rule) {
@@ -73,7 +74,7 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, unchecked: &mut BTreeMap<Gro
 }
 
 /// The kinds that a rule names. For one that the library names, the place is the user's own `use`.
-fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
+fn with_places(rule: &RuleOrWait) -> Vec<(&WrittenKind, &Place)> {
     fn add<'r>(chain: &'r [Step], outer: &'r Place, all: &mut Vec<(&'r WrittenKind, &'r Place)>) {
         for step in chain {
             let own = |place: &'r Place, outer| if is_built_in(place) { outer } else { place };
@@ -92,13 +93,13 @@ fn with_places(rule: &Rule) -> Vec<(&WrittenKind, &Place)> {
 }
 
 /// Finds each `via` that can explain nothing, since its waits are about kinds that the need does not reach.
-pub(super) fn check_vias(rule: &Rule, rules: &[Arc<Rule>]) -> Vec<Finding> {
+pub(super) fn check_vias(rule: &RuleOrWait, rules: &[RuleOrWait]) -> Vec<Finding> {
     let check = |need: &Need| {
         let via = need.via.as_ref()?;
         let reached = all_steps(&need.chain).into_iter().filter_map(|step| step.action.gives());
         let reached: Vec<_> = reached.chain(need.chain.is_empty().then_some(&rule.watched.named)).collect();
         let waits: Vec<_> = rules.iter().filter(|wait| via.contains(&wait.name)).collect();
-        let may_explain = |wait: &&Arc<Rule>| {
+        let may_explain = |wait: &&RuleOrWait| {
             let waiter = &wait.watched.named.kind;
             waiter.is_pattern() || reached.iter().any(|named| named.kind.matches(waiter))
         };
@@ -109,11 +110,11 @@ pub(super) fn check_vias(rule: &Rule, rules: &[Arc<Rule>]) -> Vec<Finding> {
             need.place.error(format!("`via` names `{name}`, a wait of `{waiter}`, which this need does not reach"));
         Some(Finding::new(Code::LikelyTypo, error.help("`via` names the waits of the object that this need waits for")))
     };
-    rule.needs.iter().filter_map(check).collect()
+    rule.as_wait().into_iter().flat_map(|wait| &wait.needs).filter_map(check).collect()
 }
 
 /// A Secret's schema has `stringData`, which is only for writing.
-pub(super) fn check_string_data(rule: &Rule) -> Vec<Finding> {
+pub(super) fn check_string_data(rule: &RuleOrWait) -> Vec<Finding> {
     let has_secrets = rule.written_kinds().into_iter().any(|written| written.named.kind.is_secret());
     let reading =
         rule.expressions().into_iter().filter(|expr| has_secrets && expr.reads().object.has_named("stringData"));

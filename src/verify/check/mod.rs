@@ -2,11 +2,13 @@
 
 mod as_wait;
 mod behaviour;
+mod code;
 mod empty_chain;
 mod fields;
 pub(crate) mod finding;
 pub(crate) mod graph;
 mod kinds;
+pub(crate) mod live;
 mod prove;
 pub(crate) mod report;
 mod routes;
@@ -19,28 +21,16 @@ mod vacuous;
 mod waivers;
 mod wake_ups;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::BTreeMap;
 
 use self::{
     empty_chain::Sampler,
     finding::{Code, Finding},
     report::{Report, RuleReport},
-    schema::{Catalog, cluster},
+    schema::Catalog,
     wake_ups::{Outcome, WakeUps},
 };
-use crate::{
-    diagnostic::{error::Result, text::printable},
-    language::rules::{Rule, Rules},
-    model::group_kind::GroupKind,
-    runtime::cluster::discovery::Discovery,
-};
-
-/// How long the check at start-up waits for the cluster.
-const START_UP_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::{language::rules::RuleOrWait, model::group_kind::GroupKind};
 
 /// How far a check goes.
 #[derive(Clone, Copy)]
@@ -69,7 +59,7 @@ impl Effort {
     }
 }
 
-pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> Report {
+pub(crate) fn check(rules: &[RuleOrWait], catalog: &Catalog, effort: Effort) -> Report {
     let mut checker = Checker::new(rules, catalog, effort);
     let rules = (0..rules.len()).map(|number| checker.rule(number)).collect();
     Report { rules, unchecked: checker.unchecked, unsampled: checker.sampler.unsampled }
@@ -77,7 +67,7 @@ pub(crate) fn check(rules: &[Arc<Rule>], catalog: &Catalog, effort: Effort) -> R
 
 /// Checks one rule at a time, in the light of all.
 struct Checker<'a> {
-    rules: &'a [Arc<Rule>],
+    rules: &'a [RuleOrWait],
     catalog: &'a Catalog,
     effort: Effort,
     wake_ups: WakeUps<'a>,
@@ -86,7 +76,7 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(rules: &'a [Arc<Rule>], catalog: &'a Catalog, effort: Effort) -> Self {
+    fn new(rules: &'a [RuleOrWait], catalog: &'a Catalog, effort: Effort) -> Self {
         let wake_ups = WakeUps::new(rules, catalog, effort.steps);
         let sampler = Sampler::new(catalog);
         Self { rules, catalog, effort, wake_ups, sampler, unchecked: BTreeMap::new() }
@@ -115,8 +105,10 @@ impl<'a> Checker<'a> {
         if self.effort.is_sharded {
             all.extend(sharding::check(rule, catalog));
         }
-        let outcome = self.wake_ups.check(number, &mut all);
-        let as_wait = matches!(outcome, Some(Outcome::Missed | Outcome::NotProved)).then(|| as_wait::write(rule));
+        let among_rules = self.rules[..number].iter().filter_map(RuleOrWait::as_rule).count();
+        let outcome = rule.as_rule().and_then(|_| self.wake_ups.check(among_rules, &mut all));
+        let as_wait =
+            matches!(outcome, Some(Outcome::Missed | Outcome::NotProved)).then(|| as_wait::write(rule.as_rule()?));
         let mut findings: Vec<Finding> = Vec::new();
         for finding in all {
             if !findings.iter().any(|earlier| finding.repeats(earlier)) {
@@ -133,57 +125,5 @@ impl<'a> Checker<'a> {
         });
         let as_wait = as_wait.flatten().filter(|_| is_in_doubt);
         RuleReport { rule: rule.clone(), findings, waived, outcome, as_wait }
-    }
-}
-
-/// Adds to `catalog` the cluster's objects of the kinds in the rules, as far as this user may list them.
-pub(crate) async fn sample_cluster(discovery: &Discovery, rules: &[Arc<Rule>], catalog: &mut Catalog) {
-    let at_home = rules.iter().flat_map(|rule| rule.kinds_by_cluster()).filter(|(cluster, _)| cluster.is_none());
-    cluster::fetch_objects(discovery, at_home.map(|(_, written)| &written.named).collect(), catalog).await;
-}
-
-/// Adds to `catalog` what the cluster knows of the rules' kinds, and the schemas that the rules' fields need.
-pub(crate) async fn ask_cluster(
-    discovery: &Discovery,
-    rules: &[Arc<Rule>],
-    catalog: &mut Catalog,
-    effort: Effort,
-) -> Result<()> {
-    let named = rules.iter().flat_map(|rule| rule.written_kinds()).map(|written| written.named.kind.clone());
-    cluster::discover(discovery, &named.collect(), catalog).await?;
-    loop {
-        let wanted_by = |rule: &Arc<Rule>| fields::check(rule, catalog, effort.other_versions).wanted;
-        let wanted: BTreeSet<_> = rules.iter().flat_map(wanted_by).collect();
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        cluster::fetch_schemas(&discovery.client, &wanted, catalog).await;
-    }
-}
-
-/// Checks rules that are about to run, and logs what it finds. Spawn it, so that the watches do not wait for it.
-pub(crate) async fn warn_of_faults(discovery: Discovery, rules: Rules) {
-    let mut catalog = Catalog::default();
-    match tokio::time::timeout(START_UP_TIMEOUT, ask_cluster(&discovery, &rules, &mut catalog, Effort::START_UP)).await
-    {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => tracing::info!("the rules' fields are unchecked: {}", printable(error.message())),
-        Err(_) => tracing::info!("the rules' fields are not all checked: the cluster's schemas took too long"),
-    }
-    // It can take seconds, which must not hold the engine's thread up.
-    drop(tokio::task::spawn_blocking(move || log_findings(&rules, &catalog)));
-}
-
-fn log_findings(rules: &Rules, catalog: &Catalog) {
-    let mut checker = Checker::new(rules, catalog, Effort::START_UP);
-    for (number, rule) in rules.iter().enumerate() {
-        // The search is cut short here, so its silence means nothing; and a rule may well mean to see every update.
-        let is_noise = |code| matches!(code, Code::NotProved | Code::WakesItself | Code::UnusedWaiver);
-        for Finding { error, .. } in checker.rule(number).findings.iter().filter(|found| !is_noise(found.code)) {
-            tracing::warn!(rule = %rule.name, "{}", error.on_one_line());
-        }
-        for (kind, reason) in std::mem::take(&mut checker.unchecked) {
-            tracing::debug!(rule = %rule.name, "{kind} is unchecked: {}", printable(&reason));
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! The result of a check, for people and as JSON.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use annotate_snippets::{Level, Renderer};
 use serde_json::{Value as Json, json};
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     diagnostic::text::{counted, printable},
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::group_kind::GroupKind,
     verify::explain::style::Palette,
 };
@@ -27,7 +27,7 @@ pub(crate) struct Report {
 
 #[derive(Debug)]
 pub(crate) struct RuleReport {
-    pub rule: Arc<Rule>,
+    pub rule: RuleOrWait,
     pub findings: Vec<Finding>,
     /// Each with the reason that its waiver gives.
     pub waived: Vec<(Finding, String)>,
@@ -67,8 +67,8 @@ impl RuleReport {
 }
 
 impl Report {
-    pub fn findings(&self) -> impl Iterator<Item = (&Rule, &Finding)> {
-        self.rules.iter().flat_map(|checked| checked.findings.iter().map(|finding| (&*checked.rule, finding)))
+    pub fn findings(&self) -> impl Iterator<Item = (&RuleOrWait, &Finding)> {
+        self.rules.iter().flat_map(|checked| checked.findings.iter().map(|finding| (&checked.rule, finding)))
     }
 
     pub fn faults(&self) -> usize {
@@ -91,7 +91,7 @@ impl Report {
                     .iter()
                     .map(move |(kind, reason)| format!("{} {kind}: {}\n", palette.warn(word), printable(reason)))
             });
-        let waits = self.rules.iter().filter(|checked| checked.rule.is_wait()).count();
+        let waits = self.rules.iter().filter(|checked| checked.rule.as_wait().is_some()).count();
         let checked = [(self.rules.len() - waits, "rule"), (waits, "wait")].into_iter().filter(|(count, _)| *count > 0);
         let counts = checked.chain([(self.faults(), "fault"), (self.warnings(), "warning")]);
         let totals = counts.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ") + "\n";
@@ -131,7 +131,7 @@ impl Report {
     }
 }
 
-fn finding_to_json(rule: &Rule, Finding { code, is_fault, error, counterexample }: &Finding) -> Json {
+fn finding_to_json(rule: &RuleOrWait, Finding { code, is_fault, error, counterexample }: &Finding) -> Json {
     let place = error.place().unwrap_or(&rule.place);
     let mut json = json!({
         "rule": rule.name,

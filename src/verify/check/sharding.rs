@@ -9,7 +9,7 @@ use crate::{
     diagnostic::error::Place,
     language::{
         expr::node::Type,
-        rules::Rule,
+        rules::RuleOrWait,
         step::{Action, Link, Step},
     },
     model::{
@@ -18,11 +18,11 @@ use crate::{
     },
 };
 
-pub(super) fn check(rule: &Rule, catalog: &Catalog) -> Vec<Finding> {
-    rule.chains().flat_map(|(chain, owner)| check_chain(rule, chain, owner, catalog)).collect()
+pub(super) fn check(rule: &RuleOrWait, catalog: &Catalog) -> Vec<Finding> {
+    rule.chains().into_iter().flat_map(|(chain, owner)| check_chain(rule, chain, owner, catalog)).collect()
 }
 
-fn check_chain(rule: &Rule, chain: &[Step], owner: &Place, catalog: &Catalog) -> Vec<Finding> {
+fn check_chain(rule: &RuleOrWait, chain: &[Step], owner: &Place, catalog: &Catalog) -> Vec<Finding> {
     let finding = |place: &Place, (reason, is_fault): (String, bool)| {
         let error = place.error(format!("this chain cannot be split by namespace: {reason}"));
         let error = error.help("run it in a process of its own, without `--shard`");
@@ -44,7 +44,8 @@ fn check_chain(rule: &Rule, chain: &[Step], owner: &Place, catalog: &Catalog) ->
                 // Every shard sees a source that has no namespace, and finds its own share of the objects.
                 _ => index == 0 && catalog.is_namespaced(&from.kind) == Some(false),
             };
-            if let Some(crossing) = crossing(action, from, to, catalog).filter(|_| rule.is_wait() || !is_free) {
+            if let Some(crossing) = crossing(action, from, to, catalog).filter(|_| rule.as_wait().is_some() || !is_free)
+            {
                 return Some(finding(hop.placed.place, crossing));
             }
             from = to;

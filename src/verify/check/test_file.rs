@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use super::{prove::Counterexample, report::Report};
 use crate::{
     diagnostic::error::{Error, Result},
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::value::Value,
 };
 
@@ -43,7 +43,7 @@ pub(crate) fn write(report: &Report, rules: &str) -> Result<Option<String>> {
     Ok(Some(text).filter(|_| !file.tests.is_empty()))
 }
 
-fn test(rule: &Rule, example: &Counterexample) -> Test {
+fn test(rule: &RuleOrWait, example: &Counterexample) -> Test {
     let name = format!("{} fires when {}", rule.name, example.description);
     let fires = [rule.name.to_string()];
     // The runner makes up a generation unless it knows that the kind has none. Zero acts as absent does.

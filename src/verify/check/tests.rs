@@ -297,7 +297,7 @@ fn play(design: &Design, rules: &Rules, history: &[Write], fractions: bool) -> R
             design.owed([&before, &world], level, name).into_iter().map(|target| (version.to_string(), target)),
         );
     }
-    let engine = OfflineEngine::new(rules, PlanOptions::default(), false);
+    let engine = OfflineEngine::new(rules, PlanOptions::default());
     let mut player = RecordingPlayer::new(engine, |_: &mut OfflineEngine, _| Ok::<_, Error>(()));
     player.play("events", events.as_bytes()).unwrap();
     let requests = player.engine.out.requests.iter();

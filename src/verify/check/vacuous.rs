@@ -6,10 +6,10 @@ use crate::language::{
         functions::Function,
         node::{LoopKind, Node, Op},
     },
-    rules::{Rule, registry::is_built_in},
+    rules::{RuleOrWait, registry::is_built_in},
 };
 
-pub(super) fn check(rule: &Rule) -> Vec<Finding> {
+pub(super) fn check(rule: &RuleOrWait) -> Vec<Finding> {
     let mut findings = Vec::new();
     for expr in rule.expressions() {
         visit(expr, &mut Vec::new(), &mut findings);

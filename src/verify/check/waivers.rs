@@ -5,11 +5,11 @@ use serde::{Deserialize, de::value::StrDeserializer};
 use super::finding::{Code, Finding};
 use crate::{
     diagnostic::error::Place,
-    language::rules::{Rule, Waiver},
+    language::rules::{RuleOrWait, Waiver},
 };
 
 /// Takes the waived findings out, and gives each with its reason. A waiver that has no use becomes a finding.
-pub(super) fn apply(rule: &Rule, findings: &mut Vec<Finding>) -> Vec<(Finding, String)> {
+pub(super) fn apply(rule: &RuleOrWait, findings: &mut Vec<Finding>) -> Vec<(Finding, String)> {
     let mut waived: Vec<(Finding, String)> = Vec::new();
     let mut unused = Vec::new();
     for Waiver { code, matching, reason, place } in &rule.waivers {

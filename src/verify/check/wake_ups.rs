@@ -21,8 +21,8 @@ use crate::{
             eval::Scope,
             node::{Expr, Uses},
         },
-        rules::{Filter, Rule, registry::is_built_in},
-        step::{Action, Term},
+        rules::{Filter, Rule, RuleOrWait, registry::is_built_in},
+        step::{Action, Term, all_steps},
     },
     model::{
         change::{Event, Verdict},
@@ -55,10 +55,11 @@ pub(crate) struct Coverage {
 type RouteId = (usize, usize);
 
 pub(super) struct WakeUps<'a> {
-    rules: &'a [Arc<Rule>],
+    rules: Vec<&'a Rule>,
+    waits: Vec<&'a RuleOrWait>,
     catalog: &'a Catalog,
     steps: usize,
-    /// Each rule's. A wait has none, nor has a rule whose chain is past the bound.
+    /// Each rule's. One whose chain is past the bound has none.
     routes: Vec<Vec<Route<'a>>>,
     /// The rules that have one watch and one `waitsFor`.
     alike: HashMap<String, Vec<usize>>,
@@ -71,11 +72,11 @@ fn watch_and_waits_for(rule: &Rule) -> Option<String> {
 }
 
 impl<'a> WakeUps<'a> {
-    pub fn new(rules: &'a [Arc<Rule>], catalog: &'a Catalog, steps: usize) -> Self {
-        let routes_of = |rule: &'a Arc<Rule>| match Route::all(&rule.chain, &rule.place) {
-            _ if rule.is_wait() => Vec::new(),
-            Some(routes) => routes,
-            None => Route::opaque(&rule.chain).into_iter().collect(),
+    pub fn new(all: &'a [RuleOrWait], catalog: &'a Catalog, steps: usize) -> Self {
+        let rules: Vec<_> = all.iter().filter_map(RuleOrWait::as_rule).map(Arc::as_ref).collect();
+        let waits = all.iter().filter(|other| other.as_wait().is_some()).collect();
+        let routes_of = |rule: &&'a Rule| {
+            Route::all(&rule.chain, &rule.place).unwrap_or_else(|| Route::opaque(&rule.chain).into_iter().collect())
         };
         let mut alike = HashMap::<_, Vec<_>>::new();
         for (number, rule) in rules.iter().enumerate() {
@@ -83,12 +84,20 @@ impl<'a> WakeUps<'a> {
                 alike.entry(key).or_default().push(number);
             }
         }
-        Self { rules, catalog, steps, routes: rules.iter().map(routes_of).collect(), alike, tried: HashMap::new() }
+        Self {
+            routes: rules.iter().map(routes_of).collect(),
+            rules,
+            waits,
+            catalog,
+            steps,
+            alike,
+            tried: HashMap::new(),
+        }
     }
 
-    /// Adds the findings of the rule with this number, and gives what became of its `waitsFor`.
+    /// Adds the findings of the rule that has this number among the rules alone, and gives what became of its `waitsFor`.
     pub fn check(&mut self, number: usize, findings: &mut Vec<Finding>) -> Option<Outcome> {
-        let rule = &*self.rules[number];
+        let rule = self.rules[number];
         let mut outcome = rule.waits_for.as_ref().map(|waits_for| self.first_watch(number, waits_for, findings));
         let mut seen = BTreeSet::new();
         for route in &self.routes[number] {
@@ -122,7 +131,7 @@ impl<'a> WakeUps<'a> {
         let all = rules.flat_map(|rule| (0..self.routes[rule].len()).map(move |route| (rule, route)));
         let is_new = |&(rule, route): &RouteId| {
             let route = &self.routes[rule][route];
-            wanted(&self.rules[rule], route)
+            wanted(self.rules[rule], route)
                 && seen.insert((rule, route.filters.iter().map(|placed| placed.step.id).collect::<Vec<_>>()))
         };
         all.filter(is_new).collect()
@@ -130,7 +139,7 @@ impl<'a> WakeUps<'a> {
 
     /// The proof for the changes of the watched object.
     fn first_watch(&mut self, number: usize, waits_for: &Expr, findings: &mut Vec<Finding>) -> Outcome {
-        let rule = &*self.rules[number];
+        let rule = self.rules[number];
         let own = &self.routes[number];
         let subject = self.subject(&rule.watched.named, &rule.filter);
         if own.is_empty() {
@@ -140,7 +149,7 @@ impl<'a> WakeUps<'a> {
             return doubt(rule, "`waitsFor` can never hold".to_owned(), findings);
         }
         // The routes may not show the steps inside a union.
-        let actions = rule.steps().into_iter().map(|step| &step.action);
+        let actions = all_steps(&rule.chain).into_iter().map(|step| &step.action);
         let mut hops = actions.filter(|action| !matches!(action, Action::Where(_)));
         if let Some(term) = hops.clone().find_map(status_term) {
             let reason = format!("a `lookup` asks for a value of `{}`, which may come later", term.field.path);
@@ -178,7 +187,7 @@ impl<'a> WakeUps<'a> {
     }
 
     fn attempt(&mut self, number: usize, awaited: &Expr, routes: Vec<RouteId>, findings: &mut Vec<Finding>) -> Outcome {
-        let rule = &*self.rules[number];
+        let rule = self.rules[number];
         let key = (awaited.to_string(), routes);
         if let Some(outcome) = self.tried.get(&key) {
             return outcome.clone();
@@ -282,9 +291,9 @@ impl<'a> WakeUps<'a> {
             watches(other) && route.end(&other.watched.named).kind.matches(target)
         });
         let is_waited_for = self
-            .rules
+            .waits
             .iter()
-            .filter(|other| other.is_wait() && other.wakes(target))
+            .filter(|wait| wait.wakes(target))
             .any(|wait| wait.written_kinds().any(|written| written.named.kind.matches(&kind.kind)));
 
         let everything = Filter::default();

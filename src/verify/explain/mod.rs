@@ -2,6 +2,7 @@
 
 mod steps;
 pub(crate) mod style;
+#[cfg(feature = "cli")]
 pub(crate) mod target;
 mod tree;
 pub(crate) mod wait;
@@ -12,7 +13,7 @@ use self::style::Palette;
 use crate::{
     diagnostic::text::printable,
     engine::output::{Stage, Trace},
-    language::{expr::eval::Scope, rules::Rule},
+    language::{expr::eval::Scope, rules::RuleOrWait},
     model::{
         change::{Change, Verdict},
         kind::ObjectKey,
@@ -23,7 +24,7 @@ use crate::{
 
 /// All that one rule did about one change.
 pub(crate) struct Explanation {
-    pub rule: Arc<Rule>,
+    pub rule: RuleOrWait,
     pub cause: Arc<Cause>,
     stages: Vec<Stage>,
 }
@@ -51,17 +52,20 @@ impl Explanation {
     }
 
     /// Leaves out the waiters that do not match.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn narrow(&mut self, waiter: &KeyPattern) {
         self.stages.retain(|stage| !matches!(stage, Stage::Judged(status) if !waiter.matches(&status.waiter)));
     }
 
     /// Whether it is an update that did not fire, and changed nothing that any rule reads.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn is_uneventful(&self) -> bool {
         !self.fired()
             && matches!(self.stages.first(), Some(Stage::Evaluated { change: Change::Updated { old, new }, .. }) if old == new)
     }
 
     /// Whom the mapper gave, or would have given had the rule fired.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn targets(&self) -> impl Iterator<Item = &ObjectKey> {
         self.stages.iter().flat_map(|stage| match stage {
             Stage::Mapped { targets, .. } | Stage::Withheld { targets } => &targets[..],
@@ -88,17 +92,17 @@ impl Explanation {
             note(&mut text, "the firing was still open, and an object that its mapper reads has changed");
         }
         for stage in &self.stages {
-            match stage {
-                Stage::Evaluated { change: Change::Vanished(_), .. } => {
+            match (stage, self.rule.as_rule()) {
+                (Stage::Evaluated { change: Change::Vanished(_), .. }, _) => {
                     note(&mut text, "it vanished unseen, so `when` passes whatever it says");
                 }
-                Stage::Evaluated { change, verdict, failure } => {
+                (Stage::Evaluated { change, verdict, failure }, Some(rule)) => {
                     let is_secret = self.cause.object.kind.is_secret();
                     let tree = |key, expr| {
                         tree::branch(key, expr, Scope::of(change.as_ref()), is_secret, palette).draw(palette)
                     };
-                    text += &tree("when", &self.rule.when);
-                    if let Some(waits_for) = self.rule.waits_for.as_ref().filter(|_| *verdict == Verdict::No)
+                    text += &tree("when", &rule.when);
+                    if let Some(waits_for) = rule.waits_for.as_ref().filter(|_| *verdict == Verdict::No)
                         && change.became(|state| waits_for.decide(Scope::of_object(state)).result) == Verdict::Yes
                     {
                         text += &tree("waitsFor", waits_for);
@@ -112,9 +116,11 @@ impl Explanation {
                         None => {}
                     }
                 }
-                Stage::Mapped { steps, targets } => text += &steps::draw(&self.rule.chain, steps, targets, palette),
-                Stage::Judged(status) => text += &wait::draw(status, palette),
-                Stage::Withheld { .. } => {}
+                (Stage::Mapped { steps, targets }, Some(rule)) => {
+                    text += &steps::draw(&rule.chain, steps, targets, palette)
+                }
+                (Stage::Judged(status), _) => text += &wait::draw(status, palette),
+                _ => {}
             }
         }
         text

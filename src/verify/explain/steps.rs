@@ -23,7 +23,7 @@ pub(super) fn draw(chain: &[Step], traces: &[StepTrace], targets: &[ObjectKey], 
 pub(super) fn branches(chain: &[Step], traces: &[StepTrace], palette: Palette) -> Vec<Branch> {
     let branch = |step: &Step| {
         let label = shortened(&step.action.to_string(), 160);
-        let Some(trace) = traces.get(step.id).filter(|trace| trace.reached) else {
+        let Some(trace) = traces.get(step.id.index()).filter(|trace| trace.reached) else {
             return Branch::leaf(palette.faint(&format!("{label}  (not reached)")));
         };
         let children = match step.action.chains() {

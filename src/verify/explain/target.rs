@@ -1,6 +1,6 @@
 //! "Why was this object not woken?"
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
 use super::{
     Explanation,
@@ -10,7 +10,7 @@ use super::{
 use crate::{
     diagnostic::text::counted,
     engine::Core,
-    language::rules::{Rule, woken_kinds},
+    language::rules::{RuleOrWait, woken_kinds},
     model::{kind::ObjectKey, pattern::KeyPattern},
 };
 
@@ -63,7 +63,7 @@ impl Inquiry {
         }
     }
 
-    fn can_wake(&self, rule: &Rule) -> bool {
+    fn can_wake(&self, rule: &RuleOrWait) -> bool {
         rule.targets.iter().any(|named| self.target.kind.matches(&named.kind) || named.kind.is_pattern())
     }
 
@@ -77,7 +77,7 @@ impl Inquiry {
         explanation.narrow(&self.target);
         let leads_to_it = explanation.targets().any(|target| self.target.matches(target));
         // Where a waiter stands in the end says more than each time that its wait did not hold.
-        if explanation.rule.is_wait() && !(leads_to_it && explanation.fired()) {
+        if explanation.rule.as_wait().is_some() && !(leads_to_it && explanation.fired()) {
             return;
         }
         match (leads_to_it, explanation.fired()) {
@@ -100,7 +100,7 @@ impl Inquiry {
         if waits.is_empty() {
             return self.history(&rules, palette);
         }
-        let has_rules = rules.iter().any(|rule| !rule.is_wait() && self.can_wake(rule));
+        let has_rules = rules.iter().any(|rule| rule.as_rule().is_some() && self.can_wake(rule));
         let history = if has_rules || self.woke.count > 0 {
             self.history(&rules, palette)
         } else {
@@ -109,7 +109,7 @@ impl Inquiry {
         format!("{history}\nAt the end of the recording:\n{waits}")
     }
 
-    fn history(&self, rules: &[Arc<Rule>], palette: Palette) -> String {
+    fn history(&self, rules: &[RuleOrWait], palette: Palette) -> String {
         let target = palette.strong(&self.target.to_string());
         let not_woken = format!("{target} was {}", palette.bad("not woken"));
         let withheld = || {
@@ -153,12 +153,12 @@ impl Inquiry {
                 self.others.draw(palette)
             )
         } else if let Some(rule) = rules.iter().find(|rule| self.can_wake(rule)) {
-            if rule.is_wait() {
+            if rule.as_wait().is_some() {
                 return format!("{not_woken}: there is no such waiter at the end of the recording.{near_miss}\n");
             }
             format!("{not_woken}: there is no event of {}, which {} watches.\n", rule.watched.named, rule.name)
         } else {
-            let kinds = woken_kinds(rules.iter().map(Arc::as_ref));
+            let kinds = woken_kinds(rules);
             format!("{not_woken}: no rule wakes a {}. They wake {kinds}.\n", self.target.kind)
         }
     }

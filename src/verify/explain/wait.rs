@@ -24,7 +24,7 @@ const MAX_TESTED: usize = 3;
 /// The waiters that match, each in every wait that it has.
 pub(crate) fn waiters_like(core: &mut Core, pattern: &KeyPattern) -> Vec<WaitStatus> {
     let mut statuses = Vec::new();
-    for wait in core.rules().filter(|(_, rule)| rule.is_wait()).map(|(id, _)| id).collect::<Vec<_>>() {
+    for wait in core.rules().filter(|(_, rule)| rule.as_wait().is_some()).map(|(id, _)| id).collect::<Vec<_>>() {
         for kind in core.waiter_kinds(wait).iter().filter(|kind| pattern.kind.matches(kind)) {
             let waiter = ObjectKey::new(kind, pattern.namespace.clone(), pattern.name.clone());
             statuses.extend(core.wait_status(wait, &waiter, &|_, _| true));
@@ -45,7 +45,7 @@ pub(crate) fn draw(status: &WaitStatus, palette: Palette) -> String {
     let clock = Clock::at(status.now);
     let is_secret = status.waiter.kind.is_secret();
     let scope = Scope { clock: Some(&clock), ..Scope::of_object(&status.body) };
-    let condition = Some(&status.wait.when).filter(|when| when.constant().is_none());
+    let condition = Some(&status.wait.r#while).filter(|when| when.constant().is_none());
     let mut children = Vec::new();
     if let Some(when) = condition {
         children.push(tree::branch("while", when, scope, is_secret, palette));

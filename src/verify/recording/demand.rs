@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use crate::{
     engine::{
         Core,
-        output::{Output, WatchCommand},
+        output::Output,
         plan::Plan,
-        watches::event::{StreamId, WatchEvent},
+        watches::{
+            WatchCommand,
+            event::{StreamId, WatchEvent},
+        },
     },
     model::{change::WatchEventType, kind::KindRef, sequence::Sequence, value::decode::Object},
     runtime::cluster::{
@@ -33,7 +36,7 @@ impl Demand {
     }
 
     pub fn learn(&mut self, served: &Served) {
-        for core in &mut self.0 {
+        while let Some(core) = &mut self.0 {
             served.tell(core, &mut Output::default());
         }
     }

@@ -1,13 +1,13 @@
 //! The digests that stand for texts in a saved file, and the warning for rules that need those texts.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::cell::OnceCell;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::reads::{Reading, RuleReads, TextUse};
 use crate::{
     diagnostic::text::printable,
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{
         group_kind::GroupKind,
         value::{Value, projection::Projection},
@@ -46,7 +46,7 @@ pub(crate) fn reads_a_digest(read: &Projection, value: &Value) -> bool {
 
 /// Finds the digests on which rules may come to another answer than on the texts.
 pub(crate) struct DigestCheck {
-    rules: Vec<Arc<Rule>>,
+    rules: Vec<RuleOrWait>,
     /// Most files have no digest, and never need it.
     reads: OnceCell<RuleReads>,
     of_kinds: HashMap<GroupKind, Projection>,
@@ -54,7 +54,7 @@ pub(crate) struct DigestCheck {
 }
 
 impl DigestCheck {
-    pub fn new(rules: &[Arc<Rule>]) -> Self {
+    pub fn new(rules: &[RuleOrWait]) -> Self {
         Self { rules: rules.to_vec(), reads: OnceCell::new(), of_kinds: HashMap::new(), warned: HashSet::new() }
     }
 

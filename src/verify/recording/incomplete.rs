@@ -21,6 +21,7 @@ pub(crate) struct IncompleteList {
 }
 
 impl IncompleteList {
+    #[cfg(feature = "cli")]
     pub fn of(kind: &GroupKind) -> Self {
         Self { group: kind.group().into(), kind: kind.kind().into(), ..Self::default() }
     }
@@ -44,6 +45,7 @@ impl fmt::Display for IncompleteList {
 }
 
 /// It is a bookmark, which any reader of watch events passes over. The last one in a file counts.
+#[cfg(feature = "cli")]
 pub(super) fn line(lists: &[IncompleteList]) -> String {
     format!("{{\"type\":\"BOOKMARK\",\"incomplete\":{},\"object\":{{}}}}\n", serde_json::json!(lists))
 }

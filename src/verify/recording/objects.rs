@@ -17,7 +17,9 @@ use crate::{
 pub(crate) struct Found {
     /// With the `kind` and `apiVersion` that its list implies.
     pub json: Json,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub file: String,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub line: usize,
     /// Whether its file was found in a folder or an archive.
     pub is_among_others: bool,

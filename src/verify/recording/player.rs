@@ -11,7 +11,13 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    engine::offline::{OfflineEngine, Route, Routes},
+    engine::{
+        offline::{
+            OfflineEngine,
+            routes::{Route, Routes},
+        },
+        watches::stream::Timing,
+    },
     language::expr::{eval::Scope, node::Uses},
     model::{
         change::{Change, WatchEventType},
@@ -79,6 +85,7 @@ impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Reco
     }
 
     /// Gives a warning if the input was cut off. What came before an error has been played.
+    #[cfg(any(test, feature = "bench"))]
     pub fn play(&mut self, name: &str, input: impl std::io::Read) -> Result<Option<String>, E> {
         let mut reader = Reader::new(self);
         let read = reader.read(name, input);
@@ -189,7 +196,7 @@ impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Reco
 
     fn begin_snapshot(&mut self) {
         if !std::mem::replace(&mut self.in_snapshot, true) {
-            self.engine.begin_snapshot(!self.has_started);
+            self.engine.begin_snapshot(if self.has_started { Timing::Later } else { Timing::AtStartUp });
         }
     }
 
@@ -239,9 +246,9 @@ impl<E: From<Error>, F: FnMut(&mut OfflineEngine, Moment) -> Result<(), E>> Reco
 
     fn would_fire_on_deletion(&self, route: &Route, object: &Object) -> bool {
         let rules = self.engine.core.plan().rules.iter().map(|planned| &planned.rule);
-        rules
-            .filter(|rule| rule.watched.named.kind == route.kind)
-            .any(|rule| rule.is_wait() || rule.when.decide(Scope::of(Change::Deleted(&object.body))).result.passes())
+        rules.filter(|rule| rule.watched.named.kind == route.kind).any(|rule| {
+            rule.as_rule().is_none_or(|rule| rule.when.decide(Scope::of(Change::Deleted(&object.body))).result.passes())
+        })
     }
 }
 

@@ -113,6 +113,7 @@ impl<R: io::Read> io::Read for Counted<'_, R> {
 }
 
 /// How many bytes [`Reader::read_path`] will read, unless it is a pipe.
+#[cfg(feature = "cli")]
 pub(crate) fn size_of(path: &Path) -> Option<u64> {
     let files = files::files_under(path, archive::is_dump_name).ok()?;
     files.iter().map(|file| file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len())).sum()

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     hash::{BuildHasher, Hash},
-    sync::Arc,
 };
 
 use fnv::FnvBuildHasher;
@@ -13,7 +12,7 @@ use crate::{
     engine::plan::{Plan, PlanOptions},
     language::{
         expr::node::{Node, Op},
-        rules::{Quantifier, Rule},
+        rules::{Quantifier, RuleOrWait},
         step::Action,
     },
     model::{
@@ -37,17 +36,17 @@ pub(crate) struct RuleReads {
 }
 
 impl RuleReads {
-    pub fn new(rules: &[Arc<Rule>]) -> Self {
+    pub fn new(rules: &[RuleOrWait]) -> Self {
         let watches = Plan::new(rules, PlanOptions::default()).watches;
         let mut kinds: Vec<_> = watches.into_iter().map(|watch| (watch.kind.kind, watch.projection)).collect();
         let mut beyond_comparing = Projection::default();
         let mut constants = BTreeSet::new();
         for rule in rules {
-            if let Some(waits_for) = &rule.waits_for {
+            if let Some(waits_for) = rule.as_rule().and_then(|rule| rule.waits_for.as_ref()) {
                 kinds.push((rule.watched.named.kind.clone(), waits_for.reads().object));
             }
             let is_only_watched = |expr: &Node| {
-                let mut tests = rule.needs.iter().map(|need| &need.test);
+                let mut tests = rule.as_wait().into_iter().flat_map(|wait| &wait.needs).map(|need| &need.test);
                 tests.any(|test| test.quantifier == Quantifier::Reads && std::ptr::eq(&*test.expr, expr))
             };
             for expr in rule.expressions() {

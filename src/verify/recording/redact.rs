@@ -1,9 +1,6 @@
 //! Takes out of an object the texts that may be credentials, before `record` or `doctor --save` writes it.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::hash::{BuildHasher, RandomState};
 
 use hashbrown::HashMap;
 use serde_json::Value as Json;
@@ -14,7 +11,7 @@ use super::{
 };
 use crate::{
     diagnostic::text::replace_url_credentials,
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{
         group_kind::GroupKind,
         value::{
@@ -130,7 +127,7 @@ pub(crate) struct Redactor {
 }
 
 impl Redactor {
-    pub fn new(rules: &[Arc<Rule>], redaction: Redaction) -> Self {
+    pub fn new(rules: &[RuleOrWait], redaction: Redaction) -> Self {
         Self {
             redaction,
             reads: RuleReads::new(rules),

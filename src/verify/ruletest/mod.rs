@@ -22,12 +22,12 @@ use crate::{
         error::{Error, Place, Result, Source},
         text::printable,
     },
-    engine::mapper::view::Kinds,
     input::{
         files::{MAX_FILE_BYTES, files_under, is_test_name, read_file},
         yaml::Form,
     },
     language::rules::{Rules, file::RuleFile, load::Loader, params::unknown_param, registry::Registry},
+    model::kind::Kinds,
 };
 
 pub(crate) struct Tester {

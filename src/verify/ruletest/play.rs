@@ -25,7 +25,7 @@ use crate::{
     engine::{offline::OfflineEngine, plan::PlanOptions},
     input::yaml::{Form, Located},
     language::{
-        rules::{Rules, file::Text},
+        rules::{RuleOrWait, Rules, file::Text, waits},
         step::Action,
     },
     model::{
@@ -58,10 +58,10 @@ impl Fixture<'_> {
         if test.steps.is_empty() {
             return Err(test.name.place(self.source).error("the test has no steps"));
         }
-        let mut play = Play::new(self, test, false)?;
+        let mut play = Play::new(self, test, OfflineEngine::new)?;
         let outcome = self.first_failure(test, &mut play);
         for (number, rule) in self.rules.iter().enumerate() {
-            report.note_rule(rule, play.engine.core.rule_stats(number), play.blocking.contains(&rule.name));
+            report.note_rule(rule, play.engine.core.rule_stats(number.into()), play.blocking.contains(&rule.name));
         }
         outcome
     }
@@ -69,7 +69,7 @@ impl Fixture<'_> {
     fn first_failure(&self, test: &Test, play: &mut Play<'_>) -> Result<Outcome> {
         for (index, step) in test.steps.iter().enumerate() {
             let must_fire = step.fires.iter().map(|name| self.rule_number(name)).collect::<Result<Vec<_>>>()?;
-            let firings = |play: &Play<'_>, rule: usize| play.engine.core.rule_stats(rule).fired;
+            let firings = |play: &Play<'_>, rule: usize| play.engine.core.rule_stats(rule.into()).fired;
             let before: Vec<_> = must_fire.into_iter().map(|rule| (rule, firings(play, rule))).collect();
             let action = play.step(step)?;
             let silent = before.into_iter().filter(|(rule, before)| firings(play, *rule) == *before);
@@ -127,7 +127,7 @@ impl Fixture<'_> {
 
     /// Plays the test again with values kept. The verdict comes from the first play, which keeps what production does.
     fn explain(&self, test: &Test, failed: usize) -> Result<String> {
-        let mut play = Play::new(self, test, true)?;
+        let mut play = Play::new(self, test, OfflineEngine::traced)?;
         for step in &test.steps[..=failed] {
             play.engine.out.traces = Some(Vec::new());
             play.step(step)?;
@@ -157,7 +157,7 @@ impl Fixture<'_> {
 
     /// What a message calls those under test.
     fn noun(&self) -> &'static str {
-        if self.rules.iter().any(|rule| rule.is_wait()) { "rule or wait" } else { "rule" }
+        if waits(self.rules).next().is_some() { "rule or wait" } else { "rule" }
     }
 
     fn rule_number(&self, name: &Text) -> Result<usize> {
@@ -170,7 +170,7 @@ impl Fixture<'_> {
     }
 
     fn need_names(&self, names: &[Text]) -> Result<BTreeSet<String>> {
-        let known = || self.rules.iter().flat_map(|rule| &rule.needs).map(|need| &need.name);
+        let known = || waits(self.rules).flat_map(|wait| &wait.needs).map(|need| &need.name);
         match names.iter().find(|name| known().all(|known| *known != name.value)) {
             None => Ok(names.iter().map(|name| name.value.clone()).collect()),
             Some(name) => {
@@ -222,8 +222,12 @@ struct Play<'a> {
 }
 
 impl<'a> Play<'a> {
-    fn new(fixture: &'a Fixture<'a>, test: &Test, traced: bool) -> Result<Self> {
-        let mut engine = OfflineEngine::new(fixture.rules, PlanOptions::default(), traced);
+    fn new(
+        fixture: &'a Fixture<'a>,
+        test: &Test,
+        start: fn(&[RuleOrWait], PlanOptions) -> OfflineEngine,
+    ) -> Result<Self> {
+        let mut engine = start(fixture.rules, PlanOptions::default());
         for (kind, facts) in &fixture.tester.kinds {
             engine.core.learn_kind(kind, facts.clone());
         }
@@ -282,7 +286,7 @@ impl<'a> Play<'a> {
         let pattern = self.fixture.pattern(waiter)?;
         let place = waiter.place(self.fixture.source);
         let key = self.server.find(&pattern).map_err(|error| error.at(&place))?;
-        if !self.fixture.rules.iter().any(|rule| rule.is_wait() && rule.wakes(&key.kind)) {
+        if !waits(self.fixture.rules).any(|wait| wait.wakes(&key.kind)) {
             return Err(place.error(format!("no wait has a {} as its waiter", key.kind)));
         }
         let statuses = waiters_like(&mut self.engine.core, &pattern);

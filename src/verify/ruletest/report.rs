@@ -8,7 +8,7 @@ use crate::{
         text::{counted, printable},
     },
     engine::output::RuleStats,
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     verify::explain::style::Palette,
 };
 
@@ -80,7 +80,7 @@ struct Coverage {
 
 impl Report {
     /// A wait that only reports never fires, so one that a test `has_seen_blocked` counts as well.
-    pub(super) fn note_rule(&mut self, rule: &Rule, stats: RuleStats, has_seen_blocked: bool) {
+    pub(super) fn note_rule(&mut self, rule: &RuleOrWait, stats: RuleStats, has_seen_blocked: bool) {
         // Two test files may reach one rule file by different paths.
         let file = PathBuf::from(&rule.place.source.name);
         let key = (file.canonicalize().unwrap_or(file), rule.place.range.start);

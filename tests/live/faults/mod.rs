@@ -324,7 +324,7 @@ async fn a_target_kind_that_cannot_be_listed_holds_up_the_resync_of_no_other() {
     }
     let proxy = Proxy::start(&env).await;
     proxy.set("secrets", Fault::Cut);
-    let mut run = start(&env, rules, &proxy.kubeconfig, &["--resync", "1h"]);
+    let mut run = start(&env, rules, &proxy.kubeconfig, &["--resync", "1h", "--no-catch-up"]);
     run.expect_targets(&[env.target("ServiceAccount", "a")]).await;
     proxy.set("secrets", Fault::None);
     run.expect_targets(&[env.target("Secret", "a")]).await;

@@ -90,3 +90,16 @@ async fn the_size_of_a_catch_up_counts_its_repeats() {
     run.stop().await;
     assert_eq!(receiver.posts().len(), 30);
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_debug_log_says_why_an_object_was_or_was_not_woken() {
+    let env = Env::shared().await;
+    let rules = "{version: 1, rules: [{name: r, watch: ConfigMap, when: 'became(object.data.secret == \"s\")', \
+                 map: [{ref: {kind: Secret, from: object.data.secret}}]}]}";
+    let mut run = env.run(rules, &["--log-level", "debug"]).await;
+    let source = env.create(referrer("c", "other")).await;
+    run.wait_for_log("object=ConfigMap/.*/c .*does not fire, since `when` is false").await;
+    env.patch(&source, json!({"data": {"secret": "s"}})).await;
+    run.wait_for_log("object=ConfigMap/.*/c .*requested rule=r target=Secret/.*/s").await;
+}

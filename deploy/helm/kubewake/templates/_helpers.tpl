@@ -15,7 +15,7 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- define "kubewake.labels" -}}
 {{- $own := include "kubewake.selector" .root | fromYaml }}
 {{- $_ := set $own "app.kubernetes.io/managed-by" .root.Release.Service }}
-{{- merge $own (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml }}
+{{- merge $own (.labels | default dict) .root.Values.commonLabels | toYaml }}
 {{- end }}
 
 {{/* From a dict of root and, if there are any, a suffix for the name, labels and annotations. */}}

@@ -51,10 +51,6 @@ spec:
             {{- else if $packs }}
             {{ include "kubewake.defaultFlag" (list . "--only-missed") }}
             {{- end }}
-            {{- if and (has "flux" $packs) (has "annotate" .Values.sinks) }}
-            {{- /* Flux acts on this one alone, and Cluster API on any. */}}
-            {{ include "kubewake.defaultFlag" (list . "--annotation=reconcile.fluxcd.io/requestedAt") }}
-            {{- end }}
             {{- range .Values.sinks }}
             - --sink={{ . }}
             {{- end }}

@@ -1,4 +1,4 @@
-{{- if (.Values.serviceMonitor).enabled }}
+{{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -13,7 +13,7 @@ spec:
       interval: {{ quote . }}
       {{- end }}
 {{- end }}
-{{- if (.Values.prometheusRule).enabled }}
+{{- if .Values.prometheusRule.enabled }}
 {{- /* The operator names a job after its Service. */}}
 {{- $own := printf "job=%q, namespace=%q" (include "kubewake.name" .) .Release.Namespace }}
 ---
@@ -22,7 +22,7 @@ kind: PrometheusRule
 metadata: {{- include "kubewake.metadata" (dict "root" . "labels" .Values.prometheusRule.labels) | nindent 2 }}
 spec: {{- .Files.Get "files/alerts.yaml" | replace `job="kubewake"` $own | fromYaml | toYaml | nindent 2 }}
 {{- end }}
-{{- if (.Values.grafanaDashboard).enabled }}
+{{- if .Values.grafanaDashboard.enabled }}
 {{- $given := .Values.grafanaDashboard }}
 ---
 apiVersion: v1

@@ -1,4 +1,4 @@
-{{- if (.Values.podDisruptionBudget).enabled }}
+{{- if .Values.podDisruptionBudget.enabled }}
 {{- $budget := .Values.podDisruptionBudget }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -41,15 +41,19 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     fn map(&self, object: &K, lookups: &mut Lookups) -> Vec<Self::Target>;
 
     /// Runs `next` on each object that this gives.
-    fn then<T: 'static, N: Mapper<T>>(self, next: N) -> impl Mapper<K, Target = N::Target>
+    fn then<T: 'static, N: Mapper<T>>(self, next: N) -> BoxMapper<K, N::Target>
     where
         Self: Mapper<K, Target = Arc<T>> + Sized,
     {
-        chain(self.boxed(), next.boxed())
+        let first = self.boxed();
+        let next = next.boxed();
+        BoxMapper::new(format!("{first:?}.then({next:?})"), move |object, lookups| {
+            first.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
+        })
     }
 
     /// Swaps each name that this gives for the object of that name in `index`, now or when it turns up there.
-    fn resolve<T>(self, index: Index<T>) -> impl Mapper<K, Target = Arc<T>>
+    fn resolve<T>(self, index: Index<T>) -> BoxMapper<K, Arc<T>>
     where
         Self: Mapper<K, Target = ObjectRef<T>> + Sized,
         T: Resource + Send + Sync + 'static,
@@ -58,22 +62,26 @@ pub trait Mapper<K: 'static>: Send + Sync + 'static {
     }
 
     /// Keeps the targets for which `keep` is true.
-    fn filter(
-        self,
-        keep: impl Fn(&Self::Target) -> bool + Send + Sync + 'static,
-    ) -> impl Mapper<K, Target = Self::Target>
+    fn filter(self, keep: impl Fn(&Self::Target) -> bool + Send + Sync + 'static) -> BoxMapper<K, Self::Target>
     where
         Self: Sized,
     {
-        self.boxed().filter(keep)
+        let inner = self.boxed();
+        BoxMapper::new(format!("{inner:?}.{}", shown_call("filter", &keep)), move |object, lookups| {
+            inner.map(object, lookups).into_iter().filter(&keep).collect()
+        })
     }
 
     /// What either mapper gives.
-    fn union(self, other: impl Mapper<K, Target = Self::Target>) -> impl Mapper<K, Target = Self::Target>
+    fn union(self, other: impl Mapper<K, Target = Self::Target>) -> BoxMapper<K, Self::Target>
     where
         Self: Sized,
     {
-        self.boxed().union(other)
+        let first = self.boxed();
+        let other = other.boxed();
+        BoxMapper::new(format!("{first:?}.union({other:?})"), move |object, lookups| {
+            first.map(object, lookups).into_iter().chain(other.map(object, lookups)).collect()
+        })
     }
 
     /// Gives it the one type that can be cloned and printed.
@@ -98,7 +106,7 @@ where
 }
 
 /// A mapper of any type from `K` to `T`, which can be cloned, printed and kept in a list. [`Kind`](crate::Kind) and
-/// [`Index`] give one, and so does every combination that starts with one. [`Mapper::boxed`] makes one of any other mapper.
+/// [`Index`] give one, and so does every combination. [`Mapper::boxed`] makes one of any other mapper.
 pub struct BoxMapper<K, T> {
     id: Id,
     map: Arc<Map<K, T>>,
@@ -115,51 +123,29 @@ impl<K: 'static, T: 'static> BoxMapper<K, T> {
         Self { id: Id::new(), map: Arc::new(map), shown: shown.into() }
     }
 
-    // These two shadow the trait's, whose bound on `Self` keeps an implementation from naming the type that it returns.
-
-    /// As [`Mapper::then`], and the result can be cloned and printed.
+    /// [`Mapper::then`], with no need to import the trait.
     pub fn then<U: 'static, N: Mapper<U>>(self, next: N) -> BoxMapper<K, N::Target>
     where
         Self: Mapper<K, Target = Arc<U>>,
     {
-        chain(self.boxed(), next.boxed())
+        Mapper::then(self, next)
     }
 
-    /// As [`Mapper::resolve`], and the result can be cloned and printed.
+    /// [`Mapper::resolve`], with no need to import the trait.
     pub fn resolve<U>(self, index: Index<U>) -> BoxMapper<K, Arc<U>>
     where
         Self: Mapper<K, Target = ObjectRef<U>>,
         U: Resource + Send + Sync + 'static,
     {
-        index.by_name(self.boxed())
+        Mapper::resolve(self, index)
     }
 }
 
-fn chain<K: 'static, U: 'static, T: 'static>(first: BoxMapper<K, Arc<U>>, next: BoxMapper<U, T>) -> BoxMapper<K, T> {
-    BoxMapper::new(format!("{first:?}.then({next:?})"), move |object, lookups| {
-        first.map(object, lookups).iter().flat_map(|found| next.map(found, lookups)).collect()
-    })
-}
-
-#[expect(refining_impl_trait, reason = "so that a combination can be cloned and printed too")]
 impl<K: 'static, T: 'static> Mapper<K> for BoxMapper<K, T> {
     type Target = T;
 
     fn map(&self, object: &K, lookups: &mut Lookups) -> Vec<T> {
         lookups.within(self.id, |lookups| (self.map)(object, lookups))
-    }
-
-    fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        Self::new(format!("{self:?}.{}", shown_call("filter", &keep)), move |object, lookups| {
-            self.map(object, lookups).into_iter().filter(&keep).collect()
-        })
-    }
-
-    fn union(self, other: impl Mapper<K, Target = T>) -> Self {
-        let other = other.boxed();
-        Self::new(format!("{self:?}.union({other:?})"), move |object, lookups| {
-            self.map(object, lookups).into_iter().chain(other.map(object, lookups)).collect()
-        })
     }
 
     fn boxed(self) -> Self {

@@ -112,7 +112,7 @@ impl Rules {
     fn new(when: &str, step: &str) -> Self {
         let rule = format!("{{name: r, watch: ConfigMap, when: \"{when}\", map: [{{{step}}}]}}");
         let text = format!("version: 1\npredicates: {{'on': label('v') == 'on'}}\nrules: [{rule}]");
-        let mut engine = OfflineEngine::new(&load_text("rules", &text).unwrap(), PlanOptions::default(), false);
+        let mut engine = OfflineEngine::new(&load_text("rules", &text).unwrap(), PlanOptions::default());
         // As the typed API must take it to be, since a watcher does not say when it has caught up.
         engine.set_lagging(&GroupKind::new("", TARGET), true);
         Self(engine)
@@ -130,7 +130,7 @@ impl Implementation for Rules {
             Sent::Modified(json) => self.0.apply(route, &meta, WatchEventType::Modified, &decoded(json)),
             Sent::Deleted(json) => self.0.apply(route, &meta, WatchEventType::Deleted, &decoded(json)),
             Sent::List(all) => {
-                self.0.relist(&route.kind, &Vec::from_iter(all.iter().map(|json| (meta.clone(), decoded(json)))))
+                self.0.relist(&route.kind, &all.iter().map(|json| (meta.clone(), decoded(json))).collect::<Vec<_>>())
             }
         }
         self.0.core.work(usize::MAX, &mut self.0.out);
@@ -162,7 +162,7 @@ async fn play(mut implementation: impl Implementation, steps: &[&str]) -> Vec<St
             }
         };
         woken.push(match sent.filter(|_| !step.starts_with('~')) {
-            Some(sent) => Vec::from_iter(implementation.take(kind, &sent).await).join("+"),
+            Some(sent) => implementation.take(kind, &sent).await.into_iter().collect::<Vec<_>>().join("+"),
             None => String::new(),
         });
     }
@@ -203,7 +203,7 @@ fn both_give_the_same_requests_in_any_history() {
     };
     let gap = vec(write().prop_map(|write| format!("~{write}")), 0..4).prop_map(|unseen| unseen.join(" ") + " list");
     let history = vec(prop_oneof![3 => write(), 1 => gap], 1..10).prop_map(|steps| steps.join(" "));
-    let cases = (select(Vec::from_iter(predicates().into_keys())), select(&[REF, LOOKUP][..]), history);
+    let cases = (select(predicates().into_keys().collect::<Vec<_>>()), select(&[REF, LOOKUP][..]), history);
     let compared = runner(150).run(&cases, |(when, step, history)| {
         let targets = if step == LOOKUP { "A=on B=x C=y D=on" } else { "" };
         let steps: Vec<_> = targets.split_whitespace().chain(history.split_whitespace()).collect();

@@ -248,7 +248,7 @@ async fn a_clone_in_two_places_is_two_steps_of_a_resync() {
 #[test]
 fn a_mapper_prints_as_it_was_written() {
     let mapper = kind::<Secret>().references(value).union(kind::<Secret>().owners());
-    let printed = format!("{:?}", mapper.clone()).replace("kubewake::typed::tests::", "");
+    let printed = format!("{:?}", mapper.clone()).replace("kubewake::embed::typed::tests::", "");
     assert_eq!(printed, "Kind(Secret.v1).references(value).union(Kind(Secret.v1).owners())");
 }
 
@@ -256,10 +256,9 @@ fn a_mapper_prints_as_it_was_written() {
 async fn a_chain_can_be_cloned_printed_and_kept_in_a_list() {
     let (middles, events) = script();
     let middle = kind::<ConfigMap>().references(value).resolve(Index::spawn(events, |_| None));
-    // The second is written as a released program may have written it.
     let chains =
         [middle.clone().then(kind::<Secret>().references(value)), middle.then::<ConfigMap, _>(kind().owners())];
-    let printed = format!("{:?}", chains[0]).replace("kubewake::typed::tests::", "");
+    let printed = format!("{:?}", chains[0]).replace("kubewake::embed::typed::tests::", "");
     let resolved = format!("Kind(ConfigMap.v1).references(value).resolve(Index<{}>)", type_name::<ConfigMap>());
     assert_eq!(printed, format!("{resolved}.then(Kind(Secret.v1).references(value))"));
     middles.list([map("n/middle", 1, "secret")]);

@@ -15,9 +15,10 @@ use super::{
     relation::{DenseMultimap, Relation},
     scan::{self, FEW_CHILDREN, Scans},
 };
-use crate::engine::{
-    context::Context,
-    mapper::view::{Dependency, WatchId},
+use crate::{
+    engine::{context::Context, mapper::view::Dependency},
+    language::rules::Wait,
+    model::id::WatchId,
 };
 
 struct Entry {
@@ -82,6 +83,11 @@ impl Graph {
         self.says.rights(id).next().is_some()
     }
 
+    pub fn assert_invariants(&self) {
+        assert!(self.stale.is_empty() && self.unsummed.is_empty(), "a change has not reached its waiters");
+        assert_eq!(self.ids.len() + self.free.len(), self.entries.len(), "a node cannot be found");
+    }
+
     pub fn waiters(&self) -> impl Iterator<Item = NodeId> {
         (0..)
             .zip(&self.entries)
@@ -136,7 +142,7 @@ impl Graph {
     }
 
     /// Tells a node that an object which it has read, or looked for, has changed.
-    pub fn notify(&mut self, id: NodeId, changed: &Name, context: &mut Context<'_>) {
+    pub fn notify(&mut self, id: NodeId, changed: &Name, context: &mut Context<'_, Wait>) {
         if self.scans.contains(id) {
             return;
         }
@@ -164,7 +170,7 @@ impl Graph {
     }
 
     /// Brings everything up to date, and gives the waiters for which something has changed.
-    pub fn update(&mut self, context: &mut Context<'_>) -> Vec<NodeId> {
+    pub fn update(&mut self, context: &mut Context<'_, Wait>) -> Vec<NodeId> {
         while let Some((_, id)) = self.stale.pop_first() {
             self.evaluate(id, context);
         }
@@ -193,7 +199,7 @@ impl Graph {
         changed
     }
 
-    fn evaluate(&mut self, id: NodeId, context: &mut Context<'_>) {
+    fn evaluate(&mut self, id: NodeId, context: &mut Context<'_, Wait>) {
         let Some((node, depth)) = self.node(id).map(|node| (node.unpack(), node.depth())) else { return };
         let now = context.watches.now;
         let mut evaluation = Evaluator::new(context, now, None).evaluate(&node);
@@ -226,7 +232,7 @@ impl Graph {
         if evidence_by_need.is_empty() {
             self.loose.push(id);
         }
-        for entry in &mut self.entries[id as usize] {
+        while let Some(entry) = &mut self.entries[id as usize] {
             entry.evidence_by_need = evidence_by_need[..].into();
         }
         self.unsummed.insert((depth, id));

@@ -3,19 +3,28 @@
 use std::collections::BTreeSet;
 
 use super::Graph;
-use crate::engine::{
-    context::Context,
-    mapper::view::Dependency,
-    wait::{
-        evaluate::{Evaluation, Evaluator},
-        node::{Name, Node, NodeId, PackedNode, Summary},
-        scan::{Affected, Walk, distinct},
+use crate::{
+    engine::{
+        context::Context,
+        mapper::view::Dependency,
+        wait::{
+            evaluate::{Evaluation, Evaluator},
+            node::{Name, Node, NodeId, PackedNode, Summary},
+            scan::{Affected, Walk, distinct},
+        },
     },
+    language::rules::Wait,
 };
 
 impl Graph {
     /// Adds a node's children to its own evidence, in place of keeping them.
-    pub(super) fn scan(&mut self, id: NodeId, node: &Node, evaluation: &mut Evaluation, context: &mut Context<'_>) {
+    pub(super) fn scan(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        evaluation: &mut Evaluation,
+        context: &mut Context<'_, Wait>,
+    ) {
         self.scans.summed_at.insert(id, context.watches.now);
         let mut walk = Walk::default();
         for child in distinct(std::mem::take(&mut evaluation.children)) {
@@ -39,7 +48,7 @@ impl Graph {
     }
 
     /// Tells the scans of the last write to a store, which was to the object `written`.
-    pub fn notify_scans(&mut self, written: &Name, is_gap: bool, context: &mut Context<'_>) {
+    pub fn notify_scans(&mut self, written: &Name, is_gap: bool, context: &mut Context<'_, Wait>) {
         // One write may be told as two changes, and the deletion of an unknown object is no write at all.
         if self.scans.summed_at.is_empty() || self.scans.know_last_write(written.watch, context) {
             return;
@@ -77,7 +86,7 @@ impl Graph {
     }
 
     /// Whether it is a search whose members would come out today as they did when they were added.
-    fn can_be_adjusted(&mut self, id: NodeId, context: &Context<'_>) -> bool {
+    fn can_be_adjusted(&mut self, id: NodeId, context: &Context<'_, Wait>) -> bool {
         let now = context.watches.now;
         self.scans.summed_at.insert(id, now).is_some_and(|then| then <= now)
             && self.timers.rights(id).all(|due| now < due)
@@ -85,7 +94,7 @@ impl Graph {
     }
 
     /// The nodes of the affected objects that a search finds. What fails in telling that goes to `walk`.
-    fn members(&self, id: NodeId, affected: &Affected, walk: &mut Walk, context: &mut Context<'_>) -> Vec<Node> {
+    fn members(&self, id: NodeId, affected: &Affected, walk: &mut Walk, context: &mut Context<'_, Wait>) -> Vec<Node> {
         let Some(query) = self.node(id).and_then(PackedNode::query) else { return Vec::new() };
         let objects: BTreeSet<_> = self.reads.rights(id).filter_map(|read| affected.get(&read)).flatten().collect();
         let now = context.watches.now;
@@ -102,7 +111,7 @@ impl Graph {
         members
     }
 
-    fn subtract_members(&mut self, id: NodeId, affected: &Affected, context: &mut Context<'_>) {
+    fn subtract_members(&mut self, id: NodeId, affected: &Affected, context: &mut Context<'_, Wait>) {
         let mut walk = Walk::default();
         for member in self.members(id, affected, &mut walk, context) {
             let old = walk.subtree(&member, context).summary;
@@ -116,7 +125,7 @@ impl Graph {
     }
 
     /// Says whether there were any.
-    fn add_members(&mut self, id: NodeId, affected: &Affected, context: &mut Context<'_>) -> bool {
+    fn add_members(&mut self, id: NodeId, affected: &Affected, context: &mut Context<'_, Wait>) -> bool {
         let mut walk = Walk::default();
         let members = self.members(id, affected, &mut walk, context);
         for member in &members {
@@ -140,8 +149,9 @@ impl Graph {
 }
 
 /// Takes the last write to a store back, or makes it again.
-fn swap_states(written: &Name, context: &mut Context<'_>) {
-    if let Some(watch) = context.watches.get_mut(written.watch) {
+fn swap_states(written: &Name, context: &mut Context<'_, Wait>) {
+    if context.watches.runs(written.watch) {
+        let watch = &mut context.watches[written.watch];
         watch.store.swap_with_replaced(&written.namespace, &written.name);
     }
 }

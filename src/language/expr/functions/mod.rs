@@ -42,6 +42,9 @@ pub(crate) enum Spelling {
 pub(crate) struct Signature {
     pub function: Function,
     pub name: &'static str,
+    /// How it is called, in backquotes, and after a colon what it gives. An operator has none.
+    #[cfg(feature = "cli")]
+    pub doc: &'static str,
     pub spelling: Spelling,
     /// The types that each argument may have. A method's receiver is the first.
     pub takes: &'static [&'static [Type]],
@@ -70,8 +73,9 @@ const SEMVER: &[Type] = &[Type::Semver];
 const RANKED: &[Type] = &[Type::Quantity, Type::Semver];
 
 /// Each row is `Variant: name, spelling, (arguments; optional arguments) -> type = how to compute it;`.
+/// The comment above it is its entry in `kubewake library` and in the manual.
 macro_rules! functions {
-    ($($function:ident: $name:literal, $spelling:expr, ($($needed:expr),* $(; $optional:expr)?) -> $yields:ident = $compute:expr;)*) => {
+    ($($(#[doc = $doc:literal])* $function:ident: $name:literal, $spelling:expr, ($($needed:expr),* $(; $optional:expr)?) -> $yields:ident = $compute:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Function {
             $($function),*
@@ -81,6 +85,8 @@ macro_rules! functions {
         pub(crate) static FUNCTIONS: &[Signature] = &[$(Signature {
             function: Function::$function,
             name: $name,
+            #[cfg(feature = "cli")]
+            doc: concat!($($doc),*),
             spelling: $spelling,
             takes: &[$($needed,)* $($optional)?],
             optional: <[&[Type]]>::len(&[$($optional)?]),
@@ -104,86 +110,157 @@ functions! {
     Divide: "/", Operator(5), (NUMBER, NUMBER) -> Number = operators::divide;
     Remainder: "%", Operator(5), (NUMBER, NUMBER) -> Number = operators::remainder;
     Negate: "-", Operator(6), (NUMBER) -> Number = operators::negate;
+    /// `size(x)`: The characters of a text, or the elements of a list or map.
     Size: "size", MethodOrGlobal, (SIZED) -> Number = operators::size;
 
+    /// `string(x)`: A number, a boolean or a time as text.
     String: "string", Global, (SCALAR) -> Text = |args| convert::string(&args[0]);
+    /// `int(x)`: Text or a double as an integer, or an instant as seconds since 1970.
     Int: "int", Global, (DATED) -> Number = convert::int;
+    /// `double(x)`: Text or an integer as a double.
     Double: "double", Global, (NUMERAL) -> Number = convert::double;
+    /// `bool(x)`: Text such as true as a boolean.
     Bool: "bool", Global, (&[Type::Text, Type::Bool]) -> Bool = convert::bool;
+    /// `dyn(x)`: The value itself.
     Dyn: "dyn", Global, (ANY) -> Any = convert::identity;
+    /// `type(x)`: The value's type, to compare with string, int, list and the like.
     Type: "type", Global, (ANY) -> Type = convert::type_of;
 
+    /// `text.startsWith(prefix)`: The text starts with the prefix.
     StartsWith: "startsWith", Method, (TEXT, TEXT) -> Bool = strings::starts_with;
+    /// `text.endsWith(suffix)`: The text ends with the suffix.
     EndsWith: "endsWith", Method, (TEXT, TEXT) -> Bool = strings::ends_with;
+    /// `text.contains(part)`: The text holds the part.
     Contains: "contains", Method, (TEXT, TEXT) -> Bool = strings::contains;
+    /// `text.lowerAscii()`: The text with A to Z in lower case.
     LowerAscii: "lowerAscii", Method, (TEXT) -> Text = strings::lower_ascii;
+    /// `text.upperAscii()`: The text with a to z in upper case.
     UpperAscii: "upperAscii", Method, (TEXT) -> Text = strings::upper_ascii;
+    /// `text.trim()`: The text without white space at its ends.
     Trim: "trim", Method, (TEXT) -> Text = strings::trim;
+    /// `text.split(separator, limit?)`: The list of the text's parts.
     Split: "split", Method, (TEXT, TEXT; NUMBER) -> List = strings::split;
+    /// `list.join(separator?)`: The texts in the list as one.
     Join: "join", Method, (LIST; TEXT) -> Text = strings::join;
+    /// `text.replace(from, to, limit?)`: The text with every occurrence replaced, or the first few.
     Replace: "replace", Method, (TEXT, TEXT, TEXT; NUMBER) -> Text = strings::replace;
+    /// `text.charAt(index)`: The character there, counting from 0.
     CharAt: "charAt", Method, (TEXT, NUMBER) -> Text = strings::char_at;
+    /// `text.substring(from, to?)`: The characters from one position up to another.
     Substring: "substring", Method, (TEXT, NUMBER; NUMBER) -> Text = strings::substring;
+    /// `strings.quote(text)`: The text as a string literal.
     Quote: "strings.quote", Global, (TEXT) -> Text = strings::quote;
+    /// `text.format(list)`: The text with its %s, %d, %b, %o, %x and %X filled from the list.
     Format: "format", Method, (TEXT, LIST) -> Text = format::format;
+    /// `labelValue(text)`: The text, or if that is no valid label value, the hash that Cluster API writes for it.
     LabelValue: "labelValue", Global, (TEXT) -> Text = strings::label_value;
 
+    /// `list.indexOf(x)`: The position of the first such element, or of a part of a text; -1 if there is none.
     IndexOf: "indexOf", Method, (SEQUENCE, ANY; NUMBER) -> Number = lists::index_of;
+    /// `list.lastIndexOf(x)`: The position of the last such element, or of a part of a text; -1 if there is none.
     LastIndexOf: "lastIndexOf", Method, (SEQUENCE, ANY; NUMBER) -> Number = lists::last_index_of;
+    /// `list.reverse()`: The elements, or a text's characters, from last to first.
     Reverse: "reverse", Method, (SEQUENCE) -> Any = lists::reverse;
+    /// `list.flatten(depth?)`: The list with each list in it replaced by its elements.
     Flatten: "flatten", Method, (LIST; NUMBER) -> List = lists::flatten;
+    /// `list.slice(from, to)`: The elements from one index up to another.
     Slice: "slice", Method, (LIST, NUMBER, NUMBER) -> List = lists::slice;
+    /// `list.distinct()`: The elements without repeats.
     Distinct: "distinct", Method, (LIST) -> List = lists::distinct;
+    /// `list.sort()`: The elements in order.
     Sort: "sort", Method, (LIST) -> List = lists::sort;
+    /// `list.isSorted()`: The elements are in order.
     IsSorted: "isSorted", Method, (LIST) -> Bool = lists::is_sorted;
+    /// `list.min()`: The least element, or absent.
     Min: "min", Method, (LIST) -> Any = lists::min;
+    /// `list.max()`: The greatest element, or absent.
     Max: "max", Method, (LIST) -> Any = lists::max;
+    /// `list.sum()`: The sum of the elements.
     Sum: "sum", Method, (LIST) -> Any = lists::sum;
+    /// `lists.range(n)`: The integers from 0 up to n.
     Range: "lists.range", Global, (NUMBER) -> List = lists::range;
+    /// `sets.contains(list, part)`: The list has every element of the part.
     SetsContains: "sets.contains", Global, (LIST, LIST) -> Bool = lists::sets_contains;
+    /// `sets.equivalent(a, b)`: The lists have the same elements, in whatever order.
     SetsEquivalent: "sets.equivalent", Global, (LIST, LIST) -> Bool = lists::sets_equivalent;
+    /// `sets.intersects(a, b)`: The lists share an element.
     SetsIntersects: "sets.intersects", Global, (LIST, LIST) -> Bool = lists::sets_intersects;
 
+    /// `optional.of(x)`: An optional that holds x. Others come from a.?b and a[?key].
     OptionalOf: "optional.of", Global, (ANY) -> Any = convert::identity;
+    /// `optional.ofNonZeroValue(x)`: An optional that holds x, unless that is zero or empty.
     OptionalOfNonZero: "optional.ofNonZeroValue", Global, (ANY) -> Any = optionals::of_non_zero;
+    /// `optional.none()`: An optional with no value.
     OptionalNone: "optional.none", Global, () -> Any = |_| Some(Value::Absent);
+    /// `list.last()`: The last element, as an optional.
     Last: "last", Method, (LIST) -> Any = optionals::last;
+    /// `a.?b.hasValue()`: The optional has a value.
     HasValue: "hasValue", Method, (ANY) -> Bool = |args| Some(Value::Bool(optionals::has_value(&args[0])));
+    /// `a.?b.value()`: The optional's value, or absent.
     Value: "value", Method, (ANY) -> Any = convert::identity;
+    /// `optional.unwrap(list)`: The values of the optionals in the list that have one.
     Unwrap: "optional.unwrap", Global, (ANY) -> Any = optionals::unwrap;
     EqualOptionals: "==", Operator(3), (ANY, ANY) -> Bool = |args| Some(Value::Bool(optionals::equal(args)));
     UnequalOptionals: "!=", Operator(3), (ANY, ANY) -> Bool = |args| Some(Value::Bool(!optionals::equal(args)));
 
+    /// `timestamp(text)`: The instant that RFC 3339 text or a count of seconds stands for; absent for absent.
     Timestamp: "timestamp", Global, (DATED) -> Timestamp = times::timestamp;
+    /// `duration(text)`: The length of time that text such as 1h30m stands for; zero for absent.
     Duration: "duration", Global, (&[Type::Text, Type::Duration]) -> Duration = times::duration;
-    // The evaluator answers this one, from its clock.
-    Passed: "passed", Global, (INSTANT) -> Bool = |_| None;
+    /// `passed(time)`: True from that instant on, and false if it is absent. Only a wait has it.
+    Passed: "passed", Global, (INSTANT) -> Bool = |_| None; // The evaluator answers it, from its clock.
+    /// `time.getFullYear(zone?)`: The year, in UTC or in a zone such as Europe/Paris or +01:00.
     FullYear: "getFullYear", Method, (INSTANT; TEXT) -> Number = |args| times::part(args, |at| at.year().into());
+    /// `time.getMonth(zone?)`: The month, from 0.
     Month: "getMonth", Method, (INSTANT; TEXT) -> Number = |args| times::part(args, |at| (at.month() - 1).into());
+    /// `time.getDate(zone?)`: The day of the month, from 1.
     Date: "getDate", Method, (INSTANT; TEXT) -> Number = |args| times::part(args, |at| at.day().into());
+    /// `time.getDayOfMonth(zone?)`: The day of the month, from 0.
     DayOfMonth: "getDayOfMonth", Method, (INSTANT; TEXT) -> Number = times::day_of_month;
+    /// `time.getDayOfWeek(zone?)`: The day of the week, from 0 for Sunday.
     DayOfWeek: "getDayOfWeek", Method, (INSTANT; TEXT) -> Number = times::day_of_week;
+    /// `time.getDayOfYear(zone?)`: The day of the year, from 0.
     DayOfYear: "getDayOfYear", Method, (INSTANT; TEXT) -> Number = times::day_of_year;
+    /// `time.getHours(zone?)`: An instant's hour, or a duration in whole hours.
     Hours: "getHours", Method, (TIME; TEXT) -> Number = times::hours;
+    /// `time.getMinutes(zone?)`: An instant's minute, or a duration in whole minutes.
     Minutes: "getMinutes", Method, (TIME; TEXT) -> Number = times::minutes;
+    /// `time.getSeconds(zone?)`: An instant's second, or a duration in whole seconds.
     Seconds: "getSeconds", Method, (TIME; TEXT) -> Number = times::seconds;
+    /// `time.getMilliseconds(zone?)`: An instant's millisecond, or a duration in whole milliseconds.
     Milliseconds: "getMilliseconds", Method, (TIME; TEXT) -> Number = times::milliseconds;
 
+    /// `quantity(text)`: The amount that text such as 1.5Gi stands for; absent for absent.
     Quantity: "quantity", Global, (NUMERAL) -> Quantity = quantities::parse;
+    /// `isQuantity(text)`: The text is a quantity.
     IsQuantity: "isQuantity", Global, (NUMERAL) -> Bool = quantities::is_quantity;
+    /// `amount.sign()`: -1, 0 or 1.
     Sign: "sign", MethodOrGlobal, (QUANTITY) -> Number = quantities::sign;
+    /// `amount.isInteger()`: The API server takes the quantity for an integer.
     IsInteger: "isInteger", Method, (QUANTITY) -> Bool = quantities::is_integer;
+    /// `amount.asInteger()`: The quantity as an integer.
     AsInteger: "asInteger", Method, (QUANTITY) -> Number = quantities::as_integer;
+    /// `amount.asApproximateFloat()`: The quantity as a double.
     AsFloat: "asApproximateFloat", Method, (QUANTITY) -> Number = quantities::as_float;
+    /// `amount.add(other)`: The sum of two quantities.
     AddQuantity: "add", Method, (QUANTITY, AMOUNT) -> Quantity = quantities::add;
+    /// `amount.sub(other)`: The difference of two quantities.
     SubtractQuantity: "sub", Method, (QUANTITY, AMOUNT) -> Quantity = quantities::subtract;
+    /// `semver(text, normalize?)`: The version that the text stands for. With true, v1.33 is read as 1.33.0.
     Semver: "semver", Global, (TEXT; BOOL) -> Semver = versions::parse;
+    /// `isSemver(text, normalize?)`: The text is a semantic version.
     IsSemver: "isSemver", Global, (TEXT; BOOL) -> Bool = versions::is_semver;
+    /// `version.major()`: The version's first number.
     Major: "major", Method, (SEMVER) -> Number = |args| versions::part(args, |version| version.major);
+    /// `version.minor()`: The version's second number.
     Minor: "minor", Method, (SEMVER) -> Number = |args| versions::part(args, |version| version.minor);
+    /// `version.patch()`: The version's third number.
     Patch: "patch", Method, (SEMVER) -> Number = |args| versions::part(args, |version| version.patch);
+    /// `amount.compareTo(other)`: -1, 0 or 1, as the quantity or version is lower than the other, equal or higher.
     CompareTo: "compareTo", Method, (RANKED, RANKED) -> Number = operators::compare_to;
+    /// `amount.isLessThan(other)`: The quantity or version is lower than the other.
     IsLessThan: "isLessThan", Method, (RANKED, RANKED) -> Bool = |args| Function::Less.compute(args);
+    /// `amount.isGreaterThan(other)`: The quantity or version is higher than the other.
     IsGreaterThan: "isGreaterThan", Method, (RANKED, RANKED) -> Bool = |args| Function::Greater.compute(args);
 }
 
@@ -196,6 +273,7 @@ impl Function {
     }
 
     /// The types that its argument at `position` may have, if times are left aside for the operators.
+    #[cfg(feature = "cli")]
     pub fn takes(self, position: usize) -> &'static [Type] {
         self.signature().takes[position]
     }

@@ -246,17 +246,8 @@ impl<'a> Compiler<'a> {
             Form::Call { name, receiver, args } => {
                 // `capi.paused()` parses as a method of `capi`, which is no variable.
                 let prefix = receiver.as_ref().and_then(|receiver| receiver.dotted_name());
-                match prefix.map(|prefix| format!("{prefix}.{name}")).filter(|dotted| {
-                    let first = dotted.split('.').next().unwrap_or_default();
-                    match first {
-                        _ if Variable::is_reserved(first) || is_bound(first) => false,
-                        _ if builtin_names().any(|known| known == dotted) || self.predicate(dotted, site).is_some() => {
-                            true
-                        }
-                        _ if first == PARAMS || by_name(&Variable::ALL, first).is_some() => false,
-                        _ => !builtin_names().any(|known| known == name),
-                    }
-                }) {
+                let dotted = prefix.map(|prefix| format!("{prefix}.{name}"));
+                match dotted.filter(|dotted| self.is_one_name(dotted, name, site, bindings)) {
                     Some(name) => {
                         self.call(&Call { name: &name, is_method: false, args: args.iter().collect(), site }, bindings)?
                     }
@@ -267,6 +258,19 @@ impl<'a> Compiler<'a> {
                 }
             }
         })
+    }
+
+    /// Whether `dotted` is the name of a function, and not a value followed by its `method`.
+    fn is_one_name(&self, dotted: &str, method: &str, site: &Site, bindings: &Bindings) -> bool {
+        let first = dotted.split('.').next().unwrap_or_default();
+        if bindings.iter().any(|(bound, _)| bound == first) {
+            return false;
+        }
+        if builtin_names().any(|known| known == dotted) || self.predicate(dotted, site).is_some() {
+            return true;
+        }
+        let is_variable = first == PARAMS || by_name(&Variable::ALL, first).is_some();
+        !is_variable && !builtin_names().any(|known| known == method)
     }
 
     fn call(&mut self, call: &Call<'_>, bindings: &Bindings) -> Result<Op> {
@@ -358,11 +362,8 @@ impl<'a> Compiler<'a> {
         let compiled = match expect(pattern.clone(), Type::Text)?.constant() {
             Some(Value::Text(source)) if self.regexes.contains_key(source) => self.regexes.get(source).cloned(),
             Some(Value::Text(source)) => {
-                let regex = pattern::compile(source).map_err(|error| {
-                    let error = error.to_string();
-                    let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    pattern.site.error(format!("bad regular expression: {cause}"))
-                })?;
+                let regex = pattern::compile(source)
+                    .map_err(|cause| pattern.site.error(format!("bad regular expression: {cause}")))?;
                 // Compiling one takes as long as thousands of nodes do.
                 self.total_nodes += 500;
                 self.regexes.insert(source.clone(), regex.clone());

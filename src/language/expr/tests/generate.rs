@@ -88,7 +88,7 @@ impl<'c> Writer<'c> {
     }
 
     fn field_name(&mut self, sort: Sort) -> &'static str {
-        self.pick(&Vec::from_iter(FIELDS.iter().filter(|field| field.1 == sort).map(|field| field.0)))
+        self.pick(&FIELDS.iter().filter(|field| field.1 == sort).map(|field| field.0).collect::<Vec<_>>())
     }
 
     fn path(&mut self, sort: Sort) -> String {

@@ -66,8 +66,6 @@ fn what_the_server_refuses_and_has_one_plain_meaning_is_taken() {
         ),
         ("['b1', 'a2', 'b0', 'a1'].sortBy(s, s.charAt(0))", r#"["a2","a1","b1","b0"]"#),
         ("object.metadata.annotations.`a.io/b` == ''", "true"),
-        // The first release read these, and RE2 does not.
-        (r"['ab'.matches('(?x) a b'), 'é'.matches(r'\u{e9}'), 'b'.matches(r'[\w--\d]')]", "[true,true,true]"),
     ]);
 }
 
@@ -161,5 +159,13 @@ fn work_that_outgrows_the_arguments_is_paid_for() {
         "object.many.map(n, 0.0 / 0.0).distinct()",
     ] {
         assert!(!exceeds(text), "{text}");
+    }
+}
+
+#[test]
+fn a_pattern_that_is_not_re2_is_refused_with_its_spelling_there() {
+    for (pattern, advice) in [("(?x) a b", "no flag `x`"), (r"\u{e9}", r"`\x{e9}`"), (r"[\w--\d]", "`[A-Za-z_]`")] {
+        let cause = crate::language::expr::pattern::compile(pattern).unwrap_err();
+        assert!(cause.contains("not RE2") && cause.contains(advice), "{cause}");
     }
 }

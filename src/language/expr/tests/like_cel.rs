@@ -66,7 +66,7 @@ fn wherever_cel_gives_a_value_ours_is_the_same() {
                 ours => ours?,
             };
             let theirs = env.compile(&text).unwrap();
-            for [old, new] in Vec::from_iter(objects.iter().map(Value::from)).array_windows() {
+            for [old, new] in objects.iter().map(Value::from).collect::<Vec<_>>().array_windows() {
                 let mut context = cel::Context::with_env(env.clone());
                 context.add_variable_from_value("object", to_cel(new));
                 context.add_variable_from_value("oldObject", to_cel(old));

@@ -65,7 +65,10 @@ fn item(depth: u8, with_nulls: bool) -> BoxedStrategy<Json> {
         let value = prop_oneof![15 => values.get(sort as usize)?.clone(), 1 => odd.clone()];
         Some(prop::option::weighted(0.9, (Just(name), value)))
     };
-    Vec::from_iter(FIELDS.into_iter().filter_map(field))
+    FIELDS
+        .into_iter()
+        .filter_map(field)
+        .collect::<Vec<_>>()
         .prop_map(|fields| fields.into_iter().flatten().collect())
         .boxed()
 }

@@ -134,8 +134,12 @@ fn what_a_gap_rules_out_is_false_for_a_create_and_for_any_old_object() {
         let expr = compile(&source.0).map_err(|_| TestCaseError::reject("its types do not fit"))?;
         let new = Value::from(&json);
         let passes = |change| expr.decide(Scope::of(change)).result.passes();
-        let olds =
-            Vec::from_iter(edits.iter().map(|edit| edit.applied_to(&json)).chain(other).map(|old| Value::from(&old)));
+        let olds = edits
+            .iter()
+            .map(|edit| edit.applied_to(&json))
+            .chain(other)
+            .map(|old| Value::from(&old))
+            .collect::<Vec<_>>();
         let mut histories = olds.iter().map(|old| Change::Updated { old, new: &new }).chain([Change::Created(&new)]);
         let gap_passes = passes(Change::Gap { last: None, new: &new });
         ruled_out.count(!gap_passes);

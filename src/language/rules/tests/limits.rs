@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::rule;
+use crate::model::id::RuleId;
 use crate::{
     diagnostic::error::Result,
     engine::{offline::OfflineEngine, output::RuleStats, plan::PlanOptions},
@@ -20,14 +21,14 @@ use crate::{
 fn run(text: &str, spec: &serde_json::Value) -> Result<RuleStats> {
     let work = || {
         let rules = load_text("rules.yaml", text)?;
-        assert!(!rules[0].when.to_string().is_empty());
-        let mut engine = OfflineEngine::new(&rules, PlanOptions::default(), false);
+        assert!(!rules[0].condition().to_string().is_empty());
+        let mut engine = OfflineEngine::new(&rules, PlanOptions::default());
         let routes = engine.routes.clone();
         let meta = TypeMeta { api_version: "v1".into(), kind: "Pod".into() };
         let route = routes.find(&meta).unwrap();
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
         engine.apply(route, &meta, WatchEventType::Added, &decode_json(&pod, &route.projection));
-        Ok(engine.core.rule_stats(0))
+        Ok(engine.core.rule_stats(RuleId(0)))
     };
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(2 << 20).spawn_scoped(scope, work).unwrap().join().unwrap()

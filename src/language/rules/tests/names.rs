@@ -7,7 +7,7 @@ use crate::{
     diagnostic::error::{Result, Source},
     language::{
         expr::{eval::Scope, functions::FUNCTIONS, syntax::Snippet},
-        rules::{file::RuleFile, load::Loader, registry::Registry, released},
+        rules::{file::RuleFile, load::Loader, registry::Registry},
     },
     model::value::Value,
 };
@@ -61,7 +61,7 @@ fn mistakes_with_parameters() {
 }
 
 #[test]
-fn a_files_names_shadow_the_functions_and_variables_that_the_first_release_lacked() {
+fn a_files_names_shadow_functions_and_variables() {
     let predicates = "
 predicates:
   passed: '1'
@@ -80,12 +80,12 @@ mappers:
 }
 
 #[test]
-fn a_files_names_shadow_every_later_function_and_type() {
+fn a_files_names_shadow_every_function_and_type() {
     let special =
         "or first optMap optFlatMap unwrapOpt find findAll sortBy transformMap uint url math.abs cel.bind list";
     let later =
         FUNCTIONS.iter().map(|row| row.name).filter(|name| name.starts_with(char::is_alphabetic) && *name != "in");
-    for name in later.chain(special.split(' ')).filter(|name| !released::is_function(name)) {
+    for name in later.chain(special.split(' ')) {
         let dotted = format!("mine.{name}");
         let loader = loader(&format!("version: 1\npredicates: {{{name}(x): x + 1, {dotted}(x): x + 2}}"));
         assert_eq!(value_of(&loader.registry, &format!("[{name}(1), {dotted}(1)]")), "[2,3]", "{name}");
@@ -95,7 +95,7 @@ fn a_files_names_shadow_every_later_function_and_type() {
 }
 
 #[test]
-fn a_files_names_shadow_later_library_entries_except_inside_the_library() {
+fn a_files_names_shadow_library_entries_except_inside_the_library() {
     let later = "
 predicates: {new.inner: string(1), new.outer: new.inner()}
 mappers: {new.first: [{owner: {kind: Node}}], new.second: [{use: new.first}]}";
@@ -108,20 +108,11 @@ mappers: {new.first: [{union: [[{use: new.second}], [{owner: {kind: Secret}}]]}]
     let mut loader = Loader::new(registry);
     loader.add_text("rules.yaml", &(rule("map: [{use: new.first}]") + own)).unwrap();
     assert_eq!(value_of(&loader.registry, "[new.inner(), new.outer(), string(1)]"), r#"["12","1","mine"]"#);
-    assert_eq!(crate::language::rules::woken_kinds([&*loader.finish().unwrap()[0]]), "Node, Secret");
+    assert_eq!(crate::language::rules::woken_kinds(&loader.finish().unwrap()), "Node, Secret");
 }
 
 #[test]
-fn the_names_of_the_first_release_stay_taken() {
-    let taken = |section: &str, name: &str, body: &str| {
-        let text = format!("version: 1\n{section}: {{{name}: {body}}}");
-        Loader::new(Registry::standard().unwrap()).add_text("rules.yaml", &text).is_err()
-    };
-    for name in released::FUNCTIONS.split(' ').chain(released::PREDICATES.split(' ')) {
-        assert!(taken("predicates", name, "'true'"), "{name}");
-    }
-    for name in released::MAPPERS.split(' ') {
-        assert!(taken("mappers", name, "[]"), "{name}");
-    }
-    assert!(!taken("predicates", "capi.mine", "'true'") && !taken("mappers", "capi.mine", "[]"));
+fn a_files_names_shadow_shorthands_and_the_object() {
+    let loader = loader("version: 1\npredicates: {deleting: '1', size(x): '2', of(object): object + 1}");
+    assert_eq!(value_of(&loader.registry, "[deleting(), size('abc'), of(2)]"), "[1,2,3]");
 }

@@ -38,9 +38,10 @@ waits:
 
 #[test]
 fn a_wait_loads_with_its_needs_unfolded_and_its_steps_numbered() {
-    let wait = load_text("rules.yaml", FULL).unwrap().remove(0);
-    assert!(wait.is_wait() && wait.chain.is_empty() && !wait.report && wait.catch_up);
-    assert!(wait.when.uses.any_of(Uses::CLOCK) && wait.filter.namespace.is_some());
+    let loaded = load_text("rules.yaml", FULL).unwrap().remove(0);
+    let wait = loaded.as_wait().unwrap();
+    assert!(!wait.report && wait.catch_up);
+    assert!(wait.r#while.uses.any_of(Uses::CLOCK) && wait.filter.namespace.is_some());
     assert!(wait.wakes(&GroupKind::new("a.io", "BigMachine")) && !wait.wakes(&GroupKind::new("a.io", "Cluster")));
     let needs: Vec<_> = wait.needs.iter().map(|need| (need.name.as_str(), need.test.quantifier)).collect();
     use Quantifier::{All, Any, None, Reads};
@@ -51,7 +52,7 @@ fn a_wait_loads_with_its_needs_unfolded_and_its_steps_numbered() {
     assert_eq!((first.via.as_deref(), first.place.line()), (Some(&[][..]), 17));
     assert_eq!(first.says.as_ref().unwrap().to_string(), "object.status.paused");
 
-    let steps: Vec<_> = wait.steps().iter().map(|step| format!("{} {}", step.id, step.action)).collect();
+    let steps: Vec<_> = loaded.steps().iter().map(|step| format!("{} {}", step.id.index(), step.action)).collect();
     let wanted = [
         "0 use cluster",
         "1 ref Cluster.a.io from waiter.spec.cluster",
@@ -64,7 +65,7 @@ fn a_wait_loads_with_its_needs_unfolded_and_its_steps_numbered() {
         "8 selects Pod by spec.selector",
     ];
     assert_eq!(steps, wanted);
-    assert_eq!(wait.written_kinds().count(), 8);
+    assert_eq!(loaded.written_kinds().count(), 8);
 
     let test = &wait.needs[3].test.expr;
     let reads = test.reads();

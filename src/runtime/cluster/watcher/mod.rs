@@ -6,11 +6,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 use smol_str::SmolStr;
 
-use super::{
-    discovery::Resource,
-    error::{ApiError, Retrier},
-    query::Query,
-};
+use super::{discovery::Resource, error::ApiError, query::Query, retry::Retrier};
 use crate::{
     engine::watches::event::{State, WatchEvent},
     model::{change::WatchEventType, sequence::Sequence, value::decode::Object},

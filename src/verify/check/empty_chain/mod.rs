@@ -26,7 +26,7 @@ use crate::{
             eval::Scope,
             node::{Expr, Uses},
         },
-        rules::{Quantifier, Rule},
+        rules::{Quantifier, RuleOrWait, Wait},
         step::{Action, Step, Term},
     },
     model::{
@@ -71,25 +71,35 @@ impl<'a> Sampler<'a> {
         Self { catalog, links: OnceCell::new(), unsampled: BTreeMap::new() }
     }
 
-    pub fn check(&mut self, rule: &Rule) -> Vec<Finding> {
-        let needs = rule.needs.iter().filter(|need| need.test.quantifier != Quantifier::None);
-        let chains = needs.map(|need| (&need.chain, &need.place)).chain([(&rule.chain, &rule.place)]);
-        let chains: Vec<_> = chains.filter(|(chain, _)| !chain.is_empty() && self.catalog.sample.is_given).collect();
+    pub fn check(&mut self, rule: &RuleOrWait) -> Vec<Finding> {
+        let mut chains = match rule {
+            RuleOrWait::Rule(_) => rule.chains(),
+            RuleOrWait::Wait(wait) => {
+                let needs = wait.needs.iter().filter(|need| need.test.quantifier != Quantifier::None);
+                needs.map(|need| (&need.chain, &need.place)).collect()
+            }
+        };
+        chains.retain(|(chain, _)| !chain.is_empty() && self.catalog.sample.is_given);
         if chains.is_empty() || self.lacks(&rule.watched.named) {
             return Vec::new();
         }
         let clock = Clock::at(jiff::Timestamp::now());
         let filter = &rule.filter;
-        let has_work = |object| rule.when.decide(Scope { clock: Some(&clock), ..Scope::of_object(object) }).result;
+        let has_work = |wait: &Wait, object| {
+            wait.r#while.decide(Scope { clock: Some(&clock), ..Scope::of_object(object) }).result.passes()
+        };
         let starts = self.catalog.sample.of(&rule.watched.named).filter(|(key, object)| {
             filter.name.as_ref().is_none_or(|name| *name == key.name)
                 && filter.namespace.as_deref().zip(key.namespace()).is_none_or(|(wanted, own)| wanted == own)
                 && filter.labels.matches(&labels_of(object))
-                && (!rule.is_wait() || has_work(object).passes())
+                && rule.as_wait().is_none_or(|wait| has_work(wait, object))
         });
         let starts: Keys<'a> = starts.map(|(key, _)| key).collect();
         if starts.is_empty() {
-            let lack = if rule.is_wait() { "has work to do in the wait" } else { "is watched by the rule" };
+            let lack = match rule {
+                RuleOrWait::Rule(_) => "is watched by the rule",
+                RuleOrWait::Wait(_) => "has work to do in the wait",
+            };
             let reason = format!("no object {lack} `{}`", rule.name);
             self.unsampled.entry(rule.watched.named.kind.clone()).or_insert(reason);
         }
@@ -119,9 +129,9 @@ impl<'a> Sampler<'a> {
         is_lacking
     }
 
-    fn route(&mut self, rule: &Rule, route: &Route<'_>, starts: &Keys<'a>, findings: &mut Vec<Finding>) -> Tried {
+    fn route(&mut self, rule: &RuleOrWait, route: &Route<'_>, starts: &Keys<'a>, findings: &mut Vec<Finding>) -> Tried {
         // A rule's leading `where` is part of its condition, which need not hold just now.
-        let leading = route.filters.iter().filter(|_| rule.is_wait());
+        let leading = route.filters.iter().filter(|_| rule.as_wait().is_some());
         let all = leading.chain(route.hops.iter().flat_map(|hop| [&hop.placed].into_iter().chain(&hop.filters)));
         let placed: Vec<Placed<'_>> = all.copied().take_while(|placed| can_be_tried(&placed.step.action)).collect();
         let steps: Vec<_> = placed.iter().map(|placed| placed.step.clone()).collect();

@@ -1,19 +1,19 @@
 //! Runs steps on a sample, through the engine that `run` uses.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
 use crate::{
-    engine::{mapper::view::KindFacts, offline::OfflineEngine, output::Stage, plan::PlanOptions},
+    engine::{offline::OfflineEngine, output::Stage, plan::PlanOptions},
     language::{
-        rules::Rule,
+        rules::RuleOrWait,
         step::{Action, Step},
     },
-    model::{change::WatchEventType, kind::ObjectKey},
+    model::{
+        change::WatchEventType,
+        kind::{KindFacts, ObjectKey},
+    },
     verify::check::schema::Catalog,
 };
 
@@ -21,7 +21,12 @@ use crate::{
 pub(super) type Reached = BTreeSet<(ObjectKey, ObjectKey)>;
 
 /// What each of `steps` gives, from those of the rule's watched objects that are among `starts`.
-pub(super) fn run(rule: &Rule, steps: Vec<Step>, starts: &BTreeSet<&ObjectKey>, catalog: &Catalog) -> Vec<Reached> {
+pub(super) fn run(
+    rule: &RuleOrWait,
+    steps: Vec<Step>,
+    starts: &BTreeSet<&ObjectKey>,
+    catalog: &Catalog,
+) -> Vec<Reached> {
     let mut first_starts = vec![BTreeMap::new(); steps.len()];
     // Most steps see no more of an object than its namespace and the fields that they read.
     let tells_all_apart =
@@ -29,7 +34,7 @@ pub(super) fn run(rule: &Rule, steps: Vec<Step>, starts: &BTreeSet<&ObjectKey>, 
     let mut probe = Probe::new(rule, steps, catalog);
     let mut tried = HashSet::new();
     for start in starts {
-        let read = catalog.sample.find(start).map(|(_, it)| probe.engine.core.plan().rules[0].mapped_from.trim(it));
+        let read = catalog.sample.find(start).map(|(_, it)| probe.engine.core.plan().rules[0].of_source.trim(it));
         if !tells_all_apart && !tried.insert((&start.kind, &start.namespace, read)) {
             continue;
         }
@@ -46,7 +51,7 @@ pub(super) fn run(rule: &Rule, steps: Vec<Step>, starts: &BTreeSet<&ObjectKey>, 
 
 /// The first of `starts` from which `wider` reaches an object that `steps` do not, and that object.
 pub(super) fn first_passed_over(
-    rule: &Rule,
+    rule: &RuleOrWait,
     steps: Vec<Step>,
     wider: Vec<Step>,
     starts: &BTreeSet<&ObjectKey>,
@@ -68,9 +73,9 @@ struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    fn new(rule: &Rule, steps: Vec<Step>, catalog: &'a Catalog) -> Self {
-        let rule = Arc::new(rule.always_mapping(steps));
-        let mut engine = OfflineEngine::new(std::slice::from_ref(&rule), PlanOptions::default(), true);
+    fn new(rule: &RuleOrWait, steps: Vec<Step>, catalog: &'a Catalog) -> Self {
+        let rule = rule.always_mapping(steps);
+        let mut engine = OfflineEngine::traced(std::slice::from_ref(&rule), PlanOptions::default());
         for (key, _) in rule.written_kinds().filter_map(|written| catalog.sample.of(&written.named).next()) {
             let facts = KindFacts { namespaced: !key.namespace.is_empty(), api_version: "".into() };
             engine.core.learn_kind(&key.kind, facts);

@@ -22,7 +22,7 @@ use crate::{
     diagnostic::error::Place,
     language::{
         expr::node::{Op, Type},
-        rules::{Need, Quantifier, Rule, registry::is_built_in},
+        rules::{Need, Quantifier, RuleOrWait, registry::is_built_in},
         step::{Action, Link, Step, Term, WrittenPath},
     },
     model::{
@@ -44,7 +44,7 @@ pub(super) struct Fields {
     pub read_past_metadata: BTreeSet<GroupKind>,
 }
 
-pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fields {
+pub(super) fn check(rule: &RuleOrWait, catalog: &Catalog, other_versions: bool) -> Fields {
     let kinds: BTreeSet<_> =
         rule.written_kinds().map(|written| &written.named.kind).filter(|_| other_versions).collect();
     let others = kinds.into_iter().flat_map(|kind| {
@@ -55,12 +55,19 @@ pub(super) fn check(rule: &Rule, catalog: &Catalog, other_versions: bool) -> Fie
     for instead in [None].into_iter().chain(others) {
         let mut walk = Walk::new(rule, catalog, instead);
         let source = [walk.source.clone()];
-        for condition in [&rule.when].into_iter().chain(&rule.waits_for) {
-            walk.typer(&source[0]).expect(condition, &[Type::Bool]);
-        }
-        walk.chain(&rule.chain, source.to_vec());
-        for need in &rule.needs {
-            walk.need(need);
+        walk.typer(&source[0]).expect(rule.condition(), &[Type::Bool]);
+        match rule {
+            RuleOrWait::Rule(rule) => {
+                if let Some(waits_for) = &rule.waits_for {
+                    walk.typer(&source[0]).expect(waits_for, &[Type::Bool]);
+                }
+                walk.chain(&rule.chain, source.to_vec());
+            }
+            RuleOrWait::Wait(wait) => {
+                for need in &wait.needs {
+                    walk.need(need);
+                }
+            }
         }
         // After a union objects of several kinds come by, and a field need be in only one of them.
         let stands = |(question, _): &(Question, _)| !answered.contains(question) && !walk.fine.contains(question);
@@ -93,7 +100,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(rule: &Rule, catalog: &'a Catalog, instead: Option<KindRef>) -> Self {
+    fn new(rule: &RuleOrWait, catalog: &'a Catalog, instead: Option<KindRef>) -> Self {
         let mut walk = Self {
             catalog,
             instead,
@@ -242,7 +249,7 @@ impl<'a> Walk<'a> {
         for kind in self.chain(&need.chain, vec![waiter.clone()]) {
             self.typer(&kind).expect(&need.test.expr, &[wanted]);
         }
-        for says in &need.says {
+        while let Some(says) = &need.says {
             self.typer(&waiter).expect(says, &[Type::Bool]);
         }
         self.call = None;
@@ -304,7 +311,7 @@ impl<'a> Walk<'a> {
     fn link(&mut self, link: &Link, kind: &KindRef) -> Typed {
         let mark = self.mark();
         let mut typer = self.typer(kind);
-        for namespace in &link.namespace {
+        while let Some(namespace) = &link.namespace {
             typer.expect(namespace, &[Type::Text]);
         }
         let from = typer.typed(&link.from);

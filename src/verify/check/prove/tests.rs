@@ -151,7 +151,7 @@ fn conditions(themes: [&Theme; 2], exact: bool) -> impl Strategy<Value = (String
         "changedExcept(object.metadata)",
     ];
     let forms = forms[..if exact { 15 } else { forms.len() }].to_vec();
-    vec(select(Vec::from_iter(all.copied())), 3).prop_flat_map(move |tests| {
+    vec(select(all.copied().collect::<Vec<_>>()), 3).prop_flat_map(move |tests| {
         let change =
             (select(forms.clone()), select(tests.clone()), select(paths.clone())).prop_map(|(form, test, path)| {
                 let filled = |c| match c {
@@ -202,7 +202,8 @@ fn a_faulty_rule_is_never_proved_and_an_exact_one_is_always_decided() {
     let outcome = runner.run(&cases, |(chosen, exact, (waits_for, when))| {
         let chosen = chosen.map(|number| &themes[number]);
         let rule = json!({"name": "r", "watch": "Widget.example.com", "when": when, "waitsFor": waits_for});
-        let rule = &load_text("rules.yaml", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap()[0];
+        let rules = load_text("rules.yaml", &json!({"version": 1, "rules": [rule]}).to_string()).unwrap();
+        let rule = rules[0].as_rule().unwrap();
         let case = format!("waitsFor: {waits_for}\nwhen: {when}");
 
         let [first, second] = chosen.map(|theme| theme.states.as_array().unwrap());

@@ -10,9 +10,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use smol_str::SmolStr;
 
 use self::{sample::Sample, shape::Shape};
-use crate::{
-    engine::mapper::view::{KindFacts, Kinds},
-    model::{builtin_kinds, group_kind::GroupKind, kind::KindRef, value::projection::FieldPath},
+use crate::model::{
+    builtin_kinds,
+    group_kind::GroupKind,
+    kind::{KindFacts, KindRef, Kinds},
+    value::projection::FieldPath,
 };
 
 /// A pattern that stands for more schemas than this is taken to allow any field.

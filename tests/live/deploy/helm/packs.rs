@@ -80,19 +80,18 @@ async fn the_packs_and_their_rights_follow_the_cluster_and_the_values() {
     let env = Env::shared().await;
     let rendered = |flags: &[&str]| documents(&stdout_of(chart(&env, "template").args(flags)));
     let has = |all: &[String], wanted: &str| all.iter().any(|one| one == wanted);
-    let flux_annotation = "--annotation=reconcile.fluxcd.io/requestedAt";
 
     let plain = rendered(&[]);
     assert_eq!(arguments(&env, &plain)[..2], ["run", "--pack=capi"]);
-    assert!(has(&arguments(&env, &plain), "--only-missed") && !has(&arguments(&env, &plain), flux_annotation));
+    assert!(has(&arguments(&env, &plain), "--only-missed"));
     assert!(has(&granted(&plain), "*: patch *"));
     assert!(!granted(&plain).iter().any(|right| right.ends_with(" secrets") || right.ends_with(" configmaps")));
 
     let with_flux = rendered(&["--api-versions=kustomize.toolkit.fluxcd.io/v1"]);
     assert_eq!(arguments(&env, &with_flux)[1..3], ["--pack=capi", "--pack=flux"]);
-    assert!(has(&arguments(&env, &with_flux), flux_annotation) && has(&granted(&with_flux), "*: patch kustomizations"));
-    let own_key = rendered(&["--set=packs={flux},extraArgs={--annotation=a/b}"]);
-    assert!(!has(&arguments(&env, &own_key), flux_annotation));
+    assert!(has(&granted(&with_flux), "*: patch kustomizations"));
+    // The pack names Flux's annotation, and the flag would overrule it.
+    assert!(!arguments(&env, &with_flux).iter().any(|argument| argument.starts_with("--annotation")));
 
     let narrow = granted(&rendered(&["--set=packs={k8s},namespaces={a,b},packsReadSecrets=true"]));
     assert!(["a: watch pods", "b: watch secrets", "*: watch nodes"].iter().all(|right| has(&narrow, right)));

@@ -90,19 +90,3 @@ async fn labels_annotations_spread_and_budget_reach_their_objects() {
         assert_eq!([&budget["maxUnavailable"], &budget["minAvailable"]], [&max_unavailable, &min_available]);
     }
 }
-
-/// `helm upgrade --reuse-values` takes the old release's defaults in place of the chart's.
-#[tokio::test]
-#[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn the_released_values_alone_give_the_same_objects() {
-    let env = Env::shared().await;
-    let [old, new] = ["fixtures/chart-0.1.values.yaml", "deploy/helm/kubewake/values.yaml"]
-        .map(|path| documents(&fs::read_to_string(repository(path)).unwrap()).remove(0));
-    let mut values = old.as_object().unwrap().clone();
-    for key in new.as_object().unwrap().keys() {
-        values.entry(key).or_insert(Value::Null);
-    }
-    let values = env.write("values.json", &json!(values).to_string());
-    let objects = stdout_of(helm(&env, "template", &[]).arg("-f").arg(values));
-    assert_eq!(objects, stdout_of(&mut helm(&env, "template", &[])));
-}

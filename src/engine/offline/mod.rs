@@ -1,109 +1,43 @@
 //! The engine without a server: this does what the server would, and hands each object to the watches that select it.
 
+pub(crate) mod routes;
+
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use jiff::Timestamp;
 use smol_str::SmolStr;
 
+use self::routes::{Route, Routes};
 use super::{
     Core,
-    mapper::view::{KindFacts, WatchId},
     output::Output,
-    plan::{Plan, PlanOptions, Watch},
+    plan::{Plan, PlanOptions, Planned},
     rule::RuleState,
+    running::State,
     store::selector::labels_of,
     wait::WaitState,
     watches::{
-        StreamStatus,
+        Feed,
         event::{StreamId, WatchEvent},
+        spec::WatchSpec,
+        stream::{Availability, Listing, StreamStatus, Timing},
     },
 };
 use crate::{
-    diagnostic::error::{Error, Result},
-    language::rules::Rule,
+    language::rules::RuleOrWait,
     model::{
         change::WatchEventType,
-        cluster::Remote,
-        group_kind::{GroupKind, group_of},
-        kind::ObjectKey,
+        cluster::{Remote, RemoteCluster},
+        group_kind::GroupKind,
+        id::WatchId,
+        kind::{KindFacts, ObjectKey},
         sequence::Sequence,
-        value::{
-            cursor::Cursor,
-            decode::{Object, TypeMeta, decode_object},
-            projection::Projection,
-        },
+        value::decode::{Object, TypeMeta},
     },
 };
 
 const MOST_STOPS: usize = 10_000;
-
-/// A kind or a pattern that the rules name, and what to keep of its objects.
-pub(crate) struct Route {
-    pub kind: GroupKind,
-    pub projection: Projection,
-}
-
-impl Route {
-    fn kind_of(&self, meta: &TypeMeta) -> GroupKind {
-        if self.kind.is_pattern() { GroupKind::of(&meta.api_version, &meta.kind) } else { self.kind.clone() }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Routes {
-    /// By the name of their kind, so that an event is routed without allocating.
-    named: HashMap<SmolStr, Vec<Route>>,
-    patterns: Vec<Route>,
-}
-
-impl Routes {
-    fn new(plan: &Plan) -> Self {
-        let mut routes = Self::default();
-        let watched = plan.watches.iter().map(|watch| (watch.kind.kind.clone(), watch.projection.clone()));
-        let only_named = plan.kinds().into_iter().map(|named| (named.kind, Projection::default()));
-        for (kind, mut projection) in watched.chain(only_named) {
-            if let Some(pattern) = plan.watches.iter().find(|watch| !watch.is_fixed() && watch.kind.kind.matches(&kind))
-            {
-                projection.merge(&pattern.projection);
-            }
-            let alike = if kind.is_pattern() {
-                &mut routes.patterns
-            } else {
-                routes.named.entry(kind.kind().into()).or_default()
-            };
-            if alike.iter().all(|route| route.kind != kind) {
-                alike.push(Route { kind, projection });
-            }
-        }
-        routes
-    }
-
-    pub fn find(&self, meta: &TypeMeta) -> Option<&Route> {
-        let group = group_of(&meta.api_version);
-        let named =
-            self.named.get(&meta.kind).and_then(|routes| routes.iter().find(|route| route.kind.group() == group));
-        named.or_else(|| {
-            self.patterns.iter().find(|route| route.kind.matches_kind(&meta.kind) && route.kind.matches_group(group))
-        })
-    }
-
-    /// Through JSON text and the rules' projection, as an object from a real server goes. `None` if no rule names its kind.
-    pub fn decode(&self, object: &serde_json::Value) -> Result<Option<(&Route, TypeMeta, Object)>> {
-        let text = object.to_string();
-        let mut cursor = Cursor::new(text.as_bytes());
-        let decoded = TypeMeta::peek(&mut cursor).and_then(|meta| {
-            let Some(route) = self.find(&meta) else { return Ok(None) };
-            decode_object(&mut cursor, &route.projection, &meta).map(|object| Some((route, meta, object)))
-        });
-        decoded.map_err(|cause| Error::new(format!("cannot read the object: {cause}")))
-    }
-
-    /// Those that are no patterns.
-    pub fn all(&self) -> impl Iterator<Item = &Route> {
-        self.named.values().flatten()
-    }
-}
 
 pub(crate) struct OfflineEngine {
     pub core: Core,
@@ -120,13 +54,20 @@ pub(crate) struct OfflineEngine {
 }
 
 impl OfflineEngine {
-    /// Every kind starts out listed and current. A `traced` engine keeps values and says why it did what it did.
-    pub fn new(rules: &[Arc<Rule>], options: PlanOptions, traced: bool) -> Self {
-        let plan = Arc::new(Plan::new(rules, PlanOptions { offline: true, keep_values: traced, ..options }));
-        let mut core = Core::new(plan.clone(), Timestamp::UNIX_EPOCH);
+    /// Every kind starts out listed and current.
+    pub fn new(rules: &[RuleOrWait], options: PlanOptions) -> Self {
+        let mut plan = Plan::new(rules, options);
+        plan.share_projections();
+        let plan = Arc::new(plan);
+        let mut new_stream = StreamStatus::default();
+        new_stream.availability = Availability::Listed;
+        // A recording tells clusters apart by their names alone.
+        let identify_cluster =
+            |cluster| RemoteCluster { secret: SmolStr::default(), key: SmolStr::default(), ..cluster };
+        let mut core = Core::with_feed(plan.clone(), Feed { new_stream, identify_cluster }, Timestamp::UNIX_EPOCH);
         // There is no server to list the targets from.
         core.pending_cap = usize::MAX;
-        let mut out = Output { traces: traced.then(Vec::new), ..Output::default() };
+        let mut out = Output::default();
         for pattern in &core.patterns() {
             core.learn_served(pattern, Vec::new(), Sequence::ALWAYS, &mut out);
         }
@@ -134,6 +75,13 @@ impl OfflineEngine {
         let routes = Arc::new(Routes::new(&plan));
         let mut engine = Self { core, routes, out, cluster: None, in_gap: Vec::new(), relisted: None, seen };
         engine.finish_snapshot();
+        engine
+    }
+
+    /// One that keeps values, and says why it did what it did.
+    pub fn traced(rules: &[RuleOrWait], options: PlanOptions) -> Self {
+        let mut engine = Self::new(rules, PlanOptions { keep_values: true, ..options });
+        engine.out.traces = Some(Vec::new());
         engine
     }
 
@@ -156,14 +104,20 @@ impl OfflineEngine {
     /// The same, after it has started all that could ever want the kind: none can list it later.
     fn start_watches(&mut self, kind: &GroupKind) -> Vec<WatchId> {
         if self.seen.as_mut().is_some_and(|seen| seen.insert((kind.clone(), self.cluster.clone()))) {
-            for running in self.core.rules.values_mut() {
-                running.watches.demand_all(kind, self.cluster.as_ref(), &mut self.core.watches);
+            let first_new = self.core.watches.next_id();
+            for running in self.core.running.values_mut() {
+                running.subscriptions.demand_all(kind, self.cluster.as_ref(), &mut self.core.watches);
             }
             for pattern in self.core.patterns().into_iter().filter(|it| self.cluster.is_none() && it.kind.matches(kind))
             {
                 let known = self.core.watches.served.get(&pattern).into_iter().flat_map(|(known, _)| known);
                 let kinds = known.chain([kind]).cloned().collect();
                 self.core.learn_served(&pattern, kinds, Sequence::ALWAYS, &mut self.out);
+            }
+            // The kind has been there all along.
+            let timing = self.core.watches.feed.new_stream.timing;
+            for (_, stream) in self.core.watches.streams_mut().filter(|(id, _)| id.watch >= first_new) {
+                stream.timing = timing;
             }
         }
         self.watches(kind)
@@ -180,26 +134,36 @@ impl OfflineEngine {
         for (_, stream) in self.core.watches.streams_mut() {
             set(stream);
         }
-        self.core.watches.offline.iter_mut().for_each(set);
+        set(&mut self.core.watches.feed.new_stream);
+    }
+
+    /// Has every wait start afresh from what the stores hold.
+    fn restart_waits(&mut self, catches_up: impl Fn(&Planned) -> bool) {
+        for running in self.core.running.values_mut() {
+            if let State::Wait(_, wait) = &mut running.state {
+                **wait = WaitState::new(catches_up(running.subscriptions.planned()));
+            }
+        }
     }
 
     /// Holds back every mapping until [`Self::finish_snapshot`], since a list may have an object before those it maps to.
-    pub fn begin_snapshot(&mut self, at_start_up: bool) {
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub fn begin_snapshot(&mut self, timing: Timing) {
         self.set_every_stream(|stream| {
-            stream.is_listing = true;
-            stream.listed = false;
-            stream.late = !at_start_up;
+            stream.listing = Listing::First;
+            stream.timing = timing;
             stream.current = Sequence::NEVER;
         });
-        self.relisted = (!at_start_up).then(Vec::new);
-        if at_start_up {
-            self.core.restart_waits(true);
+        self.relisted = (timing == Timing::Later).then(Vec::new);
+        if timing == Timing::AtStartUp {
+            self.restart_waits(|planned| planned.catch_up);
         }
     }
 
     pub fn finish_snapshot(&mut self) {
         self.set_every_stream(|stream| {
-            (stream.is_listing, stream.listed, stream.current) = (false, true, Sequence::ALWAYS)
+            stream.listing = Listing::Done;
+            stream.current = Sequence::ALWAYS;
         });
         let Self { core, out, relisted, .. } = self;
         for watch in relisted.take().into_iter().flatten() {
@@ -220,28 +184,26 @@ impl OfflineEngine {
     pub fn seed(&mut self, route: &Route, meta: &TypeMeta, object: &Object) {
         let kind = self.learn(route, meta, object);
         for watch in self.start_watches(&kind) {
-            if let Some(watch) = self.core.watches.get_mut(watch)
-                && part_for(&watch.spec, object).is_some()
-                && selects(&watch.spec, object)
-            {
+            let watch = &mut self.core.watches[watch];
+            if watch.spec.part_for(&object.namespace).is_some() && selects(&watch.spec, object) {
                 watch.store.put(object);
             }
         }
     }
 
     /// Takes back what was seeded, and fires nothing.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn unseed(&mut self, key: &ObjectKey) {
         for watch in self.watches(&key.kind) {
-            if let Some(watch) = self.core.watches.get_mut(watch)
-                && let Some(slot) = watch.store.find(&key.namespace, &key.name)
-            {
+            let watch = &mut self.core.watches[watch];
+            if let Some(slot) = watch.store.find(&key.namespace, &key.name) {
                 watch.store.remove(slot);
             }
         }
     }
 
     pub fn finish_seeding(&mut self) {
-        self.core.restart_waits(false);
+        self.restart_waits(|_| false);
         self.core.work(usize::MAX, &mut self.out);
     }
 
@@ -265,6 +227,7 @@ impl OfflineEngine {
     }
 
     /// Whether any watch holds an object of this name.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub fn knows(&self, route: &Route, meta: &TypeMeta, object: &Object) -> bool {
         let holds = |watch| self.core.watches[watch].store.find(&object.namespace, &object.name).is_some();
         self.watches(&route.kind_of(meta)).into_iter().any(holds)
@@ -282,8 +245,9 @@ impl OfflineEngine {
         }
         for watch in watches {
             let planned = &self.core.watches[watch].spec;
-            let Some(part) = part_for(planned, object) else { continue };
+            let Some(part) = planned.part_for(&object.namespace) else { continue };
             let stream = StreamId { watch, part };
+            let before = Sequence::now();
             if selects(planned, object) {
                 self.core.observe(stream, event_type, object.clone(), &mut self.out);
             } else if let Some(slot) = self.core.watches[watch].store.find(&object.namespace, &object.name) {
@@ -296,19 +260,21 @@ impl OfflineEngine {
                 let event_type = if is_watched { WatchEventType::Deleted } else { WatchEventType::Vanished };
                 self.core.observe(stream, event_type, last, &mut self.out);
             }
+            // The order of watched events is the true one here, so no older change can arrive later.
+            if !matches!(event_type, WatchEventType::Listed | WatchEventType::Vanished) {
+                self.core.watches[watch].store.forget_former_since(before);
+            }
         }
     }
 
     /// A watched event shows that its kind is past the gap, so the rules that it fires need no state from before.
     fn end_gap(&mut self, past: &[WatchId]) {
         for watch in std::mem::take(&mut self.in_gap) {
-            let mut readers = self.core.watches[watch].subscribers.iter().filter(|subscriber| subscriber.is_mapper());
-            if !readers.all(|subscriber| {
-                self.core.rules[&subscriber.rule].watches.sources().all(|source| past.contains(&source))
-            }) {
+            let is_past = |rule| self.core.running[&rule].subscriptions.sources().all(|source| past.contains(&source));
+            if self.core.mappers_on(watch).all(is_past) {
+                self.core.watches[watch].store.forget_former(Sequence::ALWAYS, 0);
+            } else {
                 self.in_gap.push(watch);
-            } else if let Some(watch) = self.core.watches.get_mut(watch) {
-                watch.store.forget_former(Sequence::ALWAYS, 0);
             }
         }
     }
@@ -317,9 +283,7 @@ impl OfflineEngine {
         let kind = route.kind_of(meta);
         if self.cluster.is_some() {
             for watch in self.start_watches(&kind) {
-                if let Some(watch) = self.core.watches.get_mut(watch) {
-                    watch.is_namespaced_there.get_or_insert(!object.namespace.is_empty());
-                }
+                self.core.watches[watch].is_namespaced_there.get_or_insert(!object.namespace.is_empty());
             }
             return kind;
         }
@@ -332,11 +296,7 @@ impl OfflineEngine {
     }
 }
 
-fn part_for(watch: &Watch, object: &Object) -> Option<usize> {
-    (0..watch.parts()).find(|part| watch.part_covers(*part, &object.namespace))
-}
-
-fn selects(watch: &Watch, object: &Object) -> bool {
+fn selects(watch: &WatchSpec, object: &Object) -> bool {
     watch.name.as_ref().is_none_or(|name| *name == object.name)
         && (watch.labels.selects_all() || watch.labels.matches(&labels_of(&object.body)))
 }
