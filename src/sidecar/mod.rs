@@ -255,7 +255,7 @@ async fn look_at_waiters(shared: Arc<Shared>, events: Option<Recorder>) -> Optio
             due.ignored
         };
         for (waiter, message) in shared.runtime()?.inspect(look).await? {
-            while let Some(events) = &events {
+            if let Some(events) = &events {
                 events.record(waiter.clone(), Reason::WakeIgnored, message.clone());
             }
         }

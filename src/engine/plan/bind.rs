@@ -98,7 +98,7 @@ impl<'p> Binder<'p> {
             }
         }
         needed.merge(&self.of_source);
-        while let Some(says) = &need.says {
+        if let Some(says) = &need.says {
             needed.merge(&says.reads().of_one_object());
         }
         needed
@@ -192,7 +192,7 @@ impl<'p> Binder<'p> {
 
     fn add_link(&mut self, link: &Link, needed: &mut Projection) {
         self.add(&link.from.reads_of_references(&REFERENCE_FIELDS), needed);
-        while let Some(namespace) = &link.namespace {
+        if let Some(namespace) = &link.namespace {
             self.add(&namespace.reads(), needed);
         }
     }

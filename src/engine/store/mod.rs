@@ -151,7 +151,7 @@ impl Store {
         }
         if !self.indexes.is_empty() && old.as_ref().is_none_or(|old| old.body != object.body) {
             for index in &mut self.indexes {
-                while let Some(old) = &old {
+                if let Some(old) = &old {
                     index.remove(slot, old);
                 }
                 index.insert(slot, object);

@@ -384,7 +384,7 @@ impl<'a> Writer<'a> {
         }
         self.named_or_all_conditions(needs);
         // Where a need of its own is the cause, this comes last. No line is said twice.
-        while let Some(deletion) = &deletion {
+        if let Some(deletion) = &deletion {
             self.cause(deletion);
         }
         if let Some(phase) = facts.abnormal_phase.filter(|_| facts.conditions.is_empty() && facts.deletion.is_none()) {

@@ -36,7 +36,7 @@ impl Demand {
     }
 
     pub fn learn(&mut self, served: &Served) {
-        while let Some(core) = &mut self.0 {
+        if let Some(core) = &mut self.0 {
             served.tell(core, &mut Output::default());
         }
     }

@@ -232,7 +232,7 @@ impl Graph {
         if evidence_by_need.is_empty() {
             self.loose.push(id);
         }
-        while let Some(entry) = &mut self.entries[id as usize] {
+        if let Some(entry) = &mut self.entries[id as usize] {
             entry.evidence_by_need = evidence_by_need[..].into();
         }
         self.unsummed.insert((depth, id));

@@ -113,7 +113,7 @@ impl Typer<'_, '_> {
             Op::Old(inner) => self.typed(inner),
             Op::Difference { list, key, .. } => {
                 let list = self.expect(list, &[Type::List]);
-                while let Some(key) = key {
+                if let Some(key) = key {
                     self.child(node, &list.elements(), &Segment::Field(key.clone()));
                 }
                 list
@@ -130,7 +130,7 @@ impl Typer<'_, '_> {
                     self.expect(text, &[Type::Text]);
                 }
                 let wanted = if *function == RegexFunction::FindAll { Type::Number } else { Type::Text };
-                while let Some(third) = third {
+                if let Some(third) = third {
                     self.expect(third, &[wanted]);
                 }
                 plain

@@ -249,7 +249,7 @@ impl<'a> Walk<'a> {
         for kind in self.chain(&need.chain, vec![waiter.clone()]) {
             self.typer(&kind).expect(&need.test.expr, &[wanted]);
         }
-        while let Some(says) = &need.says {
+        if let Some(says) = &need.says {
             self.typer(&waiter).expect(says, &[Type::Bool]);
         }
         self.call = None;
@@ -311,7 +311,7 @@ impl<'a> Walk<'a> {
     fn link(&mut self, link: &Link, kind: &KindRef) -> Typed {
         let mark = self.mark();
         let mut typer = self.typer(kind);
-        while let Some(namespace) = &link.namespace {
+        if let Some(namespace) = &link.namespace {
             typer.expect(namespace, &[Type::Text]);
         }
         let from = typer.typed(&link.from);

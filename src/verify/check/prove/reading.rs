@@ -207,7 +207,7 @@ impl Reader {
             Op::OrValue(optional, default) => {
                 let default_only = constant(default).and_then(|default| Demand::among(&[default]));
                 let mut with_default = demand.clone();
-                while let Some(more) = &default_only {
+                if let Some(more) = &default_only {
                     with_default.merge(more);
                 }
                 self.term(optional, state, &with_default) & self.term(default, state, demand) & default_only.is_some()
