@@ -15,7 +15,7 @@ from_micromamba() {
         echo "Installing Kubernetes $kubernetes in $prefix" >&2
         rm -rf "$prefix"
         micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-            "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes" etcd=3.4 kubernetes-helm kustomize >&2 || return
+            "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes" etcd=3.4.16 kubernetes-helm=4.2.0 kustomize=5.8.1 >&2 || return
         touch "$prefix/.installed"
     fi
     echo "$prefix/bin"

@@ -4,7 +4,8 @@
 //! finds who must hear of them. A spare request costs one idle reconcile and a missing one an outage, so whenever
 //! kubewake is unsure, it sends the request.
 //!
-//! There are two ways to use it in a kube-rs controller. Both give a stream for `Controller::reconcile_on`.
+//! In a kube-rs controller, start at [`track`]: a reconciler is woken by what it read, with no watch written. Where
+//! a wake-up cannot come from a read, two more ways each give a stream for `Controller::reconcile_on`.
 //!
 //! - **In Rust**, on your own `watcher` streams: start at [`WakeStreamExt`], then see [`Predicate`] and [`Mapper`].
 //! - **From rule files**, which keep only the fields that they read and have unit tests of their own: start at
@@ -65,7 +66,7 @@ pub use embed::typed::{
     mapper::{BoxMapper, Mapper, index::Index},
     predicate::{BoxPredicate, Predicate, became, ceased, changed, flipped, holds, not},
 };
-pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry};
+pub use embed::{Engine, builder::EngineBuilder, reader::Reader, registry::Registry, track};
 pub use model::{
     change::{Change, Event, Verdict},
     kind::ObjectKey,

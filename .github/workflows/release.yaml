@@ -22,7 +22,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - uses: actions/setup-go@v5
         with:
-          go-version: stable
+          go-version: 1.26.8
           cache: false
       - &rust
         name: Install Rust
@@ -32,6 +32,7 @@ jobs:
           rustup override set "$version"
       - run: sudo apt-get update
       - run: .ci/run
+      - run: scripts/try-install --git
 
   binary:
     needs: check

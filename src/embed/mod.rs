@@ -8,6 +8,7 @@ pub(crate) mod repeats;
 mod stores;
 #[cfg(test)]
 mod tests;
+pub mod track;
 pub(crate) mod typed;
 
 use std::{
@@ -23,14 +24,13 @@ use kube::{
 use tokio::task::JoinSet;
 
 use self::{builder::EngineBuilder, inbox::Inbox, stores::Stores, typed::kind::Kind};
-use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     diagnostic::error::Error,
     language::rules::{Rules, woken_kinds},
     model::request::Request,
     runtime::{
         Runtime, Status,
-        delivery::dispatcher::{Dispatcher, Interest, Subscription},
+        delivery::dispatcher::{Dispatcher, Earlier, Interest, Subscription},
         sync::lock,
     },
 };

@@ -57,10 +57,21 @@ pub(super) fn decode<T: DeserializeOwned>(kind: &KindRef, object: &Value) -> Res
     if found != wanted {
         return Err(format!("it is written for {wanted}, and this {} is of the version `{found}`", kind.kind.kind()));
     }
+    deserialize(object)
+}
+
+/// The error names the field, and holds none of the object's values.
+pub(super) fn deserialize<T: DeserializeOwned>(object: &Value) -> Result<T, String> {
     serde_json::from_value(object.to_json()).map_err(|error| {
+        // Keeping track of the path is slow, so that is left to a second try.
+        let failed = serde_path_to_error::deserialize::<_, T>(object.to_json()).err();
+        let path = failed.map(|failed| failed.path().to_string()).unwrap_or_default();
         // The name of a missing field comes from the type. serde's other messages quote the object.
-        let cause = Some(error.to_string()).filter(|cause| cause.starts_with("missing field `"));
-        let cause = cause.unwrap_or_else(|| "a field has a value that the type cannot hold".to_owned());
+        let cause = match error.to_string() {
+            missing if missing.starts_with("missing field `") && path == "." => missing,
+            missing if missing.starts_with("missing field `") => format!("{missing} in `{path}`"),
+            _ => format!("a field has a value that the type cannot hold, at `{path}`"),
+        };
         format!("the object is no `{}`: {cause}", std::any::type_name::<T>())
     })
 }

@@ -17,9 +17,8 @@ use super::{
     reader::{Reader, decode},
     typed::kind::Kind,
 };
-use crate::diagnostic::error::ErrorKind;
 use crate::{
-    diagnostic::error::{Error, Result},
+    diagnostic::error::{Error, ErrorKind, Result},
     language::{
         expr::definitions::NativePredicate,
         rules::registry,

@@ -13,7 +13,6 @@ use kube::{
 };
 
 use super::inbox::{BACKLOG_CAP, Inbox};
-use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     Engine, Kind, ObjectKey, Registry, Request,
     engine::plan::{Plan, PlanOptions},
@@ -21,7 +20,7 @@ use crate::{
     model::group_kind::GroupKind,
     runtime::delivery::{
         backlog::Backlog,
-        dispatcher::{Dispatcher, Interest, Subscription},
+        dispatcher::{Dispatcher, Earlier, Interest, Subscription},
     },
 };
 
@@ -146,9 +145,9 @@ fn a_closure_chooses_the_version_of_its_own_rule_and_never_gets_another() {
 
 #[test]
 fn bad_names_namespaces_and_missing_rules_are_errors() {
-    let taken = registry().predicate("capi.paused", kind::<Pod>(), |_| true).predicate("fine", kind::<Pod>(), |_| true);
+    let taken = registry().predicate("twice", kind::<Pod>(), |_| true).predicate("twice", kind::<Pod>(), |_| true);
     for (builder, message) in [
-        (Engine::builder().registry(taken), "already a predicate named `capi.paused`"),
+        (Engine::builder().registry(taken), "already a predicate named `twice`"),
         (Engine::builder().namespace("a/../b"), "not a valid namespace"),
         (Engine::builder().rules("version: 1").rules("version: 1\nrulez: []"), "<rules 2>:2:1"),
         (Engine::builder().rules_at("no/such.yaml"), "no/such.yaml"),

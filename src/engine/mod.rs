@@ -12,10 +12,12 @@ mod queries;
 pub(crate) mod reload;
 pub(crate) mod rule;
 mod running;
+pub(crate) mod status;
 pub(crate) mod store;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
+pub(crate) mod track;
 pub(crate) mod wait;
 pub(crate) mod watches;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{mapper::eval::StepTrace, wait::status::WaitStatus};
+use super::{mapper::eval::StepTrace, status::WaitStatus};
 use crate::{
     language::rules::RuleOrWait,
     model::{

@@ -6,13 +6,11 @@ use super::{
     Core, Namespaces,
     output::{Output, RuleStats},
     running::State,
-    wait::{
-        assess::{CanRead, Scrutiny, assess},
-        status::{Blocked, WaitStatus},
-    },
+    wait::assess::{CanRead, Scrutiny, assess},
     watches::subscriber::Role,
 };
 use crate::{
+    engine::status::{Blocked, WaitStatus},
     language::{
         expr::{clock::Clock, eval::Scope},
         rules::RuleOrWait,

@@ -61,6 +61,11 @@ id! {
     WatchId
 }
 
+id! {
+    /// A read of a tracked reconciler, for as long as it is kept.
+    ReadId
+}
+
 /// The ids from the first on, to zip with a list.
 pub(crate) fn ids<I: From<usize>>() -> impl Iterator<Item = I> {
     (0..).map(I::from)

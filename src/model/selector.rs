@@ -89,6 +89,22 @@ pub(crate) fn equals(key: &str, value: &str) -> Result<Expression> {
     Ok(Expression::Equal(checked_key(key)?, checked_value(value)?))
 }
 
+/// kube's selector, checked in the same way.
+pub(crate) fn checked(terms: &kube::core::Selector) -> Result<Selector> {
+    for term in terms.clone() {
+        let (key, values) = match term {
+            Expression::In(key, values) | Expression::NotIn(key, values) => (key, values),
+            Expression::Equal(key, value) | Expression::NotEqual(key, value) => (key, BTreeSet::from([value])),
+            Expression::Exists(key) | Expression::DoesNotExist(key) => (key, BTreeSet::new()),
+        };
+        checked_key(&key)?;
+        for value in &values {
+            checked_value(value)?;
+        }
+    }
+    Ok(Selector { terms: terms.clone(), bounds: Vec::new() })
+}
+
 /// Reads `a=b,c!=d,e,!f,g in (h,i),j notin (k),l>1`.
 pub(crate) fn parse(text: &str) -> Result<Selector> {
     #[expect(clippy::expect_used, reason = "the pattern is a constant")]

@@ -67,7 +67,7 @@ pub(crate) struct SinkFlags {
     /// Where requests go; repeat it for several
     #[arg(long = "sink", env = "KUBEWAKE_SINK", default_value = "stdout", value_name = "SINK", value_delimiter = ',')]
     pub chosen: Vec<Sink>,
-    /// The annotation that the annotate sink sets
+    /// The annotation that the annotate sink sets [default: the one that a wait's file names, or else kubewake/requested-at]
     #[arg(long, env = "KUBEWAKE_ANNOTATION", value_name = "KEY", value_parser = annotation)]
     pub annotation: Option<SmolStr>,
     /// Write no Kubernetes Event for a wake by the annotate sink

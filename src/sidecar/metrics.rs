@@ -17,7 +17,7 @@ use crate::{
     engine::{
         Core, Namespaces,
         output::RuleStats,
-        wait::status::Blocked,
+        status::Blocked,
         watches::{event::State, stream::Availability, watch::Watch},
     },
     language::rules::Need,

@@ -10,14 +10,13 @@ use super::{
     schedule::SinkStats,
     sink_queue::SinkQueue,
 };
-use crate::runtime::delivery::dispatcher::Earlier;
 use crate::{
     model::request::Request,
     runtime::{
         Runtime,
         delivery::{
             backlog::{Backlog, as_catch_up},
-            dispatcher::{Consumer, Dispatcher, Interest, Subscription},
+            dispatcher::{Consumer, Dispatcher, Earlier, Interest, Subscription},
         },
         sync::lock,
     },

@@ -16,5 +16,6 @@ mod servers;
 mod sidecar;
 mod stale_stores;
 mod stories;
+mod track;
 mod tutorial;
 mod waits;

@@ -26,8 +26,8 @@ mod move_rules;
 #[allow(dead_code, clippy::duplicate_mod, reason = "an example is a program of its own")]
 mod move_typed;
 
-const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
-const FINALIZER: &str = "example.com/cleanup";
+pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
+pub const FINALIZER: &str = "example.com/cleanup";
 
 type Requests = BoxStream<'static, ObjectRef<DynamicObject>>;
 
@@ -125,7 +125,7 @@ impl Reconciler {
 }
 
 /// A paused Cluster as `clusterctl move` leaves it, and its VSphereMachines, which are not named as their Machines are.
-async fn moved_cluster(env: &Env, name: &str, vms: &[&str]) -> (Value, Vec<Value>) {
+pub async fn moved_cluster(env: &Env, name: &str, vms: &[&str]) -> (Value, Vec<Value>) {
     let machines = env.create_all(vms.iter().map(|vm| capi::machine(&format!("machine-of-{vm}"), name, vm))).await;
     let owned = vms.iter().zip(&machines).map(|(vm, machine)| {
         let mut vm = capi::vsphere_machine(vm, name);

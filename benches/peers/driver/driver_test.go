@@ -48,27 +48,18 @@ func threeRuns() results {
 	return r
 }
 
-func TestTargetsAreJudgedByTheMedianRatioWithinRuns(t *testing.T) {
+func TestRatiosAreTakenWithinRuns(t *testing.T) {
+	six := func(cell string) string { return strings.Repeat(" "+cell+" |", 6) + "\n" }
 	want := `
-| | against | kubewake's ratio | target, at most | |
-|---|---|--:|--:|---|
-| time to ready | tuned controller-runtime | 1.20 (1.18–1.22) | 1 | missed |
-| peak memory | tuned controller-runtime | 0.0900 (0.0500–0.200) | 1/6 | met |
-| each further object | tuned controller-runtime | 1.20 (1.18–1.22) | 1/10 | missed |
-| first sync | tuned controller-runtime | 1.20 (1.18–1.22) | 1/8 | missed |
-| ignored event | hard-coded floor | 1.20 (1.10–1.30) | 1.1 | missed |
-| wake-up | hard-coded floor | 1.20 (1.10–1.30) | 1.5 | met |
-| latency | tuned controller-runtime | 1.20 (1.18–1.22) | 1 + noise of 0.10 | missed |
-| latency during a list | tuned controller-runtime | 1.20 (1.18–1.22) | 1 + noise of 0.10 | missed |
-| peak memory | tuned controller-runtime, wait | 0.300 (0.300–0.300) | 1/4 | missed |
-| first sync | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
-| ignored event | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
-| wake-up | tuned controller-runtime, wait | 0.250 (0.250–0.250) | 1/3 | met |
-`
-	if got := targetTable(threeRuns()); got != want {
+| The ratio of | to | peak memory | each further object | time to ready | first sync | ignored event | wake-up | latency |
+|---|---|--:|--:|--:|--:|--:|--:|--:|
+| kubewake | tuned controller-runtime | 0.0900 (0.0500–0.200) |` + six("1.20 (1.18–1.22)") +
+		"| kubewake | hard-coded floor | 20.0 (10.0–90.0) |" + six("1.20 (1.10–1.30)") +
+		"| kubewake, wait | tuned controller-runtime, wait | 0.300 (0.300–0.300) |" + six("0.250 (0.250–0.250)")
+	if got := ratioTable(threeRuns()); got != want {
 		t.Errorf("got%s\nwant%s", got, want)
 	}
-	if got := targetTable(results{"kubewake": threeRuns()["kubewake"]}); got != "" {
+	if got := ratioTable(results{"kubewake": threeRuns()["kubewake"]}); got != "" {
 		t.Errorf("without peers, got%s", got)
 	}
 }

@@ -44,6 +44,8 @@ var programs = []program{
 	{"controller-runtime" + asWait, "controller-runtime, wait", []string{controller, "--wait"}},
 	{"tuned" + asWait, "tuned controller-runtime, wait", []string{controller, "--tuned", "--wait"}},
 	{"kube-rs" + asWait, "kube-rs, wait", []string{kubeRS, "--wait"}},
+	{"kube-rs-controller" + asWait, "kube-rs Controller", []string{"target/dist/examples/peer-kube-rs-controller"}},
+	{"tracked" + asWait, "kubewake, tracked", []string{"target/dist/peer-tracked"}},
 }
 
 func (p program) isWait() bool {
@@ -183,7 +185,7 @@ func bench(ctx context.Context, opts options) (err error) {
 		}
 		results.add(figures)
 	}
-	fmt.Print(tables(opts.programs, results), targetTable(results), conditions(opts, served, server))
+	fmt.Print(tables(opts.programs, results), ratioTable(results), conditions(opts, served, server))
 	if opts.chart == "" {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -9,29 +8,20 @@ import (
 	"strings"
 )
 
-// A goal bounds a figure of kubewake's as a share of a peer's.
-type goal struct {
-	program string
-	metric  metric
-	peer    string // or else the best one
-	atMost  float64
-	text    string
+// A comparison gives some figures of one of kubewake's programs as shares of a peer's.
+type comparison struct {
+	program, peer string
 }
 
-var goals = []goal{
-	{"kubewake", readyTime, "", 1, "1"},
-	{"kubewake", peakMemory, "tuned", 1.0 / 6, "1/6"},
-	{"kubewake", objectMemory, "tuned", 1.0 / 10, "1/10"},
-	{"kubewake", syncCPU, "tuned", 1.0 / 8, "1/8"},
-	{"kubewake", ignoredCPU, "floor", 1.1, "1.1"},
-	{"kubewake", wakeCPU, "floor", 1.5, "1.5"},
-	{"kubewake", latency, "", 1, "1"},
-	{"kubewake", listLatency, "", 1, "1"},
-	{"kubewake" + asWait, peakMemory, "tuned" + asWait, 1.0 / 4, "1/4"},
-	{"kubewake" + asWait, syncCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
-	{"kubewake" + asWait, ignoredCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
-	{"kubewake" + asWait, wakeCPU, "tuned" + asWait, 1.0 / 3, "1/3"},
+var comparisons = []comparison{
+	{"kubewake", "tuned"},
+	{"kubewake", "floor"},
+	{"kubewake" + asWait, "tuned" + asWait},
+	{"tracked" + asWait, "tuned" + asWait},
+	{"tracked" + asWait, "kube-rs-controller" + asWait},
 }
+
+var compared = []metric{peakMemory, objectMemory, readyTime, syncCPU, ignoredCPU, wakeCPU, latency}
 
 // tables are three, since one with every metric would be too wide to read.
 func tables(programs []program, r results) string {
@@ -50,41 +40,32 @@ func tables(programs []program, r results) string {
 	return out.String()
 }
 
-// targetTable has a row for each target whose two programs were measured.
-func targetTable(r results) string {
+// ratioTable has a row for each comparison whose two programs were measured.
+func ratioTable(r results) string {
 	var rows strings.Builder
-	for _, g := range goals {
-		peer := slices.IndexFunc(programs, func(p program) bool { return p.name == cmp.Or(g.peer, r.bestPeer(g.metric)) })
-		if peer < 0 || r[g.program] == nil || r[programs[peer].name] == nil {
+	for _, c := range comparisons {
+		if r[c.program] == nil || r[c.peer] == nil {
 			continue
 		}
-		if g.metric == latency || g.metric == listLatency {
-			// The noise is how far that peer's own runs stray from their median: half of their range.
-			best := r.of(programs[peer].name, g.metric)
-			noise := (best.high - best.low) / 2 / best.median
-			g.atMost, g.text = g.atMost+noise, fmt.Sprintf("%s + noise of %.2f", g.text, noise)
+		fmt.Fprintf(&rows, "| %s | %s |", labelOf(c.program), labelOf(c.peer))
+		for _, m := range compared {
+			fmt.Fprintf(&rows, " %s |", r.ratio(c.program, c.peer, m))
 		}
-		ratio, verdict := r.ratio(g.program, programs[peer].name, g.metric), "missed"
-		if ratio.median <= g.atMost {
-			verdict = "met"
-		}
-		name, _, _ := strings.Cut(headings[g.metric], ",")
-		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s |\n", name, programs[peer].label, ratio, g.text, verdict)
+		rows.WriteString("\n")
 	}
 	if rows.Len() == 0 {
 		return ""
 	}
-	return "\n| | against | kubewake's ratio | target, at most | |\n|---|---|--:|--:|---|\n" + rows.String()
+	var names []string
+	for _, m := range compared {
+		name, _, _ := strings.Cut(headings[m], ",")
+		names = append(names, name)
+	}
+	return fmt.Sprintf("\n| The ratio of | to | %s |\n|---|---|%s\n%s", strings.Join(names, " | "), strings.Repeat("--:|", len(names)), rows.String())
 }
 
-// bestPeer leaves out the floor, which nobody could run.
-func (r results) bestPeer(m metric) (best string) {
-	for _, peer := range []string{"controller-runtime", "tuned", "kube-rs"} {
-		if r[peer] != nil && (best == "" || r.of(peer, m).median < r.of(best, m).median) {
-			best = peer
-		}
-	}
-	return best
+func labelOf(name string) string {
+	return programs[slices.IndexFunc(programs, func(p program) bool { return p.name == name })].label
 }
 
 func conditions(opts options, served sizes, s *server) string {

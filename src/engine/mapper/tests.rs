@@ -2,12 +2,12 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::model::id::{RuleId, WatchId};
 use crate::{
     engine::{offline::OfflineEngine, plan::PlanOptions},
     language::rules::load::load_text,
     model::{
         change::WatchEventType,
+        id::{RuleId, WatchId},
         value::decode::{TypeMeta, decode_json},
     },
 };

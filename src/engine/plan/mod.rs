@@ -153,15 +153,13 @@ impl Plan {
         let Filter { name, labels, .. } = filter;
         let shard = self.options.shard.filter(|_| start_policy != StartPolicy::Remote);
         let wanted = WatchSpec {
-            kind: kind.clone(),
             namespaces,
             shard,
             name,
             labels,
-            projection: Projection::default(),
             start_policy,
-            cluster: Option::default(),
             is_for_packs: true,
+            ..WatchSpec::all_of(kind.clone(), Projection::default())
         };
         let is_same = |watch: &WatchSpec| watch.start_policy == start_policy && self.have_one_scope(watch, &wanted);
         let Some(id) = self.watches.iter().position(is_same) else {

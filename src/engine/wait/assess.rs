@@ -7,10 +7,13 @@ use super::{
     details::Details,
     evaluate::Evaluator,
     node::{Name, Node},
-    status::{NeedState, NeedStatus, WaitStatus},
 };
 use crate::{
-    engine::{context::Context, mapper::eval::StepTrace},
+    engine::{
+        context::Context,
+        mapper::eval::StepTrace,
+        status::{NeedState, NeedStatus, WaitStatus},
+    },
     language::{rules::Wait, step::Step},
     model::{cluster::Remote, id::WatchId, kind::ObjectKey},
 };

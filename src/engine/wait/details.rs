@@ -1,8 +1,7 @@
 //! What is noted beside an evaluation when a person will read it. The engine's own evaluations note nothing.
 
-use super::status::NeedStatus;
 use crate::{
-    engine::mapper::eval::StepTrace,
+    engine::{mapper::eval::StepTrace, status::NeedStatus},
     model::{cluster::Remote, kind::ObjectKey},
 };
 

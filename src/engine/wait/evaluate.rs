@@ -8,7 +8,6 @@ use super::{
     clause::Clause,
     details::Details,
     node::{Evidence, Flag, Name, Node, Query},
-    status::{NeedStatus, Reached, Unreadable},
 };
 use crate::{
     engine::{
@@ -17,6 +16,7 @@ use crate::{
             ask::{Ask, Asker},
             view::{Dependency, StoreView, Stores},
         },
+        status::{NeedStatus, Reached, Unreadable},
         store::{
             Slot,
             index::{IndexSpec, Key},

@@ -12,7 +12,6 @@ mod graph;
 mod node;
 mod relation;
 pub(crate) mod scan;
-pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 
@@ -30,7 +29,6 @@ use self::{
     clause::Clause,
     graph::Graph,
     node::{Name, Node, NodeId, PackedNode},
-    status::{Blocked, NeedState},
 };
 use super::{
     context::{Context, Origin},
@@ -45,6 +43,7 @@ use super::{
 };
 use crate::{
     diagnostic::text::printable,
+    engine::status::{Blocked, NeedState},
     language::rules::{Quantifier, Wait},
     model::{
         builtin_kinds::annotating_raises_generation,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::{clause::Clause, status::NeedState};
+use super::clause::Clause;
 use crate::{
-    engine::{context::Context, mapper::ask::Search, watches::Watches},
+    engine::{context::Context, mapper::ask::Search, status::NeedState, watches::Watches},
     language::rules::{Quantifier, Wait},
     model::{
         cluster::Remote,

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS, status::NeedState};
-use crate::model::id::RuleId;
+use super::{evaluate::EVALUATIONS, scan::ALWAYS_SCANS};
 use crate::{
-    engine::{offline::OfflineEngine, plan::PlanOptions},
+    engine::{offline::OfflineEngine, plan::PlanOptions, status::NeedState},
     language::rules::load::load_text,
-    model::{change::WatchEventType, kind::ObjectKey},
+    model::{change::WatchEventType, id::RuleId, kind::ObjectKey},
 };
 
 /// Each has the waiter `W`, and finds objects of the kind `H` by an index of what it compares.

@@ -115,6 +115,10 @@ impl<K> Watches<K> {
         watch.is_namespaced_there.or_else(|| self.kinds.get(&watch.spec.kind.kind).map(|facts| facts.namespaced))
     }
 
+    pub fn has_commands(&self) -> bool {
+        !self.commands.is_empty()
+    }
+
     /// The watches to start and to stop.
     pub fn take_commands(&mut self) -> Vec<WatchCommand> {
         std::mem::take(&mut self.commands)

@@ -24,6 +24,8 @@ pub(crate) struct WatchSpec {
     pub shard: Option<Shard>,
     pub name: Option<SmolStr>,
     pub labels: Selector,
+    /// As the server takes it. Only a tracked controller's own watch has one.
+    pub field_selector: Option<SmolStr>,
     pub projection: Projection,
     pub start_policy: StartPolicy,
     /// Only an instance has one.
@@ -33,6 +35,27 @@ pub(crate) struct WatchSpec {
 }
 
 impl WatchSpec {
+    /// Every object of one kind at home.
+    pub fn all_of(kind: KindRef, projection: Projection) -> Self {
+        Self {
+            kind,
+            namespaces: Vec::new(),
+            shard: None,
+            name: None,
+            labels: Selector::default(),
+            field_selector: None,
+            projection,
+            start_policy: StartPolicy::Always,
+            cluster: None,
+            is_for_packs: false,
+        }
+    }
+
+    /// Whether an object can enter or leave it by an update.
+    pub fn is_selective(&self) -> bool {
+        !self.labels.selects_all() || self.field_selector.is_some()
+    }
+
     /// Whether it is one kind at home, and so runs as it is.
     pub fn is_fixed(&self) -> bool {
         self.start_policy == StartPolicy::Always && !self.kind.kind.is_pattern()

@@ -128,7 +128,7 @@ impl<K> Watch<K> {
         let (slot, last) = self.store.put(object);
         let arrival = match (event_type, &last) {
             // Under a label selector the server also says "added" of an old object that has come to match.
-            (WatchEventType::Added, None) if self.spec.labels.selects_all() => Arrival::Watched,
+            (WatchEventType::Added, None) if !self.spec.is_selective() => Arrival::Watched,
             (WatchEventType::Modified, Some(_)) => Arrival::Watched,
             (WatchEventType::Listed, Some(last))
                 if last.body != object.body || self.streams[part].may_reuse(&object.resource_version) =>

@@ -9,7 +9,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    engine::wait::status::{self, NeedStatus, Unreadable, WaitStatus},
+    engine::status::{self, NeedStatus, Unreadable, WaitStatus},
     language::{
         rules::{Need, Wait},
         step::{Action, all_steps},

@@ -24,7 +24,7 @@ use crate::{
         error::{Error, Result},
         text::counted,
     },
-    engine::wait::status::grace_period,
+    engine::status::grace_period,
     language::rules::Rules,
     model::{
         group_kind::GroupKind,

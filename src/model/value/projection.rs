@@ -143,6 +143,11 @@ impl Projection {
         }
     }
 
+    /// Keeps nothing of the field at `path`.
+    pub fn leave_out(&mut self, path: &[&str]) {
+        *path.iter().fold(self, |node, key| node.child_mut(&(*key).into())) = Self::default();
+    }
+
     /// Also keeps all that `other` keeps.
     pub fn merge(&mut self, other: &Self) {
         for (key, _) in &other.fields {

@@ -24,10 +24,9 @@ use super::{
     error::root_cause,
     kubeconfig::{ConfigFlags, ConfigSource},
 };
-use crate::diagnostic::error::ErrorKind;
 use crate::{
     diagnostic::{
-        error::{Error, Result},
+        error::{Error, ErrorKind, Result},
         text::mask_url_credentials,
     },
     model::value::digest,

@@ -90,6 +90,16 @@ impl Discovery {
         Err(if served.is_empty() { ApiError::NotInstalled } else { ApiError::WrongVersion(served) })
     }
 
+    /// The resource that a URL names, if it is served.
+    pub async fn by_plural(&self, group: &str, version: &str, plural: &str) -> Result<Option<Resource>, ApiError> {
+        Ok(self.resources(group, version).await?.into_iter().find(|resource| resource.plural == plural))
+    }
+
+    /// For a kind that this has found.
+    pub fn can_watch(&self, kind: &GroupKind) -> bool {
+        !lock(&self.known).unwatchable.contains(kind)
+    }
+
     /// The served kind that `kind`, which is not served, is most likely a typo for.
     pub async fn likely_meant(&self, kind: &GroupKind) -> Result<Option<GroupKind>, ApiError> {
         let mut groups = self.groups().await?;
@@ -115,7 +125,7 @@ impl Discovery {
                 if pattern.kind.matches(&resource.kind)
                     && pattern.version.as_ref().is_none_or(|wanted| *wanted == resource.version)
                     && found.iter().all(|known| known.kind != resource.kind)
-                    && !lock(&self.known).unwatchable.contains(&resource.kind)
+                    && self.can_watch(&resource.kind)
                 {
                     found.push(resource);
                 }

@@ -17,10 +17,9 @@ use super::{
     query::{Query, queries, target_queries},
     response::{call, patiently},
 };
-use crate::diagnostic::error::ErrorKind;
 use crate::{
     diagnostic::{
-        error::{Error, Result},
+        error::{Error, ErrorKind, Result},
         text::{counted, printable},
     },
     engine::{plan::Plan, watches::spec::StartPolicy},

@@ -15,6 +15,7 @@ pub(crate) struct Query {
     pub namespace: Option<SmolStr>,
     pub name: Option<SmolStr>,
     pub labels: Selector,
+    pub field_selector: Option<SmolStr>,
     pub projection: Projection,
     /// Of the queries that split a kind by namespace, the one that takes all of it should it have no namespaces.
     pub is_first: bool,
@@ -42,6 +43,7 @@ impl Query {
             namespace: None,
             name: None,
             labels: Selector::default(),
+            field_selector: None,
             projection,
             is_first: true,
             cluster: None,
@@ -58,7 +60,10 @@ impl Query {
     pub(crate) fn selectors(&self) -> (Option<String>, Option<String>) {
         (
             (!self.labels.selects_all()).then(|| self.labels.to_string()),
-            self.name.as_ref().map(|name| format!("metadata.name={name}")),
+            self.name
+                .as_ref()
+                .map(|name| format!("metadata.name={name}"))
+                .or(self.field_selector.as_deref().map(str::to_owned)),
         )
     }
 }
@@ -78,6 +83,7 @@ pub(crate) fn queries(watch: &WatchSpec) -> Vec<Query> {
     Query {
         name: watch.name.clone(),
         labels: watch.labels.clone(),
+        field_selector: watch.field_selector.clone(),
         cluster: watch.cluster.clone(),
         may_be_absent: watch.is_for_packs,
         may_be_forbidden: watch.may_be_forbidden(),

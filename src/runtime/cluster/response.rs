@@ -25,7 +25,6 @@ pub(super) type Body = Pin<Box<dyn AsyncRead + Send>>;
 struct Refusal {
     error: ApiError,
     /// The server knows the resource, and has no object of that name.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     is_of_absent_object: bool,
 }
 
@@ -83,7 +82,6 @@ pub(crate) async fn call<T: DeserializeOwned>(
 }
 
 /// Like [`call`], but gives nothing if there is no such object.
-#[cfg(feature = "cli")]
 pub(crate) async fn call_if_found<T: DeserializeOwned>(
     client: &Client,
     request: Result<http::Request<Vec<u8>>, impl Display>,

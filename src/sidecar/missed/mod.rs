@@ -24,7 +24,7 @@ use self::{
 };
 use crate::{
     diagnostic::text::counted,
-    engine::{Core, wait::status::grace_period, watches::event::State},
+    engine::{Core, status::grace_period, watches::event::State},
     model::{kind::ObjectKey, request::Request},
     runtime::{Runtime, sync::lock},
 };

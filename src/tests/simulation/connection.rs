@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::{
     Outside, Without,
-    server::{Kind, Query, Resource, Server},
+    server::{Id, Kind, NAMES, NAMESPACES, Query, Resource, Server},
 };
-use crate::engine::watches::spec::WatchSpec;
 use crate::{
-    engine::watches::event::{StreamId, WatchEvent},
+    engine::watches::{
+        event::{StreamId, WatchEvent},
+        spec::WatchSpec,
+    },
     model::{
         change::WatchEventType,
         value::{
@@ -63,6 +65,10 @@ pub(super) fn refusal(code: u16) -> ApiError {
     ApiError::Refused { code, message: String::new(), retry_after: None }
 }
 
+fn has_the_name(spec: &WatchSpec, id: Id) -> bool {
+    spec.name.as_ref().is_none_or(|name| name == NAMES[id.name])
+}
+
 impl Connection {
     pub fn new(id: StreamId, spec: &Arc<WatchSpec>, credential: usize, without: Option<Without>) -> Self {
         let query = Query { kind: Kind::named(spec.kind.kind.kind()), selected_only: !spec.labels.selects_all() };
@@ -70,7 +76,7 @@ impl Connection {
             id,
             spec: spec.clone(),
             query,
-            namespace: (spec.parts() > 1).then_some(id.part),
+            namespace: spec.namespaces.get(id.part).and_then(|own| NAMESPACES.iter().position(|name| own == name)),
             watcher: Watcher::new(&cluster::query::queries(spec)[id.part], None, Mode::ListAndWatch),
             answer: Answer::None,
             items: Vec::new(),
@@ -95,7 +101,7 @@ impl Connection {
     }
 
     fn is_forbidden(&self, server: &Server) -> bool {
-        let is_hidden = self.namespace.is_some_and(|namespace| server.hides(namespace));
+        let is_hidden = self.namespace.is_none_or(|namespace| server.hides(namespace));
         server.forbidden == Some(self.query.kind)
             && self.watcher.resource.is_some()
             && (is_hidden || self.without == Some(Without::Namespaces))
@@ -125,7 +131,10 @@ impl Connection {
                 self.watcher.next_call(&mut self.events);
                 self.reply(Reply::Failed(refusal(403)));
             }
-            Answer::None => self.call(outside),
+            Answer::None => {
+                self.was_forbidden = false;
+                self.call(outside);
+            }
             Answer::List { end, .. } if self.sent < end => {
                 let item = self.items[self.sent];
                 self.sent += 1;
@@ -147,6 +156,7 @@ impl Connection {
             }
             Answer::Watch { brief } => {
                 let unseen = server.log[server.log.partition_point(|write| write.version <= self.version)..].iter();
+                let unseen = unseen.filter(|write| has_the_name(&self.spec, write.id));
                 let mut unseen = unseen.filter(|write| self.namespace.is_none_or(|only| only == write.id.namespace));
                 let Some(write) = unseen.find_map(|write| write.through(self.query)) else {
                     self.version = self.version.max(server.version());
@@ -183,7 +193,7 @@ impl Connection {
         }
         let begin_list = |this: &mut Self| {
             this.items = server.list(this.query.kind, this.namespace);
-            this.items.retain(|item| this.query.shows(item));
+            this.items.retain(|item| this.query.shows(item) && has_the_name(&this.spec, item.id));
             this.sent = 0;
             this.version = server.version();
             this.opened_at = server.version();

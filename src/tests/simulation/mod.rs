@@ -11,6 +11,7 @@ mod process;
 mod reconciler;
 mod rules;
 mod server;
+mod track;
 mod waits;
 
 use std::ops::Range;

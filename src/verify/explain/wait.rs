@@ -9,7 +9,7 @@ use crate::{
     diagnostic::text::{counted, printable},
     engine::{
         Core,
-        wait::status::{NeedState, NeedStatus, Reached, WaitStatus},
+        status::{NeedState, NeedStatus, Reached, WaitStatus},
     },
     language::{
         expr::{clock::Clock, eval::Scope},

@@ -137,6 +137,7 @@ impl Shared {
 
 pub struct Proxy {
     pub kubeconfig: PathBuf,
+    pub client: kube::Client,
     shared: Arc<Shared>,
     server: JoinHandle<()>,
 }
@@ -145,9 +146,11 @@ impl Proxy {
     /// Passes requests on as the administrator.
     pub async fn start(env: &Env) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let client = kube::Client::try_from(kube::Config::new(url.parse().unwrap())).unwrap();
         let config = json!({
             "current-context": "proxy",
-            "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+            "clusters": [{"name": "proxy", "cluster": {"server": url}}],
             "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
         });
         let shared = Arc::new(Shared {
@@ -158,7 +161,7 @@ impl Proxy {
         });
         let app = axum::Router::new().fallback(forward).with_state(shared.clone());
         let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
-        Self { kubeconfig: env.write("proxy.kubeconfig", &config.to_string()), shared, server }
+        Self { kubeconfig: env.write("proxy.kubeconfig", &config.to_string()), client, shared, server }
     }
 
     /// Sets what happens to the lists and watches of a resource, such as `machines`.

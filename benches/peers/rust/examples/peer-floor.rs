@@ -130,9 +130,9 @@ async fn watch<T: DeserializeOwned>(
 ) -> Result<()> {
     let scope = namespace().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
     let resource = Request::new(format!("/apis/cluster.x-k8s.io/v1beta2/{scope}{plural}"));
-let mut listed = Some(listed);
-let mut version = String::new();
-let mut line = Vec::new();
+    let mut listed = Some(listed);
+    let mut version = String::new();
+    let mut line = Vec::new();
     loop {
         let params = WatchParams { send_initial_events: listed.is_some(), ..WatchParams::default() };
         let mut body = pin!(client.request_stream(resource.watch(&params, &version)?).await?);

@@ -64,8 +64,8 @@ struct Caches {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-let client = Client::try_default().await?;
-let mut hangups = signal(SignalKind::hangup())?;
+    let client = Client::try_default().await?;
+    let mut hangups = signal(SignalKind::hangup())?;
     let as_wait = std::env::args().any(|argument| argument == "--wait");
     let [machines, vms] = [Kind::Machine, Kind::Vm].map(|kind| Writer::new(kind.resource()));
     let mut caches = Caches { as_wait, clusters: HashMap::new(), machines: machines.as_reader(), vms: vms.as_reader() };

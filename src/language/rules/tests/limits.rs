@@ -5,7 +5,6 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::rule;
-use crate::model::id::RuleId;
 use crate::{
     diagnostic::error::Result,
     engine::{offline::OfflineEngine, output::RuleStats, plan::PlanOptions},
@@ -13,6 +12,7 @@ use crate::{
     language::rules::load::load_text,
     model::{
         change::WatchEventType,
+        id::RuleId,
         value::decode::{TypeMeta, decode_json},
     },
 };

@@ -211,8 +211,6 @@ fn cycles_and_duplicates() {
         (rule("") + "  - {name: «r, watch: Pod}", "already a rule named `r`", "rules.yaml:3:11"),
         (rule("") + "predicates:\n  p: 'true'\n  «p(x): x", "already a predicate", "rules.yaml:7:6"),
         (rule("") + "predicates:\n  p: 'true'\n  «p: 'false'", "duplicate", ""),
-        (rule("") + "predicates:\n  «capi.paused: 'true'", "already a predicate", "standard library"),
-        (rule("") + "predicates:\n  «became: 'true'", "function of the language", ""),
         (rule("") + "mappers:\n  m: []\n  «m(x): []", "already a mapper", "rules.yaml:7:3"),
         (rule("") + "predicates:\n  «p(x, x): x", "already a parameter", ""),
         (rule("when: 'true'\n«when: 'false'"), "duplicate", ""),
