@@ -368,7 +368,11 @@ async fn extension_removed(written: Written) {
         "deleted"
     };
     let mut pruner = Reconciler::start(&env, &extensions[0], requests(&engine, &extensions[0]), prune);
-    OptionFuture::from(planes.as_mut().map(|planes| planes.does(&["aks: has both"]))).await;
+    if let Some(planes) = &mut planes {
+        planes.does(&["aks: has both"]).await;
+        // An entry may have been removed while kubewake was down.
+        pruner.does(&["azure-ml: kept", "flux: kept"]).await;
+    }
 
     env.patch(&plane, json!({"spec": {"extensions": entries(&["flux", "Azure_ML"])}})).await;
     env.patch(&plane, json!({"spec": {"extensions": entries(&["flux"])}})).await;

@@ -21,7 +21,8 @@ use crate::{
 /// The objects as `K`. One that does not fit is an error, and is never left out.
 pub(super) fn decoded<K: DeserializeOwned + Send + Sync + 'static>(found: &Found) -> Result<Vec<Arc<K>>> {
     let one = |object: &Object| {
-        deserialize(&object.body).map(Arc::new).map_err(|cause| {
+        let decoded = catch_unwind(AssertUnwindSafe(|| deserialize(&object.body)));
+        decoded.unwrap_or_else(|_| Err("its type panicked".to_owned())).map(Arc::new).map_err(|cause| {
             let slash = if object.namespace.is_empty() { "" } else { "/" };
             Error::new(format!("cannot read {}{slash}{}: {cause}", object.namespace, object.name))
         })

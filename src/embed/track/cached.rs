@@ -18,9 +18,10 @@ use crate::{
         Tracker,
         read::{Found, Read, Seen},
         route::Route,
-        scope::{ApiKind, Fields, Scope, Which},
+        scope::{ApiKind, Detail, Fields, Scope, Which},
     },
     model::{
+        builtin_kinds,
         group_kind::GroupKind,
         id::WatchId,
         kind::KindRef,
@@ -181,6 +182,8 @@ impl Lookup {
         if self.scope.name().is_some_and(|name| matches!(&**name, "" | "." | "..") || name.contains(['/', '%'])) {
             return Ok(Found::default());
         }
+        // Before a watch starts, which for a Secret would take that name in every namespace.
+        self.check_scope(builtin_kinds::is_namespaced(&self.scope.kind.named.kind))?;
         let shared = &self.reading.shared;
         let route = |tracker: &mut Tracker, began| tracker.route(&self.scope, &self.fields, began);
         let read = |tracker: &mut Tracker, route| {
@@ -199,7 +202,7 @@ impl Lookup {
             ControlFlow::Continue(to_the_server) => to_the_server,
         };
         // Boxed, so that every reconcile's future does not carry this rare one.
-        match Box::pin(fetch(&shared.client, &self.scope)).await {
+        match Box::pin(fetch(&shared.client, &self.scope, Detail::Whole)).await {
             Ok(fetched) => {
                 let found = fetched.found;
                 let seen =
@@ -216,9 +219,16 @@ impl Lookup {
     }
 
     fn read_cache(&self, tracker: &mut Tracker, watch: WatchId, seen: &dyn Fn(&Found) -> Seen) -> Result<Found> {
+        self.check_scope(tracker.is_namespaced(watch))?;
+        let found = tracker.find(watch, &self.scope);
+        tracker.record(self.read(Some(watch), seen(&found)));
+        Ok(found)
+    }
+
+    fn check_scope(&self, is_namespaced: Option<bool>) -> Result<()> {
         let kind = &self.scope.kind.named.kind;
         // Either would find nothing, for ever.
-        match (tracker.is_namespaced(watch), self.scope.namespace.is_empty()) {
+        match (is_namespaced, self.scope.namespace.is_empty()) {
             (Some(true), true) if self.scope.name().is_some() => {
                 return Err(Error::new(format!("cannot read {}: a {kind} is in a namespace", self.scope))
                     .help("use `reader.namespaced(namespace)`"));
@@ -229,9 +239,7 @@ impl Lookup {
             }
             _ => {}
         }
-        let found = tracker.find(watch, &self.scope);
-        tracker.record(self.read(Some(watch), seen(&found)));
-        Ok(found)
+        Ok(())
     }
 
     fn read(&self, watch: Option<WatchId>, seen: Seen) -> Read {

@@ -28,6 +28,8 @@ pub(super) struct Call {
     pub namespace: SmolStr,
     /// A field selector is left out, which only adds wake-ups.
     pub which: Which,
+    /// It asks for less than `which`, by a field selector or as one page.
+    pub is_partial: bool,
 }
 
 impl Call {
@@ -75,7 +77,9 @@ impl Call {
                 selector::parse(&parameter("labelSelector").unwrap_or_default()).unwrap_or_default(),
             )),
         };
+        let is_partial = ["fieldSelector", "limit", "continue"].iter().any(|key| parameter(key).is_some());
         Some(Self {
+            is_partial,
             verb,
             group: group.into(),
             version: version.into(),

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 
 use super::{
     call::{Call, Verb},
+    fetch::fetch,
     shared::Reading,
 };
 use crate::{
@@ -17,10 +18,13 @@ use crate::{
         expectations::Change,
         read::{Found, Read, Seen},
         route::Route,
-        scope::{ApiKind, Fields, Scope, Which},
+        scope::{ApiKind, Detail, Fields, Scope, Which},
     },
     model::{group_kind::GroupKind, id::WatchId, kind::KindRef, value::decode::Object},
-    runtime::cluster::discovery::{Discovery, group_version_path},
+    runtime::{
+        cluster::discovery::{Discovery, group_version_path},
+        sync::lock,
+    },
 };
 
 pub(super) fn tracked(reading: Arc<Reading>) -> Client {
@@ -75,7 +79,7 @@ impl Document {
         self.details.as_ref().is_some_and(|details| !details.name.is_empty())
     }
 
-    /// Of the answer to a delete: the object stays for now.
+    /// Whether the object is being deleted, and stays for now.
     fn lingers(&self) -> bool {
         let Metadata { deletion_timestamp, deletion_grace_period_seconds, finalizers, .. } = &self.metadata;
         deletion_timestamp.is_some() && (*deletion_grace_period_seconds != Some(0) || !finalizers.is_empty())
@@ -93,7 +97,7 @@ impl Reading {
         };
         let mut scope = Scope { kind, namespace: call.namespace, which: call.which };
         if call.verb == Verb::Read {
-            return self.read(request, scope, route).await;
+            return self.read(request, call.is_partial, scope, route).await;
         }
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await?;
@@ -114,16 +118,23 @@ impl Reading {
             let named = KindRef { kind, version: Some(call.version.clone()) };
             self.shared.intern(Arc::new(ApiKind { named, plural: call.plural.clone() }))
         };
-        // Held while the server is asked, so that a burst of reconciles asks once.
-        let mut kinds = self.shared.kinds.lock().await;
-        if !kinds.contains_key(&path) {
+        let discover = async || {
             let discovery = Discovery::new(&self.shared.client);
-            let Ok(Some(resource)) = discovery.by_plural(&call.group, &call.version, &call.plural).await else {
-                return Discovered::Unknown(with_kind(GroupKind::new(&call.group, &call.plural)));
-            };
-            kinds.insert(path.clone(), discovery.can_watch(&resource.kind).then(|| with_kind(resource.kind)));
+            let resource =
+                discovery.by_plural(&call.group, &call.version, &call.plural).await.ok().flatten().ok_or(())?;
+            Ok::<_, ()>(discovery.can_watch(&resource.kind).then(|| with_kind(resource.kind)))
+        };
+        // A burst of reconciles asks once, and a group that hangs holds up no other.
+        let known = lock(&self.shared.kinds).entry(path).or_default().clone();
+        match known.get_or_try_init(discover).await {
+            Ok(Some(kind)) => Discovered::Kind(kind.clone()),
+            Ok(None) => Discovered::Unwatchable,
+            // A cache of this kind must still hear of a write.
+            Err(()) => {
+                let kind = self.shared.kind_of_plural(&call.group, &call.plural);
+                Discovered::Unknown(with_kind(kind.unwrap_or_else(|| GroupKind::new(&call.group, &call.plural))))
+            }
         }
-        kinds[&path].clone().map_or(Discovered::Unwatchable, Discovered::Kind)
     }
 
     /// Waits for the watch that tells of changes in `scope`, and calls `then` with it.
@@ -144,13 +155,27 @@ impl Reading {
         scope.kind.named.kind == own.kind.named.kind && scope.namespace == own.namespace && scope.which == own.which
     }
 
-    async fn read(&self, request: Request<Body>, scope: Scope, route: Option<Route>) -> kube::Result<Response<Body>> {
+    async fn read(
+        &self,
+        request: Request<Body>,
+        is_partial: bool,
+        scope: Scope,
+        route: Option<Route>,
+    ) -> kube::Result<Response<Body>> {
         if self.is_primary(&scope) {
             return self.shared.client.send(request).await;
         }
         let (route, position) =
             self.watching(&scope, route, |tracker, route| (route, tracker.position(route.watch()))).await;
+        if is_partial && route == Route::Poll {
+            // A poll gets the whole list, so this answer would never be like its own.
+            let whole = fetch(&self.shared.client, &scope, Detail::Metadata).await;
+            let seen = whole.map_or(Seen::Error, |whole| Seen::Versions(whole.found.versions()));
+            self.shared.with(|tracker| tracker.record(Read::new(self.reconcile, scope, None, seen)));
+            return self.shared.client.send(request).await;
+        }
         let result = self.exchange(request).await;
+        let is_bad_request = result.as_ref().is_ok_and(|(response, _)| response.status() == StatusCode::BAD_REQUEST);
         let answered = result.as_ref().ok().and_then(|(response, document)| match response.status() {
             StatusCode::NOT_FOUND if document.names_an_object() => Some((Vec::new(), None)),
             status if !status.is_success() => None,
@@ -164,6 +189,7 @@ impl Reading {
                 let read = Read::new(self.reconcile, scope, watch, Seen::Versions(Found::new(objects).versions()));
                 tracker.record_from_server(read, &position, version);
             }
+            (None, _) if is_bad_request => {}
             (None, _) => tracker.record(Read::new(self.reconcile, scope, None, Seen::Error)),
         });
         Ok(result?.0)
@@ -183,7 +209,7 @@ impl Reading {
             // Recorded first, since the write's event may come before its answer.
             let record = |tracker: &mut Tracker, route: Route| {
                 if route.watch().is_some() && !is_unnamed {
-                    tracker.record(Read::new(self.reconcile, scope.clone(), route.watch(), Seen::Written));
+                    tracker.record(Read::new(self.reconcile, scope.clone(), route.watch(), Seen::Anything));
                 }
                 route.watch()
             };
@@ -196,8 +222,8 @@ impl Reading {
             write.scope.which = Which::Name(document.metadata.name.clone());
         }
         write.change = change(verb, &write.scope, status, &document);
-        if !is_primary && write.scope.name().is_some() && (watch.is_none() || is_unnamed) {
-            write.record_afterwards(verb, watch, status);
+        if !is_primary && (watch.is_none() || is_unnamed) {
+            write.record_afterwards(verb, watch, status, &document);
         }
         Ok(response)
     }
@@ -214,7 +240,7 @@ enum Discovered {
     Kind(Arc<ApiKind>),
     /// As a TokenReview is.
     Unwatchable,
-    /// It is not installed, or discovery has failed. Its plural stands for its kind.
+    /// It is not installed, or discovery has failed. Its plural may stand for its kind.
     Unknown(Arc<ApiKind>),
 }
 
@@ -227,6 +253,8 @@ fn change(verb: Verb, scope: &Scope, status: StatusCode, answer: &Document) -> O
     Some(match answer.version().filter(|_| is_the_object) {
         _ if !status.is_success() || scope.name().is_none() => Change::Unknown,
         _ if verb == Verb::Delete && !answer.lingers() => Change::Deleted,
+        // Taking off the last finalizer deletes the object, and the answer has the version from before that.
+        Some(_) if answer.metadata.deletion_timestamp.is_some() && !answer.lingers() => Change::Deleted,
         Some(version) => Change::Version(version),
         // As after an eviction.
         None => Change::Unknown,
@@ -242,7 +270,7 @@ struct Write<'r> {
 
 impl Write<'_> {
     /// For an object that has no watch, or whose name the server chose.
-    fn record_afterwards(&self, verb: Verb, watch: Option<WatchId>, status: StatusCode) {
+    fn record_afterwards(&self, verb: Verb, watch: Option<WatchId>, status: StatusCode, answer: &Document) {
         let Reading { shared, reconcile, .. } = self.reading;
         let (objects, version) = match (&self.change, self.scope.name()) {
             (Some(Change::Version(version)), Some(name)) => {
@@ -252,8 +280,13 @@ impl Write<'_> {
                 (vec![object], Some(version.clone()))
             }
             (Some(Change::Deleted), _) => (Vec::new(), None),
-            _ if status == StatusCode::NOT_FOUND => (Vec::new(), None),
-            _ if status == StatusCode::CONFLICT && verb == Verb::Create => {
+            (_, Some(_)) if status == StatusCode::NOT_FOUND && answer.names_an_object() => (Vec::new(), None),
+            // The kind is not installed.
+            _ if status == StatusCode::NOT_FOUND && !answer.names_an_object() => {
+                return shared
+                    .with(|tracker| tracker.record(Read::new(*reconcile, self.scope.clone(), None, Seen::Error)));
+            }
+            (_, Some(_)) if status == StatusCode::CONFLICT && verb == Verb::Create => {
                 return shared
                     .with(|tracker| tracker.record(Read::new(*reconcile, self.scope.clone(), None, Seen::Exists)));
             }

@@ -110,9 +110,10 @@ where
         if let Some(seconds) = config.timeout {
             watch_config.watch_timeout = Duration::from_secs(seconds.into());
         }
+        let shared = Shared::new(api.into_client(), &spec, TrackerOptions::default());
         Self {
-            shared: Shared::new(api.into_client(), &spec, TrackerOptions::default()),
-            kind,
+            kind: shared.intern(kind),
+            shared,
             dyntype,
             mistake: labels.err(),
             watch_config,
@@ -161,8 +162,8 @@ where
 
     /// Runs the controller for as long as the stream is polled, and gives the result of each reconcile.
     ///
-    /// A `QueueError` tells of a bad selector, or of an object that does not fit `K`. What fails in a watch is logged
-    /// through `tracing`, and retried.
+    /// A `QueueError` tells of a bad selector, of an object that does not fit `K`, or that `K` cannot be watched.
+    /// Whatever fails in a watch is retried, and logged through `tracing`.
     pub fn run<F, Ctx>(
         self,
         reconciler: impl FnMut(Arc<K>, Reader, Arc<Ctx>) -> F + Send + 'static,

@@ -1,15 +1,23 @@
 //! Asks the server for the objects in a scope, where no cache can answer.
 
-use kube::{Client, api::ListParams, core::Request};
+use kube::{
+    Client,
+    api::{GetParams, ListParams},
+    core::Request,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smol_str::SmolStr;
 
 use crate::{
     engine::track::{
         read::Found,
-        scope::{ApiKind, Scope, Which},
+        scope::{ApiKind, Detail, Fields, Scope, Which},
     },
-    model::value::{Value, decode::Object},
+    model::value::{
+        cursor::Cursor,
+        decode::{Object, TypeMeta, decode_object},
+        projection::Projection,
+    },
     runtime::cluster::{
         discovery::Resource,
         error::ApiError,
@@ -26,7 +34,7 @@ pub(super) struct Fetched {
     pub version: Option<SmolStr>,
 }
 
-pub(super) async fn fetch(client: &Client, scope: &Scope) -> Result<Fetched, ApiError> {
+pub(super) async fn fetch(client: &Client, scope: &Scope, detail: Detail) -> Result<Fetched, ApiError> {
     let ApiKind { named, plural } = &*scope.kind;
     let resource = Resource {
         kind: named.kind.clone(),
@@ -34,11 +42,15 @@ pub(super) async fn fetch(client: &Client, scope: &Scope) -> Result<Fetched, Api
         plural: plural.to_string(),
         namespaced: !scope.namespace.is_empty(),
     };
-    let path = resource.path(Some(&utf8_percent_encode(&scope.namespace, IN_A_PATH).to_string()));
+    let collection = Request::new(resource.path(Some(&utf8_percent_encode(&scope.namespace, IN_A_PATH).to_string())));
     let (items, version) = match &scope.which {
         Which::Name(name) => {
-            let path = format!("{path}/{}", utf8_percent_encode(name, IN_A_PATH));
-            let get = || call_if_found::<serde_json::Value>(client, http::Request::get(&path).body(Vec::new()));
+            let name = utf8_percent_encode(name, IN_A_PATH).to_string();
+            let request = || match detail {
+                Detail::Metadata => collection.get_metadata(&name, &GetParams::default()),
+                Detail::Whole => collection.get(&name, &GetParams::default()),
+            };
+            let get = || call_if_found::<serde_json::Value>(client, request());
             let object = patiently(get).await?;
             let version = object.as_ref().map(version_of);
             (object.into_iter().collect(), version)
@@ -46,35 +58,27 @@ pub(super) async fn fetch(client: &Client, scope: &Scope) -> Result<Fetched, Api
         Which::Labels(selector) => {
             let label_selector = (!selector.selects_all()).then(|| selector.to_string());
             let params = ListParams { label_selector, ..ListParams::default() };
-            let mut list: serde_json::Value = patiently(|| call(client, Request::new(&path).list(&params))).await?;
+            let request = || match detail {
+                Detail::Metadata => collection.list_metadata(&params),
+                Detail::Whole => collection.list(&params),
+            };
+            let mut list: serde_json::Value = patiently(|| call(client, request())).await?;
             let items = list.get_mut("items").and_then(|items| items.as_array_mut()).map(std::mem::take);
             (items.unwrap_or_default(), Some(version_of(&list)))
         }
     };
     let meta = resource.type_meta();
-    let typed = |mut item: serde_json::Value| {
-        // The items of a built-in kind's list lack these.
-        if let Some(fields) = item.as_object_mut() {
-            fields.insert("apiVersion".to_owned(), meta.api_version.as_str().into());
-            fields.insert("kind".to_owned(), meta.kind.as_str().into());
-        }
-        object_of(&item)
-    };
-    Ok(Fetched { found: Found::new(items.into_iter().map(typed).collect()), version })
+    let objects = items.iter().map(|item| object_of(item, &meta)).collect::<Result<_, _>>();
+    Ok(Fetched { found: Found::new(objects.map_err(ApiError::Broken)?), version })
 }
 
 fn version_of(json: &serde_json::Value) -> SmolStr {
     json["metadata"]["resourceVersion"].as_str().unwrap_or_default().into()
 }
 
-pub(super) fn object_of(json: &serde_json::Value) -> Object {
-    let body = Value::from(json);
-    let field = |key: &str| SmolStr::new(body.at(["metadata", key]).as_str());
-    Object {
-        namespace: field("namespace"),
-        name: field("name"),
-        uid: field("uid"),
-        resource_version: version_of(json),
-        body,
-    }
+/// The object as a watch of all its fields would give it.
+pub(super) fn object_of(json: &serde_json::Value, meta: &TypeMeta) -> Result<Object, String> {
+    let whole = Fields::new(Projection::WHOLE);
+    let decoded = decode_object(&mut Cursor::new(json.to_string().as_bytes()), &whole.projection, meta);
+    decoded.map_err(|_| "it is no Kubernetes object".to_owned())
 }

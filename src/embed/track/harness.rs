@@ -24,8 +24,12 @@ use crate::{
         watches::{WatchCommand, event::WatchEvent, spec::WatchSpec},
     },
     model::{
-        change::WatchEventType, group_kind::GroupKind, id::WatchId, kind::ObjectKey, sequence::Sequence,
-        value::decode::Object,
+        change::WatchEventType,
+        group_kind::GroupKind,
+        id::WatchId,
+        kind::ObjectKey,
+        sequence::Sequence,
+        value::decode::{Object, TypeMeta},
     },
 };
 
@@ -164,7 +168,8 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> H
         };
         self.version += 1;
         json["metadata"]["resourceVersion"] = self.version.to_string().into();
-        let object = object_of(&json);
+        let meta = TypeMeta { api_version: (&api_version).into(), kind: (&kind).into() };
+        let object = object_of(&json, &meta).map_err(Error::new)?;
         Ok((ObjectKey::new(&GroupKind::of(&api_version, &kind), object.namespace.clone(), object.name.clone()), object))
     }
 
@@ -196,7 +201,7 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> H
                     Some(Notice::Deleted { namespace, name }) => {
                         self.woken.retain(|it| (&*it.0, &*it.1) != (&*namespace, &*name))
                     }
-                    None => {}
+                    Some(Notice::Unreadable(_)) | None => {}
                 }
             }
         });

@@ -7,7 +7,11 @@ use serde::de::DeserializeOwned;
 use super::{answer::decoded, fetch::fetch, shared::Shared};
 use crate::{
     diagnostic::error::Result,
-    engine::track::{Tracker, route::Route, scope::Scope},
+    engine::track::{
+        Tracker,
+        route::Route,
+        scope::{Detail, Scope},
+    },
 };
 
 /// When to look again at an object that is [`Primary::Stale`].
@@ -32,7 +36,7 @@ where
     };
     let found = match shared.routed(route, from_cache).await {
         Some(found) => found,
-        None => match Box::pin(fetch(&shared.client, scope)).await {
+        None => match Box::pin(fetch(&shared.client, scope, Detail::Whole)).await {
             Ok(fetched) => fetched.found,
             Err(error) => {
                 tracing::debug!("the cache is behind, and {scope} cannot be read: {error}");

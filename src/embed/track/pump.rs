@@ -60,7 +60,7 @@ async fn run_polls(shared: &Shared) {
     loop {
         sleep(PERIOD).await;
         let scopes = shared.with(|tracker| tracker.polls());
-        for scope in &scopes {
+        for (scope, _) in &scopes {
             if logged.insert(scope.kind.clone()) {
                 let kind = &scope.kind.named.kind;
                 tracing::warn!(
@@ -70,9 +70,9 @@ async fn run_polls(shared: &Shared) {
                 );
             }
         }
-        let polls = stream::iter(scopes).for_each_concurrent(POLLS_AT_ONCE, |scope| async move {
-            if let Ok(fetched) = fetch(&shared.client, &scope).await {
-                shared.with(|tracker| tracker.polled(&scope, &fetched.found));
+        let polls = stream::iter(scopes).for_each_concurrent(POLLS_AT_ONCE, |(scope, detail)| async move {
+            if let Ok(fetched) = fetch(&shared.client, &scope, detail).await {
+                shared.with(|tracker| tracker.polled(&scope, detail, &fetched.found));
             }
         });
         polls.await;

@@ -19,7 +19,10 @@ use kube::{
 use tokio::time::sleep_until;
 
 use super::shared::Shared;
-use crate::{diagnostic::error::Error, engine::track::Notice};
+use crate::{
+    diagnostic::error::{Error, ErrorKind},
+    engine::track::{Access, Notice},
+};
 
 /// `applier` needs a store. This is all that it holds of an object, which the tracker keeps packed.
 pub(super) type Name<K> = PartialObjectMeta<K>;
@@ -61,10 +64,10 @@ where
     }
 
     pub fn into_stream(self) -> impl Stream<Item = Result<ReconcileRequest<Name<K>>, Error>> {
-        stream::unfold(self, |mut queue| async { Some((Ok(queue.next().await), queue)) })
+        stream::unfold(self, |mut queue| async { Some((queue.next().await, queue)) })
     }
 
-    async fn next(&mut self) -> ReconcileRequest<Name<K>> {
+    async fn next(&mut self) -> Result<ReconcileRequest<Name<K>>, Error> {
         loop {
             let (notice, next) = self.shared.with(|tracker| (tracker.take_notice(), tracker.next_notice()));
             match notice {
@@ -78,12 +81,13 @@ where
                     if self.names().get(&obj_ref).is_none() {
                         self.names.apply_watcher_event(&Event::Apply(object));
                     }
-                    return ReconcileRequest { obj_ref, reason: ReconcileReason::Custom { reason: cause.into() } };
+                    return Ok(ReconcileRequest { obj_ref, reason: ReconcileReason::Custom { reason: cause.into() } });
                 }
+                Some(Notice::Unreadable(access)) => return Err(unreadable(&K::kind(&self.dyntype), access)),
                 None => {}
             }
             if let Some(request) = self.triggered.pop_front() {
-                return request;
+                return Ok(request);
             }
             let due = OptionFuture::from(next.map(|due| sleep_until(self.shared.instant_of(due))));
             tokio::select! {
@@ -110,4 +114,13 @@ where
 fn named<K: Resource>(namespace: &str, name: &str) -> Name<K> {
     let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
     ObjectMeta { namespace, name: Some(name.to_owned()), ..ObjectMeta::default() }.into_response_partial()
+}
+
+fn unreadable(kind: &str, access: Access) -> Error {
+    let (error_kind, cause, help) = match access {
+        Access::NotInstalled => (ErrorKind::NotInstalled, "the cluster has no such kind", "install its CRD"),
+        Access::Forbidden => (ErrorKind::Forbidden, "it is forbidden", "grant `list` and `watch` on it"),
+        _ => (ErrorKind::Unreachable, "its list keeps failing", "the log of `tracing` has the cause"),
+    };
+    Error::new(format!("cannot watch {kind}, since {cause}; retrying meanwhile")).with_kind(error_kind).help(help)
 }

@@ -30,10 +30,9 @@ pub(super) fn describe(shared: &Shared, namespace: &str, name: &str) -> Vec<Stri
 
 fn line(read: &Read) -> String {
     let wakes_on = match read.seen {
-        Seen::Versions(_) => "any change",
+        Seen::Versions(_) | Seen::Anything => "any change",
         Seen::Answer(_) => "a change of the answer",
         Seen::Exists => "its deletion",
-        Seen::Written => "any change, since it was written",
         Seen::Error => "the end of an error",
     };
     let polled = if read.watch.is_none() { ", polled" } else { "" };

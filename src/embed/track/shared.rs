@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use kube::Client;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, OnceCell},
     time::{Instant, timeout_at},
 };
 
@@ -26,12 +26,15 @@ use crate::{
         },
         watches::spec::WatchSpec,
     },
-    model::sequence::Sequence,
+    model::{group_kind::GroupKind, sequence::Sequence},
     runtime::sync::lock,
 };
 
 /// How long a read waits for a cache that is behind, before it asks the server.
 const MAX_WAIT_FOR_CACHE: Duration = Duration::from_secs(1);
+
+/// `None` is for a kind that cannot be watched.
+type Watchable = Option<Arc<ApiKind>>;
 
 pub(super) struct Shared {
     pub client: Client,
@@ -45,8 +48,8 @@ pub(super) struct Shared {
     news: Notify,
     has_stopped: AtomicBool,
     interned: Mutex<HashSet<Arc<ApiKind>>>,
-    /// What discovery has found of each collection's path. `None` is for a kind that cannot be watched.
-    pub kinds: tokio::sync::Mutex<HashMap<String, Option<Arc<ApiKind>>>>,
+    /// What discovery has found of each collection's path.
+    pub kinds: Mutex<HashMap<String, Arc<OnceCell<Watchable>>>>,
 }
 
 impl Shared {
@@ -60,7 +63,7 @@ impl Shared {
             news: Notify::new(),
             has_stopped: AtomicBool::new(false),
             interned: Mutex::default(),
-            kinds: tokio::sync::Mutex::default(),
+            kinds: Mutex::default(),
         })
     }
 
@@ -88,6 +91,13 @@ impl Shared {
         let mut interned = lock(&self.interned);
         interned.insert(kind.clone());
         interned.get(&kind).cloned().unwrap_or(kind)
+    }
+
+    /// The kind of this name in a URL, if anything has read it.
+    pub fn kind_of_plural(&self, group: &str, plural: &str) -> Option<GroupKind> {
+        let interned = lock(&self.interned);
+        let mut kinds = interned.iter().filter(|known| known.plural == plural).map(|known| &known.named.kind);
+        kinds.find(|kind| kind.group() == group && kind.kind() != plural).cloned()
     }
 
     /// When a time of the tracker's comes.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
-use kube::core::{Expression, Selector};
+use kube::core::{ApiResource, DynamicObject, Expression, GroupVersionKind, Selector};
 use serde_json::{Value, json};
 
 use super::{Harness, Reader};
@@ -113,4 +113,27 @@ async fn slips_give_errors_that_say_what_to_do() {
     );
     let unknown = harness.reconcile(&Node::default(), async |_, _| Ok::<_, ()>(())).await.unwrap_err();
     assert!(unknown.to_string().contains("give it to `apply` first"), "{unknown}");
+}
+
+#[tokio::test]
+async fn a_closure_that_is_read_in_a_loop_takes_bounded_memory() {
+    let (mut harness, node) = with_a_node();
+    let reconcile = async |_, reader: Reader| {
+        for _ in 0..1_000 {
+            reader.namespaced("n").read("m", |_: &ConfigMap| ()).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    harness.reconcile(&node, reconcile).await.unwrap().unwrap();
+    assert_eq!(harness.reads(&node).len(), 33);
+}
+
+#[tokio::test]
+async fn a_null_stays_as_it_does_in_kube() {
+    let (mut harness, node) = with_a_node();
+    let spec = json!({"values": {"resources": null, "list": [null]}});
+    harness.apply(&json!({"apiVersion": "a.io/v1", "kind": "Chart", "metadata": {"name": "c"}, "spec": spec})).unwrap();
+    let charts = ApiResource::from_gvk(&GroupVersionKind::gvk("a.io", "v1", "Chart"));
+    let reconcile = async |_, reader: Reader| reader.all_with::<DynamicObject>(&charts).get("c").await;
+    assert_eq!(harness.reconcile(&node, reconcile).await.unwrap().unwrap().unwrap().data["spec"], spec);
 }

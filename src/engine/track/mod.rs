@@ -59,11 +59,20 @@ struct Cache {
     is_used: bool,
 }
 
-/// What the controller's queue is told of a primary object, by its namespace and name.
+/// What the controller's queue is told of the primary objects.
 #[derive(Debug)]
 pub(crate) enum Notice {
-    Woken { namespace: SmolStr, name: SmolStr, cause: Box<str> },
-    Deleted { namespace: SmolStr, name: SmolStr },
+    Woken {
+        namespace: SmolStr,
+        name: SmolStr,
+        cause: Box<str>,
+    },
+    Deleted {
+        namespace: SmolStr,
+        name: SmolStr,
+    },
+    /// Their watch does not work.
+    Unreadable(Access),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -81,7 +90,8 @@ pub(crate) struct Tracker {
     /// The watch of the primary objects.
     primary: WatchId,
     primaries: Primaries,
-    deleted: VecDeque<Notice>,
+    /// All but the wake-ups.
+    notices: VecDeque<Notice>,
     reads: Vec<Option<Read>>,
     free: Vec<ReadId>,
     /// The reads that have no watch.
@@ -102,7 +112,7 @@ impl Tracker {
             watches_by_name: 0,
             primary,
             primaries: Primaries::default(),
-            deleted: VecDeque::new(),
+            notices: VecDeque::new(),
             reads: Vec::new(),
             free: Vec::new(),
             polled: ReadIndex::default(),
@@ -142,7 +152,7 @@ impl Tracker {
     }
 
     pub fn take_notice(&mut self) -> Option<Notice> {
-        self.deleted.pop_front().or_else(|| {
+        self.notices.pop_front().or_else(|| {
             let (slot, cause) = self.primaries.take_due(self.watches.now)?;
             let (namespace, name) = self.watches[self.primary].store.name(slot);
             Some(Notice::Woken { namespace: namespace.into(), name: name.into(), cause })
@@ -151,7 +161,7 @@ impl Tracker {
 
     /// When there is next a notice to take.
     pub fn next_notice(&self) -> Option<Timestamp> {
-        if self.deleted.is_empty() { self.primaries.next_due() } else { Some(self.watches.now) }
+        if self.notices.is_empty() { self.primaries.next_due() } else { Some(self.watches.now) }
     }
 
     pub fn set_time(&mut self, now: Timestamp) {
@@ -231,7 +241,7 @@ impl Tracker {
         for id in self.primaries.remove(slot) {
             self.forget(id);
         }
-        self.deleted.push_back(Notice::Deleted { namespace: object.namespace.clone(), name: object.name.clone() });
+        self.notices.push_back(Notice::Deleted { namespace: object.namespace.clone(), name: object.name.clone() });
     }
 
     fn wake(&mut self, slot: Slot, cause: Box<str>) {

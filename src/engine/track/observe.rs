@@ -1,7 +1,7 @@
 //! What becomes of a watch's events: they are stored, and wake those whose reads they make untrue.
 
 use super::{
-    Access, Tracker,
+    Access, Notice, Tracker,
     expectations::Change,
     read::{Found, Seen},
 };
@@ -53,6 +53,9 @@ impl Tracker {
         cache.is_used = true;
         let reads = cache.reads.all();
         self.has_news = true;
+        if watch == self.primary && access != Access::Readable {
+            self.notices.push_back(Notice::Unreadable(access));
+        }
         let kind = self.watches[watch].spec.kind.kind.clone();
         let what_happened = match access {
             Access::Readable => format!("{kind} can be read"),

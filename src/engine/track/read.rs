@@ -4,7 +4,10 @@ use std::{any::Any, cell::RefCell, panic::Location};
 
 use smol_str::SmolStr;
 
-use super::{primaries::Reconcile, scope::Scope};
+use super::{
+    primaries::Reconcile,
+    scope::{Detail, Scope},
+};
 use crate::model::{
     id::WatchId,
     value::{decode::Object, digest},
@@ -54,19 +57,23 @@ pub(crate) enum Seen {
     Answer(Box<dyn Answer>),
     /// The object exists, since the server refused to create it.
     Exists,
-    /// It is being written to, so any event matters.
-    Written,
+    /// Any event matters, as when the object is being written.
+    Anything,
     /// The read failed.
     Error,
 }
 
 impl Seen {
+    pub(super) fn needs(&self) -> Detail {
+        if matches!(self, Self::Answer(_)) { Detail::Whole } else { Detail::Metadata }
+    }
+
     pub fn is_true_of(&self, found: &Found) -> bool {
         match self {
             Self::Versions(versions) => *versions == found.versions(),
             Self::Answer(answer) => answer.is_true_of(found),
             Self::Exists => !found.objects.is_empty(),
-            Self::Written | Self::Error => false,
+            Self::Anything | Self::Error => false,
         }
     }
 
@@ -76,7 +83,7 @@ impl Seen {
             return answer.update(found);
         }
         let is_news = !self.is_true_of(found);
-        if is_news && !matches!(self, Self::Written) {
+        if is_news && !matches!(self, Self::Anything) {
             *self = Self::Versions(found.versions());
         }
         is_news
@@ -97,7 +104,7 @@ pub(crate) struct Read {
 
 impl Read {
     pub fn new(by: Reconcile, scope: Scope, watch: Option<WatchId>, seen: Seen) -> Self {
-        let ahead_until = matches!(seen, Seen::Written).then(SmolStr::default);
+        let ahead_until = matches!(seen, Seen::Anything).then(SmolStr::default);
         Self { scope, seen, watch, by, location: None, ahead_until }
     }
 
@@ -105,16 +112,14 @@ impl Read {
         Self { location: Some(location), ..self }
     }
 
-    /// Whether it wakes for all that `later` would. A reconciler that polls must not fill the memory.
+    /// Whether it wakes for all that `later` would, which has the same scope.
     pub(super) fn covers(&self, later: &Self) -> bool {
-        let is_as_wakeful = matches!(
-            (&self.seen, &later.seen),
-            (Seen::Written, Seen::Written) | (Seen::Error, Seen::Error) | (Seen::Exists, Seen::Exists)
-        ) || matches!((&self.seen, &later.seen), (Seen::Versions(a), Seen::Versions(b)) if a == b);
-        is_as_wakeful
-            && self.by == later.by
-            && self.ahead_until.is_some() == later.ahead_until.is_some()
-            && self.scope == later.scope
+        let is_same = match (&self.seen, &later.seen) {
+            (Seen::Versions(a), Seen::Versions(b)) => a == b,
+            (Seen::Anything, Seen::Anything) | (Seen::Error, Seen::Error) | (Seen::Exists, Seen::Exists) => true,
+            _ => false,
+        };
+        is_same && self.ahead_until.is_some() == later.ahead_until.is_some()
     }
 
     /// Says why its reader is woken.

@@ -8,12 +8,15 @@ use super::{
     Access, Tracker,
     index::ReadIndex,
     read::{Found, Read, Seen},
-    scope::Scope,
+    scope::{Detail, Scope},
 };
 use crate::model::{
     change::version_order,
     id::{ReadId, WatchId},
 };
+
+/// A reconcile that reads one scope more often than this, as in a loop, is woken by any change of it.
+const MAX_READS_ALIKE: usize = 32;
 
 /// Where a watch stood when a request was sent to the server.
 #[derive(Clone, Default)]
@@ -28,7 +31,16 @@ impl Tracker {
         let Some(by) = self.primaries.reading(read.by) else { return };
         read.by = by;
         let beside = self.index_of(read.watch).beside(&read);
-        if beside.into_iter().any(|id| self.read(id).covers(&read)) {
+        let alike: Vec<_> = beside
+            .into_iter()
+            .filter_map(|id| self.reads[id].as_ref())
+            .filter(|other| other.by == by && other.scope == read.scope)
+            .collect();
+        if alike.len() >= MAX_READS_ALIKE {
+            read =
+                Read::new(by, read.scope, read.watch, if read.watch.is_some() { Seen::Anything } else { Seen::Error });
+        }
+        if alike.iter().any(|other| other.covers(&read)) {
             return;
         }
         let id = self.free.pop().unwrap_or_else(|| {
@@ -86,7 +98,7 @@ impl Tracker {
     pub(super) fn poll_instead(&mut self, id: ReadId) {
         let mut read = self.reads[id].take().unwrap_or_else(|| unreachable!("{id:?} has been dropped"));
         self.index_of(read.watch.take()).remove(id, &read);
-        if matches!(read.seen, Seen::Written) {
+        if matches!(read.seen, Seen::Anything) {
             read.seen = Seen::Error;
         }
         self.polled.insert(id, &read);
@@ -94,18 +106,22 @@ impl Tracker {
     }
 
     /// The scopes to ask the server about, each once.
-    pub fn polls(&self) -> Vec<Scope> {
-        let scopes = self.polled.all().into_iter().filter_map(|id| Some(&self.reads[id].as_ref()?.scope));
-        let distinct: BTreeMap<_, _> = scopes.map(|scope| ((&scope.kind.named, scope.to_string()), scope)).collect();
-        distinct.into_values().cloned().collect()
+    pub fn polls(&self) -> Vec<(Scope, Detail)> {
+        let mut distinct = BTreeMap::new();
+        for read in self.polled.all().into_iter().filter_map(|id| self.reads[id].as_ref()) {
+            let key = (&read.scope.kind.named, read.scope.to_string());
+            let (_, detail) = distinct.entry(key).or_insert_with(|| (read.scope.clone(), Detail::Metadata));
+            *detail = read.seen.needs().max(*detail);
+        }
+        distinct.into_values().collect()
     }
 
     /// The server has answered a poll. One that fails tells nothing.
-    pub fn polled(&mut self, scope: &Scope, found: &Found) {
+    pub fn polled(&mut self, scope: &Scope, detail: Detail, found: &Found) {
         for id in self.polled.of_scope(scope) {
             let read = self.read(id);
             let had_failed = matches!(read.seen, Seen::Error);
-            if read.scope == *scope && read.seen.update(found) {
+            if read.scope == *scope && read.seen.needs() <= detail && read.seen.update(found) {
                 let verb = if had_failed { "can be read" } else { "has changed" };
                 self.wake_reader(id, &format!("{scope} {verb}"));
             }

@@ -105,6 +105,7 @@ impl Fields {
     /// Labels are added, since a list selects by them.
     pub fn new(mut projection: Projection) -> Arc<Self> {
         projection.add(&FieldPath::of(["metadata", "labels"]), Keep::Whole);
+        projection.keeps_nulls = true;
         Arc::new(Self { id: digest(&projection), projection })
     }
 
@@ -114,4 +115,11 @@ impl Fields {
             std::sync::LazyLock::new(|| Fields::new(Projection::default()));
         &IDENTITY
     }
+}
+
+/// How much of each object to ask the server for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    Metadata,
+    Whole,
 }

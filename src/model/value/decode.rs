@@ -75,7 +75,13 @@ pub(crate) fn optional_text(cursor: &mut Cursor<'_>) -> Read<SmolStr> {
 
 /// Reads the object at the cursor, which is of the type `meta`.
 pub(crate) fn decode_object(cursor: &mut Cursor<'_>, projection: &Projection, meta: &TypeMeta) -> Read<Object> {
-    let mut decoder = Decoder { cursor, entries: Vec::with_capacity(16), object: Object::default(), meta };
+    let mut decoder = Decoder {
+        cursor,
+        entries: Vec::with_capacity(16),
+        object: Object::default(),
+        meta,
+        keeps_nulls: projection.keeps_nulls,
+    };
     decoder.object.body = decoder.map(projection, Level::Root, 0)?;
     Ok(decoder.object)
 }
@@ -83,7 +89,8 @@ pub(crate) fn decode_object(cursor: &mut Cursor<'_>, projection: &Projection, me
 /// Reads all of the value at the cursor.
 pub(crate) fn decode_whole(cursor: &mut Cursor<'_>) -> Read<Value> {
     let meta = &TypeMeta::default();
-    Decoder { cursor, entries: Vec::new(), object: Object::default(), meta }.value(&Projection::WHOLE, 0)
+    Decoder { cursor, entries: Vec::new(), object: Object::default(), meta, keeps_nulls: false }
+        .value(&Projection::WHOLE, 0)
 }
 
 /// The two maps in which the decoder also looks for the object's identity.
@@ -125,6 +132,7 @@ struct Decoder<'c, 'a> {
     entries: Vec<(SmolStr, Value)>,
     object: Object,
     meta: &'c TypeMeta,
+    keeps_nulls: bool,
 }
 
 impl Decoder<'_, '_> {
@@ -139,7 +147,7 @@ impl Decoder<'_, '_> {
             Peek::String if projection.keep == Keep::Shape => self.cursor.skip().map(|_| Value::text(""))?,
             Peek::String if projection.keep == Keep::Digest => digested(Value::text(self.cursor.text()?)),
             Peek::String => Value::text(self.cursor.text()?),
-            Peek::Null => self.cursor.skip().map(|_| Value::Absent)?,
+            Peek::Null => self.cursor.skip().map(|_| if self.keeps_nulls { Value::Null } else { Value::Absent })?,
             peek @ (Peek::True | Peek::False) => self.cursor.skip().map(|_| Value::Bool(peek == Peek::True))?,
             _ => {
                 let digits = std::str::from_utf8(self.cursor.number()?).unwrap_or_default();
@@ -163,7 +171,7 @@ impl Decoder<'_, '_> {
         let start = self.entries.len();
         let mut rest = None;
         let mut keep = |entries: &mut Vec<_>, key: SmolStr, named: bool, value: Value| {
-            if value.is_absent() {
+            if matches!(value, Value::Absent) {
                 return;
             }
             if !named && projection.keep == Keep::Digest && projection.others.is_none() {

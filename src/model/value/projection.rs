@@ -100,13 +100,15 @@ pub(crate) struct Projection {
     pub(super) others: Option<Box<Projection>>,
     /// The elements of a list.
     elements: Option<Box<Projection>>,
+    /// At the root: a field that is `null` stays. To a rule it is missing, but a Rust type can tell the two apart.
+    pub keeps_nulls: bool,
 }
 
 impl Projection {
     pub const WHOLE: Self = Self::leaf(Keep::Whole);
 
     pub const fn leaf(keep: Keep) -> Self {
-        Self { keep, fields: Vec::new(), others: None, elements: None }
+        Self { keep, fields: Vec::new(), others: None, elements: None, keeps_nulls: false }
     }
 
     /// A digest of everything but the `ignored` paths.

@@ -117,7 +117,7 @@ async fn a_forbidden_watch_is_narrowed_to_the_namespace_or_the_name() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_secret_with_only_get_is_polled_and_that_is_said_once() {
     let env = Env::shared().await;
-    let (_guard, log) = capture_log(&env);
+    let log = capture_log(&env);
     env.grant("", &["secrets"], &["get"]).await;
     let mut tracked = Tracked::start_as(&env, user(&env).await, read_secret).await;
     tracked.says("absent").await;
@@ -153,4 +153,53 @@ async fn reading_one_secret_fetches_the_data_of_no_other() {
         let is_narrow = seen.parameter("fieldSelector").or(seen.parameter("labelSelector")).is_some();
         assert!(is_metadata || is_narrow, "{seen:?}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_write_to_a_kind_that_is_missing_is_woken_by_its_crd() {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let mut tracked = Tracked::start(&env, |reader, ns| async move {
+        let cluster = capi::cluster("c", false);
+        let api = Api::<DynamicObject>::namespaced_with(reader.client(), &ns, &resource_of(&cluster));
+        let applied = api.patch("c", &kube::api::PatchParams::apply("test"), &kube::api::Patch::Apply(cluster)).await;
+        Ok(if applied.is_ok() { "applied" } else { "did without" }.to_owned())
+    })
+    .await;
+    tracked.says("did without").await;
+    env.server.install_crd("clusters.cluster.x-k8s.io").await;
+    tracked.comes_to_say("applied").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_polled_list_with_a_field_selector_wakes_only_for_a_change() {
+    let env = Env::shared().await;
+    env.grant("", &["configmaps"], &["list"]).await;
+    env.create(map("other", "1")).await;
+    let mut tracked = Tracked::start_as(&env, user(&env).await, |reader, ns| async move {
+        let params = kube::api::ListParams::default().fields("metadata.name!=other");
+        Ok(Api::<ConfigMap>::namespaced(reader.client(), &ns).list(&params).await?.items.len().to_string())
+    })
+    .await;
+    tracked.says("0").await;
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    tracked.sleeps().await;
+    env.create(map("m", "1")).await;
+    tracked.says("1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_that_may_not_watch_its_own_kind_says_so_and_goes_on() {
+    let env = Env::shared().await;
+    env.create(map("m", "1")).await;
+    let api = Api::<ConfigMap>::namespaced(env.client_for(&env.user, env.server.port()).await, &env.namespace);
+    let reconcile = async |_, _, _| Ok::<_, Failure>(Action::await_change());
+    let controller = Controller::new(api, watcher::Config::default());
+    let mut results = controller.run(reconcile, |_, _, _| Action::await_change(), Arc::new(())).boxed();
+    let mut next = async || tokio::time::timeout(PATIENCE, results.next()).await.unwrap().unwrap();
+    assert!(next().await.unwrap_err().to_string().contains("cannot watch ConfigMap, since it is forbidden"));
+    env.grant("", &["configmaps"], READ).await;
+    assert_eq!(next().await.unwrap().0.name, "m");
 }

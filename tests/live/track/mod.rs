@@ -6,7 +6,7 @@ mod reads;
 mod stories;
 mod writes;
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::RefCell, fs::File, sync::Arc, time::Duration};
 
 use futures::{StreamExt, channel::mpsc};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -19,6 +19,7 @@ use kube::{
 use kubewake::track::{Controller, Reader, Reads};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+use tracing_subscriber::fmt::writer::OptionalWriter;
 
 use crate::harness::{Env, PATIENCE, eventually};
 
@@ -187,8 +188,12 @@ impl Tracked {
 }
 
 /// Keeps what is logged on this thread, which runs all the tasks of a test.
-fn capture_log(env: &Env) -> (tracing::subscriber::DefaultGuard, impl Fn() -> String + use<>) {
+fn capture_log(env: &Env) -> impl Fn() -> String + use<> {
+    thread_local!(static FILE: RefCell<Option<File>> = const { RefCell::new(None) });
+    // A subscriber for one thread would miss a line that another thread had reached first.
+    let writer = || FILE.with_borrow(|file| OptionalWriter::from(file.as_ref().map(|file| file.try_clone().unwrap())));
+    drop(tracing_subscriber::fmt().with_ansi(false).with_writer(writer).try_init());
     let path = env.dir().join("tracked.log");
-    let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(std::fs::File::create(&path).unwrap());
-    (tracing::subscriber::set_default(subscriber.finish()), move || std::fs::read_to_string(&path).unwrap())
+    FILE.set(Some(File::create(&path).unwrap()));
+    move || std::fs::read_to_string(&path).unwrap()
 }

@@ -218,7 +218,7 @@ async fn a_panic_in_a_closure_affects_only_its_reader() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_span_says_what_changed_and_where_it_was_read() {
     let env = Env::shared().await;
-    let (_guard, log) = capture_log(&env);
+    let log = capture_log(&env);
     let line = line!() + 3;
     let mut tracked = Tracked::start(&env, |reader, ns| async move {
         tracing::info!("reconciling");

@@ -101,7 +101,7 @@ async fn a_reconcile_sees_what_the_last_one_wrote_to_its_own_object() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_reconciler_that_keeps_changing_what_it_reads_is_slowed_and_never_cut() {
     let env = Env::shared().await;
-    let (_guard, log) = capture_log(&env);
+    let log = capture_log(&env);
     let counter = env.create(map("counter", "0")).await;
     let runs = AtomicUsize::new(0);
     let mut tracked = Tracked::start(&env, move |reader, ns| {
@@ -126,4 +126,31 @@ async fn a_reconciler_that_keeps_changing_what_it_reads_is_slowed_and_never_cut(
     assert_eq!(log().matches("its wake-ups are delayed").count(), 1);
     env.patch(&counter, json!({"data": {"stop": ""}})).await;
     tracked.comes_to_say("stopped").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn an_object_whose_last_finalizer_was_taken_off_is_not_cleaned_up_again() {
+    let env = Env::shared().await;
+    let proxy = Arc::new(Proxy::start(&env).await);
+    let mut held = account("a");
+    held["metadata"]["finalizers"] = json!(["example.com/cleanup"]);
+    let like = env.create(held).await;
+    env.delete(&like).await;
+    let api = Api::namespaced_with(proxy.client.clone(), &env.namespace, &resource_of(&like));
+    let mut tracked = Tracked::of(&env, api, &like, move |object, reader| {
+        let proxy = proxy.clone();
+        async move {
+            let ns = object.namespace().unwrap();
+            Way::Cached.get(&reader, &ns, "poke").await?;
+            proxy.set("serviceaccounts", Fault::Silenced);
+            let own = Api::<DynamicObject>::namespaced_with(reader.client(), &ns, &resource_of(&account("")));
+            own.patch("a", &PatchParams::default(), &Patch::Merge(json!({"metadata": {"finalizers": null}}))).await?;
+            Ok("cleaned up".to_owned())
+        }
+    });
+    tracked.says("cleaned up").await;
+    env.create(map("poke", "1")).await;
+    tokio::time::sleep(2 * QUIET).await;
+    tracked.sleeps().await;
 }

@@ -191,13 +191,13 @@ impl<'a> History<'a> {
         self.tracker.set_time(Timestamp::UNIX_EPOCH + Duration::from_secs(self.outside.seconds.unsigned_abs()));
         self.tracker.give_up_on_failing_lists();
         self.tracker.stop_idle_watches();
-        for scope in self.tracker.polls().into_iter().filter(|_| self.without != Some(Safeguard::Polls)) {
+        for (scope, detail) in self.tracker.polls().into_iter().filter(|_| self.without != Some(Safeguard::Polls)) {
             let kind = Kind::named(scope.kind.named.kind.kind());
             let namespace = NAMESPACES.iter().position(|name| scope.namespace == *name).unwrap();
             if !is_refused(&self.outside.server, self.forbids_get, Id { kind, namespace, name: 0 }) {
                 let mut found = found(&self.outside.server.list(kind, Some(namespace)));
                 found.objects.retain(|object| scope.contains(object));
-                self.tracker.polled(&scope, &found);
+                self.tracker.polled(&scope, detail, &found);
                 *self.counts.entry("poll").or_default() += 1;
             }
         }

@@ -124,7 +124,7 @@ impl Run {
                             && route.watch().is_some()
                             && world.without != Some(Safeguard::WritesAreReads)
                         {
-                            world.tracker.record(read(route, Seen::Written));
+                            world.tracker.record(read(route, Seen::Anything));
                         }
                         self.step = Step::Sent(route, world.tracker.position(route.watch()));
                         return true;
