@@ -32,6 +32,7 @@ jobs:
           rustup override set "$version"
       - run: sudo apt-get update
       - run: .ci/run
+      - run: scripts/test-capi
       - run: scripts/try-install --git
 
   binary:
