@@ -41,6 +41,8 @@ pub mod bench;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod conventions;
 mod diagnostic;
 mod embed;
 mod engine;

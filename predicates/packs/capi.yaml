@@ -31,6 +31,21 @@ predicates:
   capi._message(type, text): >-
     object.status.v1beta2.conditions.exists(c, c.type == type && c.message.contains(text)) ||
     object.status.conditions.exists(c, c.type == type && c.message.contains(text))
+  # A provider leaves an old "waiting" reason in place when a later step fails, and that is no missed wake-up.
+  capi._tellsOfFailure(c): >-
+    c.status == "False" && !c.reason.startsWith("WaitingFor") &&
+    (c.severity in ["Error", "Warning"] || c.reason.matches("Fail|Error"))
+  capi._fails: >-
+    object.status.failureReason != "" || object.status.failureMessage != "" ||
+    object.status.v1beta2.conditions.exists(c, capi._tellsOfFailure(c)) ||
+    object.status.conditions.exists(c, capi._tellsOfFailure(c))
+  capi._onlyWaits(reasons): capi._anyReason(reasons) && !capi._fails()
+  capi._saysNoInfrastructure: capi._onlyWaits(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
+  capi._saysNoControlPlane: object.status.conditions.exists(c, c.reason.matches("^WaitingFor.*ControlPlane"))
+  # The contract allows a provider any API group, and the steps here reach only Cluster API's. Of the others, no wait speaks.
+  capi._isOurs(r): >-
+    !has(r.name) || (has(r.apiGroup) ? r.apiGroup : r.apiVersion).matches(r"^(bootstrap|controlplane|(vmware\.)?infrastructure)\.cluster\.x-k8s\.io(/|$)") ||
+    !has(r.apiGroup) && !has(r.apiVersion)
   capi._saysPaused: capi._is("Paused", "True")
   capi._looksPaused: capi._saysPaused() || !capi.resourceNotPaused()
   capi._saysClassIsNotReady: >-
@@ -187,7 +202,9 @@ waits:
 
   - name: capi-cluster-infrastructure
     waiter: Cluster.cluster.x-k8s.io
-    while: "!deleting() && has(object.spec.infrastructureRef) && !capi.infrastructureReady()"
+    while: >-
+      !deleting() && has(object.spec.infrastructureRef) && !capi.infrastructureReady() &&
+      capi._isOurs(object.spec.infrastructureRef)
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -204,7 +221,9 @@ waits:
 
   - name: capi-cluster-control-plane
     waiter: Cluster.cluster.x-k8s.io
-    while: "!deleting() && has(object.spec.controlPlaneRef) && !capi.controlPlaneInitialized()"
+    while: >-
+      !deleting() && has(object.spec.controlPlaneRef) && !capi.controlPlaneInitialized() &&
+      capi._isOurs(object.spec.controlPlaneRef)
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -265,7 +284,9 @@ waits:
 
   - name: capi-cluster-delete-control-plane
     waiter: Cluster.cluster.x-k8s.io
-    while: capi._deleting("WaitingForControlPlaneDeletion")
+    while: >-
+      capi._deleting("WaitingForControlPlaneDeletion") &&
+      capi._isOurs(object.spec.controlPlaneRef)
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -276,7 +297,9 @@ waits:
 
   - name: capi-cluster-delete-infrastructure
     waiter: Cluster.cluster.x-k8s.io
-    while: capi._deleting("WaitingForInfrastructureDeletion")
+    while: >-
+      capi._deleting("WaitingForInfrastructureDeletion") &&
+      capi._isOurs(object.spec.infrastructureRef)
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -309,7 +332,9 @@ waits:
 
   - name: capi-machine-bootstrap
     waiter: Machine.cluster.x-k8s.io
-    while: "!deleting() && !has(object.spec.bootstrap.dataSecretName)"
+    while: >-
+      !deleting() && !has(object.spec.bootstrap.dataSecretName) &&
+      capi._isOurs(object.spec.bootstrap.configRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -320,7 +345,9 @@ waits:
 
   - name: capi-machine-infrastructure
     waiter: Machine.cluster.x-k8s.io
-    while: "!deleting() && !capi.infrastructureReady()"
+    while: >-
+      !deleting() && !capi.infrastructureReady() &&
+      capi._isOurs(object.spec.infrastructureRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -355,7 +382,7 @@ waits:
         says: capi._message("NodeReady", "Waiting for a Node with spec.providerID")
         hint: >-
           The host is provisioned, but has not been seen to join. Read its cloud-init and kubelet logs, and check that its
-          Node has the Machine's spec.providerID.
+          Node has the Machine's spec.providerID, which a cloud controller manager may have to set.
 
   - name: capi-machine-connection
     waiter: Machine.cluster.x-k8s.io
@@ -365,14 +392,6 @@ waits:
         of: [{use: capi._namedCluster}]
         none: capi.controlPlaneInitialized() && capi._is("RemoteConnectionProbe", "False")
         via: [capi-cluster-connection]
-
-  - name: capi-machine-health
-    waiter: Machine.cluster.x-k8s.io
-    while: '!deleting() && has(object.status.nodeRef) && capi._isNot("Ready")'
-    needs:
-      - name: health
-        any: '!capi._isNot("Ready")'
-        via: [capi-unpaused, capi-machine-infrastructure-health, capi-machine-connection]
 
   - name: capi-machine-delete-hooks
     waiter: Machine.cluster.x-k8s.io
@@ -397,7 +416,9 @@ waits:
 
   - name: capi-machine-delete-infrastructure
     waiter: Machine.cluster.x-k8s.io
-    while: capi._deleting("WaitingForInfrastructureDeletion")
+    while: >-
+      capi._deleting("WaitingForInfrastructureDeletion") &&
+      capi._isOurs(object.spec.infrastructureRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -405,7 +426,9 @@ waits:
 
   - name: capi-machine-delete-bootstrap
     waiter: Machine.cluster.x-k8s.io
-    while: capi._deleting("WaitingForBootstrapDeletion")
+    while: >-
+      capi._deleting("WaitingForBootstrapDeletion") &&
+      capi._isOurs(object.spec.bootstrap.configRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -459,6 +482,14 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - {use: capi._templates, name: templates, says: capi._saysNoTemplate()}
 
+  - name: capi-deployment-resumed
+    waiter: MachineDeployment.cluster.x-k8s.io
+    while: '!deleting() && object.spec.paused && capi._is("RollingOut", "True")'
+    needs:
+      - name: resume
+        any: "!object.spec.paused"
+        hint: spec.paused is true, so its latest template is not rolled out. Set spec.paused to false.
+
   - name: capi-deployment-sets
     waiter: MachineDeployment.cluster.x-k8s.io
     while: "!deleting() && !capi._settled()"
@@ -479,7 +510,9 @@ waits:
 
   - name: capi-pool-bootstrap
     waiter: MachinePool.cluster.x-k8s.io
-    while: "!deleting() && !has(object.spec.template.spec.bootstrap.dataSecretName)"
+    while: >-
+      !deleting() && !has(object.spec.template.spec.bootstrap.dataSecretName) &&
+      capi._isOurs(object.spec.template.spec.bootstrap.configRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -489,7 +522,9 @@ waits:
 
   - name: capi-pool-infrastructure
     waiter: MachinePool.cluster.x-k8s.io
-    while: "!deleting() && !capi.infrastructureReady()"
+    while: >-
+      !deleting() && !capi.infrastructureReady() &&
+      capi._isOurs(object.spec.template.spec.infrastructureRef)
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
@@ -526,9 +561,10 @@ waits:
       - {use: capi._owningClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
 
+  # A machine in a pool of hosts is inventory, and never gets an owner.
   - name: capi-infra-machine-owner
     waiter: "*Machine.infrastructure.cluster.x-k8s.io"
-    while: '!deleting() && !capi._provisioned() && !capi._ownedBy(object, ["Machine"])'
+    while: '!deleting() && !capi._provisioned() && !capi._ownedBy(object, ["Machine"]) && !object.kind.startsWith("Pooled")'
     needs:
       - name: owner-reference
         of: [{referencedBy: {kind: Machine.cluster.x-k8s.io, from: object.spec.infrastructureRef}}]
@@ -552,12 +588,13 @@ waits:
       - name: cluster-infrastructure
         of: [{use: capi._machinesCluster}]
         any: capi.infrastructureReady()
-        says: capi._anyReason(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
+        says: capi._saysNoInfrastructure()
         via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
       - name: bootstrap-data
         of: [{use: capi._owningMachine}]
         any: has(object.spec.bootstrap.dataSecretName)
-        says: capi._anyReason(["WaitingForBootstrapData", "WaitingForControlPlaneInitialized", "WaitingForControlPlaneAvailable"])
+        says: >-
+          capi._onlyWaits(["WaitingForBootstrapData", "WaitingForBootstrapReady", "WaitingForControlPlaneInitialized", "WaitingForControlPlaneAvailable"])
         via: [capi-machine-bootstrap]
 
   - name: capi-infra-pool
@@ -569,13 +606,18 @@ waits:
       - name: cluster-infrastructure
         of: [{use: capi._configsCluster}]
         any: capi.infrastructureReady()
-        says: capi._anyReason(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
+        says: capi._saysNoInfrastructure()
         via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
       - name: bootstrap-data
         of: [{owner: {kind: MachinePool.cluster.x-k8s.io}}]
         any: has(object.spec.template.spec.bootstrap.dataSecretName)
-        says: capi._anyReason(["WaitingForBootstrapData"])
+        says: capi._onlyWaits(["WaitingForBootstrapData"])
         via: [capi-pool-bootstrap]
+      # Only a pool of a managed control plane waits for that, and says so.
+      - name: control-plane
+        of: [{where: capi._saysNoControlPlane()}, {use: capi._configsCluster}, {use: capi._controlPlane}]
+        all: capi._initialized() || object.status.ready == true
+        says: capi._saysNoControlPlane() && !capi._fails()
 
   # Bootstrap providers
 
@@ -611,18 +653,31 @@ waits:
         any: capi.infrastructureReady()
         # kubeadm's provider keeps this message while it waits for the control plane, and then looks every 30 s.
         says: >-
-          capi._message("DataSecretAvailable", "Waiting for Cluster status.infrastructureReady") ||
-          capi._reason(object, "DataSecretAvailable", ["WaitingForClusterInfrastructure"])
+          !capi._fails() &&
+          (capi._message("DataSecretAvailable", "Waiting for Cluster status.infrastructureReady") ||
+           capi._message("DataSecretAvailable", "Waiting for Cluster status.initialization.infrastructureProvisioned") ||
+           capi._anyReason(["WaitingForClusterInfrastructure"]))
         via: [capi-cluster-infrastructure, capi-cluster-class, capi-cluster-topology]
         grace: 35s
       - name: control-plane
-        of: [{use: capi._configOwner}, {where: "!capi._isControlPlane()"}, {use: capi._namedCluster}]
+        of:
+          # Talos makes a worker's data without waiting.
+          - where: object.kind != "TalosConfig"
+          - use: capi._configOwner
+          - where: "!capi._isControlPlane()"
+          - use: capi._namedCluster
         all: capi.controlPlaneInitialized()
         says: >-
-          capi._message("DataSecretAvailable", "Waiting for Cluster control plane to be initialized") ||
-          capi._reason(object, "DataSecretAvailable", ["WaitingForControlPlaneAvailable", "WaitingForControlPlaneInitialization"])
+          !capi._fails() &&
+          (capi._message("DataSecretAvailable", "Waiting for Cluster control plane to be initialized") ||
+           capi._anyReason(["WaitingForControlPlaneAvailable", "WaitingForControlPlaneInitialization"]))
         via: [capi-cluster-control-plane, capi-cluster-first-node, capi-cluster-class, capi-cluster-topology]
         grace: 35s
+      # kubeadm's provider makes the join token in the workload cluster, and leaves its status alone if it cannot.
+      - name: connection
+        of: [{where: 'object.kind == "KubeadmConfig"'}, {use: capi._configsCluster}]
+        none: capi.controlPlaneInitialized() && capi._is("RemoteConnectionProbe", "False")
+        via: [capi-cluster-connection]
       # One control plane Machine runs `kubeadm init`, and the others join it.
       - name: first-control-plane-machine
         of:

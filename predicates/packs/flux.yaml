@@ -18,37 +18,38 @@ predicates:
   flux._saysNoSource: flux._says("ArtifactFailed") && (flux._message("Source artifact not found") || flux._message("\" not found"))
   flux._saysNoChart: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
   flux._saysNoArtifact: condition("FetchFailed").reason in ["NoSourceArtifact", "SourceUnavailable"]
-  flux._failed: condition("Ready").status == "False" || !has(object.status.conditions)
+  flux._saysOldRevision: flux._message("revision is not up to date")
+  flux._isNamedBy(o): >-
+    o.status.conditions.exists(c, c.type == "Ready" &&
+      c.message.contains("'" + object.metadata.namespace + "/" + object.metadata.name + "'"))
+  # A `readyExpr` takes the place of the test for Ready, unless a feature gate adds it to that. Flux's message tells which.
+  flux._plainDependencies: >-
+    object.spec.dependsOn.filter(d,
+      !has(d.readyExpr) || flux._message("/" + d.name + "' is not ready") && !flux._message("readyExpr"))
 
 needs:
-  # A `readyExpr` takes the place of this test, and only Flux can evaluate it.
   flux._dependencies(kind):
-    of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, !has(d.readyExpr))"}}]
+    of: [{ref: {kind: $kind, from: flux._plainDependencies()}}]
     all: flux._ready()
-    says: flux._says("DependencyNotReady") && !flux._message("readyExpr") && !flux._message("revision is not up to date")
+    says: flux._says("DependencyNotReady") && !flux._message("readyExpr") && !flux._saysOldRevision()
     grace: 35s
   flux._resumedDependencies(kind):
-    of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, !has(d.readyExpr))"}}]
-    none: object.spec.suspend && !flux._ready()
-    hint: It was suspended before it became Ready. `flux resume` lets it go on.
+    of: [{ref: {kind: $kind, from: flux._plainDependencies()}}]
+    none: object.spec.suspend && (!flux._ready() || flux._isNamedBy(waiter))
+    hint: It is suspended, so it does not get as far as its dependents need. `flux resume` lets it go on.
   flux._customDependencies(kind):
     of: [{ref: {kind: $kind, from: "object.spec.dependsOn.filter(d, has(d.readyExpr))"}}]
     all: true
   flux._namedDependency(kind):
     of: [{ref: {kind: $kind, from: object.spec.dependsOn}}]
-    none: >-
-      waiter.status.conditions.exists(c, c.type == "Ready" &&
-        c.message.contains("'" + object.metadata.namespace + "/" + object.metadata.name + "'"))
-  # A failure that no wait explains is the object's own.
-  flux._reconciled:
-    any: "!flux._failed()"
+    none: flux._isNamedBy(waiter)
 
 # Each reconcile takes an object through `Ready=Unknown`. A wait that can hold has work only while the object says that it
 # waits, or each wake would cause the next.
 waits:
   - name: flux-kustomization
     waiter: Kustomization.kustomize.toolkit.fluxcd.io
-    while: flux._hasWork() && (flux._says("DependencyNotReady") || flux._saysNoSource())
+    while: flux._hasWork() && (flux._says("DependencyNotReady") && !flux._saysOldRevision() || flux._saysNoSource())
     needs:
       - name: source
         of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
@@ -58,23 +59,51 @@ waits:
       - {use: flux._dependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies}
       - {use: flux._resumedDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: resumed-dependencies}
       - {use: flux._customDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies-with-ready-expr}
-      # A dependency with the same source must also have applied the source's present revision.
+
+  # A dependency with the same source must also have applied the source's present revision.
+  - name: flux-kustomization-revision
+    waiter: Kustomization.kustomize.toolkit.fluxcd.io
+    while: flux._hasWork() && flux._saysOldRevision()
+    needs:
+      - {use: flux._dependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependencies}
+      - {use: flux._resumedDependencies, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: resumed-dependencies}
       - name: revision
-        of: [{ref: {kind: Kustomization.kustomize.toolkit.fluxcd.io, from: object.spec.dependsOn}}]
-        reads: object.status.lastAppliedRevision
+        of:
+          - union:
+              - - ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}
+                - lookup:
+                    kind: Kustomization.kustomize.toolkit.fluxcd.io
+                    fields: {status.lastAppliedRevision: object.status.artifact.revision}
+                    allNamespaces: true
+              # The needs above answer for these.
+              - - ref: {kind: Kustomization.kustomize.toolkit.fluxcd.io, from: flux._plainDependencies()}
+                - where: object.spec.suspend || !flux._ready()
+          - where: flux._isNamedBy(waiter)
+        any: true
+        says: flux._saysOldRevision()
+        grace: 35s
+        hint: The dependency that its message names is Ready, and has yet to apply their source's latest revision.
+
+  # The controller watches sources, so this holds for long only if that event was lost or the controller has stopped.
+  - name: flux-kustomization-update
+    waiter: Kustomization.kustomize.toolkit.fluxcd.io
+    while: "!deleting() && !object.spec.suspend && flux._ready() && has(object.status.lastAttemptedRevision)"
+    report: false
+    needs:
+      - name: new-revision
+        of: [{ref: {kind: "*.source.toolkit.fluxcd.io", from: object.spec.sourceRef}}]
+        any: >-
+          object.status.artifact.revision != waiter.status.lastAttemptedRevision &&
+          passed(timestamp(object.status.artifact.lastUpdateTime) + duration("35s"))
+        says: flux._ready()
+        grace: 35s
 
   # What only Flux can judge, it names in its message.
   - name: flux-kustomization-dependency
     waiter: Kustomization.kustomize.toolkit.fluxcd.io
-    while: flux._hasWork() && (flux._message("readyExpr eval") || flux._message("revision is not up to date"))
+    while: flux._hasWork() && flux._message("readyExpr eval")
     needs:
       - {use: flux._namedDependency, with: {kind: Kustomization.kustomize.toolkit.fluxcd.io}, name: dependency}
-
-  - name: flux-kustomization-apply
-    waiter: Kustomization.kustomize.toolkit.fluxcd.io
-    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoSource()
-    needs:
-      - {use: flux._reconciled, name: reconciliation, via: []}
 
   - name: flux-release
     waiter: HelmRelease.helm.toolkit.fluxcd.io
@@ -112,12 +141,6 @@ waits:
         of: [{ref: {kind: Secret, from: "object.spec.valuesFrom.filter(v, !v.optional)"}}]
         all: true
 
-  - name: flux-release-install
-    waiter: HelmRelease.helm.toolkit.fluxcd.io
-    while: flux._hasWork() && flux._failed() && !flux._says("DependencyNotReady") && !flux._saysNoChart()
-    needs:
-      - {use: flux._reconciled, name: reconciliation, via: [flux-release-values]}
-
   - name: flux-chart
     waiter: HelmChart.source.toolkit.fluxcd.io
     while: flux._hasWork() && flux._saysNoArtifact()
@@ -128,10 +151,3 @@ waits:
         any: has(object.status.artifact) || object.spec.type == "oci"
         says: flux._saysNoArtifact()
         grace: 35s
-
-  # A source that fails keeps its last artifact, so what uses it looks well while it gets no more updates.
-  - name: flux-source
-    waiter: "*.source.toolkit.fluxcd.io"
-    while: flux._hasWork() && condition("Ready").status == "False"
-    needs:
-      - {use: flux._reconciled, name: fetch, via: [flux-chart]}

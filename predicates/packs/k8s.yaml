@@ -1,6 +1,7 @@
-# Kubernetes: Pods, Deployments, claims and Namespaces that do not start or do not go.
+# Kubernetes: Pods, workloads, claims, Services and drains that do not start or do not end.
 #
-# Each wait restates what the scheduler, the kubelet or a controller of kube-controller-manager waits for.
+# Each wait restates what the scheduler, the kubelet or a controller of kube-controller-manager waits for. What an
+# object says in its own status or Events needs no wait.
 version: 1
 
 predicates:
@@ -9,25 +10,21 @@ predicates:
   k8s._podUp: k8s._finished() || !deleting() && condition("Ready").status == "True"
   k8s._scaled: object.status.replicas == object.spec.replicas && object.status.readyReplicas >= object.spec.replicas
   k8s._rolledOut: k8s._scaled() && object.status.updatedReplicas >= object.spec.replicas
-  k8s._stopped(statuses): statuses.exists(s, has(s.state.waiting) && !(s.state.waiting.reason in ["ContainerCreating", "PodInitializing"]))
   # A claim of a class that binds late is rightly Pending until the scheduler has picked a Node.
   k8s._beingProvisioned: hasAnnotation("volume.kubernetes.io/selected-node") || hasAnnotation("volume.kubernetes.io/storage-provisioner")
-  # The namespace controller lists the resources that are left, as in "pods. has 2 resource instances".
-  k8s._mayHold(resource): >-
-    !has(object.status.conditions) ||
-    condition("NamespaceContentRemaining").message.contains(" " + resource + ". has ")
+  k8s._className: >-
+    hasAnnotation("volume.beta.kubernetes.io/storage-class")
+    ? annotation("volume.beta.kubernetes.io/storage-class") : object.spec.storageClassName
+  k8s._isClassless: 'k8s._className() == ""'
+  k8s._claimNames: >-
+    object.spec.volumes.map(v, v.persistentVolumeClaim.claimName) +
+    object.spec.volumes.filter(v, has(v.ephemeral)).map(v, object.metadata.name + "-" + v.name)
 
 mappers:
-  k8s._claims:
-    - ref:
-        kind: PersistentVolumeClaim
-        from: >-
-          object.spec.volumes.map(v, v.persistentVolumeClaim.claimName) +
-          object.spec.volumes.filter(v, has(v.ephemeral)).map(v, object.metadata.name + "-" + v.name)
-  k8s._class: [{ref: {kind: StorageClass.storage.k8s.io, from: object.spec.storageClassName}}]
-  k8s._contents(kind, resource):
-    - where: k8s._mayHold(resource)
-    - lookup: {kind: $kind, fields: {metadata.namespace: object.metadata.name}, allNamespaces: true}
+  k8s._claims: [{ref: {kind: PersistentVolumeClaim, from: k8s._claimNames()}}]
+  k8s._class: [{ref: {kind: StorageClass.storage.k8s.io, from: k8s._className()}}]
+  # A need that ends here blames its waiter, for what the steps before have found.
+  k8s._waiter(kind): [{ref: {kind: $kind, from: waiter.metadata.name, namespace: waiter.metadata.namespace}}]
 
 needs:
   k8s._pods:
@@ -73,7 +70,7 @@ waits:
         all: >-
           !deleting() &&
           (object.status.phase == "Bound" ||
-           object.status.phase != "Lost" && object.spec.storageClassName != "" && !k8s._beingProvisioned() &&
+           object.status.phase != "Lost" && !k8s._isClassless() && !k8s._beingProvisioned() &&
            !waiter.status.conditions.exists(c, c.type == "PodScheduled" && c.message.contains("unbound immediate")))
       - name: storage-classes
         of: [{use: k8s._claims}, {where: k8s._pending()}, {use: k8s._class}]
@@ -100,21 +97,20 @@ waits:
         none: condition("Ready").status in ["False", "Unknown"]
         hint: Its Pods can neither start nor go until its kubelet is back, or the Node is deleted.
 
-  - name: k8s-pod-containers
-    waiter: Pod
-    while: '!deleting() && !k8s._podUp() && condition("PodScheduled").status != "False"'
-    needs:
-      - name: containers
-        any: >-
-          object.status.phase == "Pending" &&
-          !k8s._stopped(object.status.initContainerStatuses) && !k8s._stopped(object.status.containerStatuses) &&
-          !passed(timestamp(object.metadata.creationTimestamp) + duration("5m"))
-        via: [k8s-pod-config, k8s-pod-claims, k8s-pod-node]
-
   - name: k8s-replica-set
     waiter: ReplicaSet.apps
     while: "!deleting() && object.status.replicas > 0 && !k8s._scaled()"
-    needs: [{use: k8s._pods, name: pods}]
+    needs:
+      - {use: k8s._pods, name: pods}
+      - {name: admission, any: 'condition("ReplicaFailure").status != "True"', via: []}
+
+  - name: k8s-deployment-resumed
+    waiter: Deployment.apps
+    while: "!deleting() && object.spec.paused && object.status.updatedReplicas < object.spec.replicas"
+    needs:
+      - name: resume
+        any: "!object.spec.paused"
+        hint: It is paused, so its latest template is not rolled out. `kubectl rollout resume` lets it go on.
 
   - name: k8s-deployment
     waiter: Deployment.apps
@@ -150,14 +146,11 @@ waits:
       - name: volume
         of:
           - union:
-              - - where: object.spec.storageClassName == "" || object.status.phase == "Lost" || has(object.spec.volumeName)
-              # Back to the claim itself, if its class should have had it bound by now.
+              - - where: k8s._isClassless() || object.status.phase == "Lost" || has(object.spec.volumeName)
+              # Its class should have had it bound by now.
               - - use: k8s._class
                 - where: object.volumeBindingMode != "WaitForFirstConsumer" || "volume.kubernetes.io/selected-node" in waiter.metadata.annotations
-                - lookup:
-                    kind: PersistentVolumeClaim
-                    fields: {metadata.name: waiter.metadata.name, metadata.namespace: waiter.metadata.namespace}
-                    allNamespaces: true
+                - {use: k8s._waiter, with: {kind: PersistentVolumeClaim}}
         none: true
         via: []
         hint: No volume is bound to it. Its events tell whether a provisioner has tried; without a class, a PersistentVolume must match it.
@@ -167,21 +160,63 @@ waits:
     while: deleting() && "kubernetes.io/pvc-protection" in object.metadata.finalizers
     needs:
       - name: deletion-of-pods
-        of: [{referencedBy: {kind: Pod, from: "object.spec.volumes.map(v, v.persistentVolumeClaim.claimName)"}}]
-        none: has(object.spec.nodeName) && !k8s._finished()
+        of: [{referencedBy: {kind: Pod, from: k8s._claimNames()}}]
+        # One that has finished counts too.
+        none: has(object.spec.nodeName)
         via: [k8s-pod-node]
-        hint: It uses a claim that is being deleted, which stays until this Pod is gone.
+        hint: It uses a claim that is being deleted. The claim stays until this Pod is deleted, even if the Pod has finished.
 
-  # For any other kind, the Namespace's own conditions name the resource and the finalizer.
-  - name: k8s-namespace-delete
-    waiter: Namespace
-    while: deleting()
+  - name: k8s-service-pods
+    waiter: Service
+    while: '!deleting() && size(object.spec.selector) > 0 && object.spec.type != "ExternalName"'
+    catchUp: false
     needs:
-      - name: deletion-of-contents
+      - name: endpoints
+        of: [{selects: {kind: Pod, selector: spec.selector}}, {where: "!k8s._finished()"}]
+        any: condition("Ready").status == "True" || waiter.spec.publishNotReadyAddresses
+        hint: Compare the Service's selector with the labels of the Pods that should serve it.
+
+  - name: k8s-service-address
+    waiter: Service
+    while: >-
+      !deleting() && object.spec.type == "LoadBalancer" &&
+      size(object.status.loadBalancer.ingress) == 0 && size(object.spec.externalIPs) == 0
+    needs:
+      - name: load-balancer
+        any: size(object.status.loadBalancer.ingress) > 0
+        hint: >-
+          It is of type LoadBalancer, and has been given no address. Check that a cloud controller manager or another
+          load balancer controller runs, and has an address to give.
+
+  - name: k8s-ingress-services
+    waiter: Ingress.networking.k8s.io
+    while: "!deleting()"
+    catchUp: false
+    needs:
+      - name: services
         of:
-          - union:
-              - [{use: k8s._contents, with: {kind: Pod, resource: pods}}]
-              - [{use: k8s._contents, with: {kind: PersistentVolumeClaim, resource: persistentvolumeclaims}}]
-              - [{use: k8s._contents, with: {kind: ConfigMap, resource: configmaps}}]
-              - [{use: k8s._contents, with: {kind: Service, resource: services}}]
-        none: deleting()
+          - ref:
+              kind: Service
+              # With this port, the name is that of an annotation.
+              from: >-
+                ([object.spec.defaultBackend] + object.spec.rules.map(r, r.http.paths.map(p, p.backend)).flatten())
+                .filter(b, b.service.port.name != "use-annotation").map(b, b.service.name)
+        all: true
+
+  - name: k8s-budget-drain
+    waiter: PodDisruptionBudget.policy
+    while: "!deleting() && object.status.expectedPods > 0 && object.status.disruptionsAllowed == 0"
+    catchUp: false
+    needs:
+      - name: eviction
+        of:
+          - selects: {kind: Pod, selector: spec.selector}
+          - where: "!k8s._finished() && !deleting()"
+          - ref: {kind: Node, from: object.spec.nodeName}
+          - where: object.spec.unschedulable
+          - {use: k8s._waiter, with: {kind: PodDisruptionBudget.policy}}
+        none: true
+        via: []
+        hint: >-
+          It allows no disruption, so its Pods cannot be evicted from a cordoned Node. Add a replica, or lower what the
+          budget asks for.

@@ -26,6 +26,8 @@ pub(crate) struct Member<'a> {
 pub(crate) fn is_dump_name(name: &str) -> bool {
     let name = name.strip_suffix(".gz").unwrap_or(name);
     [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".tar", ".tgz"].iter().any(|ending| name.ends_with(ending))
+ // A sosreport names a file after the command that wrote it.
+|| ["-o_json", "-o_yaml"].iter().any(|flag| name.contains(flag))
 }
 
 /// Hands `each` the file itself, or those in it that may hold objects. It stops at the first error of `each`, which

@@ -85,6 +85,12 @@ impl OfflineEngine {
         engine
     }
 
+    /// For a caller that enters other clusters itself, which takes the names of their Secrets.
+    #[cfg(feature = "cli")]
+    pub fn identify_clusters_by_secret(&mut self) {
+        self.core.watches.feed.identify_cluster = std::convert::identity;
+    }
+
     /// Sets the time, which never goes back, and does what has become due.
     pub fn advance(&mut self, now: Timestamp) {
         // A wait may hold only between two timers, so it stops at each. What is retried for ever must not keep it.

@@ -1,16 +1,21 @@
 //! Files of objects as the input.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use smol_str::SmolStr;
 
 use super::{
     coverage::Unread,
-    save::{API_VERSION, KIND, Notes},
+    save::{API_VERSION, ClusterList, KIND, Notes},
     snapshot::{Selection, Snapshot},
 };
 use crate::{
     diagnostic::error::{Error, Result},
+    input::files::{MAX_FILE_BYTES, read_file},
     model::{
         change::WatchEventType,
         group_kind::GroupKind,
@@ -38,7 +43,9 @@ pub(crate) fn read(snapshot: &mut Snapshot, paths: &[PathBuf], progress: &dyn Fn
         Collector { snapshot, given, digests, has_seen_saved: false, is_saved: false, warnings: BTreeSet::new() };
     let mut reader = Reader::new(&mut collector);
     reader.progress = progress;
-    paths.iter().try_for_each(|path| reader.read_path(path))?;
+    for path in paths {
+        reader.read_path(path).map_err(|error| error.maybe_help(if_it_has_rules(path)))?;
+    }
     let mut warnings = reader.warnings();
     let Collector { snapshot, warnings: mut more, .. } = collector;
     let routes = &snapshot.engine.routes;
@@ -46,6 +53,14 @@ pub(crate) fn read(snapshot: &mut Snapshot, paths: &[PathBuf], progress: &dyn Fn
     more.extend(others.filter_map(|other| misspelt_kind(routes, other)));
     warnings.extend(more);
     Ok(warnings)
+}
+
+/// The advice for a rule file that was given as a dump.
+fn if_it_has_rules(path: &Path) -> Option<String> {
+    let source = read_file(Some(path).filter(|path| path.is_file())?, MAX_FILE_BYTES).ok()?;
+    let has_rules = source.text.lines().any(|line| line.starts_with("waits:") || line.starts_with("rules:"));
+    (has_rules && !source.text.contains("\napiVersion:"))
+        .then(|| "this looks like a rule file, which goes after `--rules`".to_owned())
 }
 
 enum Item {
@@ -100,8 +115,21 @@ impl Collector<'_> {
                     entry.kind()
                 ));
             }
+            if let Some(is_namespaced) = entry.namespaced {
+                snapshot.kinds.learn(&entry.kind()).is_namespaced = Some(is_namespaced);
+            }
             let list = snapshot.coverage.lists.entry((entry.kind(), entry.namespace)).or_insert(entry.unread.clone());
             *list = list.take().min(entry.unread);
+        }
+        for ClusterList { cluster, list, objects } in notes.clusters {
+            let cluster = Arc::new(cluster.into());
+            let routes = snapshot.engine.routes.clone();
+            for object in &objects {
+                if let Some((_, meta, object)) = routes.decode(object)? {
+                    snapshot.add_in(&cluster, &meta, object);
+                }
+            }
+            snapshot.coverage.abroad.insert((cluster, list.kind()), list.unread);
         }
         snapshot
             .just_met
@@ -146,12 +174,17 @@ impl Consumer for Collector<'_> {
                     self.warnings.extend(self.digests.warning(&kind, &object.body));
                 }
                 self.snapshot.latest = self.snapshot.latest.max(at.decoder.envelope.time);
-                self.snapshot.add(&meta, object, is_gone);
+                if is_gone {
+                    self.snapshot.remove(&meta, &object);
+                } else {
+                    self.snapshot.add(&meta, object);
+                }
             }
             Piece::ListEnd { continue_token, .. } => {
                 let TypeMeta { api_version, kind } = &at.decoder.items_are;
                 if !kind.is_empty() {
-                    self.snapshot.coverage.kinds.insert(GroupKind::of(api_version, kind));
+                    let kind = self.snapshot.kinds.shared(GroupKind::of(api_version, kind));
+                    self.snapshot.coverage.kinds.insert(kind);
                 }
                 let partial =
                     || format!("{} has a page of a longer list; without the other pages, objects seem absent", at.file);

@@ -4,95 +4,98 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
-use smol_str::SmolStr;
 
 use super::{
-    judge::{NeedId, WaiterInWait},
-    shared_list::SharedList,
+    causes::{Causes, Why},
+    graph::{Edge, NodeId},
+    shared_list::{Pool, SharedList},
 };
-use crate::{language::rules::Wait, model::kind::ObjectKey};
-
-/// For each pair, by its number: the needs of other pairs that it explains.
-#[derive(Default)]
-pub(super) struct Dependents(Vec<Dependent>);
-
-struct Dependent {
-    waiter: ObjectKey,
-    wait: Arc<Wait>,
-    explains: SharedList<NeedId>,
-}
-
-impl Dependents {
-    pub fn new(pairs: &[WaiterInWait], explains: &[SharedList<NeedId>]) -> Self {
-        let dependent = |(pair, explains): (&WaiterInWait, &SharedList<NeedId>)| Dependent {
-            waiter: pair.waiter.clone(),
-            wait: pair.wait.clone(),
-            explains: explains.clone(),
-        };
-        Self(pairs.iter().zip(explains).map(dependent).collect())
-    }
-}
+use crate::model::kind::ObjectKey;
 
 /// An object that a root holds up.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Held<'a> {
     pub object: &'a ObjectKey,
-    /// What it waits for.
-    pub need: &'a SmolStr,
+    pub edge: &'a Edge<Why>,
     /// The number of the held object that it waits for, unless that is the root.
     pub behind: Option<usize>,
 }
 
-/// Where the walk from one root starts. Roots with equal starts hold up the same objects.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Start {
-    /// The root, if it is a waiter, and so could be found behind itself.
-    pub waiter: Option<ObjectKey>,
-    /// The root's own pairs that make it one.
-    pub own: Vec<usize>,
-    /// The needs that the root leaves unmet.
-    pub needs: SharedList<NeedId>,
+/// Where the walk from one finding starts. Findings with equal starts hold up the same objects.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Start {
+    /// The roots that are waiters, and so could be found behind themselves.
+    waiters: Vec<ObjectKey>,
+    edges: SharedList<Edge<Why>>,
 }
 
-/// All that waits behind one root.
-#[derive(Clone, Default)]
+/// All that waits behind the roots of one finding.
+#[derive(Clone)]
 pub(super) struct Holds {
-    dependents: Arc<Dependents>,
+    causes: Arc<Causes>,
     start: Start,
     count: usize,
 }
 
-impl Holds {
-    pub fn new(dependents: &Arc<Dependents>, start: Start) -> Self {
-        let mut holds = Self { dependents: dependents.clone(), start, count: 0 };
-        holds.count = holds.iter().count();
-        holds
+/// Counts once what is behind each start.
+pub(super) struct HoldsCache {
+    causes: Arc<Causes>,
+    lists: Pool<Edge<Why>>,
+    known: HashMap<Start, Holds>,
+}
+
+impl HoldsCache {
+    pub fn new(causes: &Arc<Causes>) -> Self {
+        Self { causes: causes.clone(), lists: Pool::default(), known: HashMap::new() }
     }
 
+    pub fn behind(&mut self, nodes: &[NodeId]) -> Holds {
+        let causes = &self.causes;
+        let objects = nodes.iter().map(|node| causes.object(*node));
+        let start = Start {
+            waiters: objects.filter(|object| causes.pairs_of(object).next().is_some()).cloned().collect(),
+            edges: self.lists.collect(nodes.iter().flat_map(|node| causes.graph.behind(*node).iter().copied())),
+        };
+        let holds = self.known.entry(start).or_insert_with_key(|start| {
+            let mut holds = Holds { causes: causes.clone(), start: start.clone(), count: 0 };
+            holds.count = holds.iter().count();
+            holds
+        });
+        holds.clone()
+    }
+}
+
+impl Holds {
     pub fn count(&self) -> usize {
         self.count
     }
 
+    /// The name of the need, or else the kind that the link leads to.
+    pub fn awaited(&self, held: &Held<'_>) -> String {
+        let of_link = || self.causes.link(held.edge).map(|link| format!("the {}", link.to.kind()));
+        self.causes.need(held.edge).map(|need| need.name.to_string()).or_else(of_link).unwrap_or_default()
+    }
+
     /// Each object once, where it is nearest to the root.
     pub fn iter(&self) -> impl Iterator<Item = Held<'_>> {
-        let mut queue = VecDeque::from([(self.start.needs.iter(), None)]);
-        let mut seen: HashSet<_> = self.start.own.iter().copied().collect();
-        let mut places: HashMap<_, _> = self.start.waiter.iter().map(|root| (root, None)).collect();
+        let mut queue = VecDeque::from([(self.start.edges.iter(), None)]);
+        let mut seen = HashSet::new();
+        let mut places: HashMap<_, _> = self.start.waiters.iter().map(|root| (root, None)).collect();
         let mut count = 0;
         std::iter::from_fn(move || {
             loop {
-                let (needs, behind) = queue.front_mut()?;
+                let (edges, behind) = queue.front_mut()?;
                 let behind = *behind;
-                let Some(&(pair, need)) = needs.find(|(pair, _)| seen.insert(*pair)) else {
+                let Some(edge) = edges.find(|edge| seen.insert(edge.from)) else {
                     queue.pop_front();
                     continue;
                 };
-                let dependent = &self.dependents.0[pair];
-                let place = *places.entry(&dependent.waiter).or_insert(Some(count));
-                queue.push_back((dependent.explains.iter(), place));
+                let object = self.causes.object(edge.from);
+                let place = *places.entry(object).or_insert(Some(count));
+                queue.push_back((self.causes.graph.behind(edge.from).iter(), place));
                 if place == Some(count) {
                     count += 1;
-                    return Some(Held { object: &dependent.waiter, need: &dependent.wait.needs[need].name, behind });
+                    return Some(Held { object, edge, behind });
                 }
             }
         })
@@ -103,15 +106,13 @@ impl Holds {
 pub(super) fn union<'a>(all: impl IntoIterator<Item = &'a Holds>) -> HashSet<&'a ObjectKey> {
     let mut objects = HashSet::new();
     let mut seen = HashSet::new();
-    for Holds { dependents, start, .. } in all {
-        let mut stack = vec![&start.needs];
-        while let Some(needs) = stack.pop() {
-            for (pair, _) in needs.iter().filter(|(pair, _)| !start.own.contains(pair) && seen.insert(*pair)) {
-                let Dependent { waiter, explains, .. } = &dependents.0[*pair];
-                if start.waiter.as_ref() != Some(waiter) {
-                    objects.insert(waiter);
-                }
-                stack.push(explains);
+    for Holds { causes, start, .. } in all {
+        let roots: HashSet<_> = start.waiters.iter().collect();
+        let mut stack = vec![&start.edges];
+        while let Some(edges) = stack.pop() {
+            for edge in edges.iter().filter(|edge| seen.insert(edge.from)) {
+                objects.extend(Some(causes.object(edge.from)).filter(|object| !roots.contains(object)));
+                stack.push(causes.graph.behind(edge.from));
             }
         }
     }

@@ -1,10 +1,9 @@
 //! The engine's judgment of each waiter, with no more in it than the search for roots needs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     coverage::Unread,
-    facts::Facts,
     shared_list::{Pool, SharedList},
     snapshot::Snapshot,
 };
@@ -16,9 +15,6 @@ use crate::{
     },
     model::{change::Verdict, cluster::Remote, group_kind::GroupKind, id::RuleId, kind::ObjectKey},
 };
-
-/// One need of one pair, by their numbers.
-pub(super) type NeedId = (usize, usize);
 
 /// One waiter in one wait, while it has work to do.
 pub(super) struct WaiterInWait {
@@ -42,6 +38,13 @@ pub(super) enum WaiterState {
     Holds,
 }
 
+impl WaiterState {
+    /// Whether the wait accounts for the waiter's trouble.
+    pub fn is_stuck(self) -> bool {
+        matches!(self, Self::Blocked | Self::Missed | Self::JustMet)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) enum NeedState {
     Met,
@@ -55,6 +58,7 @@ pub(super) enum NeedState {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Blocker {
     pub object: ObjectKey,
+    pub cluster: Option<Remote>,
     pub is_absent: bool,
 }
 
@@ -69,11 +73,21 @@ pub(super) enum Unseen {
     Cluster {
         of: ObjectKey,
         kind: GroupKind,
+        /// The way in, and why that gave nothing. There is none while the cluster's `while` is false.
+        entry: Option<(Remote, Unread)>,
     },
     Failure(String),
 }
 
 impl WaiterInWait {
+    fn matters(&self) -> bool {
+        match self.state {
+            WaiterState::Holds => false,
+            WaiterState::Missed | WaiterState::JustMet => true,
+            _ => self.wait.report,
+        }
+    }
+
     pub fn unseen(&self) -> impl Iterator<Item = (&Need, &Unseen)> {
         self.wait.needs.iter().zip(&self.needs).flat_map(|(need, state)| {
             let unseen = if let NeedState::Unknown(unseen) = state { &unseen[..] } else { &[] };
@@ -86,24 +100,20 @@ impl WaiterInWait {
     }
 }
 
-/// The pairs whose wait does not simply hold, and how many of the selected objects of each kind are waiters at all.
-pub(super) fn judge_all(snapshot: &mut Snapshot) -> (Vec<WaiterInWait>, BTreeMap<GroupKind, usize>) {
+/// The pairs whose wait does not simply hold.
+pub(super) fn judge_all(snapshot: &mut Snapshot) -> Vec<WaiterInWait> {
     snapshot.engine.core.watches.now = snapshot.now();
     let mut waiters = snapshot.engine.core.all_waiters();
+    waiters.retain(|(waiter, waits)| !waits.is_empty() && !snapshot.too_old.contains_key(&waiter.kind));
     let mut pairs = Vec::new();
     // The order of the input has no say.
     waiters.sort_unstable();
     let mut pool = Pool::default();
     for (waiter, waits) in &waiters {
         let judged = waits.iter().filter_map(|wait| judge(snapshot, *wait, waiter, &mut pool));
-        pairs.extend(judged.filter(|pair| pair.state != WaiterState::Holds));
+        pairs.extend(judged.filter(WaiterInWait::matters));
     }
-    waiters.dedup_by(|a, b| a.0 == b.0);
-    let mut counts = BTreeMap::new();
-    for (waiter, _) in waiters.iter().filter(|(waiter, _)| snapshot.is_selected(waiter)) {
-        *counts.entry(waiter.kind.clone()).or_default() += 1;
-    }
-    (pairs, counts)
+    pairs
 }
 
 /// Nothing if the object is no waiter of the wait with this number, or has no work to do in it.
@@ -119,16 +129,17 @@ pub(super) fn judge(
         if cluster.is_none() && asked.kind.is_namespace() {
             snapshot.asked_namespaces.borrow_mut().insert(asked.name.clone());
         }
-        cluster.is_none() && coverage.unread(&asked.kind, &asked.namespace).is_none()
+        match cluster {
+            Some(cluster) => coverage.unread_in(cluster, &asked.kind).is_none(),
+            None => coverage.unread(&asked.kind, &asked.namespace).is_none(),
+        }
     };
     let status = snapshot.engine.core.wait_status(wait, waiter, &can_read).filter(|status| status.has_work.passes())?;
     let needs: Vec<_> = status.needs().map(|(need, own)| need_state(snapshot, &status, need, own, pool)).collect();
     let any = |wanted: fn(&NeedState) -> bool| needs.iter().any(wanted);
     // A `while` that reads the status shows that the kind has one.
-    let is_untouched = |facts: &Facts| {
-        facts.abnormal_phase == Some("Pending")
-            || !facts.has_status && status.wait.r#while.reads().object.has_named("status")
-    };
+    let is_untouched = snapshot.facts(waiter).is_some_and(|facts| !facts.health.has_status)
+        && status.wait.r#while.reads().object.has_named("status");
     let state = if any(|need| matches!(need, NeedState::Unmet(_))) {
         WaiterState::Blocked
     } else if any(|need| *need == NeedState::NotYet) {
@@ -137,7 +148,7 @@ pub(super) fn judge(
         if snapshot.just_met.contains(waiter) { WaiterState::JustMet } else { WaiterState::Missed }
     } else if any(|need| matches!(need, NeedState::Unknown(_))) {
         WaiterState::Unknown
-    } else if snapshot.facts(waiter).is_some_and(is_untouched) {
+    } else if is_untouched {
         WaiterState::NotStarted
     } else {
         WaiterState::Holds
@@ -160,14 +171,22 @@ fn need_state(
         status::NeedState::Met => NeedState::Met,
         status::NeedState::Unmet if status.waits_for_time => NeedState::NotYet,
         status::NeedState::Unmet => {
-            let blockers =
-                status.blockers(need).map(|it| Blocker { object: it.key.clone(), is_absent: it.tested.is_none() });
+            let blockers = status.blockers(need).map(|it| Blocker {
+                object: it.key.clone(),
+                cluster: it.cluster.clone(),
+                is_absent: it.tested.is_none(),
+            });
             let is_leaving = |blocker: &Blocker| {
                 blocker.object != wait.waiter
-                    && snapshot.facts(&blocker.object).is_some_and(|facts| facts.is_in_grace_period(wait.now))
+                    && snapshot.facts(&blocker.object).is_some_and(|facts| facts.health.is_in_grace_period(wait.now))
             };
             let (leaving, blockers): (Vec<_>, Vec<_>) = blockers.partition(is_leaving);
-            if blockers.is_empty() && !leaving.is_empty() {
+            let (doubtful, blockers): (Vec<_>, Vec<_>) =
+                blockers.into_iter().partition(|blocker| may_be_left_out(snapshot, &wait.waiter, blocker));
+            if blockers.is_empty() && !doubtful.is_empty() {
+                let unseen = |Blocker { object, .. }| Unseen::Kind { object, unread: Unread::NotInInput };
+                NeedState::Unknown(doubtful.into_iter().map(unseen).collect())
+            } else if blockers.is_empty() && !leaving.is_empty() {
                 NeedState::NotYet
             } else {
                 NeedState::Unmet(pool.collect(blockers))
@@ -180,6 +199,14 @@ fn need_state(
     }
 }
 
+/// Whether an absent object may only be missing from the files, since its waiter has failed and speaks of other things.
+fn may_be_left_out(snapshot: &Snapshot, waiter: &ObjectKey, Blocker { object, cluster, is_absent }: &Blocker) -> bool {
+    *is_absent
+        && cluster.is_none()
+        && snapshot.coverage.is_assumed(&object.kind, &object.namespace)
+        && snapshot.fails_apart_from(waiter, object)
+}
+
 fn unseen(snapshot: &Snapshot, need: &Need, unreadable: &Unreadable) -> Option<Unseen> {
     let steps = all_steps(&need.chain);
     let mut abroad = steps.iter().skip_while(|step| !matches!(step.action, Action::Enter(_)));
@@ -187,12 +214,15 @@ fn unseen(snapshot: &Snapshot, need: &Need, unreadable: &Unreadable) -> Option<U
         (Unreadable::Kind(asked, Some(cluster)), Some(Action::Enter(definition))) => Unseen::Cluster {
             of: ObjectKey::new(&definition.of.named.kind, cluster.namespace.clone(), cluster.name.clone()),
             kind: asked.kind.clone(),
+            entry: Some((cluster.clone(), snapshot.coverage.unread_in(cluster, &asked.kind)?)),
         },
         (Unreadable::Kind(asked, _), _) => {
             Unseen::Kind { object: asked.clone(), unread: snapshot.coverage.unread(&asked.kind, &asked.namespace)? }
         }
-        (Unreadable::Cluster(of), _) => {
-            Unseen::Cluster { of: of.clone(), kind: abroad.find_map(|step| step.action.gives())?.kind.clone() }
-        }
+        (Unreadable::Cluster(of), _) => Unseen::Cluster {
+            of: of.clone(),
+            kind: abroad.find_map(|step| step.action.gives())?.kind.clone(),
+            entry: None,
+        },
     })
 }

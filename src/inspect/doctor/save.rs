@@ -1,7 +1,7 @@
 //! The dump that `--save` writes.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
@@ -9,14 +9,23 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use smol_str::SmolStr;
 
-use super::{coverage::Unread, snapshot::Snapshot};
+use super::{coverage::Unread, events, facts, kinds, snapshot::Snapshot};
 use crate::{
     diagnostic::error::{Error, Result},
     input::files::unwritable,
-    model::{group_kind::GroupKind, value::decode::Object},
+    model::{
+        cluster::{Remote, RemoteCluster},
+        group_kind::GroupKind,
+        value::{
+            Value,
+            decode::Object,
+            projection::{FieldPath, Keep, Projection, Segment},
+        },
+    },
+    runtime::cluster::query::Query,
     verify::recording::redact::{Redaction, Redactor},
 };
 
@@ -39,6 +48,37 @@ pub(super) struct Notes {
     /// The objects that looked as if they had missed a wake-up, but not yet for the grace period.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub just_met: Vec<Entry>,
+    /// These are here, and not among the items, so that no reader takes them for objects at home.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterList>,
+}
+
+/// The objects of one kind in another cluster.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ClusterList {
+    pub cluster: ClusterName,
+    pub list: Entry,
+    pub objects: Vec<Json>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ClusterName {
+    namespace: SmolStr,
+    name: SmolStr,
+    secret: SmolStr,
+    key: SmolStr,
+}
+
+impl From<ClusterName> for RemoteCluster {
+    fn from(ClusterName { namespace, name, secret, key }: ClusterName) -> Self {
+        Self { namespace, name, secret, key }
+    }
+}
+
+impl From<&RemoteCluster> for ClusterName {
+    fn from(RemoteCluster { namespace, name, secret, key }: &RemoteCluster) -> Self {
+        Self { namespace: namespace.clone(), name: name.clone(), secret: secret.clone(), key: key.clone() }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,6 +92,9 @@ pub(super) struct Entry {
     pub name: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unread: Option<Unread>,
+    /// Whether the kind has namespaces, which an empty list does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaced: Option<bool>,
     /// The server was asked for no more, since the waits read no more.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub metadata_only: bool,
@@ -80,9 +123,10 @@ pub(super) struct Saver {
     partial: PathBuf,
     out: io::Result<Output>,
     redactor: Redactor,
-    /// Which of the Namespaces are needed is known only at the end.
-    namespaces: Vec<Object>,
-    pub metadata_only: BTreeSet<GroupKind>,
+    /// Which of the Namespaces and Events are needed is known only at the end.
+    held_back: Vec<(GroupKind, Object)>,
+    abroad: BTreeMap<(Remote, GroupKind), Vec<Json>>,
+    metadata_only: BTreeSet<GroupKind>,
 }
 
 enum Output {
@@ -113,7 +157,8 @@ impl Saver {
             partial,
             out: Ok(out),
             redactor: Redactor::new(&snapshot.waits, redaction),
-            namespaces: Vec::new(),
+            held_back: Vec::new(),
+            abroad: BTreeMap::new(),
             metadata_only: BTreeSet::new(),
         };
         let selection = &snapshot.selection;
@@ -134,16 +179,34 @@ impl Saver {
         }
     }
 
+    /// Has a query ask for all that is saved of its kind.
+    pub fn widen(&mut self, query: &mut Query) {
+        let kind = &query.kind.kind;
+        if query.metadata_only() {
+            self.metadata_only.insert(kind.clone());
+        } else if !kinds::is_definition(kind) {
+            query.projection = Projection::WHOLE;
+        }
+        for key in ["apiVersion", "kind", "metadata"] {
+            query.projection.add(&FieldPath::of([key]), Keep::Whole);
+        }
+    }
+
     pub fn add(&mut self, kind: &GroupKind, object: &Object) {
-        if kind.is_namespace() {
-            self.namespaces.push(object.clone());
+        if kind.is_namespace() || events::is_event(kind) {
+            self.held_back.push((kind.clone(), object.clone()));
         } else {
             self.write_object(kind, object);
         }
     }
 
-    fn write_object(&mut self, kind: &GroupKind, object: &Object) {
+    pub fn add_in(&mut self, cluster: &Remote, kind: &GroupKind, object: &Object) {
         let json = self.redactor.redact(kind, &object.body);
+        self.abroad.entry((cluster.clone(), kind.clone())).or_default().push(json);
+    }
+
+    fn write_object(&mut self, kind: &GroupKind, object: &Object) {
+        let json = redact(&mut self.redactor, kind, &object.body);
         self.write(&format!(",\n{json}"));
     }
 
@@ -156,15 +219,32 @@ impl Saver {
     }
 
     pub fn finish(mut self, snapshot: &Snapshot) -> Result<()> {
-        for namespace in std::mem::take(&mut self.namespaces) {
-            if snapshot.depends_on_namespace(&namespace.name) {
-                self.write_object(&GroupKind::new("", "Namespace"), &namespace);
+        let unsettled = snapshot.all_facts().filter(|(_, facts)| !facts.health.is_settled());
+        let unsettled: BTreeSet<_> = unsettled.map(|(object, _)| events::subject_of(object)).collect();
+        for (kind, object) in std::mem::take(&mut self.held_back) {
+            let is_needed = if kind.is_namespace() {
+                snapshot.depends_on_namespace(&object.name)
+            } else {
+                unsettled.contains(&events::subject(&object.body)) || snapshot.reads_beyond_metadata(&kind)
+            };
+            if is_needed {
+                self.write_object(&kind, &object);
             }
         }
-        let lists = snapshot.coverage.lists.iter();
+        let mut abroad = std::mem::take(&mut self.abroad);
+        let clusters = snapshot.coverage.abroad.iter().map(|(listing @ (cluster, kind), unread)| ClusterList {
+            cluster: cluster.as_ref().into(),
+            list: self.list_entry(kind, &SmolStr::default(), unread.as_ref()),
+            objects: abroad.remove(listing).unwrap_or_default(),
+        });
+        let lists = snapshot.coverage.lists.iter().map(|((kind, namespace), unread)| Entry {
+            namespaced: snapshot.kinds.is_namespaced(kind),
+            ..self.list_entry(kind, namespace, unread.as_ref())
+        });
         let notes = Notes {
             time: Some(snapshot.now().to_string()),
-            lists: lists.map(|((kind, namespace), unread)| self.list_entry(kind, namespace, unread.as_ref())).collect(),
+            lists: lists.collect(),
+            clusters: clusters.collect(),
             just_met: snapshot
                 .just_met
                 .iter()
@@ -189,7 +269,32 @@ impl Drop for Saver {
     }
 }
 
-fn item(name: &str, notes: &Notes) -> serde_json::Value {
+/// The object as it is saved: as the waits allow, and with the few other texts that `doctor` reads.
+pub(super) fn redact(redactor: &mut Redactor, kind: &GroupKind, object: &Value) -> Json {
+    fn restore(redacted: &mut Json, whole: &Value, path: &[Segment], redactor: &Redactor) {
+        match (path.split_first(), redacted) {
+            (None, Json::String(text)) => *text = redactor.without_url_credentials(whole.as_str()),
+            (Some((Segment::Field(key), rest)), Json::Object(fields)) => {
+                if let Some(field) = fields.get_mut(key.as_str()) {
+                    restore(field, whole.field(key), rest, redactor);
+                }
+            }
+            (Some((Segment::Elements, rest)), Json::Array(items)) => {
+                for (item, whole) in items.iter_mut().zip(whole.items()) {
+                    restore(item, whole, rest, redactor);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut redacted = redactor.redact(kind, object);
+    for path in facts::texts_beside_links(kind) {
+        restore(&mut redacted, object, &path.0, redactor);
+    }
+    redacted
+}
+
+fn item(name: &str, notes: &Notes) -> Json {
     let mut item = json!(notes);
     item["apiVersion"] = API_VERSION.into();
     item["kind"] = KIND.into();

@@ -58,22 +58,11 @@ impl<T> SharedList<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.walk(Iterator::next)
-    }
-
-    pub fn iter_backwards(&self) -> impl Iterator<Item = &T> {
-        self.walk(DoubleEndedIterator::next_back)
-    }
-
-    fn walk<'a>(
-        &'a self,
-        next: fn(&mut std::slice::Iter<'a, Part<T>>) -> Option<&'a Part<T>>,
-    ) -> impl Iterator<Item = &'a T> {
         let mut parts = self.parts.iter();
         let mut outer = Vec::new();
         std::iter::from_fn(move || {
             loop {
-                match next(&mut parts) {
+                match parts.next() {
                     Some(Part::Item(item)) => return Some(item),
                     Some(Part::Chunk { chunk, .. }) => outer.push(std::mem::replace(&mut parts, chunk.0.iter())),
                     None => parts = outer.pop()?,
@@ -128,7 +117,7 @@ mod tests {
             for keeps in [&(|item| item != own) as &dyn Fn(u32) -> bool, &|item| item * 7 % 600 > own] {
                 let items: Vec<_> = (0..600).filter(|item| keeps(*item)).collect();
                 let list = pool.collect(items.iter().copied());
-                assert!(list.iter().eq(&items) && list.iter_backwards().eq(items.iter().rev()));
+                assert!(list.iter().eq(&items));
                 room += list.parts.len();
             }
         }

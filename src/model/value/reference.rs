@@ -9,6 +9,24 @@ use crate::model::{
 /// The fields of an object reference that are read.
 pub(crate) const REFERENCE_FIELDS: [&str; 6] = ["apiGroup", "apiVersion", "group", "kind", "name", "namespace"];
 
+/// Under these keys is what users pass to their programs, in which no key means what it does in Kubernetes.
+#[cfg(feature = "cli")]
+pub(crate) const PAYLOAD_KEYS: [&str; 13] = [
+    "annotations",
+    "args",
+    "binaryData",
+    "command",
+    "content",
+    "data",
+    "extraArgs",
+    "headers",
+    "parameters",
+    "stringData",
+    "substitute",
+    "value",
+    "values",
+];
+
 /// A name, `"namespace/name"` or an object reference. What it does not say is empty.
 pub(crate) struct Reference<'a> {
     pub namespace: &'a str,

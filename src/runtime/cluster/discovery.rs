@@ -1,7 +1,7 @@
 //! From a kind's name to the resource that the server offers for it.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -66,8 +66,16 @@ struct Known {
     /// Each group's versions, the preferred one first.
     groups: Option<BTreeMap<String, Vec<String>>>,
     resources: HashMap<String, Vec<Resource>>,
-    /// Kinds such as TokenReview, which can only be created.
-    unwatchable: HashSet<GroupKind>,
+    /// It lacks kinds such as TokenReview, which can only be created.
+    watchable: HashMap<GroupKind, Description>,
+}
+
+/// What discovery says of a kind beside its resource.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(crate) struct Description {
+    pub has_status: bool,
+    pub short_names: Vec<String>,
 }
 
 impl Discovery {
@@ -97,7 +105,7 @@ impl Discovery {
 
     /// For a kind that this has found.
     pub fn can_watch(&self, kind: &GroupKind) -> bool {
-        !lock(&self.known).unwatchable.contains(kind)
+        self.describe(kind).is_some()
     }
 
     /// The served kind that `kind`, which is not served, is most likely a typo for.
@@ -132,6 +140,11 @@ impl Discovery {
             }
         }
         Ok(found)
+    }
+
+    /// Of a kind that has been discovered, and can be watched.
+    pub fn describe(&self, kind: &GroupKind) -> Option<Description> {
+        lock(&self.known).watchable.get(kind).cloned()
     }
 
     /// The names of all groups, in order.
@@ -177,9 +190,12 @@ impl Discovery {
             Err(error) if error.code() == Some(404) => Vec::new(),
             answer => answer?.resources,
         };
-        let listed: Vec<_> = listed.into_iter().filter(|listed| !listed.name.contains('/')).collect();
-        let unwatchable = listed.iter().filter(|listed| !listed.verbs.iter().any(|verb| verb == "watch"));
-        lock(&self.known).unwatchable.extend(unwatchable.map(|listed| GroupKind::new(group, &listed.kind)));
+        let (subresources, listed): (Vec<_>, Vec<_>) = listed.into_iter().partition(|listed| listed.name.contains('/'));
+        for listed in listed.iter().filter(|listed| listed.verbs.iter().any(|verb| verb == "watch")) {
+            let has_status = subresources.iter().any(|below| below.name.strip_suffix("/status") == Some(&listed.name));
+            let description = Description { has_status, short_names: listed.short_names.clone().unwrap_or_default() };
+            lock(&self.known).watchable.insert(GroupKind::new(group, &listed.kind), description);
+        }
         let resources = listed.into_iter().map(|listed| Resource {
             kind: GroupKind::new(group, &listed.kind),
             version: version.into(),

@@ -157,7 +157,7 @@ async fn follow_secret(
 }
 
 /// The error completes "its Secret ...".
-async fn client_of(encoded: &str) -> Result<Client, &'static str> {
+pub(crate) async fn client_of(encoded: &str) -> Result<Client, &'static str> {
     let text = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let kubeconfig = text.and_then(|text| Kubeconfig::from_yaml(&text).ok()).ok_or("holds no kubeconfig")?;
     for user in kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {

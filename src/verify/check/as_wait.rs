@@ -5,7 +5,7 @@ use super::{
     routes::{Hop, Placed, Route, conjuncts, tests},
 };
 use crate::{
-    diagnostic::text::printable,
+    conventions::links::step::{expression_for, scalar},
     language::{
         expr::node::{Expr, Uses, Variable},
         rules::Rule,
@@ -129,27 +129,4 @@ fn inverse_lookup(terms: &[Term], kind: &str, everywhere: &str) -> Option<Vec<St
         }
     });
     Some(steps)
-}
-
-/// The expression that reads `path` of `object`, if that goes through at most one list.
-pub(super) fn expression_for(path: &FieldPath) -> Option<String> {
-    let under = |root: &str, fields: &[Segment]| {
-        FieldPath([Segment::Field(root.into())].into_iter().chain(fields.iter().cloned()).collect()).to_string()
-    };
-    match path.0.split(|segment| !matches!(segment, Segment::Field(_))).collect::<Vec<_>>()[..] {
-        [[Segment::Field(top), Segment::Field(map), Segment::Field(key)]] if top == "metadata" && map == "labels" => {
-            Some(format!("label({key:?})"))
-        }
-        [fields] | [fields, []] => Some(under("object", fields)),
-        [list, fields] => Some(format!("{}.map(x, {})", under("object", list), under("x", fields))),
-        _ => None,
-    }
-}
-
-/// `text` as a YAML string that may also stand inside `{...}`.
-pub(super) fn scalar(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "./_-()\"".contains(c))
-        && !text.eq_ignore_ascii_case("null");
-    if is_plain { text.to_owned() } else { format!("'{}'", printable(text).replace('\'', "''")) }
 }

@@ -197,6 +197,11 @@ impl<'a, C: Consumer> Reader<'a, C> {
         let mut head = Vec::new();
         if is_among_others {
             input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head).map_err(failed)?;
+            if let Some(complaint) = kubectl_error(&head) {
+                return Err(
+                    Error::new(format!("{}:1: kubectl failed: {}", printable(name), printable(&complaint))).into()
+                );
+            }
             if ["apiVersion", "metadata"].iter().all(|word| memchr::memmem::find(&head, word.as_bytes()).is_none()) {
                 return Ok(());
             }
@@ -359,6 +364,13 @@ fn looks_like_json(head: &[u8]) -> Option<bool> {
 /// Whether it starts as the output of `kubectl get` without `-o`, or of `kubectl describe`.
 fn is_table(head: &[u8]) -> bool {
     ["NAME  ", "NAMESPACE  ", "Name:  "].iter().any(|start| head.starts_with(start.as_bytes()))
+}
+
+/// The first line, if kubectl wrote an error in place of objects. That a kind is not installed is none.
+fn kubectl_error(head: &[u8]) -> Option<String> {
+    let line = head.split(|byte| *byte == b'\n').next()?;
+    let starts = ["Error from server", "The connection to the server", "Unable to connect to the server"];
+    starts.iter().any(|start| line.starts_with(start.as_bytes())).then(|| String::from_utf8_lossy(line).into_owned())
 }
 
 /// The error for JSON that is broken, or the warning for JSON that is cut off.

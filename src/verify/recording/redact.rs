@@ -17,7 +17,7 @@ use crate::{
         value::{
             Value,
             projection::{Projection, SECRET_VALUE_PATHS},
-            reference::REFERENCE_FIELDS,
+            reference::{PAYLOAD_KEYS, REFERENCE_FIELDS},
         },
     },
 };
@@ -31,22 +31,6 @@ pub(crate) enum Redaction {
     Nothing,
 }
 
-/// Under these keys is what users pass to their programs, in which no key means what it does in Kubernetes.
-const PAYLOAD_KEYS: [&str; 13] = [
-    "annotations",
-    "args",
-    "binaryData",
-    "command",
-    "content",
-    "data",
-    "extraArgs",
-    "headers",
-    "parameters",
-    "stringData",
-    "substitute",
-    "value",
-    "values",
-];
 /// How the key of a credential ends, in lower case.
 const CREDENTIAL_ENDINGS: [&str; 13] = [
     "accesskey",

@@ -173,7 +173,7 @@ impl<'a> Sampler<'a> {
                 let error = place
                     .error(format!("`{action}` finds only some objects, and names others that are not there"))
                     .help(format!("one of those is {absent}"))
-                    .help(format!("`{}` finds the same objects, and more", better.step()));
+                    .help(format!("`{}` finds the same objects, and more", better.step));
                 findings.push(Finding { is_fault: false, ..Finding::new(Code::EmptyChain, error) });
             }
             inputs = real;
@@ -192,7 +192,7 @@ impl<'a> Sampler<'a> {
             return Finding { is_fault: true, ..Finding::new(Code::LikelyTypo, error.help(help)) };
         }
         let direct = self.links().from(inputs);
-        let mut ways: Vec<_> = direct.keys().copied().filter(|link| kind.kind.matches(link.kind)).collect();
+        let mut ways: Vec<_> = direct.keys().copied().filter(|link| kind.kind.matches(link.step.kind)).collect();
         let is_typed = ways.iter().any(|link| link.is_typed);
         let is_fault = match action {
             Action::Where(_) => return Finding { is_fault: false, ..Finding::new(Code::EmptyChain, error) },
@@ -207,7 +207,7 @@ impl<'a> Sampler<'a> {
                     _ if link.from.uses.any_of(Uses::SOURCE) => None,
                     _ => Some(format!("`{written}` is absent on each")),
                 });
-                let is_backward = |way: &&Link<'_>| !way.is_forward && written == format!("object.{}", way.path);
+                let is_backward = |way: &&Link<'_>| !way.is_forward() && written == format!("object.{}", way.step.path);
                 ways.iter().any(is_backward) || !asked.is_empty() && is_typed || !others.is_empty() && !ways.is_empty()
             }
             Action::Lookup { terms, .. } => {
@@ -219,8 +219,8 @@ impl<'a> Sampler<'a> {
         };
         error = error.maybe_help(gives_elsewhere.then(|| "with `allNamespaces: true` it finds some".to_owned()));
         let written = action.to_string();
-        ways.sort_by_cached_key(|link| (!link.is_typed, strsim::osa_distance(&link.step(), &written)));
-        error = ways.iter().take(2).fold(error, |error, link| error.help(format!("`{}` finds some", link.step())));
+        ways.sort_by_cached_key(|link| (!link.is_typed, strsim::osa_distance(&link.step.to_string(), &written)));
+        error = ways.iter().take(2).fold(error, |error, link| error.help(format!("`{}` finds some", link.step)));
         if !is_typed {
             error = error.maybe_help(self.detour(&direct, kind));
         }
@@ -233,20 +233,20 @@ impl<'a> Sampler<'a> {
 
     /// A reference that leads from `inputs` to all of `found`, and to more. Names that merely tend to be alike do not.
     fn fuller_reference(&self, inputs: &Keys<'a>, found: &Keys<'a>) -> Option<&Link<'a>> {
-        let mut ways = self.links().from(inputs).into_iter().filter(|(link, _)| link.is_typed && link.is_forward);
+        let mut ways = self.links().from(inputs).into_iter().filter(|(link, _)| link.is_typed && link.is_forward());
         ways.find(|(_, reached)| !found.is_empty() && reached.len() > found.len() && reached.is_superset(found))
             .map(|it| it.0)
     }
 
     /// Two steps that lead to `kind`, the second along a reference.
     fn detour(&self, first: &BTreeMap<&Link<'a>, Keys<'a>>, kind: &KindRef) -> Option<String> {
-        let ways = first.iter().filter(|(link, _)| !kind.kind.matches(link.kind)).flat_map(|(first, between)| {
+        let ways = first.iter().filter(|(link, _)| !kind.kind.matches(link.step.kind)).flat_map(|(first, between)| {
             let second = self.links().from(between).into_iter();
-            let second = second.filter(|(link, _)| link.is_typed && kind.kind.matches(link.kind));
-            second.map(move |(second, found)| (found.len(), second.is_forward, *first, second))
+            let second = second.filter(|(link, _)| link.is_typed && kind.kind.matches(link.step.kind));
+            second.map(move |(second, found)| (found.len(), second.is_forward(), *first, second))
         });
         let (.., first, second) = ways.max()?;
-        Some(format!("a hop may be missing: `{}` and then `{}` finds some", first.step(), second.step()))
+        Some(format!("a hop may be missing: `{}` and then `{}` finds some", first.step, second.step))
     }
 
     fn misspelt(&self, term: &Term, kind: &KindRef) -> Option<String> {
