@@ -3,8 +3,15 @@
 //! Each dump is a real one, as kubectl printed it, whose Cluster is repeated in one namespace and given 20 Machines.
 //! The last case shows growth: many roots hold up one object, for which as many others wait.
 //! `cargo bench --bench doctor -- growth` runs that alone.
+//!
+//! With `-- cluster` it puts such a dump into a real API server instead, beside 300 CRDs, and compares `doctor -A` with
+//! kubectl. That needs the servers and kubectl in `KUBEBUILDER_ASSETS`.
+
+#[path = "../tests/live/harness/mod.rs"]
+mod harness;
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Write},
     path::Path,
@@ -13,11 +20,16 @@ use std::{
 };
 
 use flate2::read::GzDecoder;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use self::harness::{Env, Options, manifests::stdout_of};
 
 /// The dump, the end of the name of a worker to repeat, how often to add it, and the findings for each Cluster.
 const CASES: [(&str, &str, usize, usize); 2] =
     [("healthy-plain", "472xp", 15, 0), ("control-plane-vm-fails", "89ht8", 17, 1)];
+
+const CLUSTERS_IN_SERVER: usize = 300;
+const CRDS: usize = 300;
 
 const HUB_RULES: &str = "
 version: 1
@@ -33,6 +45,9 @@ fn main() -> io::Result<()> {
         return measure_hub(folder.path());
     }
     let path = folder.path().join("dump.yaml");
+    if std::env::args().any(|argument| argument == "cluster") {
+        return tokio::runtime::Runtime::new()?.block_on(measure_cluster(&path));
+    }
     let output = folder.path().join("findings");
     for (name, worker, more, findings) in CASES {
         for clusters in [100, 1000] {
@@ -46,6 +61,60 @@ fn main() -> io::Result<()> {
         }
     }
     measure_hub(folder.path())
+}
+
+async fn measure_cluster(path: &Path) -> io::Result<()> {
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let (name, worker, more, _) = CASES[0];
+    write_dump(path, name, worker, more, 1)?;
+    let one = fs::read_to_string(path)?;
+    let one = serde_saphyr::from_str::<Value>(&one).map_err(io::Error::other)?["items"].to_string();
+    let of_cluster =
+        |number: usize| -> Vec<Value> { serde_json::from_str(&one.replace("\"app", &format!("\"c{number}"))).unwrap() };
+    let mut objects: Vec<_> = (0..CLUSTERS_IN_SERVER).flat_map(of_cluster).collect();
+    for object in &mut objects {
+        json_patch::merge(object, &json!({"metadata": {"namespace": null, "resourceVersion": null, "uid": null}}));
+    }
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let mut kinds: BTreeSet<_> =
+        objects.iter().map(|object| (text(&object["apiVersion"]), text(&object["kind"]))).collect();
+    kinds.extend(
+        (kinds.len()..CRDS).map(|number| (format!("group{}.example.com/v1", number / 5), format!("Spare{number}"))),
+    );
+    let crds: Vec<_> = kinds.iter().map(|(api_version, kind)| open_crd(api_version, kind)).collect();
+    env.server.install(crds.iter().collect()).await;
+    let count = env.create_all(objects).await.len();
+
+    // A saved dump says which kinds were listed. The first run also fills the server's caches.
+    stdout_of(env.kubewake().args(["doctor", "-A", "--save=saved.json"]));
+    let saved: Value = serde_json::from_slice(&fs::read(env.dir().join("saved.json"))?)?;
+    let lists = saved["items"].as_array().and_then(|items| items.last()?["lists"].as_array()).unwrap();
+    let served = lists.iter().filter(|list| list["namespaced"].is_boolean());
+    let listed: Vec<_> =
+        served.map(|list| format!("{}.{}", text(&list["kind"]), text(&list["group"])).to_lowercase()).collect();
+    let output = env.dir().join("output");
+    for _ in 0..3 {
+        let (seconds, cpu, peak) = measure_command(env.kubewake().args(["doctor", "-A"]), &output)?;
+        println!("{count} objects, {} kinds: doctor {seconds:.1} s, {cpu:.1} s of CPU, peak {peak} MiB", listed.len());
+        let mut kubectl = env.tool("kubectl");
+        let (seconds, _, peak) =
+            measure_command(kubectl.args(["get", "-A", "-o", "json", &listed.join(",")]), &output)?;
+        assert!(output.metadata()?.len() > 1000 * count as u64);
+        println!("{count} objects, {} kinds: kubectl {seconds:.1} s, peak {peak} MiB", listed.len());
+    }
+    Ok(())
+}
+
+/// It has no subresource, so that an object is created with its status.
+fn open_crd(api_version: &str, kind: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
+    })
 }
 
 fn measure_hub(folder: &Path) -> io::Result<()> {
@@ -101,10 +170,13 @@ fn write_dump(path: &Path, name: &str, worker: &str, more: usize, clusters: usiz
     out.flush().map(|()| clusters * cluster.matches("\n- ").count())
 }
 
-/// Seconds, seconds of CPU and the peak in MiB, each as it was at most 5 ms before the end.
 fn measure(args: &[&Path], format: &str, output: &Path) -> io::Result<(f64, f64, u64)> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kubewake"));
-    command.arg("doctor").args(args).args(["-o", format]).stdout(File::create(output)?).stderr(Stdio::null());
+    measure_command(Command::new(env!("CARGO_BIN_EXE_kubewake")).arg("doctor").args(args).args(["-o", format]), output)
+}
+
+/// Seconds, seconds of CPU and the peak in MiB, each as it was at most 5 ms before the end.
+fn measure_command(command: &mut Command, output: &Path) -> io::Result<(f64, f64, u64)> {
+    command.stdout(File::create(output)?).stderr(Stdio::null());
     let start = Instant::now();
     let mut child = command.spawn()?;
     let mut cpu = 0;

@@ -173,7 +173,7 @@ tests:
       - create: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfig, metadata: {namespace: a, name: b}}
         blocked: {KubeadmConfig/a/b: [owner-reference]}
 
-  - name: "capi-machine-health, capi-machine-infrastructure-health and capi-machine-connection: a running Machine fails"
+  - name: "capi-machine-infrastructure-health and capi-machine-connection: a running Machine fails"
     given:
       - &cluster {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: c}, status: *up}
       - *machine
@@ -185,10 +185,10 @@ tests:
             initialization: {infrastructureProvisioned: true}
             nodeRef: {name: n}
             conditions: [{type: Ready, status: "False"}, {type: InfrastructureReady, status: "False"}, {type: NodeReady, status: Unknown}]
-        blocked: {Machine/a/m: [health, healthy-infrastructure]}
+        blocked: {Machine/a/m: [healthy-infrastructure]}
       - patch: Cluster/a/c
         with: {status: {conditions: [{type: ControlPlaneInitialized, status: "True"}, {type: RemoteConnectionProbe, status: "False"}]}}
-        blocked: {Machine/a/m: [health, healthy-infrastructure, connection]}
+        blocked: {Machine/a/m: [healthy-infrastructure, connection]}
 
   - name: "capi-machine-delete-hooks, capi-machine-drain, capi-machine-delete-infrastructure and capi-machine-delete-bootstrap: a Machine goes"
     given: [*cluster, *machine, *infraMachine, *aConfig]
@@ -208,6 +208,13 @@ tests:
         with: {status: {conditions: [{type: Deleting, status: "True", reason: WaitingForBootstrapDeletion}]}}
         blocked: {Machine/a/m: [deletion-of-bootstrap-config]}
       - {delete: KubeadmConfig/a/b, expect: [Machine/a/m]}
+
+  - name: "capi-deployment-resumed: a pause matters once there is something to roll out"
+    given: [*cluster]
+    steps:
+      - create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineDeployment, metadata: {namespace: a, name: d}, spec: {clusterName: c, paused: true}}
+        blocked: {MachineDeployment/a/d: []}
+      - {patch: MachineDeployment/a/d, with: {status: {conditions: [{type: RollingOut, status: "True"}]}}, blocked: {MachineDeployment/a/d: [resume]}}
 
   - name: "capi-deployment-templates, capi-deployment-sets, capi-set-templates and capi-set-machines: scaling up"
     given:

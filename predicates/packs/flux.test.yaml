@@ -16,7 +16,6 @@ tests:
       - create: &repository {apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {namespace: flux, name: git}, status: {artifact: {revision: r1}}}
         blocked: {Kustomization/a/app: [dependencies, resumed-dependencies]}
       - {patch: Kustomization/a/base, with: {status: &ready {observedGeneration: 1, conditions: [{type: Ready, status: "True"}]}}, expect: [Kustomization/a/app]}
-      - {patch: Kustomization/a/base, with: {status: {lastAppliedRevision: r2}}, expect: [Kustomization/a/app]}
       - {patch: Kustomization/a/base, with: {spec: {suspend: null}}, blocked: {Kustomization/a/app: [dependencies]}}
 
   - name: "flux-kustomization-dependency: a readyExpr is left to Flux, which names the dependency"
@@ -33,12 +32,27 @@ tests:
         with: {status: &refused {conditions: [{type: Ready, status: "False", reason: DependencyNotReady, message: dependency 'a/base' is not ready according to readyExpr eval}]}}
         blocked: {Kustomization/a/app: [dependency]}
 
-  - name: "flux-kustomization-apply and flux-source: a failure of their own, unless suspended"
+  - name: "flux-kustomization-revision: the dependency must have applied the source's revision"
     given: [*base, *repository]
     steps:
-      - {patch: Kustomization/a/base, with: {spec: {sourceRef: *git}, status: &failed {conditions: [{type: Ready, status: "False", reason: Failed}]}}, blocked: {Kustomization/a/base: []}}
-      - {patch: Kustomization/a/base, with: {spec: {suspend: null}}, blocked: {Kustomization/a/base: [reconciliation]}}
-      - {patch: GitRepository/flux/git, with: {status: *failed}, blocked: {GitRepository/flux/git: [fetch]}}
+      - {patch: Kustomization/a/base, with: {spec: {suspend: null}, status: &changed {observedGeneration: 2, conditions: [{type: Ready, status: "True"}]}}}
+      - create:
+          apiVersion: kustomize.toolkit.fluxcd.io/v1
+          kind: Kustomization
+          metadata: {namespace: a, name: app}
+          spec: {sourceRef: *git, dependsOn: [{name: base}]}
+          status: {conditions: [{type: Ready, status: "False", reason: DependencyNotReady, message: dependency 'a/base' revision is not up to date}]}
+        blocked: {Kustomization/a/app: [revision]}
+      - {patch: Kustomization/a/base, with: {status: {lastAppliedRevision: r1}}, expect: [Kustomization/a/app], missed: [Kustomization/a/app]}
+
+  - name: "flux-kustomization-update: a new revision that is not tried in its time"
+    given: [*base, *repository]
+    steps:
+      - {patch: Kustomization/a/base, with: {spec: {suspend: null, sourceRef: *git}, status: *changed}, expect: []}
+      - {patch: Kustomization/a/base, with: {status: {lastAttemptedRevision: r1}}, expect: []}
+      - {patch: GitRepository/flux/git, with: {status: {artifact: {revision: r2, lastUpdateTime: "2000-01-01T00:00:00Z"}}}, expect: []}
+      - {advance: 35s, expect: [Kustomization/a/base], missed: [Kustomization/a/base]}
+      - {patch: Kustomization/a/base, with: {status: {lastAttemptedRevision: r2}}, missed: []}
 
   - name: "flux-release and flux-chart: from the repository to the release"
     given:
@@ -53,7 +67,7 @@ tests:
         blocked: {HelmRelease/a/app: [chart]}
       - {patch: HelmChart/flux/chart, with: {status: {observedGeneration: 1, artifact: {revision: r1}, conditions: [{type: Ready, status: "True"}]}}, expect: [HelmRelease/a/app]}
 
-  - name: "flux-release-dependency, flux-release-values and flux-release-install: what a release says of itself"
+  - name: "flux-release-dependency and flux-release-values: what a release says of itself"
     given:
       - *release
       - {apiVersion: source.toolkit.fluxcd.io/v1, kind: ExternalArtifact, metadata: {namespace: a, name: chart}, status: {artifact: {revision: r1}}}
@@ -70,7 +84,7 @@ tests:
         blocked: {HelmRelease/a/app: [dependency]}
       - patch: HelmRelease/a/app
         with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError}]}}
-        blocked: {HelmRelease/a/app: [config-maps, reconciliation]}
+        blocked: {HelmRelease/a/app: [config-maps]}
       - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: values}}, expect: [HelmRelease/a/app]}
 
   - name: "flux-kustomization, flux-release and flux-chart: a reconcile is no reason for the next, however it ends"
@@ -84,7 +98,7 @@ tests:
       - {patch: Kustomization/a/app, with: {status: *ready}, expect: []}
       - {patch: Kustomization/a/app, with: {spec: {path: ./other}}, expect: []}
       - {patch: Kustomization/a/app, with: {status: *busy}, expect: []}
-      - {patch: Kustomization/a/app, with: {status: *failed}, expect: []}
+      - {patch: Kustomization/a/app, with: {status: {conditions: [{type: Ready, status: "False", reason: Failed}]}}, expect: []}
       - {create: {apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {namespace: a, name: new}, spec: {sourceRef: *git}}, expect: []}
       - {patch: HelmChart/a/app, with: {status: *busy}, expect: []}
       - {patch: HelmRelease/a/base, with: {status: *busy}, expect: []}

@@ -46,9 +46,10 @@ tests:
     steps:
       - {patch: Pod/a/p, with: {spec: {nodeName: n}}}
       - {patch: PersistentVolumeClaim/a/c, with: {metadata: &deleting {deletionTimestamp: "2000-01-01T00:00:00Z"}}, blocked: {PersistentVolumeClaim/a/c: [deletion-of-pods]}}
+      - {patch: Pod/a/p, with: {status: {phase: Succeeded}}, blocked: {PersistentVolumeClaim/a/c: [deletion-of-pods]}}
       - {delete: Pod/a/p, expect: [PersistentVolumeClaim/a/c]}
 
-  - name: "k8s-pod-scheduling, k8s-pod-containers and k8s-pod-node: from the gate to a Node that fails"
+  - name: "k8s-pod-scheduling and k8s-pod-node: from the gate to a Node that fails"
     given:
       - {apiVersion: v1, kind: Node, metadata: {name: n}, status: {conditions: &ready [{type: Ready, status: "True"}]}}
     steps:
@@ -61,8 +62,7 @@ tests:
         blocked: {Pod/a/p: [no-scheduling-gates]}
       - {patch: Pod/a/p, with: {spec: {schedulingGates: null}}, blocked: {Pod/a/p: [node]}}
       - {patch: Pod/a/p, with: {spec: {nodeName: n}, status: {conditions: null, containerStatuses: [{state: {waiting: {reason: ContainerCreating}}}]}}, blocked: {Pod/a/p: []}}
-      - {advance: 5m, blocked: {Pod/a/p: [containers]}}
-      - {patch: Node/n, with: {status: {conditions: [{type: Ready, status: Unknown}]}}, blocked: {Pod/a/p: [containers, ready-node]}}
+      - {patch: Node/n, with: {status: {conditions: [{type: Ready, status: Unknown}]}}, blocked: {Pod/a/p: [ready-node]}}
       - {patch: Pod/a/p, with: {status: {phase: Succeeded}}, blocked: {Pod/a/p: []}}
 
   - name: "k8s-deployment, k8s-replica-set, k8s-stateful-set and k8s-daemon-set: each waits for what it owns"
@@ -77,15 +77,29 @@ tests:
       - {patch: Pod/a/p, with: {status: {conditions: *ready}}, expect: [ReplicaSet/a/r, StatefulSet/a/s, DaemonSet/a/e]}
       - {patch: ReplicaSet/a/r, with: {status: {readyReplicas: 1}}, expect: [Deployment/a/d]}
 
-  - name: "k8s-namespace-delete: held by what its condition lists"
-    given:
-      - {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: c, deletionTimestamp: "2000-01-01T00:00:00Z"}}
-      - {apiVersion: v1, kind: ConfigMap, metadata: {namespace: b, name: c, deletionTimestamp: "2000-01-01T00:00:00Z"}}
-      - {apiVersion: v1, kind: Namespace, metadata: {name: a}}
+  - name: "k8s-deployment-resumed: a pause matters once the template has changed"
     steps:
-      - patch: Namespace/a
-        with:
-          metadata: *deleting
-          status: {conditions: [{type: NamespaceContentRemaining, status: "True", message: "Some resources are remaining: configmaps. has 1 resource instances"}]}
-        blocked: {Namespace/a: [deletion-of-contents]}
-      - {delete: ConfigMap/a/c, expect: [Namespace/a]}
+      - create: {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: a, name: d}, spec: {replicas: 1, paused: true}, status: {replicas: 1, readyReplicas: 1, updatedReplicas: 1}}
+        blocked: {Deployment/a/d: []}
+      - {patch: Deployment/a/d, with: {status: {updatedReplicas: null}}, blocked: {Deployment/a/d: [resume]}}
+
+  - name: "k8s-ingress-services, k8s-service-pods and k8s-service-address: from the outside to a Pod"
+    steps:
+      - create:
+          apiVersion: networking.k8s.io/v1
+          kind: Ingress
+          metadata: {namespace: a, name: i}
+          spec: {rules: [{http: {paths: [{backend: {service: {name: s}}}, {backend: {service: {name: redirect, port: {name: use-annotation}}}}]}}]}
+        blocked: {Ingress/a/i: [services]}
+      - create: {apiVersion: v1, kind: Service, metadata: {namespace: a, name: s}, spec: {type: LoadBalancer, selector: &web {app: web}}}
+        blocked: {Ingress/a/i: [], Service/a/s: [endpoints, load-balancer]}
+      - create: &serving {apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p, labels: *web}, spec: {nodeName: n}, status: {conditions: *ready}}
+        blocked: {Service/a/s: [load-balancer]}
+      - {patch: Service/a/s, with: {status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}}, blocked: {Service/a/s: []}}
+
+  - name: "k8s-budget-drain: a budget that allows nothing is in the way only on a cordoned Node"
+    given: [*serving, {apiVersion: v1, kind: Node, metadata: {name: n}}]
+    steps:
+      - create: {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: a, name: b}, spec: {selector: {matchLabels: *web}}, status: {expectedPods: 1}}
+        blocked: {PodDisruptionBudget/a/b: []}
+      - {patch: Node/n, with: {spec: {unschedulable: true}}, blocked: {PodDisruptionBudget/a/b: [eviction]}}

@@ -153,7 +153,7 @@ waits:
                 - {use: k8s._waiter, with: {kind: PersistentVolumeClaim}}
         none: true
         via: []
-        hint: No volume is bound to it. Its events tell whether a provisioner has tried; without a class, a PersistentVolume must match it.
+        hint: No volume is bound to it. Check that the provisioner of its class runs; without a class, a PersistentVolume must match it.
 
   - name: k8s-claim-delete
     waiter: PersistentVolumeClaim
@@ -174,7 +174,7 @@ waits:
       - name: endpoints
         of: [{selects: {kind: Pod, selector: spec.selector}}, {where: "!k8s._finished()"}]
         any: condition("Ready").status == "True" || waiter.spec.publishNotReadyAddresses
-        hint: Compare the Service's selector with the labels of the Pods that should serve it.
+        hint: Its selector matches no Pod. Compare spec.selector with the labels of the Pods that should serve it.
 
   - name: k8s-service-address
     waiter: Service

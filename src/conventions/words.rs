@@ -128,7 +128,7 @@ fn has_stem(word: &str, stems: &[&str]) -> bool {
 fn affirms(text: &str, test: impl Fn(&str, &str) -> bool) -> bool {
     let mut before = ["", ""];
     split(text).any(|word| {
-        let [earlier, previous] = std::mem::replace(&mut before, ["", ""]);
+        let [earlier, previous] = before;
         before = [previous, word];
         let is_negated = is_among(previous, &NEGATIONS) || earlier.eq_ignore_ascii_case("no");
         is_pair(previous, word) && test(previous, word) || !is_negated && test("", word)

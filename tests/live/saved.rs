@@ -78,7 +78,7 @@ fn assert_nothing_planted(text: &str) {
 /// The lines of JSON that a command prints, and its log.
 async fn kubewake(env: &Env, args: &[&str]) -> (Vec<Value>, String) {
     let mut run = env.spawn(env.kubewake().args(args).args(["-o", "json"]));
-    assert!(matches!(run.wait().await.code(), Some(0 | 1)), "{}", run.log());
+    assert!(matches!(run.wait().await.code(), Some(0 | 1 | 3)), "{}", run.log());
     (run.take_requests(), run.log())
 }
 

@@ -1,5 +1,7 @@
 //! What conditions mean. Most are good when True, but the type's words decide.
 
+use smol_str::SmolStr;
+
 use super::{Evidence, Sign, State, Weight, time};
 use crate::{conventions::words, model::value::Value};
 
@@ -130,13 +132,13 @@ pub(super) fn read(status: &Value, evidence: &mut Evidence) {
     let summaries: Vec<_> = signs.iter().map(is_summary).collect();
     let mut signs: Vec<_> = signs.into_iter().zip(summaries).collect();
     signs.sort_by_key(|(sign, is_summary)| (*is_summary, sign.subject != "Ready"));
-    evidence.signs.extend(
-        signs.into_iter().map(
-            |(sign, is_summary)| {
-                if is_summary { Sign { message: Default::default(), ..sign } } else { sign }
-            },
-        ),
-    );
+    evidence.signs.extend(signs.into_iter().map(|(sign, is_summary)| {
+        if is_summary {
+            Sign { weight: sign.weight.max(Weight::NotReady), message: SmolStr::default(), ..sign }
+        } else {
+            sign
+        }
+    }));
 }
 
 fn is_about_readiness(condition: &Value) -> bool {
@@ -172,6 +174,7 @@ pub(super) fn sign(condition: &Value, claim: State) -> Option<Sign> {
         }
         (Meaning::Activity, "True") => Weight::Activity,
         (Meaning::Main | Meaning::End, "True") if words::tells_of_error(reason) => Weight::Failure,
+        (Meaning::Unclear, "True") if !is_well && words::tells_of_failure(reason) => Weight::Failure,
         (_, "True") | (Meaning::Bad(_) | Meaning::Pause | Meaning::Activity, "False") => return None,
         (Meaning::Main, "False") if words::tells_of_pause(reason) => Weight::Pause,
         (Meaning::Main | Meaning::End, "False") if has_failed() => Weight::Failure,

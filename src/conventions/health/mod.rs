@@ -12,6 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 
 use crate::{
+    conventions::words,
     diagnostic::text::counted,
     model::{builtin_kinds, group_kind::GroupKind, value::Value},
 };
@@ -163,7 +164,11 @@ impl Health {
             None => evidence.state(),
         };
         let Evidence { mut signs, failed_until, is_unobserved, .. } = evidence;
-        signs.sort_by_key(|sign| (sign.weight, sign.message.is_empty()));
+        // A summary such as "0 of 7 completed" comes after the message that says why.
+        let says_why = |sign: &Sign| sign.subject.is_empty() || words::tells_of_failure(&sign.message);
+        signs.sort_by_cached_key(|sign| {
+            (sign.weight, sign.weight == Weight::Failure && !says_why(sign), sign.message.is_empty())
+        });
         signs.truncate(MAX_SIGNS);
         Self {
             state,

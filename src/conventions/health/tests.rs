@@ -85,9 +85,11 @@ fn a_crash_loop_is_a_failure_between_crashes_too_and_is_as_old_as_the_pod() {
 
 /// `KUBEWAKE_HEALTH_CASES` names a gzipped file with a line `{"health": "Degraded" or "Healthy", "object": ...}` for each.
 #[test]
-#[ignore = "needs objects that others have labelled: set KUBEWAKE_HEALTH_CASES"]
 fn most_degraded_objects_are_unwell_and_few_healthy_ones() {
-    let file = std::fs::File::open(std::env::var_os("KUBEWAKE_HEALTH_CASES").unwrap()).unwrap();
+    let Some(path) = std::env::var_os("KUBEWAKE_HEALTH_CASES") else {
+        return println!("skipped: KUBEWAKE_HEALTH_CASES is not set");
+    };
+    let file = std::fs::File::open(path).unwrap();
     let text = std::io::read_to_string(flate2::read::GzDecoder::new(file)).unwrap();
     let cases: Vec<Json> = text.lines().map(|line| line.parse().unwrap()).collect();
     let percent = |label: &str| {

@@ -17,7 +17,7 @@ use crate::{
         links::messages,
     },
     diagnostic::text::{counted, mask_url_credentials, printable},
-    language::rules::Need,
+    language::{rules::Need, step::Action},
     model::kind::ObjectKey,
     runtime::cluster::annotate::DEFAULT_ANNOTATION,
     verify::explain::style::shortened,
@@ -27,6 +27,8 @@ const MAX_SIGNS: usize = 3;
 const MAX_WARNINGS: usize = 2;
 const MAX_NAMED: usize = 5;
 const MAX_LINE_CHARS: usize = 600;
+/// Two messages that end in this many equal bytes say the same.
+const SAME_ENDING: usize = 60;
 /// How many of the nearest objects behind a root are heard.
 const MAX_HEARD: usize = 20;
 
@@ -124,7 +126,9 @@ impl<'a> Writer<'a> {
 
     /// Adds `line` unless its `message` has been said.
     fn quote(&mut self, message: &'a str, line: &str) -> bool {
-        let repeats = |known: &&str| known.contains(message) || known.len() > 40 && message.contains(known);
+        // Each reporter puts words of its own before an error.
+        let ending = &message[message.floor_char_boundary(message.len().saturating_sub(SAME_ENDING))..];
+        let repeats = |known: &&str| known.contains(ending) || known.len() > SAME_ENDING && message.contains(known);
         let is_new = message.is_empty() || !self.quoted.iter().any(repeats);
         if is_new {
             self.quoted.push(message);
@@ -243,7 +247,9 @@ impl<'a> Writer<'a> {
             names_nothing += usize::from(self.own_need(edge, need));
         }
         self.detail.is_unreferenced = !own.is_empty() && names_nothing == own.len() && self.edges().next().is_none();
-        for hint in self.awaiting_needs().filter_map(|need| need.hint.as_ref()) {
+        // The hint of a need that selects is for when it selects nothing.
+        let selects = |need: &&Need| need.chain.iter().any(|step| matches!(step.action, Action::Selects { .. }));
+        for hint in self.awaiting_needs().filter(|need| !selects(need)).filter_map(|need| need.hint.as_ref()) {
             if !self.split_hint(hint) {
                 self.advise(hint);
             }
@@ -254,7 +260,8 @@ impl<'a> Writer<'a> {
             self.nothing_amiss();
         }
         self.failure_behind(|edge| !has_failure || matches!(edge.label, Why::Link(_)));
-        for (need, unseen) in self.unseen().into_iter().filter(|_| !has_failure) {
+        let matters = |(_, unseen): &(_, &Unseen)| !has_failure || matches!(unseen, Unseen::LeftOut(_));
+        for (need, unseen) in self.unseen().into_iter().filter(matters) {
             self.cause(&format!("For {} it needs {}.", need.name, describe_unseen(unseen)));
         }
         for (_, pair) in self.causes.pairs_of(self.object).filter(|(_, pair)| pair.state == WaiterState::NotYet) {
@@ -284,18 +291,21 @@ impl<'a> Writer<'a> {
                 self.cause(&format!("For {} it waits for {object} in the cluster {cluster}{absent}.", need.name));
             }
         }
-        if blockers.is_empty() {
-            self.cause(&format!("It waits for {}, and no object is there to give it that.", need.name));
-        }
         match &need.hint {
-            Some(hint) if blockers.is_empty() => self.advise(hint),
-            Some(hint) if !self.split_hint(hint) => self.cause(hint),
-            None if !blockers.is_empty() && need.via.is_none() && need.chain.is_empty() => {
+            Some(hint) if self.split_hint(hint) => {}
+            hint if blockers.is_empty() => {
+                self.cause(&format!("It waits for {}, and no object is there to give it that.", need.name));
+                if let Some(hint) = hint {
+                    self.advise(hint);
+                }
+            }
+            Some(hint) => self.cause(hint),
+            None if need.via.is_none() && need.chain.is_empty() => {
                 // The author of a wait can read its expression, and the user of a pack cannot.
                 let test = if pair.wait.is_in_pack() { String::new() } else { format!(" ({})", need.test.expr) };
                 self.cause(&format!("It does not meet its own need {}{test}.", need.name));
             }
-            _ => {}
+            None => {}
         }
         blockers.is_empty()
     }
@@ -341,7 +351,10 @@ impl<'a> Writer<'a> {
     fn own_failures(&mut self) -> bool {
         let before = self.detail.cause.len();
         self.signs(self.facts.health.signs.iter().filter(|sign| sign.weight == Weight::Failure));
-        for warning in self.snapshot.warnings(self.object).take(MAX_WARNINGS) {
+        // A container's state says that it backs off, and more.
+        let has_said = self.detail.cause.len() > before;
+        let warnings = self.snapshot.warnings(self.object).filter(|warning| !has_said || warning.reason != "BackOff");
+        for warning in warnings.take(MAX_WARNINGS) {
             self.quote(&warning.message, &format!("Event {}: {}", warning.reason, warning.message));
         }
         if self.object.kind() == "Job" {
@@ -423,7 +436,11 @@ impl<'a> Writer<'a> {
         let signs: Vec<_> = signs.collect();
         let has_message = signs.iter().any(|sign| !sign.message.is_empty());
         // Beside one that has a message, a bare "Available is False (NotAvailable)" adds nothing.
-        let adds = |sign: &&Sign| !has_message || !sign.message.is_empty() || !sign.reason.starts_with("Not");
+        let adds = |sign: &&Sign| {
+            !has_message
+                || !sign.message.is_empty()
+                || !(sign.reason.starts_with("Not") || sign.reason.ends_with("Unknown"))
+        };
         let mut count = 0;
         for sign in signs.into_iter().filter(adds) {
             count += usize::from(count < MAX_SIGNS && self.quote(&sign.message, &sign.to_string()));

@@ -69,6 +69,8 @@ pub(super) enum Unseen {
         object: ObjectKey,
         unread: Unread,
     },
+    /// It is not in the files, which need not have all of its kind.
+    LeftOut(ObjectKey),
     /// The need leads into the cluster that an object stands for, to objects of this kind.
     Cluster {
         of: ObjectKey,
@@ -184,7 +186,7 @@ fn need_state(
             let (doubtful, blockers): (Vec<_>, Vec<_>) =
                 blockers.into_iter().partition(|blocker| may_be_left_out(snapshot, &wait.waiter, blocker));
             if blockers.is_empty() && !doubtful.is_empty() {
-                let unseen = |Blocker { object, .. }| Unseen::Kind { object, unread: Unread::NotInInput };
+                let unseen = |Blocker { object, .. }| Unseen::LeftOut(object);
                 NeedState::Unknown(doubtful.into_iter().map(unseen).collect())
             } else if blockers.is_empty() && !leaving.is_empty() {
                 NeedState::NotYet

@@ -24,6 +24,8 @@ pub(crate) struct Omissions {
     pub(super) perhaps_due: BTreeSet<ObjectKey>,
     /// The kinds that some need asks for and the input lacks, where that led to no finding.
     pub(super) lacking: BTreeSet<GroupKind>,
+    /// The objects whose clusters a need leads into, and which were not entered since nobody asked for that.
+    pub(super) not_entered: BTreeSet<ObjectKey>,
     /// The kinds that the server refused or could not give, by the reason.
     pub(super) refused: BTreeMap<Unread, BTreeSet<GroupKind>>,
     /// The API versions that are older than the packs.
@@ -66,6 +68,12 @@ impl Omissions {
                 match unseen {
                     Unseen::Kind { object, unread: Unread::NotInInput } => {
                         self.lacking.insert(object.kind.clone());
+                    }
+                    Unseen::Cluster { of, entry: Some((_, Unread::NotInInput)), .. } => {
+                        self.not_entered.insert(of.clone());
+                    }
+                    Unseen::Cluster { kind, entry: Some((_, unread)), .. } => {
+                        self.refused.entry(unread.clone()).or_default().insert(kind.clone());
                     }
                     Unseen::Failure(failure) if self.failure.is_none() => {
                         self.failure = Some(format!("{}: {failure}", pair.waiter));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Finding, Verdict, diagnose, report,
+    Finding, Verdict, diagnose, report, save,
     snapshot::{Selection, Snapshot},
 };
 use crate::{
@@ -31,7 +31,11 @@ fn add(snapshot: &mut Snapshot, object: &Json, is_gone: bool) {
     let object = decode_json(object, &snapshot.fields_of(&meta));
     snapshot.coverage.kinds.insert(GroupKind::of(&meta.api_version, &meta.kind));
     snapshot.coverage.namespaces.insert(object.namespace.clone());
-    snapshot.add(&meta, object, is_gone);
+    if is_gone {
+        snapshot.remove(&meta, &object);
+    } else {
+        snapshot.add(&meta, object);
+    }
 }
 
 /// The roots and verdicts after each event of a recording, in the order of their writing or else of their arrival.
@@ -96,19 +100,20 @@ fn the_packs_find_the_same_in_a_real_dump_once_it_is_redacted() {
     let mut redactor = Redactor::new(&rules, Redaction::UnreadText);
     let mut redact = |object: &Json| {
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
-        redactor.redact(&GroupKind::of(api_version, kind), &object.into())
+        save::redact(&mut redactor, &GroupKind::of(api_version, kind), &object.into())
     };
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
     let mut count = 0;
+    let mut changed = 0;
     for path in files_under(folder.as_ref(), |name| name.ends_with(".yaml.gz")).unwrap() {
         let whole: Vec<_> = read_objects(&path, |_| true).unwrap().into_iter().map(|found| found.json).collect();
         let redacted: Vec<_> = whole.iter().map(&mut redact).collect();
-        assert_ne!(redacted, whole, "{}", path.display());
+        changed += usize::from(redacted != whole);
         let wanted = findings(&whole);
         assert_eq!(findings(&redacted), wanted, "{}", path.display());
         count += wanted.len();
     }
-    assert!(count > 10, "{count}");
+    assert!(count > 50 && changed > 50, "{count} findings in {changed} dumps");
 }
 
 #[test]
@@ -154,4 +159,37 @@ fn the_roots_of_a_random_graph_are_its_ends_and_its_closed_cycles() {
         deadlocks += found.iter().filter(|(_, verdict, _)| *verdict == Verdict::Deadlock).count();
     });
     assert!(deadlocks > 50, "{deadlocks}");
+}
+
+#[test]
+fn links_in_any_shape_give_no_deadlock_and_leave_no_unwell_object_out() {
+    let rules =
+        load_text("rules", "{version: 1, waits: [{name: w, waiter: Other.a.io, needs: [{name: n, any: true}]}]}")
+            .unwrap();
+    let mut held = 0;
+    crate::tests::seeded::for_all(300, 96, |choices| {
+        let size = choices.among(1..9);
+        let mut snapshot = Snapshot::new(&rules, Selection::default());
+        for number in 0..size {
+            let mut others =
+                || (0..choices.among(0..3)).map(|_| format!("t{}", choices.among(0..size))).collect::<Vec<_>>();
+            let [owners, references] = [others(), others()].map(|names| {
+                names
+                    .iter()
+                    .map(|name| json!({"apiVersion": "a.io/v1", "kind": "Thing", "name": name}))
+                    .collect::<Vec<_>>()
+            });
+            let reason = ["Waiting", "Failed"][choices.among(0..2)];
+            let thing = json!({
+                "apiVersion": "a.io/v1", "kind": "Thing", "metadata": {"name": format!("t{number}"), "ownerReferences": owners},
+                "spec": {"thingRefs": references}, "status": {"conditions": [{"type": "Ready", "status": "False", "reason": reason}]},
+            });
+            add(&mut snapshot, &thing, false);
+        }
+        let findings = diagnose(&mut snapshot, None, None).findings;
+        assert!(findings.iter().all(|finding| finding.verdict == Verdict::Blocked));
+        assert_eq!(findings.iter().flat_map(Finding::objects).collect::<BTreeSet<_>>().len(), size);
+        held += size - findings.len();
+    });
+    assert!(held > 300, "{held}");
 }

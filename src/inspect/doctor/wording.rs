@@ -40,8 +40,7 @@ pub(super) fn why_unread(object: &ObjectKey, unread: &Unread) -> String {
     let kind = object.kind();
     let place = in_namespace(object);
     match unread {
-        Unread::NotInInput if object.name.is_empty() => format!("the input has no {kind}{place}"),
-        Unread::NotInInput => format!("the input does not have every {kind}{place}"),
+        Unread::NotInInput => format!("the input has no {kind}{place}"),
         Unread::Forbidden => format!("listing {}{place} is forbidden", object.kind),
         Unread::Failed(cause) => format!("listing {}{place} failed: {cause}", object.kind),
     }
@@ -70,6 +69,7 @@ pub(super) fn describe_unseen(unseen: &Unseen) -> String {
             format!("objects of the kind {}, but {}", object.kind(), why_unread(object, unread))
         }
         Unseen::Kind { object, unread } => format!("{}, but {}", named(object), why_unread(object, unread)),
+        Unseen::LeftOut(object) => format!("{}, which is absent or was left out of the input", named(object)),
         Unseen::Cluster { of, kind, entry } => {
             let why = match entry {
                 None => "which is not up yet".to_owned(),

@@ -28,7 +28,7 @@ async fn workload_server() -> Env {
 }
 
 /// With its CA inside it, as Cluster API writes one.
-fn kubeconfig(of: &Env, user: &str, port: u16) -> Value {
+pub fn kubeconfig(of: &Env, user: &str, port: u16) -> Value {
     let mut config = of.server.kubeconfig(user, port, "default");
     let cluster = config["clusters"][0]["cluster"].as_object_mut().unwrap();
     let authority = std::fs::read(cluster.remove("certificate-authority").unwrap().as_str().unwrap()).unwrap();

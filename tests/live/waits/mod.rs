@@ -1,6 +1,6 @@
 //! Waits under `kubewake run`.
 
-mod clusters;
+pub mod clusters;
 mod kinds;
 
 use std::{path::Path, time::Duration};

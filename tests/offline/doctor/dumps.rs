@@ -204,3 +204,14 @@ fn a_class_that_the_dump_cannot_show_is_unknown_and_not_absent() {
     objects.retain(|object| object["kind"] == "Cluster");
     assert_findings(&objects, &[], &["unknown Cluster/ns17/app"]).says(1, &["ClusterClass standard"]);
 }
+
+#[test]
+fn a_version_that_is_older_than_the_pack_is_judged_by_its_status_alone() {
+    let status = json!({"infrastructureReady": true, "conditions": [condition("Ready", "True", "", "")]});
+    let spec = json!({"infrastructureRef": {"apiVersion": "infrastructure.cluster.x-k8s.io/v1alpha3", "kind": "AWSCluster", "name": "c"}});
+    let cluster = json!({"apiVersion": "cluster.x-k8s.io/v1alpha3", "kind": "Cluster", "metadata": {"namespace": "a", "name": "c"},
+        "spec": spec, "status": status});
+    let provided = json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1alpha3", "kind": "AWSCluster",
+        "metadata": {"namespace": "a", "name": "c"}, "status": {"ready": true}});
+    assert_findings(&[cluster, provided], &[], &[]).says(0, &["do not know cluster.x-k8s.io/v1alpha3"]);
+}

@@ -1,6 +1,9 @@
 //! `kubewake doctor` on files.
 
+mod arguments;
+mod conventions;
 mod dumps;
+mod incidents;
 mod packs;
 mod waits;
 

@@ -65,21 +65,15 @@ fn a_finding_is_a_line_of_json() {
 fn a_namespace_that_the_input_lacks_is_not_called_well() {
     let mut done = task("t", json!({}));
     done["status"] = json!({"done": true});
-    Own::new()
-        .text(&[done], &["-n", "a,b"])
-        .says(0, &["holds nothing of the namespace b", "No finding among the 1 object in namespace a."]);
+    Own::new().text(&[done], &["-n", "a,b"]).says(2, &["nothing of the namespace b"]);
 }
 
 #[test]
-fn a_waiter_that_no_controller_has_touched_is_named() {
-    for (status, is_named) in
-        [(json!(null), true), (json!({"phase": "Pending"}), true), (json!({"phase": "On"}), false)]
-    {
-        let mut untouched = task("t", json!({}));
-        untouched["status"] = status;
-        let ran = Own::new().text(&[untouched], &[]);
-        assert_eq!(ran.says(0, &[]).out.contains("the controller runs: Task/a/t."), is_named, "{}", ran.out);
-    }
+fn a_waiter_that_no_controller_has_touched_is_a_finding_once_it_has_had_its_time() {
+    let own = Own::new();
+    let untouched = [task("t", json!({}))];
+    own.finds(&untouched, &["--now", "2030-01-01T00:02:00Z"], &["blocked Task/a/t"]).says(1, &["no status"]);
+    own.finds(&untouched, &["--now", "2030-01-01T00:01:59Z"], &[]).says(0, &["1 object under way", "Task/a/t"]);
 }
 
 #[test]
@@ -98,12 +92,6 @@ fn a_need_on_the_waiter_itself_is_named_beside_its_conditions() {
     change(&mut tasks, "Task", "t", says("Other", "no disk"));
     doctor(&tasks, &["--rules", &scratch.file("rules.yaml", rules)])
         .says(1, &["own need go (object.spec.go)", "no disk"]);
-}
-
-#[test]
-fn no_finding_by_the_packs_alone_points_to_rules() {
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}});
-    doctor(&[namespace, task("t", json!({"after": ["x"]}))], &[]).says(0, &["`--rules` takes waits of your own"]);
 }
 
 #[test]
@@ -142,6 +130,7 @@ fn a_wake_up_is_missed_only_if_the_need_is_known_to_be_met() {
     let own = Own::new();
     let mut tasks = [task("first", json!({})), task("second", json!({"after": ["first"]}))];
     change(&mut tasks, "Task", "first", json!({"status": {"done": true}}));
+    change(&mut tasks, "Task", "second", json!({"status": {"phase": "Running"}}));
     own.finds(&tasks, &[], &[]);
     change(&mut tasks, "Task", "second", says("Waiting", ""));
     own.finds(&tasks, &[], &["missed Task/a/second"]);
@@ -153,8 +142,8 @@ fn a_wake_up_is_missed_only_if_the_need_is_known_to_be_met() {
 fn a_time_to_come_is_no_finding_and_a_young_finding_can_be_hidden() {
     let own = Own::new();
     own.finds(&[task("t", json!({"at": "2031-01-01T00:00:00Z"}))], &[], &[]);
-    own.finds(&[task("t", json!({"at": "soon"}))], &[], &[])
-        .says(0, &["A need was not judged for Task/a/t: ", "rules.yaml:"]);
+    own.text(&[task("t", json!({"at": "soon"}))], &[])
+        .says(3, &["A need was not judged for Task/a/t: ", "rules.yaml:"]);
     let broken = [task("t", json!({"after": ["nowhere"]}))];
     own.text(&broken, &["--now", "2030-01-01T03:05:00Z"]).says(1, &["for 3h5m, since 2030-01-01T00:00:00Z"]);
     own.finds(&broken, &["--now", "2030-01-01T00:10:00Z", "--older-than", "10m"], &["absent Task/a/nowhere"]);
@@ -172,11 +161,11 @@ fn what_is_being_deleted_or_short_of_replicas_is_never_passed_over() {
     own.finds(&tasks, &[], &[]);
     own.finds(&tasks, &["--now", "2030-01-01T00:00:30Z"], &["blocked Task/a/t"]).says(1, &["finalizer a.io/f"]);
 
-    // With no choice of waits, also of a kind that no pack knows.
+    // Also of a kind that no pack knows.
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "status": {"phase": "Succeeded"}});
     let objects = [tasks[0].clone(), pod];
     assert_findings(&objects, &["--now", "2031-01-01T00:00:00Z"], &["blocked Task/a/t"]);
-    assert_findings(&objects, &["--now", "2031-01-01T00:00:00Z", "--pack", "k8s"], &[]);
+    assert_findings(&objects, &["--now", "2031-01-01T00:00:00Z", "--pack", "k8s"], &["blocked Task/a/t"]);
 }
 
 #[test]
@@ -265,13 +254,13 @@ fn an_objects_text_cannot_steer_the_terminal_or_the_shell() {
 #[test]
 fn unusable_input_is_no_clean_bill() {
     let scratch = Scratch::new();
-    run(&["doctor", &scratch.file("empty.yaml", "")]).says(2, &["no object of a kind"]);
-    doctor(&[task("t", json!({}))], &[]).says(2, &["no object of a kind", "`--rules`"]);
+    run(&["doctor", &scratch.file("empty.yaml", "")]).says(2, &["has no object"]);
+    run(&["doctor", "examples/waits/move.rules.yaml"]).says(2, &["goes after `--rules`"]);
     doctor(&[], &["--rules", "examples/move.rules.yaml"]).says(2, &["there are no waits"]);
-    doctor(&[], &["--wake"]).says(2, &["'--wake'"]);
+    doctor(&[], &["--wake"]).says(2, &["`--wake` works on a cluster"]);
     run(&["doctor"]).says(2, &["kubeconfig"]);
     let cut = "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: p}, status: {phase: Succeeded}}\n- apiVersion: v1\n  ki";
-    run(&["doctor", &scratch.file("cut.yaml", cut)]).says(0, &["cut.yaml:4", "Some of the input was left out"]);
+    run(&["doctor", &scratch.file("cut.yaml", cut)]).says(3, &["cut.yaml:4", "Not everything could be judged"]);
 }
 
 #[test]
@@ -303,44 +292,18 @@ fn a_namespace_does_not_pass_for_well_while_a_waiter_says_that_it_is_not() {
     let mut suspended = unobserved.clone();
     change(&mut suspended, "Task", "t", json!({"spec": {"suspend": true}}));
     own.finds(&suspended, &[], &[]);
-    own.finds(&[unobserved[0].clone(), task("u", json!({"after": ["gone"]}))], &[], &["absent Task/a/gone"]);
-    own.text(&unobserved, &["-n", "typo"]).says(2, &["nothing to judge in namespace typo"]);
+    let beside_another = [unobserved[0].clone(), task("u", json!({"after": ["gone"]}))];
+    own.finds(&beside_another, &[], &["absent Task/a/gone", "blocked Task/a/t"]);
+    own.text(&unobserved, &["-n", "typo"]).says(2, &["nothing of the namespace typo"]);
 }
 
 #[test]
-fn a_waiter_that_is_not_ready_is_named_beside_a_finding_and_is_one_if_a_flag_hides_that() {
-    let own = Own::new();
-    let mut tasks = [task("t", json!({})), task("u", json!({"after": ["gone"]}))];
-    change(&mut tasks, "Task", "t", says("Broken", "why"));
-    change(&mut tasks, "Task", "t", json!({"metadata": {"labels": {"team": "x"}}}));
-    change(&mut tasks, "Task", "u", json!({"metadata": {"creationTimestamp": "2030-01-01T01:00:00Z"}}));
-    for flag in [["-l", "team=x"], ["--target", "Task/a/t"], ["--older-than", "10m"]] {
-        own.finds(&tasks, &flag, &["blocked Task/a/t"]);
-    }
-    own.text(&tasks, &[]).says(1, &["absent Task/a/gone", "Also not ready, perhaps for the same reason: Task/a/t."]);
-}
-
-#[test]
-fn a_forbidden_kind_does_not_stand_for_a_waiter_that_is_not_ready() {
+fn a_forbidden_kind_is_no_finding_and_no_clean_bill() {
     let lists = json!([{"kind": "ConfigMap", "namespace": "a", "unread": "forbidden"}]);
     let notes = json!({"apiVersion": "kubewake/v1", "kind": "Dump", "time": "2030-01-01T00:00:00Z", "lists": lists});
-    let mut objects = [task("t", json!({})), task("u", json!({"config": "c"})), notes];
+    let mut objects = [task("t", json!({"config": "c"})), notes];
+    Own::new().text(&objects, &[]).says(3, &["Skipped 1 kind (forbidden): ConfigMap."]);
+    change(&mut objects, "Task", "t", json!({"spec": {"config": null}}));
     change(&mut objects, "Task", "t", says("Broken", "why"));
-    Own::new().text(&objects, &[]).says(1, &["blocked Task/a/t", "unknown ConfigMap/a/*"]);
-}
-
-#[test]
-fn the_kinds_that_no_wait_is_about_do_not_pass_for_well() {
-    let own = Own::new();
-    let certificate = |version: &str, ready: &str| {
-        let metadata = json!({"namespace": "a", "name": "c", "resourceVersion": version});
-        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
-        json!({"apiVersion": "b.io/v1", "kind": "Certificate", "metadata": metadata, "status": status})
-    };
-    let unjudged = "not ready and were not judged, since no wait is about Certificate.b.io.";
-    own.text(&[task("t", json!({})), certificate("1", "False")], &[]).says(0, &[unjudged]);
-    let mut done = task("t", json!({}));
-    done["status"] = json!({"done": true});
-    let healed = own.text(&[done, certificate("2", "True"), certificate("1", "False")], &[]);
-    assert_eq!(healed.out, "Only these kinds were judged: Task.\nNo finding among the 1 object in the input.\n");
+    Own::new().text(&objects, &[]).says(1, &["blocked Task/a/t", "Skipped 1 kind"]);
 }

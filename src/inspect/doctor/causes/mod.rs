@@ -162,7 +162,7 @@ impl Causes {
     /// Whether it may be stuck on something that is not in view.
     fn is_unknown(&self, snapshot: &Snapshot, object: &ObjectKey) -> bool {
         let may_be_the_cause = |(_, unseen): (_, &Unseen)| match unseen {
-            Unseen::Kind { object: other, .. } => !snapshot.fails_apart_from(object, other),
+            Unseen::Kind { object: other, .. } | Unseen::LeftOut(other) => !snapshot.fails_apart_from(object, other),
             Unseen::Cluster { .. } | Unseen::Failure(_) => true,
         };
         let unknown = self.pairs_of(object).filter(|(_, pair)| pair.state == WaiterState::Unknown);

@@ -50,6 +50,7 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
         just_met,
         perhaps_due,
         lacking,
+        not_entered,
         refused,
         too_old,
         failure,
@@ -76,6 +77,12 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
     }
     if !lacking.is_empty() {
         notes.push(format!("Some needs were not judged, since the input has no {}.", kinds(lacking, MAX_LISTED)));
+    }
+    if !not_entered.is_empty() {
+        notes.push(format!(
+            "Some needs lead into clusters that only `--read-secrets` enters: {}.",
+            objects(not_entered)
+        ));
     }
     if !perhaps_due.is_empty() {
         let objects = objects(perhaps_due);

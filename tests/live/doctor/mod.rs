@@ -1,5 +1,9 @@
 //! `kubewake doctor` on a cluster.
 
+mod operators;
+mod reading;
+mod the_pack_k8s;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
@@ -31,6 +35,29 @@ async fn doctor(env: &Env, user: &str, args: &[&str]) -> Examined {
     let mut run = env.spawn(&mut command);
     let code = run.wait().await.code();
     Examined { code, findings: run.take_requests(), log: run.log() }
+}
+
+/// The findings on the cluster, which a dump that is saved meanwhile must give too.
+async fn live_and_saved(env: &Env, user: &str, args: &[&str]) -> Examined {
+    let live = doctor(env, user, &[args, &["--grace=0s", "--save=saved.json"]].concat()).await;
+    let for_dump: Vec<_> = args.iter().copied().filter(|arg| *arg != "--read-secrets").collect();
+    let saved = doctor(env, user, &[&for_dump[..], &["saved.json"]].concat()).await;
+    assert_eq!((saved.code, &saved.findings), (live.code, &live.findings), "{}{}", live.log, saved.log);
+    live
+}
+
+/// Waits until there is one finding, with this root and these words, and gives it.
+async fn only_finding(env: &Env, args: &[&str], root: &str, words: &str) -> Value {
+    eventually(root, async || {
+        let mut examined = live_and_saved(env, ADMIN, args).await;
+        let is_it = examined.roots() == [root] && examined.findings[0].to_string().contains(words);
+        if is_it {
+            Ok(examined.findings.remove(0))
+        } else {
+            Err(format!("{:#}\n{}", json!(examined.findings), examined.log))
+        }
+    })
+    .await
 }
 
 fn condition(name: &str, status: &str, reason: &str) -> Value {
@@ -109,7 +136,9 @@ async fn a_wake_mends_a_missed_wake_up_and_without_the_flag_nothing_is_written()
         status["conditions"] = json!([condition("ControlPlaneInitialized", "True", "Initialized")]);
         env.patch_status(&cluster, status).await;
         let missed = ["asleep", "dead"].map(|name| format!("missed {}", env.target("VSphereMachine", name)));
-        assert_eq!(doctor(&env, ADMIN, &["--grace=1s"]).await.roots(), missed);
+        let examined = doctor(&env, ADMIN, &["--grace=1s"]).await;
+        assert_eq!(examined.roots(), missed);
+        assert!(examined.log.contains("looking again after 1 s"), "{}", examined.log);
         for vm in &vms {
             assert_eq!(env.get(vm).await, *vm);
         }
@@ -157,7 +186,7 @@ async fn a_controller_that_catches_up_within_the_grace_period_has_missed_nothing
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() {
+async fn a_forbidden_kind_is_no_clean_bill_and_a_saved_dump_gives_the_same_findings() {
     let env = Env::shared().await;
     let other = Env::shared().await;
     let rules = env.rules(GREETERS);
@@ -174,9 +203,18 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
     // No Secret is there to show that the kind was listed.
     assert_eq!(examine(ADMIN, "saved.json.gz").await, [format!("absent {}", env.target("Secret", "nowhere"))]);
 
-    assert_eq!(examine(&env.user, "saved.json").await, [format!("unknown {}", env.target("ConfigMap", ""))]);
+    let as_user = async |more: &[&str]| {
+        live_and_saved(&env, &env.user, &[&["--rules", rules.to_str().unwrap()], more].concat()).await
+    };
+    let refused = as_user(&[]).await;
+    assert!(refused.code == Some(3) && refused.log.contains("(forbidden): ConfigMap"), "{}", refused.log);
     env.grant("", &["configmaps"], &["list"]).await;
-    assert_eq!(examine(&env.user, "saved.json").await, [format!("unknown {}", env.target("Secret", ""))]);
+    let refused = as_user(&[]).await;
+    assert!(refused.code == Some(3) && !refused.log.contains("ConfigMap"), "{}", refused.log);
+    for (target, words) in [("secret/s", "is forbidden"), ("cm/other", "was not found")] {
+        let refused = doctor(&env, &env.user, &[target]).await;
+        assert!(refused.code == Some(2) && refused.log.contains(words), "{}", refused.log);
+    }
 
     // A reference is followed into another namespace, whose own troubles are not reported.
     other.create_all([secret("s"), greeter("theirs", "nowhere")]).await;
@@ -188,14 +226,14 @@ async fn a_forbidden_kind_is_unknown_and_a_saved_dump_gives_the_same_findings() 
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn a_group_whose_discovery_is_forbidden_is_unknown_in_one_namespace_too() {
+async fn a_group_whose_discovery_is_forbidden_is_no_clean_bill_in_one_namespace_too() {
     let env = Env::shared().await;
     let proxy = Proxy::start(&env).await;
     let rules = env.rules(GREETERS);
     proxy.forbid("/api/v1");
     let args = ["--kubeconfig", proxy.kubeconfig.to_str().unwrap(), "--rules", rules.to_str().unwrap()];
     let examined = doctor(&env, ADMIN, &[&args[..], &["-n", &env.namespace]].concat()).await;
-    assert_eq!(examined.roots(), ["unknown ConfigMap/"]);
+    assert!(examined.code == Some(3) && examined.log.contains("ConfigMap"), "{}", examined.log);
 }
 
 #[tokio::test]
@@ -215,69 +253,8 @@ async fn a_server_that_refuses_discovery_is_an_error_and_not_an_empty_cluster() 
 
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
-async fn the_pack_k8s_under_the_real_scheduler_and_controllers_and_flux_with_its_annotation() {
-    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
-    let controllers = "--controllers=namespace,deployment,replicaset,persistentvolume-binder,pvc-protection";
-    let _running = [
-        env.server.start_component("kube-scheduler", &[]),
-        env.server.start_component("kube-controller-manager", &[controllers]),
-    ];
-    let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let node = env.create(object("Node", "n", json!({}))).await;
-    env.patch(&node, json!({"spec": {"taints": null}})).await;
-    env.patch_status(
-        &node,
-        json!({"allocatable": {"cpu": "1", "pods": "10"}, "conditions": [condition("Ready", "True", "Ready")]}),
-    )
-    .await;
-
-    let pod = |cpu: &str, volumes: Value| json!({"containers": [{"name": "c", "image": "i", "resources": {"requests": {"cpu": cpu}}}], "volumes": volumes});
-    let labels = json!({"app": "web"});
-    let template = json!({"metadata": {"labels": labels}, "spec": pod("0", json!([{"name": "v", "configMap": {"name": "settings"}}]))});
-    let mut web =
-        object("Deployment", "web", json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template}));
-    web["apiVersion"] = "apps/v1".into();
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let db = object("Pod", "db", pod("0", json!([{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])));
-    env.create_all([
-        web,
-        object("PersistentVolumeClaim", "data", claim),
-        db,
-        object("Pod", "greedy", pod("64", json!([]))),
-    ])
-    .await;
-
-    let doomed = env.sibling().await;
-    doomed.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept", "finalizers": ["example.com/backup"]}})).await;
-    env.delete(&object("Namespace", &doomed.namespace, Value::Null)).await;
-
-    let wanted = [
-        (format!("absent {}", env.target("ConfigMap", "settings")), "2 objects refer", "Deployment"),
-        (format!("blocked {}", doomed.target("ConfigMap", "kept")), "example.com/backup", "Namespace"),
-        (format!("blocked {}", env.target("PersistentVolumeClaim", "data")), "No volume is bound", "\"db\""),
-        (format!("blocked {}", env.target("Pod", "greedy")), "Insufficient cpu", "[]"),
-    ];
-    eventually("the four roots", async || {
-        let examined = doctor(&env, ADMIN, &["-A", "--pack", "k8s"]).await;
-        let is_found = |(root, detail, held): &(String, &str, &str)| {
-            let has = |finding: &Value| {
-                finding["detail"].to_string().contains(detail) && finding["holds"].to_string().contains(held)
-            };
-            examined.roots().contains(root) && examined.findings.iter().any(has)
-        };
-        (examined.findings.len() == 4 && wanted.iter().all(is_found))
-            .then_some(())
-            .ok_or_else(|| format!("{:#}", json!(examined.findings)))
-    })
-    .await;
-    // The context's namespace is the default, and a Namespace is in itself.
-    assert_eq!(doctor(&env, ADMIN, &[]).await.findings.len(), 3);
-    assert_eq!(doctor(&env, ADMIN, &["-n", &doomed.namespace]).await.findings[0]["holds"][0]["kind"], "Namespace");
-
-    flux_is_woken_by_its_own_annotation(&env.sibling().await).await;
-}
-
-async fn flux_is_woken_by_its_own_annotation(env: &Env) {
+async fn flux_is_woken_by_its_own_annotation() {
+    let env = &Env::private_with(Options { crds: false, ..Options::default() }).await;
     const ANNOTATION: &str = "reconcile.fluxcd.io/requestedAt";
     env.server.install_custom_crd(&crd("Kustomization", "kustomizations", "kustomize.toolkit.fluxcd.io")).await;
     env.server.install_custom_crd(&crd("GitRepository", "gitrepositories", "source.toolkit.fluxcd.io")).await;
