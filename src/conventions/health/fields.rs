@@ -24,7 +24,10 @@ pub(super) fn read(status: &Value, evidence: &mut Evidence) {
     if reader.evidence.claim != State::Completed {
         reader.read_parts(status);
     }
-    // These may hold anything, so they count only beside another sign, or where there is nothing else.
+}
+
+/// A `reason` and a `message` may hold anything, so they count only beside another sign, or where there is nothing else.
+pub(super) fn read_message(status: &Value, evidence: &mut Evidence) {
     let [reason, message] = ["reason", "message"].map(|key| text_of(status.field(key)));
     let text = if message.is_empty() { reason } else { message };
     let is_explained = |sign: &Sign| sign.message == text;

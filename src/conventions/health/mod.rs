@@ -156,6 +156,7 @@ impl Health {
             if deletion.is_none() {
                 read_spec(kind, object, &mut evidence);
             }
+            fields::read_message(object.field("status"), &mut evidence);
         }
         // Neither a pause nor an end excuses an object that should be gone.
         let state = match deletion {

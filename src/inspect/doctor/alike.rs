@@ -2,7 +2,7 @@
 
 use super::{Verdict, causes::Causes, snapshot::Snapshot};
 use crate::{
-    conventions::health::Weight,
+    conventions::{health::Weight, links::messages::names_in},
     model::{group_kind::GroupKind, kind::ObjectKey},
 };
 
@@ -39,7 +39,8 @@ pub(super) fn likeness<'a>(
     let finalizers = facts.health.deletion.iter().flat_map(|deletion| &deletion.finalizers);
     let texts = of_sign.chain(warning.map(|warning| &warning.message)).chain(finalizers);
     // Counts, addresses and generated names differ from one replica to the next.
-    let is_shared = |word: &&str| !word.contains(|c: char| c.is_ascii_digit()) && !word.contains(object.name());
+    let is_shared =
+        |word: &&str| !word.contains(|c: char| c.is_ascii_digit()) && names_in(word).all(|name| name != object.name());
     let cause = texts
         .flat_map(|text| text.split_whitespace())
         .filter(is_shared)

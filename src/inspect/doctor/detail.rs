@@ -14,7 +14,10 @@ use super::{
 use crate::{
     conventions::{
         health::{Sign, State, Weight},
-        links::messages,
+        links::{
+            How,
+            messages::{self, Claim},
+        },
     },
     diagnostic::text::{counted, mask_url_credentials, printable},
     language::{rules::Need, step::Action},
@@ -491,7 +494,12 @@ impl<'a> Writer<'a> {
                 format!("Check that the controller of {} runs, and read its log.", object.kind)
             }
             ("", ..) => format!("See {describe}."),
-            _ if self.quoted.iter().any(|message| messages::misses_something(message)) => {
+            _ if self
+                .quoted
+                .iter()
+                .flat_map(|it| messages::links(it))
+                .any(|link| link.how == How::Message(Claim::NotFound)) =>
+            {
                 format!("If what it misses exists, its controller may look in another namespace. See {describe}.")
             }
             _ => format!("See {describe}, and the log of its controller."),

@@ -22,6 +22,8 @@ pub(super) struct WaiterInWait {
     pub wait: Arc<Wait>,
     pub state: WaiterState,
     pub needs: Vec<NeedState>,
+    /// The waiter says that it waits for a need that cannot be judged.
+    pub says_unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,7 +157,8 @@ pub(super) fn judge(
     } else {
         WaiterState::Holds
     };
-    Some(WaiterInWait { waiter: status.waiter, wait: status.wait, state, needs })
+    let says_unknown = status.needs.iter().any(|need| need.says && need.state == status::NeedState::Unknown);
+    Some(WaiterInWait { waiter: status.waiter, wait: status.wait, state, needs, says_unknown })
 }
 
 fn need_state(
@@ -183,8 +186,9 @@ fn need_state(
                     && snapshot.facts(&blocker.object).is_some_and(|facts| facts.health.is_in_grace_period(wait.now))
             };
             let (leaving, blockers): (Vec<_>, Vec<_>) = blockers.partition(is_leaving);
-            let (doubtful, blockers): (Vec<_>, Vec<_>) =
-                blockers.into_iter().partition(|blocker| may_be_left_out(snapshot, &wait.waiter, blocker));
+            let (doubtful, blockers): (Vec<_>, Vec<_>) = blockers
+                .into_iter()
+                .partition(|blocker| !status.says && may_be_left_out(snapshot, &wait.waiter, blocker));
             if blockers.is_empty() && !doubtful.is_empty() {
                 let unseen = |Blocker { object, .. }| Unseen::LeftOut(object);
                 NeedState::Unknown(doubtful.into_iter().map(unseen).collect())

@@ -289,7 +289,8 @@ impl Snapshot {
         let names_it = |message: &SmolStr| {
             names_in(message).any(|word| word == other.name() || words::is_form_of(word, other.kind()))
         };
-        let has_failure = signs.iter().any(|sign| sign.weight == Weight::Failure) || warnings().next().is_some();
+        let has_failure = signs.iter().any(|sign| sign.weight == Weight::Failure && !sign.message.is_empty())
+            || warnings().next().is_some();
         has_failure && !signs.iter().map(|sign| &sign.message).chain(warnings()).any(names_it)
     }
 
@@ -328,16 +329,13 @@ impl Snapshot {
     /// A selected namespace that does not exist, or that the input says nothing of; and the names of the others.
     pub fn unknown_namespace(&self) -> Option<(&SmolStr, BTreeSet<&SmolStr>)> {
         let kind = GroupKind::new("", "Namespace");
+        let names = self.all_facts().map(|(key, _)| if key.kind.is_namespace() { &key.name } else { &key.namespace });
+        let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
+        let was_read = |listed: &str| self.coverage.lists.get(&(kind.clone(), listed.into())) == Some(&None);
+        // A server lists nothing in a namespace that does not exist, so only its Namespaces tell.
         let is_unknown = |name: &&SmolStr| {
-            let was_asked_for = [*name, &SmolStr::default()]
-                .into_iter()
-                .any(|listed| self.coverage.lists.get(&(kind.clone(), listed.clone())) == Some(&None));
-            self.facts(&ObjectKey::new(&kind, "", (*name).clone())).is_none()
-                && !self.coverage.namespaces.contains(*name)
-                && (was_asked_for || !self.coverage.has_namespace(name))
+            !names.contains(name) && (was_read(name) || was_read("") || !self.coverage.has_namespace(name))
         };
-        let unknown = self.selection.namespaces.iter().find(is_unknown)?;
-        let names = self.entries.keys().map(|key| if key.kind.is_namespace() { &key.name } else { &key.namespace });
-        Some((unknown, names.filter(|name| !name.is_empty()).collect()))
+        Some((self.selection.namespaces.iter().find(is_unknown)?, names))
     }
 }

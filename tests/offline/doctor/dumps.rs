@@ -47,7 +47,7 @@ fn a_dump_that_the_first_release_saved_opens_whole() {
 #[test]
 fn an_object_of_a_misspelt_kind_is_not_passed_over_in_silence() {
     let pod = |kind| json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": "a", "name": "p"}});
-    doctor(&[pod("Pod"), pod("pod")], &["--pack=k8s"]).says(1, &["`pod` were passed over", "input was left out"]);
+    doctor(&[pod("Pod"), pod("pod")], &["--pack=k8s"]).says(3, &["`pod` were passed over", "input was left out"]);
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fs};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::roots;
-use crate::program::{json_lines, repository, run};
+use crate::program::{Scratch, json_lines, repository, run};
 
 fn truths() -> BTreeMap<String, Value> {
     serde_json::from_str(&fs::read_to_string(repository("fixtures/incidents/truth.json")).unwrap()).unwrap()
@@ -41,7 +41,7 @@ fn replicas_that_fail_alike_are_one_root_with_the_command_that_shows_why() {
 }
 
 #[test]
-fn many_at_once_are_listed_on_one_screen_with_the_cluster_itself_above_a_missing_object() {
+fn many_at_once_are_listed_on_one_screen_with_a_dead_node_above_a_missing_object() {
     let names = truths().into_iter().filter(|(name, truth)| {
         // These would change what the others mean.
         let clashes =
@@ -49,7 +49,12 @@ fn many_at_once_are_listed_on_one_screen_with_the_cluster_itself_above_a_missing
         !clashes && !name.starts_with("upstream") && !truth["roots"].as_object().unwrap().is_empty()
     });
     let paths: Vec<_> = names.map(|(name, _)| path(&name)).collect();
-    let ran = run(&["doctor"].into_iter().chain(paths.iter().map(String::as_str)).collect::<Vec<_>>());
+    // Later dumps have the Node after it has recovered.
+    let ready = json!({"type": "Ready", "status": "Unknown"});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-c", "resourceVersion": "999999"}, "status": {"conditions": [ready]}});
+    let scratch = Scratch::new();
+    let node = scratch.file("node.json", node.to_string());
+    let ran = run(&["doctor", &node].into_iter().chain(paths.iter().map(String::as_str)).collect::<Vec<_>>());
     let table: Vec<_> = ran.says(1, &[]).out.lines().take_while(|line| !line.is_empty()).collect();
     assert!(
         table[0].starts_with("VERDICT") && table.len() == 1 + paths.len(),
@@ -59,5 +64,5 @@ fn many_at_once_are_listed_on_one_screen_with_the_cluster_itself_above_a_missing
     );
     assert!(table.iter().all(|line| line.chars().count() <= 120), "{}", ran.out);
     let row = |root: &str| table.iter().position(|line| line.contains(root)).unwrap();
-    assert!(row("ValidatingWebhookConfiguration/") < row("Secret/flux-health"));
+    assert!(row("Node/node-c") < row("Secret/flux-health"));
 }

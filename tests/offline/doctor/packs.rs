@@ -113,7 +113,7 @@ fn a_deployment_is_followed_to_the_container_that_fails_or_to_its_node() {
     );
     change(&mut objects, "Node", "n", json!({"apiVersion": "v1", "metadata": {"namespace": null}, "spec": null}));
     assert_findings(&objects, &[], &["blocked Pod/a/web-1-a"])
-        .says(1, &["app: waiting (ImagePullBackOff): Back-off", "Deployment"]);
+        .says(1, &["app is waiting (ImagePullBackOff): Back-off", "Deployment"]);
     change(&mut objects, "Node", "n", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
     assert_findings(&objects, &[], &["blocked Node/n"]);
 }

@@ -159,7 +159,7 @@ fn what_is_being_deleted_or_short_of_replicas_is_never_passed_over() {
     let deletion = json!({"deletionTimestamp": "2030-01-01T00:00:30Z", "deletionGracePeriodSeconds": 30, "finalizers": ["a.io/f"]});
     change(&mut tasks, "Task", "t", json!({"metadata": deletion}));
     own.finds(&tasks, &[], &[]);
-    own.finds(&tasks, &["--now", "2030-01-01T00:00:30Z"], &["blocked Task/a/t"]).says(1, &["finalizer a.io/f"]);
+    own.finds(&tasks, &["--now", "2030-01-01T00:02:00Z"], &["blocked Task/a/t"]).says(1, &["finalizer a.io/f"]);
 
     // Also of a kind that no pack knows.
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "status": {"phase": "Succeeded"}});

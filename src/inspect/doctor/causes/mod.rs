@@ -165,9 +165,9 @@ impl Causes {
             Unseen::Kind { object: other, .. } | Unseen::LeftOut(other) => !snapshot.fails_apart_from(object, other),
             Unseen::Cluster { .. } | Unseen::Failure(_) => true,
         };
-        let unknown = self.pairs_of(object).filter(|(_, pair)| pair.state == WaiterState::Unknown);
+        let mut unknown = self.pairs_of(object).filter(|(_, pair)| pair.state == WaiterState::Unknown);
         !self.has_pair(object, WaiterState::Blocked)
-            && unknown.flat_map(|(_, pair)| pair.unseen()).any(may_be_the_cause)
+            && unknown.any(|(_, pair)| pair.says_unknown || pair.unseen().any(may_be_the_cause))
     }
 
     pub fn need(&self, edge: &Edge<Why>) -> Option<&Need> {

@@ -1,6 +1,7 @@
 //! A cluster as the input: reading it, the second look at what seems missed, and `--wake`.
 
-mod read;
+mod lists;
+mod reading;
 mod remote;
 mod served;
 mod wake;
@@ -9,7 +10,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 
-use self::read::Breadth;
+use self::lists::Breadth;
 pub(crate) use self::served::Served;
 use super::{
     coverage::Unread,

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use kube::{Client, api::GetParams, core::Request};
 
-use super::{ClusterReader, PAGE_TIMEOUT, Progress, read::Reading};
+use super::{ClusterReader, PAGE_TIMEOUT, Progress, reading::Reading};
 use crate::{
     inspect::doctor::coverage::Unread,
     model::{cluster::Remote, group_kind::GroupKind, kind::KindRef, selector::is_dns_name},

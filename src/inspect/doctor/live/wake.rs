@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::{ClusterReader, Progress, read::Breadth};
+use super::{ClusterReader, Progress, lists::Breadth};
 use crate::{
     diagnostic::{error::Result, text::counted},
     inspect::doctor::{Finding, Verdict, Wake, facts::Facts, judge::WaiterState, snapshot::Snapshot},

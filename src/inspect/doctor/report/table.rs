@@ -30,6 +30,8 @@ pub(super) fn table(diagnosis: &Diagnosis, groups: &[Vec<&Finding>], palette: Pa
     for ((finding, _), root) in rows.iter().zip(&roots) {
         let age = finding.since.map(|since| short_duration(age::between(since, diagnosis.now))).unwrap_or_default();
         let cause = finding.detail.cause.first().map_or("", String::as_str);
+        // The row has no room for who says it.
+        let cause = cause.split_once(" says: ").map_or(cause, |(_, words)| words);
         text += &finding.verdict.paint(&format!("{:8}", finding.verdict.word()), palette);
         text += &columns(root, &age, &finding.holds.count().to_string());
         text += &shortened(cause, WIDTH - 1 - heading.len());

@@ -4,7 +4,7 @@ metadata:
   name: kubewake
 rules:
 - apiGroups: [""]
-  resources: [namespaces, nodes]
+  resources: [nodes]
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
@@ -21,4 +21,10 @@ rules:
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
   verbs: [list, watch]

@@ -1,4 +1,4 @@
-//! One reading of a cluster: first the kinds that have a status, and then whatever their troubles lead to.
+//! Which lists are asked for: first the kinds that have a status, and then whatever their troubles lead to.
 
 use std::{cell::RefCell, collections::BTreeSet};
 
@@ -8,7 +8,7 @@ use kube::{api::GetParams, core::Request};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use super::{ClusterReader, Progress, REQUESTS_AT_ONCE, remote, unread};
+use super::{ClusterReader, Progress, REQUESTS_AT_ONCE, reading::Reading, remote, unread};
 use crate::{
     diagnostic::{error::Result, text::counted},
     inspect::doctor::{
@@ -23,13 +23,9 @@ use crate::{
         builtin_kinds::is_builtin_group,
         cluster::Remote,
         group_kind::GroupKind,
-        kind::{KindRef, ObjectKey},
+        kind::ObjectKey,
         selector::is_dns_name,
-        value::{
-            cursor::Cursor,
-            decode::{Object, decode_object},
-            projection::Projection,
-        },
+        value::{cursor::Cursor, decode::decode_object},
     },
     runtime::cluster::{
         discovery::Resource,
@@ -45,34 +41,6 @@ pub(super) enum Breadth {
     Everything,
     /// Only what the waits read.
     Waits,
-}
-
-pub(super) struct Reading {
-    pub snapshot: Snapshot,
-    pub saver: Option<Saver>,
-    pub pairs: Vec<WaiterInWait>,
-    objects: usize,
-    lists_left: usize,
-}
-
-impl Reading {
-    fn add(&mut self, resource: &Resource, object: Object) {
-        if let Some(saver) = &mut self.saver {
-            saver.add(&resource.kind, &object);
-        }
-        self.snapshot.add(&resource.type_meta(), object);
-        self.objects += 1;
-    }
-
-    /// What to ask the server for.
-    pub fn query(&mut self, resource: &Resource) -> Query {
-        let kind = KindRef { kind: resource.kind.clone(), version: None };
-        let mut query = Query::all_of(&kind, Projection::clone(&self.snapshot.fields_of(&resource.type_meta())));
-        if let Some(saver) = &mut self.saver {
-            saver.widen(&mut query);
-        }
-        query
-    }
 }
 
 #[derive(Default)]
