@@ -101,11 +101,16 @@ fn container(container: &Value, pod: &Value, evidence: &mut Evidence) {
 
     let is_looping = restarts >= LOOP_RESTARTS && (ended.is_absent() || !is_ready);
     if exit_code(ended) != 0 || is_looping || restarts > 0 && !waiting.is_absent() {
-        let again =
-            if restarts > 0 { format!(", and has restarted {}", counted(restarts, "time")) } else { String::new() };
         let reason = last_end.field("reason").as_str();
         let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
-        let text = format!("{subject} ended with exit code {}{reason}{again}.", exit_code(last_end));
+        let how = if last_end.is_absent() {
+            String::new()
+        } else {
+            format!(" with exit code {}{reason}", exit_code(last_end))
+        };
+        let again =
+            if restarts > 0 { format!(", and has restarted {}", counted(restarts, "time")) } else { String::new() };
+        let text = format!("{subject} ended{how}{again}.");
         let is_running = !container.at(["state", "running"]).is_absent();
         if is_running {
             let until = time(last_end.field("finishedAt")).and_then(|end| end.checked_add(STABLE_AFTER).ok());

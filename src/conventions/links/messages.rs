@@ -77,14 +77,19 @@ pub(crate) fn links(message: &str) -> Vec<Link> {
     links
 }
 
+/// Without a subresource, and without what is left of "pod(s)".
+fn plain(word: &str) -> String {
+    word.trim_end_matches("(s").replace("/scale", "")
+}
+
 fn could_be_kind(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_alphabetic())
-        && word.replace("/scale", "").chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        && plain(word).chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }
 
 /// From `secret`, `Issuer.cert-manager.io` or `deployments/scale.apps`.
 fn kind_named(word: &str) -> KindHint {
-    let word = word.replace("/scale", "");
+    let word = plain(word);
     match word.split_once('.') {
         Some((kind, group)) => KindHint::exactly(group, kind),
         None => KindHint::Given { kind: word.into(), group: None },

@@ -36,12 +36,25 @@ const SHORT_NAMES: [(&str, &str); 18] = [
     ("svc", "service"),
 ];
 
+/// What a kind's CRD says of a status.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum StatusPromise {
+    /// The CRD was not read.
+    #[default]
+    Unknown,
+    /// It has no such subresource.
+    None,
+    /// Many kinds declare a status, and never get one.
+    Declared,
+    /// `kubectl get` prints a part of it, or the subresource is all that the CRD says of it.
+    Due,
+}
+
 #[derive(Default)]
 pub(super) struct KindInfo {
     pub is_namespaced: Option<bool>,
     pub short_names: Vec<String>,
-    /// Its CRD shows that a controller is meant to write a status.
-    promises_status: bool,
+    status: StatusPromise,
     /// How many of its objects say how they are, and how many have no status.
     pub reporting: usize,
     pub without_status: usize,
@@ -87,12 +100,21 @@ impl Kinds {
         self.all.get(kind)?.is_namespaced
     }
 
-    /// Whether an object of this kind that has no status has been left alone. Many kinds declare one, and never get it.
-    pub fn expects_status(&self, kind: &GroupKind) -> bool {
-        let is_usual = |info: &KindInfo| info.promises_status || info.reporting >= info.without_status.max(1);
-        self.all.get(kind).is_some_and(is_usual)
+    /// Whether it is a custom kind that a controller may be meant to report on.
+    pub fn may_get_status(&self, kind: &GroupKind) -> bool {
+        self.all.get(kind).is_some_and(|info| info.status != StatusPromise::None || info.reporting > 0)
             && !builtin_kinds::is_builtin_group(kind.group())
             && !kind.kind().ends_with("Template")
+    }
+
+    /// Whether an object of this kind that has no status has been left alone.
+    pub fn expects_status(&self, kind: &GroupKind) -> bool {
+        let is_usual = |info: &KindInfo| match info.status {
+            StatusPromise::Due => true,
+            StatusPromise::Unknown => info.reporting > 0,
+            StatusPromise::None | StatusPromise::Declared => info.reporting >= info.without_status.max(1),
+        };
+        self.all.get(kind).is_some_and(is_usual) && self.may_get_status(kind)
     }
 
     /// The kinds that a link may mean, unless it may mean any.
@@ -146,7 +168,13 @@ impl Kinds {
             spec.field("versions").items().iter().any(|it| !it.at(["subresources", "status"]).is_absent());
         let describes_status = spec.field("versions").items().iter().any(|it| !it.at(STATUS_SCHEMA).is_absent());
         let prints_status = column_paths().values(definition).iter().any(|path| path.as_str().starts_with(".status."));
-        info.promises_status = has_subresource && (prints_status || !describes_status);
+        info.status = if !has_subresource {
+            StatusPromise::None
+        } else if prints_status || !describes_status {
+            StatusPromise::Due
+        } else {
+            StatusPromise::Declared
+        };
     }
 }
 

@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     causes::Causes,
     coverage::Unread,
+    facts::Facts,
     judge::{Unseen, WaiterState},
     snapshot::Snapshot,
 };
-use crate::model::{group_kind::GroupKind, kind::ObjectKey};
+use crate::{
+    conventions::health::{State, Weight},
+    model::{group_kind::GroupKind, kind::ObjectKey},
+};
 
 #[derive(Default)]
 pub(crate) struct Omissions {
@@ -26,6 +30,10 @@ pub(crate) struct Omissions {
     pub(super) lacking: BTreeSet<GroupKind>,
     /// The objects whose clusters a need leads into, and which were not entered since nobody asked for that.
     pub(super) not_entered: BTreeSet<ObjectKey>,
+    /// The custom kinds of which an object has no status, where nothing shows whether it should.
+    pub(super) without_status: BTreeSet<GroupKind>,
+    /// The objects that would be unwell if they were not paused.
+    pub(super) paused: BTreeSet<ObjectKey>,
     /// The kinds that the server refused or could not give, by the reason.
     pub(super) refused: BTreeMap<Unread, BTreeSet<GroupKind>>,
     /// The API versions that are older than the packs.
@@ -53,6 +61,22 @@ impl Omissions {
             self.refused.entry(unread.clone()).or_default().insert(kind.clone());
         }
         self.too_old = snapshot.too_old.values().map(ToString::to_string).collect();
+        let now = snapshot.now();
+        for (object, Facts { health, .. }) in snapshot.all_facts() {
+            match health.state(now) {
+                State::Paused
+                    if health.signs.iter().any(|sign| sign.weight <= Weight::NotReady) && is_passed_over(object) =>
+                {
+                    self.paused.insert(object.clone());
+                }
+                State::Silent
+                    if !health.has_status && snapshot.kinds.may_get_status(&object.kind) && is_passed_over(object) =>
+                {
+                    self.without_status.insert(object.kind.clone());
+                }
+                _ => {}
+            }
+        }
         let mut just_met = BTreeSet::new();
         for pair in causes.pairs.iter().filter(|pair| is_passed_over(&pair.waiter)) {
             match pair.state {

@@ -207,7 +207,7 @@ async fn a_forbidden_kind_is_no_clean_bill_and_a_saved_dump_gives_the_same_findi
         live_and_saved(&env, &env.user, &[&["--rules", rules.to_str().unwrap()], more].concat()).await
     };
     let refused = as_user(&[]).await;
-    assert!(refused.code == Some(3) && refused.log.contains("(forbidden): ConfigMap"), "{}", refused.log);
+    assert!(refused.code == Some(3) && refused.log.contains("ConfigMap,"), "{}", refused.log);
     env.grant("", &["configmaps"], &["list"]).await;
     let refused = as_user(&[]).await;
     assert!(refused.code == Some(3) && !refused.log.contains("ConfigMap"), "{}", refused.log);

@@ -49,11 +49,7 @@ async fn few_lists_are_in_flight_and_one_that_hangs_is_skipped() {
     };
     let args = ["--kubeconfig", proxy.kubeconfig.to_str().unwrap(), "-n", &env.namespace];
     let (examined, ()) = tokio::join!(doctor(&env, ADMIN, &args), release);
-    assert!(
-        examined.code == Some(3) && examined.log.contains("(no answer within 10 s): CronJob.batch"),
-        "{}",
-        examined.log
-    );
+    assert!(examined.code == Some(3) && examined.log.contains("(no answer within 10 s): CronJob."), "{}", examined.log);
 
     let seen = proxy.seen();
     let events = seen.iter().find(|request| request.resource() == "events").unwrap();

@@ -166,3 +166,30 @@ fn a_password_in_a_message_is_not_printed() {
     let database = saying("Database", "d", json!({}), ["Failed", "cannot reach postgres://me:hunter2@db"]);
     assert!(!assert_findings(&[database], &[], &["blocked Database/a/d"]).out.contains("hunter2"));
 }
+
+#[test]
+fn no_status_is_a_finding_where_a_crd_or_a_sibling_shows_that_one_is_due() {
+    let bare = object("Database", "d", json!({}));
+    assert_findings(std::slice::from_ref(&bare), &[], &[]).says(0, &["may be normal for their kind: Database."]);
+    let sibling = object("Database", "e", json!({"status": {"phase": "Running"}}));
+    assert_findings(&[bare.clone(), sibling], &[], &["blocked Database/a/d"]);
+    for (column, wanted) in [(".status.phase", &["blocked Database/a/d"][..]), (".spec.size", &[])] {
+        let schema = json!({"openAPIV3Schema": {"properties": {"status": {"type": "object"}}}});
+        let version = json!({"subresources": {"status": {}}, "schema": schema, "additionalPrinterColumns": [{"jsonPath": column}]});
+        let spec = json!({"group": "db.example.com", "names": {"kind": "Database"}, "versions": [version]});
+        let crd = object(
+            "apiextensions.k8s.io/v1 CustomResourceDefinition",
+            "databases.db.example.com",
+            json!({"spec": spec}),
+        );
+        assert_findings(&[bare.clone(), crd], &[], wanted);
+    }
+}
+
+#[test]
+fn what_is_paused_is_named_and_is_a_root_only_if_something_waits_for_it() {
+    let paused = saying("Database", "d", json!({"suspend": true}), FAILED);
+    assert_findings(std::slice::from_ref(&paused), &[], &[]).says(0, &["paused on purpose: Database/a/d"]);
+    let backup = saying("Backup", "b", json!({"databaseName": "d"}), WAITING);
+    assert_findings(&[paused, backup], &[], &["blocked Database/a/d"]);
+}

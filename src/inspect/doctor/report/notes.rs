@@ -35,7 +35,7 @@ pub(crate) fn summary(diagnosis: &Diagnosis, scope: &str) -> String {
 }
 
 fn kinds(kinds: &BTreeSet<GroupKind>, most: usize) -> String {
-    listed(kinds.iter().map(ToString::to_string), most)
+    listed(kinds.iter().map(|kind| if kind.is_pattern() { kind.to_string() } else { kind.kind().to_owned() }), most)
 }
 
 fn objects(objects: &BTreeSet<ObjectKey>) -> String {
@@ -51,6 +51,8 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
         perhaps_due,
         lacking,
         not_entered,
+        paused,
+        without_status,
         refused,
         too_old,
         failure,
@@ -83,6 +85,15 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
             "Some needs lead into clusters that only `--read-secrets` enters: {}.",
             objects(not_entered)
         ));
+    }
+    if !without_status.is_empty() {
+        notes.push(format!(
+            "Some objects have no status, which may be normal for their kind: {}.",
+            kinds(without_status, MAX_LISTED)
+        ));
+    }
+    if !paused.is_empty() {
+        notes.push(format!("Not ready, but paused on purpose: {}.", objects(paused)));
     }
     if !perhaps_due.is_empty() {
         let objects = objects(perhaps_due);
