@@ -25,9 +25,10 @@ pub(crate) struct Member<'a> {
 /// Whether a file of this lower-case name, found in a folder or an archive, may hold objects.
 pub(crate) fn is_dump_name(name: &str) -> bool {
     let name = name.strip_suffix(".gz").unwrap_or(name);
-    [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".tar", ".tgz"].iter().any(|ending| name.ends_with(ending))
- // A sosreport names a file after the command that wrote it.
-|| ["-o_json", "-o_yaml"].iter().any(|flag| name.contains(flag))
+    let endings = [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".tar", ".tgz"];
+    // A sosreport names a file after the command that wrote it.
+    let flags = ["-o_json", "-o_yaml"];
+    endings.iter().any(|ending| name.ends_with(ending)) || flags.iter().any(|flag| name.contains(flag))
 }
 
 /// Hands `each` the file itself, or those in it that may hold objects. It stops at the first error of `each`, which
