@@ -28,9 +28,11 @@ rules:
 tests:
   - name: a data Secret that the user named is available, whatever the status says
     steps:
-      - create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: a, name: m}, spec: {bootstrap: {dataSecretName: ''}}}
+      - create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: a, name: m}, spec: {bootstrap: {}}}
         expect: []
       - {patch: Machine/a/m, with: {spec: {bootstrap: {dataSecretName: s}}}, expect: [Passed/a/bootstrap-data]}
+      # A MachinePool's Machine has the empty name.
+      - {patch: Machine/a/m, with: {spec: {bootstrap: {dataSecretName: ''}}}, expect: [Passed/a/bootstrap-data]}
       - {create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, metadata: {namespace: a, name: p}}, expect: []}
       - patch: MachinePool/a/p
         with: {spec: {template: {spec: {bootstrap: {dataSecretName: s}}}}}

@@ -34,11 +34,11 @@ predicates:
       : object.status.initialization.bootstrapDataSecretCreated == true
 
   capi.bootstrapDataAvailable:
-    description: The Machine or MachinePool names its bootstrap data Secret, whoever made that.
+    description: The Machine or MachinePool names its bootstrap data Secret, whoever made that. A MachinePool's Machine gives the empty name, which counts.
     expr: >-
       object.kind == "MachinePool"
-      ? object.spec.template.spec.bootstrap.dataSecretName != ""
-      : object.spec.bootstrap.dataSecretName != ""
+      ? has(object.spec.template.spec.bootstrap.dataSecretName)
+      : has(object.spec.bootstrap.dataSecretName)
 
   # Changes of a Cluster.
 

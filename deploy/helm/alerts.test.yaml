@@ -113,3 +113,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="KubewakeMissedWakeUp", rule="mended"}', value: 1}
           - {labels: '{alertname="KubewakeWaiterStuck", rule="ignored"}', value: 1}
+
+  - name: a waiter stays blocked, beside others that come and go
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubewake", instance="a"}', values: 1x70}
+      - {series: 'kubewake_blocked_age_seconds{job="kubewake", instance="a", rule="stuck", need="n"}', values: 0+60x70}
+      - {series: 'kubewake_blocked_age_seconds{job="kubewake", instance="a", rule="busy", need="n"}', values: 600x70}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m, exp_samples: []}
+      - {expr: *firing, eval_time: 62m, exp_samples: [{labels: '{alertname="KubewakeWaiterBlocked", rule="stuck"}', value: 1}]}
+
+  - name: every kind is empty, and then one is not
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'kubewake_objects{job="kubewake", instance="a", kind="Cluster"}', values: 0x40 1x20}
+      - {series: 'kubewake_objects{job="kubewake", instance="a", kind="Machine"}', values: 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 31m, exp_samples: [{labels: '{alertname="KubewakeGuardsNothing"}', value: 1}]}
+      - {expr: *firing, eval_time: 45m, exp_samples: []}

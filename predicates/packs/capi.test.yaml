@@ -36,6 +36,24 @@ tests:
         blocked: {ClusterClass/classes/k: [templates]}
       - {patch: ClusterClass/classes/k, with: {status: {observedGeneration: 1}}, expect: [Cluster/a/c]}
 
+  - name: "capi-class-late-template: only a template that came after the error, and that the class has not adopted, was missed"
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta2
+          kind: ClusterClass
+          metadata: {namespace: a, name: k, generation: 1}
+          spec: {workers: {machineDeployments: [{bootstrap: {templateRef: *configTemplate}}]}}
+          status: {observedGeneration: 1, conditions: [{type: RefVersionsUpToDate, status: Unknown, lastTransitionTime: "2000-01-02T00:00:00Z"}]}
+        missed: []
+      - create: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, metadata: {namespace: a, name: t, creationTimestamp: "2000-01-01T00:00:00Z"}}
+        missed: []
+      - delete: KubeadmConfigTemplate/a/t
+      - create: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, metadata: {namespace: a, name: t, creationTimestamp: "2000-01-03T00:00:00Z"}}
+        missed: [ClusterClass/a/k]
+      - patch: KubeadmConfigTemplate/a/t
+        with: {metadata: {ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: ClusterClass, name: k}]}}
+        missed: []
+
   - name: "capi-cluster-infrastructure, capi-infra-cluster-owner and capi-infra-cluster-unpaused: a provider of the older contract"
     given:
       - apiVersion: cluster.x-k8s.io/v1beta2
@@ -209,6 +227,31 @@ tests:
         blocked: {Machine/a/m: [deletion-of-bootstrap-config]}
       - {delete: KubeadmConfig/a/b, expect: [Machine/a/m]}
 
+  - name: "capi-control-plane-start: a template that comes late"
+    given:
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: c}, spec: {controlPlaneEndpoint: {host: h, port: 6443}}, status: *up}
+    steps:
+      - create:
+          apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+          kind: KubeadmControlPlane
+          metadata: {namespace: a, name: p, ownerReferences: *ofCluster}
+          spec: {replicas: 1, machineTemplate: {spec: {infrastructureRef: *machineTemplate}}}
+          status: {conditions: [{type: ScalingUp, status: "True", message: "Scaling up from 0 to 1 replicas is blocked because:\n* AWSMachineTemplate does not exist"}]}
+        missed: []
+      - {create: *aMachineTemplate, missed: [KubeadmControlPlane/a/p]}
+
+  - name: "capi-machine-delete-hooks: with only the conditions of v1beta1"
+    given: [*cluster]
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta1
+          kind: Machine
+          metadata: {namespace: a, name: m, deletionTimestamp: "2000-01-01T00:00:00Z", annotations: {pre-drain.delete.hook.machine.cluster.x-k8s.io/a: ""}}
+          spec: {clusterName: c}
+          status: {conditions: [{type: PreDrainDeleteHookSucceeded, status: "False", reason: WaitingExternalHook}]}
+        blocked: {Machine/a/m: [deletion-hooks]}
+      - {patch: Machine/a/m, with: {metadata: {annotations: null}}, missed: [Machine/a/m]}
+
   - name: "capi-deployment-resumed: a pause matters once there is something to roll out"
     given: [*cluster]
     steps:
@@ -244,6 +287,38 @@ tests:
         with: {status: {conditions: [{type: ScalingUp, status: "True", message: 'KubeadmControlPlane a/p is upgrading ("ControlPlaneIsStable" preflight check failed)'}]}}
         blocked: {MachineSet/a/s: [stable-control-plane]}
       - {patch: KubeadmControlPlane/a/p, with: {status: {version: v1.34.0}}, expect: [MachineSet/a/s]}
+
+  - name: "capi-set-preflight: with only the conditions of v1beta1, and with status.versions"
+    given:
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: c}, spec: {controlPlaneRef: *controlPlane}, status: *up}
+      - apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+        kind: KubeadmControlPlane
+        metadata: {namespace: a, name: p}
+        spec: {version: v1.34.0}
+        status: {initialized: true, version: v1.34.0, versions: [{version: v1.33.0}, {version: v1.34.0}]}
+      - *aMachineTemplate
+      - *set
+    steps:
+      - patch: MachineSet/a/s
+        with: {status: {conditions: [{type: MachinesCreated, status: "False", message: 'KubeadmControlPlane a/p is upgrading ("ControlPlaneIsStable" preflight check failed)'}]}}
+        blocked: {MachineSet/a/s: [stable-control-plane]}
+      - {patch: KubeadmControlPlane/a/p, with: {status: {version: null, versions: [{version: v1.34.0}]}}, missed: [MachineSet/a/s]}
+
+  - name: "capi-pool-bootstrap and capi-pool-infrastructure: a pool has its conditions among the deprecated ones"
+    given:
+      - *cluster
+      - {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfig, metadata: {namespace: a, name: b}, status: {ready: true, dataSecretName: s}}
+      - {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSMachinePool, metadata: {namespace: a, name: i}, status: {ready: true}}
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta2
+          kind: MachinePool
+          metadata: {namespace: a, name: p}
+          spec: {clusterName: c, template: {spec: {bootstrap: {configRef: *config}, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AWSMachinePool, name: i}}}}
+        missed: []
+      - {patch: MachinePool/a/p, with: {status: {deprecated: {v1beta1: {conditions: [{type: BootstrapReady, status: "False"}]}}}}, missed: [MachinePool/a/p]}
+      - {patch: MachinePool/a/p, with: {spec: {template: {spec: {bootstrap: {dataSecretName: s}}}}}, missed: []}
+      - {patch: MachinePool/a/p, with: {status: {deprecated: {v1beta1: {conditions: [{type: InfrastructureReady, status: "False"}]}}}}, missed: [MachinePool/a/p]}
 
   - name: "capi-deployment-delete and capi-set-delete: what has been told to go is to blame"
     given: [*cluster, *deployment, *set, *worker]

@@ -56,6 +56,13 @@ predicates:
   capi._deleting(reason): deleting() && (capi._reason(object, "Deleting", [reason]) || !capi._is("Deleting", "True"))
   capi._ownedBy(o, kinds): o.metadata.ownerReferences.exists(r, r.kind in kinds && r.apiVersion.startsWith("cluster.x-k8s.io/"))
   capi._isControlPlane: hasLabel("cluster.x-k8s.io/control-plane")
+  capi._saysHook(stage): >-
+    capi._reason(object, "Deleting", ["WaitingFor" + stage + "Hook"]) ||
+    capi._reason(object, stage + "DeleteHookSucceeded", ["WaitingExternalHook"])
+  capi._saysPreflight(text): capi._message("ScalingUp", text) || capi._message("MachinesCreated", text)
+  # A MachinePool of v1beta2 still has only its older conditions.
+  capi._poolIsNot(type): >-
+    capi._is(type, "False") || object.status.deprecated.v1beta1.conditions.exists(c, c.type == type && c.status == "False")
   capi._hasHook(stage): object.metadata.annotations.exists(k, k.startsWith(stage + ".delete.hook.machine.cluster.x-k8s.io"))
 
   # The fields of Cluster API's own kinds that v1beta2 has moved.
@@ -107,6 +114,11 @@ mappers:
         # The managed control planes of Azure and GCP.
         - [{ref: {kind: "*ControlPlane.infrastructure.cluster.x-k8s.io", from: object.spec.controlPlaneRef}}]
   capi._bootstrap: [{ref: {kind: "*.bootstrap.cluster.x-k8s.io", from: object.spec.bootstrap.configRef}}]
+  capi._templatesOfClass:
+    - union:
+        - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: capi._classTemplates()}}]
+        - [{ref: {kind: "*Template.controlplane.cluster.x-k8s.io", from: capi._classTemplates()}}]
+        - [{ref: {kind: "*Template.bootstrap.cluster.x-k8s.io", from: capi._classTemplates()}}]
   capi._members(kind): [{use: capi.clusterToObjects, with: {kind: $kind}}]
   capi._controlPlaneMachines:
     - {use: capi._members, with: {kind: Machine.cluster.x-k8s.io}}
@@ -313,12 +325,22 @@ waits:
     needs:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: templates
-        of:
-          - union:
-              - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: capi._classTemplates()}}]
-              - [{ref: {kind: "*Template.controlplane.cluster.x-k8s.io", from: capi._classTemplates()}}]
-              - [{ref: {kind: "*Template.bootstrap.cluster.x-k8s.io", from: capi._classTemplates()}}]
+        of: [{use: capi._templatesOfClass}]
         all: true
+
+  # A class has one condition for any error with its templates. It adopts each that it finds, which shows whether it has looked.
+  - name: capi-class-late-template
+    waiter: ClusterClass.cluster.x-k8s.io
+    while: '!deleting() && capi.resourceNotPaused() && capi._is("RefVersionsUpToDate", "Unknown")'
+    report: false
+    needs:
+      - name: late-template
+        of: [{use: capi._templatesOfClass}]
+        any: >-
+          !object.metadata.ownerReferences.exists(r, r.kind == "ClusterClass" && r.name == waiter.metadata.name) &&
+          waiter.status.conditions.exists(c, c.type == "RefVersionsUpToDate" &&
+            timestamp(c.lastTransitionTime) <= timestamp(object.metadata.creationTimestamp))
+        says: capi._is("RefVersionsUpToDate", "Unknown")
 
   # Machines, and the kinds that make them
 
@@ -395,13 +417,13 @@ waits:
 
   - name: capi-machine-delete-hooks
     waiter: Machine.cluster.x-k8s.io
-    while: deleting() && capi._reason(object, "Deleting", ["WaitingForPreDrainHook", "WaitingForPreTerminateHook"])
+    while: deleting() && (capi._saysHook("PreDrain") || capi._saysHook("PreTerminate"))
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: deletion-hooks
-        any: '!capi._hasHook(capi._reason(object, "Deleting", ["WaitingForPreDrainHook"]) ? "pre-drain" : "pre-terminate")'
-        says: capi._reason(object, "Deleting", ["WaitingForPreDrainHook", "WaitingForPreTerminateHook"])
+        any: '!capi._hasHook(capi._saysHook("PreDrain") ? "pre-drain" : "pre-terminate")'
+        says: capi._saysHook("PreDrain") || capi._saysHook("PreTerminate")
         hint: A deletion hook's annotation is still there. The controller that set it must remove it.
 
   # The Pods and volumes are in the workload cluster, and the Machine's own condition names them.
@@ -448,14 +470,18 @@ waits:
   # Feature gates and annotations turn this check off, so it counts only where the MachineSet speaks of it.
   - name: capi-set-preflight
     waiter: MachineSet.cluster.x-k8s.io
-    while: '!deleting() && (capi._message("ScalingUp", " is provisioning (") || capi._message("ScalingUp", " is upgrading ("))'
+    while: '!deleting() && (capi._saysPreflight(" is provisioning (") || capi._saysPreflight(" is upgrading ("))'
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: stable-control-plane
         of: [{use: capi._namedCluster}, {use: capi._controlPlane}]
-        all: object.status.version == object.spec.version
-        says: capi._message("ScalingUp", "preflight check failed")
+        # The contract of Cluster API 1.14 prefers the list.
+        all: >-
+          size(object.status.versions) > 0
+          ? object.status.versions.all(v, v.version == object.spec.version)
+          : object.status.version == object.spec.version
+        says: capi._saysPreflight("preflight check failed")
         grace: 20s
 
   - name: capi-set-machines
@@ -519,6 +545,7 @@ waits:
       - name: bootstrap-data
         of: [{ref: {kind: "*.bootstrap.cluster.x-k8s.io", from: object.spec.template.spec.bootstrap.configRef}}]
         any: capi._dataCreated()
+        says: capi._poolIsNot("BootstrapReady")
 
   - name: capi-pool-infrastructure
     waiter: MachinePool.cluster.x-k8s.io
@@ -531,6 +558,7 @@ waits:
       - name: infrastructure
         of: [{ref: {kind: "*.infrastructure.cluster.x-k8s.io", from: object.spec.template.spec.infrastructureRef}}]
         any: capi._provisioned()
+        says: capi._poolIsNot("InfrastructureReady")
 
   - name: capi-pool-delete
     waiter: MachinePool.cluster.x-k8s.io
@@ -726,6 +754,7 @@ waits:
               kind: "*Template.infrastructure.cluster.x-k8s.io"
               from: "capi._isOlder() ? object.spec.machineTemplate.infrastructureRef : object.spec.machineTemplate.spec.infrastructureRef"
         all: true
+        says: capi._saysNoTemplate()
       - name: cluster-infrastructure
         of: [{use: capi._owningCluster}]
         any: capi.infrastructureReady()

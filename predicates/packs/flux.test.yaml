@@ -83,9 +83,10 @@ tests:
           status: *refused
         blocked: {HelmRelease/a/app: [dependency]}
       - patch: HelmRelease/a/app
-        with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError}]}}
+        with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError, message: 'configmaps "values" not found'}]}}
         blocked: {HelmRelease/a/app: [config-maps]}
-      - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: values}}, expect: [HelmRelease/a/app]}
+      - {create: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: a, name: values}}, expect: [HelmRelease/a/app], missed: [HelmRelease/a/app]}
+      - {patch: HelmRelease/a/app, with: {status: {conditions: [{type: Ready, status: "False", reason: ValuesError, message: key not found}]}}, missed: []}
 
   - name: "flux-kustomization, flux-release and flux-chart: a reconcile is no reason for the next, however it ends"
     given:

@@ -18,6 +18,7 @@ predicates:
   flux._saysNoSource: flux._says("ArtifactFailed") && (flux._message("Source artifact not found") || flux._message("\" not found"))
   flux._saysNoChart: flux._says("SourceNotReady") || flux._says("ArtifactFailed") && flux._message("could not get Source object")
   flux._saysNoArtifact: condition("FetchFailed").reason in ["NoSourceArtifact", "SourceUnavailable"]
+  flux._saysNoValues(plural): flux._message(plural + " \"") && flux._message("\" not found")
   flux._saysOldRevision: flux._message("revision is not up to date")
   flux._isNamedBy(o): >-
     o.status.conditions.exists(c, c.type == "Ready" &&
@@ -137,9 +138,11 @@ waits:
       - name: config-maps
         of: [{ref: {kind: ConfigMap, from: "object.spec.valuesFrom.filter(v, !v.optional)"}}]
         all: true
+        says: flux._saysNoValues("configmaps")
       - name: secrets
         of: [{ref: {kind: Secret, from: "object.spec.valuesFrom.filter(v, !v.optional)"}}]
         all: true
+        says: flux._saysNoValues("secrets")
 
   - name: flux-chart
     waiter: HelmChart.source.toolkit.fluxcd.io

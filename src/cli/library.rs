@@ -11,8 +11,10 @@ use crate::{
             described::{described, name_in},
         },
         rules::{
+            load::Loader,
             packs::{PACKS, Pack},
             registry::{NamedMapper, Registry},
+            waits,
         },
     },
 };
@@ -98,7 +100,8 @@ impl Library {
             Format::Markdown => markdown(&packs, &entries),
             Format::Text => {
                 let entries = entries.iter().map(|entry| text(entry, self.name.is_some()));
-                entries.chain(packs.into_iter().map(pack_text)).collect()
+                let packs = packs.into_iter().map(|pack| pack_text(pack, &registry));
+                entries.map(Ok).chain(packs).collect::<Result<_, _>>()?
             }
         })
     }
@@ -153,10 +156,22 @@ fn text(entry: &Entry<'_>, with_definition: bool) -> String {
     format!("{}\n    {}\n{}", palette.strong(&entry.usage()), entry.description.trim(), definition.collect::<String>())
 }
 
-fn pack_text(pack: &Pack) -> String {
+fn pack_text(pack: &Pack, registry: &Registry) -> Result<String, Error> {
+    let mut loader = Loader::new(registry.clone());
+    loader.add_pack(pack.name)?;
+    let rules = loader.finish()?;
+    let unmended: String = waits(&rules)
+        .filter(|wait| wait.needs.iter().all(|need| need.says.is_none()))
+        .map(|wait| format!("      {}\n", wait.name))
+        .collect();
     let usage = terminal::palette().strong(&format!("--pack {}", pack.name));
     let description = pack.description();
-    format!("{usage}\n    {description}\n    `kubewake library --pack {}` prints it.\n", pack.name)
+    let mut text = format!("{usage}\n    {description}\n    `kubewake library --pack {}` prints it.\n", pack.name);
+    if !unmended.is_empty() {
+        text += "    These waits have no `says`, so `--only-missed` never wakes for them:\n";
+        text += &unmended;
+    }
+    Ok(text)
 }
 
 fn markdown(packs: &[&Pack], entries: &[Entry<'_>]) -> String {

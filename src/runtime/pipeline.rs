@@ -1,6 +1,10 @@
 //! The task that owns the engine: watch streams in, requests out.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
@@ -30,7 +34,10 @@ use crate::{
     engine::{
         Core, Namespaces,
         output::Output,
-        watches::{WatchCommand, event::StreamId},
+        watches::{
+            WatchCommand,
+            event::{State, StreamId},
+        },
     },
     model::kind::KindRef,
 };
@@ -168,6 +175,15 @@ impl Pipeline {
             if !stores().any(|store| store.slots().any(|slot| store.name(slot).0 == namespace)) {
                 tracing::info!("the namespace {namespace} holds nothing that the rules watch; is it spelt right?");
             }
+        }
+        let kinds: BTreeSet<_> = (self.core.watches.iter())
+            .filter(|(_, watch)| watch.streams.iter().any(|stream| stream.state != State::NotInstalled))
+            .map(|(_, watch)| watch.spec.kind.to_string())
+            .collect();
+        if kinds.is_empty() {
+            tracing::warn!("no kind that the rules watch is installed, so nothing is guarded");
+        } else {
+            tracing::info!("watching {}", Vec::from_iter(kinds).join(", "));
         }
         let objects: usize = stores().map(|store| store.len()).sum();
         tracing::info!("ready: {} over {}", counted(rules, "rule"), counted(objects, "object"));

@@ -60,12 +60,13 @@ const OF_READINESS: &[Metric<bool>] =
         (*can_run).into()
     })];
 
-const OF_NEED: &[Metric<Blocked>] = &[
-    ("blocked_waiters", Gauge, "Waiters with work for which a need is unmet", |blocked| blocked.waiters as f64),
-    ("blocked_age_seconds", Gauge, "For how long the oldest of them has been seen blocked", |blocked| {
+const OF_NEED: &[Metric<Blocked>] =
+    &[("blocked_waiters", Gauge, "Waiters with work for which a need is unmet", |blocked| blocked.waiters as f64)];
+
+const OF_REPORTED_NEED: &[Metric<Blocked>] =
+    &[("blocked_age_seconds", Gauge, "For how long the oldest of them has been seen blocked", |blocked| {
         blocked.longest.as_secs_f64()
-    }),
-];
+    })];
 
 const OF_WAIT: &[Metric<MissedStats>] = &[
     ("held_waiters", Gauge, "Waiters whose request is held for the grace period", |stats| stats.held as f64),
@@ -135,12 +136,18 @@ impl Snapshot {
     fn of_engine(core: &mut Core) -> Self {
         let mut snapshot = Self::default();
         let mut needs = Vec::new();
+        let mut reported = Vec::new();
         for (id, wait) in core.rules().filter_map(|(id, rule)| Some((id, rule.as_wait()?.clone()))).collect::<Vec<_>>()
         {
             let labels = |need: &Need| vec![("rule", wait.name.to_string()), ("need", need.name.to_string())];
-            needs.extend(wait.needs.iter().map(labels).zip(core.blocked(id)));
+            let rows: Vec<_> = wait.needs.iter().map(labels).zip(core.blocked(id)).collect();
+            if wait.report {
+                reported.extend(rows.iter().cloned());
+            }
+            needs.extend(rows);
         }
         snapshot.add(OF_NEED, needs);
+        snapshot.add(OF_REPORTED_NEED, reported);
 
         let mut clusters = HashMap::new();
         for (cluster, watch) in core.watches.iter().filter_map(|(_, watch)| Some((watch.spec.cluster.as_ref()?, watch)))

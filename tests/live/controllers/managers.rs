@@ -68,7 +68,7 @@ async fn start() -> (Env, Vec<Run>) {
             format!("--health-addr=127.0.0.1:{health}"),
         ]);
         command.args(["--webhook-cert-name=apiserver.crt", "--webhook-key-name=apiserver.key"]);
-        command.args(["--diagnostics-address=0", "--insecure-diagnostics"]);
+        command.args(["--diagnostics-address=0", "--insecure-diagnostics", "--feature-gates=ClusterTopology=true"]);
         managers.push((env.spawn(&mut command), health));
         for mut configuration in read(&module.join(path).join("config/webhook/manifests.yaml")) {
             configuration["metadata"]["name"] = name.into();

@@ -128,7 +128,8 @@ async fn a_healthy_cluster_gets_no_write_in_its_whole_life() {
     };
     let is = |name, status| move |object: &Value| has_condition(object, name, "status", status);
 
-    let [cluster, workers] = objects::kubeadm_cluster(env, &fleet.workload).await;
+    env.create(objects::host_template()).await;
+    let [cluster, _, workers] = objects::kubeadm_cluster(env, &fleet.workload).await;
     until_all(env, "machines", 2, is("Available", "True")).await;
     until_condition(env, &cluster, "Available", "True").await;
     settle("created").await;
@@ -162,6 +163,36 @@ async fn a_healthy_cluster_gets_no_write_in_its_whole_life() {
     };
     assert_eq!(Vec::from_iter(metrics.lines().filter(is_alarming)), [""; 0]);
     assert_quiet(&run);
+}
+
+#[tokio::test]
+#[ignore = "needs Cluster API's controllers: run scripts/test-capi"]
+async fn a_class_and_a_control_plane_whose_template_comes_late_are_woken() {
+    // A controller's own retry may happen to come within the grace period, and the story is then played again.
+    for _ in 0..3 {
+        let fleet = Fleet::new(Watches::Everything).await;
+        let env = &fleet.env;
+        let (_run, _) = fleet.run(&[]).await;
+        let class = objects::class(env).await;
+        let [_, control_plane, _] = objects::kubeadm_cluster(env, &fleet.workload).await;
+        let lacks_template = |now: &Value| now["status"]["conditions"].to_string().contains("Template does not exist");
+        until_condition(env, &class, "RefVersionsUpToDate", "Unknown").await;
+        until(env, &control_plane, "the control plane to miss its template", lacks_template).await;
+        // By then the controllers retry only after about as long again.
+        tokio::time::sleep(Duration::from_secs(45)).await;
+
+        let created = Instant::now();
+        env.create(objects::host_template()).await;
+        let mended = [
+            until_condition(env, &class, "RefVersionsUpToDate", "True").await,
+            until(env, &control_plane, "the control plane to see its template", |now| !lacks_template(now)).await,
+        ];
+        println!("both had seen the template after {:?}", created.elapsed());
+        if mended.iter().all(|now| now["metadata"]["annotations"]["kubewake/requested-at"].is_string()) {
+            return;
+        }
+    }
+    panic!("one of them was left to its controller's retry each time");
 }
 
 /// Plays a story about a Cluster and its lone Machine. The story gives nothing if the Machine's controller happened to

@@ -59,8 +59,21 @@ pub async fn machine(env: &Env, name: &str, is_control_plane: bool) -> [Value; 2
     [machine, infrastructure]
 }
 
-/// Creates a cluster with kubeadm's control plane and one worker. Gives the Cluster and the MachineDeployment.
-pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 2] {
+pub fn host_template() -> Value {
+    object(GROUP, "TestMachineTemplate", "hosts", json!({"template": {"spec": {}}}))
+}
+
+/// Creates a ClusterClass that names only the `host_template`.
+pub async fn class(env: &Env) -> Value {
+    let hosts = host_template();
+    let part = json!({"templateRef": {"apiVersion": hosts["apiVersion"], "kind": hosts["kind"], "name": "hosts"}});
+    env.create(object("cluster.x-k8s.io", "ClusterClass", "k", json!({"infrastructure": part, "controlPlane": part})))
+        .await
+}
+
+/// Creates a cluster with kubeadm's control plane and one worker, all but its `host_template`. Gives the Cluster, the
+/// control plane and the MachineDeployment.
+pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 3] {
     // With an external etcd the control plane's manager does not try to reach one.
     for name in ["c-etcd", "c-apiserver-etcd-client"] {
         secret(env, name, json!({"tls.crt": pem(env, "crt"), "tls.key": pem(env, "key")})).await;
@@ -72,7 +85,7 @@ pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 2] {
         .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": configuration}))
         .await;
 
-    let hosts = env.create(object(GROUP, "TestMachineTemplate", "hosts", json!({"template": {"spec": {}}}))).await;
+    let hosts = host_template();
     let etcd = json!({"endpoints": ["https://127.0.0.1:2379"], "caFile": "/ca", "certFile": "/crt", "keyFile": "/key"});
     let spec = json!({
         "replicas": 1,
@@ -92,7 +105,7 @@ pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 2] {
         "infrastructureRef": reference(&hosts),
     });
     let spec = json!({"clusterName": "c", "replicas": 1, "selector": {}, "template": {"spec": machine}});
-    [cluster, env.create(object("cluster.x-k8s.io", "MachineDeployment", "workers", spec)).await]
+    [cluster, control_plane, env.create(object("cluster.x-k8s.io", "MachineDeployment", "workers", spec)).await]
 }
 
 pub fn has_condition(object: &Value, name: &str, field: &str, value: &str) -> bool {

@@ -25,6 +25,8 @@ fn a_printed_pack_is_a_rule_file_that_does_the_same() {
     run(&["replay", "--pack", "capi,capi", "--rules", MOVE_RULES, MOVE_EVENTS])
         .says(0, &["capi-unpaused", "wake-vsphere-machines"]);
     run(&["library"]).says(0, &["--pack capi", "--pack flux", "--pack k8s"]);
+    let unmended = "never wakes for them:\n      flux-kustomization-dependency\n      flux-release-dependency\n";
+    assert!(kubewake(&["library", "flux"]).ends_with(unmended));
     run(&["graph", "--pack", "flux"]).says(0, &["flux-release"]);
     run(&["check", "--pack", "cpai"]).says(2, &["capi"]);
     run(&["test", &scratch.file("a.test.yaml", "{version: 1, packs: [fulx], tests: []}")])

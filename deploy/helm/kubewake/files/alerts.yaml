@@ -95,3 +95,16 @@ groups:
         annotations:
           summary: A waiter of {{ $labels.rule }} has missed a wake-up and is still stuck.
           description: Its controller ignores the wakes, or kubewake only reports. `kubewake doctor` shows the object.
+      - alert: KubewakeWaiterBlocked
+        expr: max by (namespace, job, rule, need) (kubewake_blocked_age_seconds{job="kubewake"}) > 3600
+        labels: {severity: info}
+        annotations:
+          summary: A waiter of {{ $labels.rule }} has waited for {{ $labels.need }} for more than an hour.
+          description: A wake cannot help it. `kubewake doctor` shows the object and the root cause.
+      - alert: KubewakeGuardsNothing
+        expr: sum by (namespace, job) (kubewake_objects{job="kubewake"}) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: kubewake has found no object to watch.
+          description: Its log names the kinds that are installed. Check the values `packs`, `namespaces` and `selector`.
