@@ -86,7 +86,9 @@ impl<'v> Reader<'_, 'v> {
     }
 
     fn read_scalars(&mut self, part: &'v Value) {
-        for (key, value) in part.entries() {
+        // What a `lastError` weighs depends on what the other fields claim.
+        let (past, present): (Vec<_>, Vec<_>) = part.entries().iter().partition(|(key, _)| key.starts_with("last"));
+        for (key, value) in present.into_iter().chain(past) {
             let text = text_of(value);
             match value {
                 Value::Bool(is_so) if self.path.is_empty() && ["healthy", "ready"].contains(&key.as_str()) => {

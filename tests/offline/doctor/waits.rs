@@ -285,8 +285,10 @@ fn a_namespace_does_not_pass_for_well_while_a_waiter_says_that_it_is_not() {
     }
     let unobserved = with(json!({"metadata": {"generation": 5}, "status": {"observedGeneration": 1}}));
     own.finds(&unobserved, &[], &["blocked Task/a/t"]).says(1, &["has not observed"]);
-    let short = json!({"status": {"desiredNumberScheduled": 3, "numberReady": 1, "reason": "OOMKilled"}});
-    own.finds(&with(short), &[], &["blocked Task/a/t"]).says(1, &["1 of its 3 replicas", "OOMKilled"]);
+    let short = json!({"status": {"desiredNumberScheduled": 3, "numberReady": 1}});
+    own.finds(&with(short), &[], &["blocked Task/a/t"]).says(1, &["1 of its 3 replicas"]);
+    let killed = json!({"status": {"desiredNumberScheduled": 3, "numberReady": 1, "reason": "OOMKilled"}});
+    own.finds(&with(killed), &[], &["blocked Task/a/t"]).says(1, &["OOMKilled"]);
 
     own.finds(&with(condition("Available", "Unknown")), &[], &[]);
     let mut suspended = unobserved.clone();
