@@ -70,7 +70,7 @@ async fn measure_cluster(path: &Path) -> io::Result<()> {
     let one = fs::read_to_string(path)?;
     let one = serde_saphyr::from_str::<Value>(&one).map_err(io::Error::other)?["items"].to_string();
     let of_cluster =
-        |number: usize| -> Vec<Value> { serde_json::from_str(&one.replace("\"app", &format!("\"c{number}"))).unwrap() };
+        |number: usize| -> Vec<Value> { serde_json::from_str(&one.replace("\"c0", &format!("\"c{number}"))).unwrap() };
     let mut objects: Vec<_> = (0..CLUSTERS_IN_SERVER).flat_map(of_cluster).collect();
     for object in &mut objects {
         json_patch::merge(object, &json!({"metadata": {"namespace": null, "resourceVersion": null, "uid": null}}));
