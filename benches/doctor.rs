@@ -22,7 +22,7 @@ use std::{
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
-use self::harness::{Env, Options, manifests::stdout_of};
+use self::harness::{Env, Options};
 
 /// The dump, the end of the name of a worker to repeat, how often to add it, and the findings for each Cluster.
 const CASES: [(&str, &str, usize, usize); 2] =
@@ -86,13 +86,14 @@ async fn measure_cluster(path: &Path) -> io::Result<()> {
     let count = env.create_all(objects).await.len();
 
     // A saved dump says which kinds were listed. The first run also fills the server's caches.
-    stdout_of(env.kubewake().args(["doctor", "-A", "--save=saved.json"]));
+    let output = env.dir().join("output");
+    measure_command(env.kubewake().args(["doctor", "-A", "--save=saved.json"]), &output)?;
+    println!("{}", fs::read_to_string(&output)?.lines().last().unwrap_or_default());
     let saved: Value = serde_json::from_slice(&fs::read(env.dir().join("saved.json"))?)?;
     let lists = saved["items"].as_array().and_then(|items| items.last()?["lists"].as_array()).unwrap();
     let served = lists.iter().filter(|list| list["namespaced"].is_boolean());
     let listed: Vec<_> =
         served.map(|list| format!("{}.{}", text(&list["kind"]), text(&list["group"])).to_lowercase()).collect();
-    let output = env.dir().join("output");
     for _ in 0..3 {
         let (seconds, cpu, peak) = measure_command(env.kubewake().args(["doctor", "-A"]), &output)?;
         println!("{count} objects, {} kinds: doctor {seconds:.1} s, {cpu:.1} s of CPU, peak {peak} MiB", listed.len());
