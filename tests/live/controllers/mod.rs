@@ -178,8 +178,8 @@ async fn a_class_and_a_control_plane_whose_template_comes_late_are_woken() {
         let lacks_template = |now: &Value| now["status"]["conditions"].to_string().contains("Template does not exist");
         until_condition(env, &class, "RefVersionsUpToDate", "Unknown").await;
         until(env, &control_plane, "the control plane to miss its template", lacks_template).await;
-        // By then the controllers retry only after about as long again.
-        tokio::time::sleep(Duration::from_secs(45)).await;
+        // Their backoff doubles, and has a gap from about 50 s to 80 s.
+        tokio::time::sleep(Duration::from_secs(55)).await;
 
         let created = Instant::now();
         env.create(objects::host_template()).await;
