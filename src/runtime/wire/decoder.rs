@@ -155,7 +155,7 @@ fn read_start<T>(
             }
             "object" => object_at = Some(offset_of_skipped(cursor)?),
             "metadata" => metadata_at = Some(offset_of_skipped(cursor)?),
-            "items" if meta.kind.is_empty() || meta.kind.ends_with("List") => {
+            "items" if meta.kind.is_empty() || is_list(&meta.kind) => {
                 if cursor.peek()? == Peek::Array {
                     let metadata =
                         metadata_at.map(|at| revisit(cursor, at, decode_whole)).transpose()?.unwrap_or_default();
@@ -178,7 +178,7 @@ fn read_start<T>(
         }
         _ if !event_type.is_empty() && meta.kind.is_empty() => return Err(cursor.invalid("the event has no `object`")),
         // Go writes a list of nothing as `null`.
-        _ if meta.kind.ends_with("List") && !names_an_object(cursor, metadata_at)? => {
+        _ if is_list(&meta.kind) && !names_an_object(cursor, metadata_at)? => {
             *items_are = of_items(meta);
             list_end(&metadata_at.map(|at| revisit(cursor, at, decode_whole)).transpose()?.unwrap_or_default())
         }
@@ -276,4 +276,9 @@ impl<T> Piece<T> {
             other => other,
         }
     }
+}
+
+/// A list that passed for one object would hide all its items.
+pub(crate) fn is_list(kind: &str) -> bool {
+    kind.ends_with("List") || kind.eq_ignore_ascii_case("list")
 }

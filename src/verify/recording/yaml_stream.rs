@@ -10,7 +10,10 @@ use crate::{
         text::printable,
     },
     input::{block_yaml, files::unreadable, manifest, yaml},
-    runtime::wire::buffer::{KUBECTL_WARNING, LOG_END, LOG_START, MAX_OBJECT_BYTES},
+    runtime::wire::{
+        buffer::{KUBECTL_WARNING, LOG_END, LOG_START, MAX_OBJECT_BYTES},
+        decoder::is_list,
+    },
 };
 
 /// The most that is parsed at once: a document that is no list in block style, or an item of one that is.
@@ -178,7 +181,7 @@ impl<E: From<Error>, F: FnMut(Part<'_>) -> Result<(), E>> Splitter<'_, F> {
                 _ => return Ok(false),
             },
         };
-        if head.get("kind").and_then(Json::as_str).is_some_and(|kind| !kind.ends_with("List")) {
+        if head.get("kind").and_then(Json::as_str).is_some_and(|kind| !is_list(kind)) {
             return Ok(false);
         }
         let entries: String = head.iter().map(|(key, value)| format!("{}:{value},", Json::from(&**key))).collect();

@@ -215,3 +215,18 @@ fn a_version_that_is_older_than_the_pack_is_judged_by_its_status_alone() {
         "metadata": {"namespace": "a", "name": "c"}, "status": {"ready": true}});
     assert_findings(&[cluster, provided], &[], &[]).says(0, &["do not know cluster.x-k8s.io/v1alpha3"]);
 }
+
+#[test]
+fn a_list_whose_kind_is_in_another_case_hides_no_item() {
+    let item =
+        r#"{"apiVersion": "a.io/v1", "kind": "Widget", "metadata": {"name": "w"}, "status": {"phase": "Failed"}}"#;
+    for text in [
+        format!(r#"{{"apiVersion": "v1", "kind": "LIST", "items": [{item}]}}"#),
+        format!("apiVersion: v1\nkind: list\nitems:\n- {item}\n"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("dump");
+        std::fs::write(&path, text).unwrap();
+        crate::program::run(&["doctor", path.to_str().unwrap()]).says(1, &["Widget/w"]);
+    }
+}
