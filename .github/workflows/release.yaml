@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the binaries, the image, the chart and a krew manifest. docs/releasing.md has the settings.
+# A tag such as v0.2.0 publishes the binaries, the image, the chart and a krew manifest. docs/architecture.md has the settings.
 name: Release
 
 on:
