@@ -1,7 +1,6 @@
 //! A VSphereMachine controller that survives `clusterctl move`, and declares no watch.
 //!
-//! `cargo run --example move_tracked` runs it in the namespace of your current context. It writes made-up provider IDs,
-//! so use a test cluster.
+//! `cargo run --example move_tracked` runs it in every namespace. It writes made-up provider IDs, so use a test cluster.
 
 #[path = "vsphere/partial.rs"]
 mod partial;
@@ -10,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, ResourceExt,
     api::{Patch, PatchParams},
     runtime::{controller::Action, watcher},
 };
@@ -28,12 +27,12 @@ enum Error {
 
 #[tokio::main]
 async fn main() -> Result<(), kubewake::Error> {
-    run(kubewake::client().await?).await;
+    run(Api::all(kubewake::client().await?)).await;
     Ok(())
 }
 
-pub(crate) async fn run(client: Client) {
-    Controller::new(Api::default_namespaced(client), watcher::Config::default())
+pub(crate) async fn run(machines: Api<VSphereMachine>) {
+    Controller::new(machines, watcher::Config::default())
         .run(reconcile, |_, _, _| Action::requeue(Duration::from_secs(30)), Arc::new(()))
         .for_each(|outcome| async move {
             match outcome {

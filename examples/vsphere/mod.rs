@@ -1,4 +1,4 @@
-//! What the two move controllers share: their resource types and their reconciler.
+//! What the move controllers share: their resource types and their reconciler.
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
@@ -84,8 +84,9 @@ async fn reconcile(machine: Arc<VSphereMachine>, client: Arc<Client>) -> kube::R
     let (Some(cluster), Value::Null) = (machine.labels().get(CLUSTER_NAME), &machine.spec["providerID"]) else {
         return Ok(Action::await_change());
     };
+    let namespace = &machine.namespace().unwrap_or_default();
     // From the server, since a cache of our own might be older than the event that woke us.
-    let cluster = Api::<Cluster>::default_namespaced(Client::clone(&client)).get_opt(cluster).await?;
+    let cluster = Api::<Cluster>::namespaced(Client::clone(&client), namespace).get_opt(cluster).await?;
     let waiting_for = |what: Option<&str>| json!({"annotations": {WAITING_FOR: what}});
     let patch = match cluster {
         Some(cluster) if cluster.is_unpaused() && cluster.has_infrastructure() => {
@@ -95,7 +96,7 @@ async fn reconcile(machine: Arc<VSphereMachine>, client: Arc<Client>) -> kube::R
         Some(cluster) if cluster.is_unpaused() => json!({"metadata": waiting_for(Some("infrastructure"))}),
         _ => json!({"metadata": waiting_for(Some("unpause"))}),
     };
-    let machines = Api::<VSphereMachine>::default_namespaced(Client::clone(&client));
+    let machines = Api::<VSphereMachine>::namespaced(Client::clone(&client), namespace);
     machines.patch(&machine.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
     Ok(Action::await_change())
 }

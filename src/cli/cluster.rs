@@ -28,6 +28,10 @@ pub(super) struct Connection {
 }
 
 impl Connection {
+    pub fn to(kubeconfig: Option<PathBuf>, context: &str) -> Self {
+        Self { kubeconfig, context: Some(context.to_owned()) }
+    }
+
     /// Nothing is sent yet.
     pub async fn server(&self) -> Result<Server> {
         // Only the first call can install it, and a second has nothing to do.
@@ -49,7 +53,7 @@ impl Connection {
 
 pub(super) struct Server {
     pub client: Client,
-    address: String,
+    pub address: String,
     may_compress: bool,
 }
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use smol_str::SmolStr;
 
 use super::{
-    FAULT, Finish,
+    FAULT, Finish, INCOMPLETE,
     cluster::{self, Connection},
     progress,
     redaction::RedactionFlags,
@@ -43,8 +43,6 @@ use crate::{
     runtime::cluster::stream::WatchConfig,
 };
 
-/// The exit status if there is no finding, and one may be hidden in what could not be read.
-const INCOMPLETE: u8 = 3;
 /// Without a terminal, a long read writes a line this often.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 

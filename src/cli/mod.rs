@@ -6,6 +6,7 @@ mod doctor;
 mod eval;
 mod explain;
 mod graph;
+mod hunt;
 mod library;
 mod log_queue;
 mod logging;
@@ -33,7 +34,7 @@ use crate::diagnostic::error::Error;
 #[command(
     name = "kubewake",
     version,
-    after_help = "Exit status: 0 fine, 1 a test failed or `check` or `doctor` found something, 2 unusable input."
+    after_help = "Exit status: 0 fine, 1 a test failed or `check`, `doctor` or `hunt` found something, 2 unusable input."
 )]
 struct Program {
     #[command(subcommand)]
@@ -43,6 +44,7 @@ struct Program {
 #[derive(Subcommand)]
 enum Command {
     Doctor(doctor::Doctor),
+    Hunt(Box<hunt::Hunt>),
     Replay(replay::Replay),
     Run(Box<run::Run>),
     Test(test::Test),
@@ -83,6 +85,8 @@ type Finish = Result<ExitCode, Stop>;
 
 const FAULT: u8 = 1;
 const UNUSABLE: u8 = 2;
+/// There is no finding, and one may be hidden in what could not be seen.
+const INCOMPLETE: u8 = 3;
 
 /// Runs the program.
 #[must_use]
@@ -94,6 +98,7 @@ pub fn main() -> ExitCode {
     let flush = log_queue::FlushOnDrop;
     let finish = match command {
         Command::Doctor(command) => command.run(),
+        Command::Hunt(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Test(command) => command.run(),

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use crate::model::selector::is_dns_name;
+use crate::model::selector::{is_dns_name, is_label_key};
 
 /// A namespace, or the name of an object.
 pub(crate) fn name(text: &str) -> Result<SmolStr, &'static str> {
     is_dns_name(text).then(|| text.into()).ok_or("write lower-case letters and digits, with `-` or `.` between them")
+}
+
+pub(crate) fn annotation_key(text: &str) -> Result<SmolStr, &'static str> {
+    is_label_key(text).then(|| text.into()).ok_or("it is not a valid annotation key")
 }
 
 /// A duration such as `90s` or `10m`, of at most a year.

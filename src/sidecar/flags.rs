@@ -8,10 +8,9 @@ use smol_str::SmolStr;
 use super::{listen::Address, pace::Policy};
 use crate::{
     diagnostic::error::{Error, Result},
-    input::arguments::{any_time, name, some_time, whole_seconds},
+    input::arguments::{annotation_key, any_time, name, some_time, whole_seconds},
     language::rules::{Rules, waits},
-    model::selector::is_label_key,
-    runtime::cluster::{annotate::DEFAULT_ANNOTATION, permissions::Duties},
+    runtime::cluster::{permissions::Duties, wake::DEFAULT_ANNOTATION},
 };
 
 const DEFAULT_STREAM_ADDRESS: &str = "127.0.0.1:7474";
@@ -68,7 +67,7 @@ pub(crate) struct SinkFlags {
     #[arg(long = "sink", env = "KUBEWAKE_SINK", default_value = "stdout", value_name = "SINK", value_delimiter = ',')]
     pub chosen: Vec<Sink>,
     /// The annotation that the annotate sink sets [default: the one that a wait's file names, or else kubewake/requested-at]
-    #[arg(long, env = "KUBEWAKE_ANNOTATION", value_name = "KEY", value_parser = annotation)]
+    #[arg(long, env = "KUBEWAKE_ANNOTATION", value_name = "KEY", value_parser = annotation_key)]
     pub annotation: Option<SmolStr>,
     /// Write no Kubernetes Event for a wake by the annotate sink
     #[arg(long, env = "KUBEWAKE_NO_EVENTS", value_parser = BoolishValueParser::new())]
@@ -264,10 +263,6 @@ impl PaceFlags {
             may_fail: sink.calls_out(),
         }
     }
-}
-
-fn annotation(text: &str) -> Result<SmolStr, &'static str> {
-    is_label_key(text).then(|| text.into()).ok_or("it is not a valid annotation key")
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {

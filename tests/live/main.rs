@@ -9,6 +9,7 @@ mod doctor;
 mod embed;
 mod faults;
 mod harness;
+mod hunt;
 mod rbac;
 mod run;
 mod saved;

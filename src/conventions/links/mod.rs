@@ -148,3 +148,21 @@ pub(crate) fn in_labels(labels: &Value) -> impl Iterator<Item = Link> {
 pub(crate) fn in_fields(object: &Value) -> Vec<Link> {
     fields::links(object)
 }
+
+/// The references and all the texts in an object, for a caller that has the other objects and so can tell which of them are names.
+pub(crate) fn possible_names(object: &Value) -> Vec<(FieldPath, &Value)> {
+    let mut names = Vec::new();
+    walk(object, &mut |path, value| {
+        let is_reference = ["kind", "name"].iter().all(|key| !value.field(key).as_str().is_empty());
+        match (path, value) {
+            ([Segment::Field(top), Segment::Field(key)], _)
+                if top == "metadata" && key != "labels" && key != "ownerReferences" => {}
+            // An expression for a step goes through at most one list.
+            (_, Value::List(_)) if path.contains(&Segment::Each) => {}
+            _ if is_reference || matches!(value, Value::Text(_)) => names.push((FieldPath(path.to_vec()), value)),
+            _ => return Visit::Inside,
+        }
+        Visit::Skip
+    });
+    names
+}

@@ -19,15 +19,15 @@ pub(crate) enum Direction {
 
 /// It displays as it is written in a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct LinkStep<'k> {
+pub(crate) struct LinkStep<'k, K = GroupKind> {
     /// Of the objects that it gives.
-    pub kind: &'k GroupKind,
+    pub kind: &'k K,
     pub direction: Direction,
     /// Where the owner reference, the label, the reference, the name or the selector is.
     pub path: FieldPath,
 }
 
-impl fmt::Display for LinkStep<'_> {
+impl<K: fmt::Display> fmt::Display for LinkStep<'_, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, direction, path } = self;
         let from = scalar(&expression_for(path).unwrap_or_default());

@@ -27,7 +27,7 @@ use crate::{
         kind::KindRef,
         selector::{self, is_dns_name},
     },
-    runtime::cluster::error::ApiError,
+    runtime::cluster::{discovery::can_be_name, error::ApiError},
 };
 
 /// The objects of type `K` in one namespace or in all, as [`Reader`](super::Reader) gives them.
@@ -178,8 +178,7 @@ struct Lookup {
 
 impl Lookup {
     async fn run(self, seen: &(dyn Fn(&Found) -> Seen + Sync)) -> Result<Found> {
-        // No object can have such a name, and in a URL it would be something else.
-        if self.scope.name().is_some_and(|name| matches!(&**name, "" | "." | "..") || name.contains(['/', '%'])) {
+        if self.scope.name().is_some_and(|name| !can_be_name(name)) {
             return Ok(Found::default());
         }
         // Before a watch starts, which for a Secret would take that name in every namespace.

@@ -5,7 +5,6 @@ use kube::{
     api::{GetParams, ListParams},
     core::Request,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smol_str::SmolStr;
 
 use crate::{
@@ -19,13 +18,11 @@ use crate::{
         projection::Projection,
     },
     runtime::cluster::{
-        discovery::Resource,
+        discovery::{Resource, escaped},
         error::ApiError,
         response::{call, call_if_found, patiently},
     },
 };
-
-const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// What the server had in a scope.
 pub(super) struct Fetched {
@@ -42,10 +39,10 @@ pub(super) async fn fetch(client: &Client, scope: &Scope, detail: Detail) -> Res
         plural: plural.to_string(),
         namespaced: !scope.namespace.is_empty(),
     };
-    let collection = Request::new(resource.path(Some(&utf8_percent_encode(&scope.namespace, IN_A_PATH).to_string())));
+    let collection = Request::new(resource.path(Some(&escaped(&scope.namespace))));
     let (items, version) = match &scope.which {
         Which::Name(name) => {
-            let name = utf8_percent_encode(name, IN_A_PATH).to_string();
+            let name = escaped(name);
             let request = || match detail {
                 Detail::Metadata => collection.get_metadata(&name, &GetParams::default()),
                 Detail::Whole => collection.get(&name, &GetParams::default()),

@@ -22,7 +22,7 @@ use crate::{
     diagnostic::text::{counted, mask_url_credentials, printable},
     language::{rules::Need, step::Action},
     model::kind::ObjectKey,
-    runtime::cluster::annotate::DEFAULT_ANNOTATION,
+    runtime::cluster::wake::DEFAULT_ANNOTATION,
     verify::explain::style::shortened,
 };
 

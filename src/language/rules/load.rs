@@ -55,7 +55,7 @@ impl Entry {
 }
 
 /// The rules in `text`, with the standard library.
-#[cfg(any(test, feature = "bench"))]
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn load_text(name: &str, text: &str) -> Result<Rules> {
     let mut loader = Loader::new(Registry::standard()?);
     loader.add_text(name, text)?;

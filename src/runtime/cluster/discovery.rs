@@ -7,6 +7,7 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use kube::Client;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smol_str::SmolStr;
 
 use super::{error::ApiError, response::get};
@@ -47,6 +48,24 @@ impl Resource {
             namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
         format!("{}{namespace}/{}", group_version_path(self.kind.group(), &self.version), self.plural)
     }
+
+    /// The path of one object. A name often comes from a field, and may be a text that can name nothing.
+    #[cfg(feature = "cli")]
+    pub fn object_path(&self, namespace: &str, name: &str) -> Option<String> {
+        let has_place = !self.namespaced || crate::model::selector::is_dns_name(namespace);
+        (has_place && can_be_name(name)).then(|| format!("{}/{}", self.path(Some(namespace)), escaped(name)))
+    }
+}
+
+/// In a URL, these would be something else.
+pub(crate) fn can_be_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
+}
+
+/// A part of a path. kube's own builder cannot take a name that needs escaping, as those of roles often do.
+pub(crate) fn escaped(name: &str) -> String {
+    const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(name, IN_A_PATH).to_string()
 }
 
 pub(crate) fn group_version_path(group: &str, version: &str) -> String {

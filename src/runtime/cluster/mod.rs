@@ -1,7 +1,5 @@
 //! Talking to an API server.
 
-#[cfg(feature = "cli")]
-pub(crate) mod annotate;
 pub(crate) mod client;
 mod credentials;
 pub(crate) mod discovery;
@@ -14,4 +12,6 @@ pub(crate) mod response;
 pub(crate) mod retry;
 pub(crate) mod served;
 pub(crate) mod stream;
+#[cfg(feature = "cli")]
+pub(crate) mod wake;
 pub(crate) mod watcher;

@@ -253,7 +253,7 @@ impl Permission {
             && (self.name.is_none() || self.name == other.name)
     }
 
-    async fn is_allowed(&self, client: &Client) -> Result<bool, ApiError> {
+    pub async fn is_allowed(&self, client: &Client) -> Result<bool, ApiError> {
         let Self { namespace, group, resource, name, verb } = self;
         let attributes = ResourceAttributes {
             namespace: namespace.as_ref().map(SmolStr::to_string),

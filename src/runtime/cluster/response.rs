@@ -104,9 +104,17 @@ pub(crate) async fn patiently<T, F>(attempt: impl Fn() -> F) -> Result<T, ApiErr
 where
     F: Future<Output = Result<T, ApiError>>,
 {
+    patiently_within(CALL_TIMEOUT, attempt).await
+}
+
+/// The same with another `limit` for each try.
+pub(crate) async fn patiently_within<T, F>(limit: Duration, attempt: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
     let mut retries = 0..MAX_RETRIES;
     loop {
-        let wait = match within(CALL_TIMEOUT, attempt()).await {
+        let wait = match within(limit, attempt()).await {
             Err(error) if error.code() == Some(429) && retries.next().is_some() => error.retry_after(),
             answer => return answer,
         };

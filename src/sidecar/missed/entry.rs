@@ -7,7 +7,10 @@ use std::{
 
 use smol_str::SmolStr;
 
-use crate::model::{change::Event, request::Request, sequence::Sequence};
+use crate::{
+    model::{change::Event, request::Request, sequence::Sequence},
+    runtime::cluster::wake,
+};
 
 /// How many wakes a waiter gets before it counts as ignoring them.
 pub(super) const TRIES: u32 = 3;
@@ -132,7 +135,7 @@ impl Entry {
 
     /// It doubles with each wake.
     pub fn pause(&self) -> Duration {
-        self.grace.max(LEAST_PAUSE) * (1 << self.wakes.tries.saturating_sub(1))
+        wake::pause(self.grace.max(LEAST_PAUSE), self.wakes.tries.saturating_sub(1))
     }
 
     /// When it has had its time to react, both to what happened at `since` and to the newest request.

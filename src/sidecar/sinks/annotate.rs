@@ -1,10 +1,6 @@
 //! The sink that annotates each target.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
@@ -14,13 +10,12 @@ use crate::{
     engine::plan::{Plan, PlanOptions},
     model::{group_kind::GroupKind, kind::KindRef, request::Request},
     runtime::cluster::{
-        annotate::{DEFAULT_ANNOTATION, TIMEOUT, annotate_version},
         discovery::{Discovery, Resource},
         error::{ApiError, within},
+        wake::{DEFAULT_ANNOTATION, TIMEOUT, Waker},
     },
     sidecar::{
         events::{Reason, Recorder},
-        lock,
         missed::{Wake, naming},
         schedule::{Job, Outcome},
         state::Shared,
@@ -28,26 +23,18 @@ use crate::{
 };
 
 pub(in crate::sidecar) struct Annotator {
-    client: Client,
+    waker: Waker,
     /// `--annotation`, which wins over the key that a wait's file names.
     key: Option<SmolStr>,
     shared: Arc<Shared>,
     events: Option<Recorder>,
     /// Held while discovery is asked, so that a burst of requests asks once.
     resources: tokio::sync::Mutex<HashMap<GroupKind, Resource>>,
-    last_value: Mutex<SystemTime>,
 }
 
 impl Annotator {
     pub fn new(client: Client, key: Option<SmolStr>, shared: Arc<Shared>, events: Option<Recorder>) -> Self {
-        Self {
-            client,
-            key,
-            shared,
-            events,
-            resources: tokio::sync::Mutex::default(),
-            last_value: Mutex::new(SystemTime::UNIX_EPOCH),
-        }
+        Self { waker: Waker::new(&client), key, shared, events, resources: tokio::sync::Mutex::default() }
     }
 
     pub async fn send(&self, job: Job) -> Outcome {
@@ -107,8 +94,7 @@ impl Annotator {
     async fn patch(&self, wake: &Wake, key: &str) -> Result<Option<ObjectReference>, ApiError> {
         let target = &wake.request.target;
         let resource = self.resource(&target.kind).await?;
-        let patched =
-            annotate_version(&self.client, &resource, target, key, &self.fresh_value(), wake.version.as_deref()).await;
+        let patched = self.waker.wake(&resource, target, key, wake.version.as_deref()).await;
         // As when a version is no longer served.
         if patched.as_ref().is_err_and(|error| error.code() == Some(404)) {
             self.resources.lock().await.remove(&target.kind);
@@ -132,15 +118,8 @@ impl Annotator {
         let rules = self.shared.runtime().map(|runtime| runtime.status().rules).unwrap_or_default();
         let named = Plan::new(&rules, PlanOptions::default()).kinds();
         let version = named.into_iter().filter(|named| named.kind == *kind).find_map(|named| named.version);
-        let resource = Discovery::new(&self.client).resolve(&KindRef { kind: kind.clone(), version }).await?;
+        let resource = Discovery::new(&self.waker.client).resolve(&KindRef { kind: kind.clone(), version }).await?;
         resources.insert(kind.clone(), resource.clone());
         Ok(resource)
-    }
-
-    /// The time, made to differ from every earlier value: a patch that changes nothing wakes nobody.
-    fn fresh_value(&self) -> String {
-        let mut last = lock(&self.last_value);
-        *last = SystemTime::now().max(*last + Duration::from_micros(1));
-        humantime::format_rfc3339_micros(*last).to_string()
     }
 }

@@ -69,6 +69,8 @@ async fn start() -> (Env, Vec<Run>) {
         ]);
         command.args(["--webhook-cert-name=apiserver.crt", "--webhook-key-name=apiserver.key"]);
         command.args(["--diagnostics-address=0", "--insecure-diagnostics", "--feature-gates=ClusterTopology=true"]);
+        // No resync may pass for a wake-up.
+        command.arg("--sync-period=10h");
         managers.push((env.spawn(&mut command), health));
         for mut configuration in read(&module.join(path).join("config/webhook/manifests.yaml")) {
             configuration["metadata"]["name"] = name.into();

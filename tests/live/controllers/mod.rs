@@ -1,8 +1,10 @@
 //! The safety net beside Cluster API's real controllers. `scripts/test-capi` builds those and runs these.
 
+mod hunt;
 mod managers;
 mod objects;
 mod provider;
+mod workload;
 
 use std::{
     path::PathBuf,

@@ -71,6 +71,14 @@ pub async fn class(env: &Env) -> Value {
         .await
 }
 
+/// What the control plane's manager wants to find in a workload cluster.
+pub fn kubeadm_config() -> Value {
+    let configuration =
+        json!({"ClusterConfiguration": "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"});
+    let metadata = json!({"name": "kubeadm-config", "namespace": "kube-system"});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": configuration})
+}
+
 /// Creates a cluster with kubeadm's control plane and one worker, all but its `host_template`. Gives the Cluster, the
 /// control plane and the MachineDeployment.
 pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 3] {
@@ -78,12 +86,7 @@ pub async fn kubeadm_cluster(env: &Env, workload: &Env) -> [Value; 3] {
     for name in ["c-etcd", "c-apiserver-etcd-client"] {
         secret(env, name, json!({"tls.crt": pem(env, "crt"), "tls.key": pem(env, "key")})).await;
     }
-    let configuration =
-        json!({"ClusterConfiguration": "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"});
-    let metadata = json!({"name": "kubeadm-config", "namespace": "kube-system"});
-    workload
-        .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": configuration}))
-        .await;
+    workload.create(kubeadm_config()).await;
 
     let hosts = host_template();
     let etcd = json!({"endpoints": ["https://127.0.0.1:2379"], "caFile": "/ca", "certFile": "/crt", "keyFile": "/key"});

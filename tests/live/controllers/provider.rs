@@ -33,7 +33,9 @@ pub enum Watches {
 }
 
 pub fn crds() -> impl Iterator<Item = Value> {
-    ["TestCluster", "TestMachine", "TestMachineTemplate"].into_iter().map(|kind| {
+    let kinds =
+        ["TestCluster", "TestControlPlane", "TestMachine"].map(|kind| [kind.to_owned(), format!("{kind}Template")]);
+    kinds.into_iter().flatten().map(|kind| {
         let plural = format!("{}s", kind.to_lowercase());
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version =
@@ -191,40 +193,51 @@ impl Reconciler {
     async fn start_node(&self, machine: &Value) -> kube::Result<String> {
         let name = machine["metadata"]["name"].as_str().unwrap();
         let id = format!("test://{}/{name}", self.namespace);
-        let mut node = json!({"metadata": {"name": name}, "spec": {"providerID": id}});
-        if machine["metadata"]["labels"].get("cluster.x-k8s.io/control-plane-name").is_some() {
-            let role = "node-role.kubernetes.io/control-plane";
-            node["metadata"]["labels"] = json!({role: ""});
-            node["spec"]["taints"] = json!([{"key": role, "effect": "NoSchedule"}]);
-            for component in ["apiserver", "controller-manager", "scheduler"] {
-                let spec = json!({"nodeName": name, "containers": [{"name": "c", "image": "none"}]});
-                let labels = json!({"tier": "control-plane", "component": format!("kube-{component}")});
-                let pod =
-                    json!({"metadata": {"name": format!("kube-{component}-{name}"), "labels": labels}, "spec": spec});
-                let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-                self.put("/api/v1/namespaces/kube-system/pods", pod, status).await?;
-            }
+        let is_control_plane = machine["metadata"]["labels"].get("cluster.x-k8s.io/control-plane-name").is_some();
+        if is_control_plane {
             // Otherwise the control plane's manager would ask the API server's Pod for its certificate.
             let config = &machine["spec"]["bootstrap"]["configRef"]["name"];
             let expiry = json!({"machine.cluster.x-k8s.io/certificates-expiry": "2099-01-01T00:00:00Z"});
             let path = self.path("bootstrap.cluster.x-k8s.io", "kubeadmconfigs", config);
             request(&self.client, "PATCH", &path, &json!({"metadata": {"annotations": expiry}})).await?;
         }
-        let conditions = [("Ready", true), ("MemoryPressure", false), ("DiskPressure", false), ("PIDPressure", false)];
-        let conditions = conditions.map(|(name, is_true)| condition(name, is_true, "Kubelet"));
-        self.put("/api/v1/nodes", node, json!({"conditions": conditions, "nodeInfo": {"kubeletVersion": VERSION}}))
-            .await?;
+        add_node(&self.workload, name, &id, is_control_plane).await?;
         Ok(id)
     }
+}
 
-    async fn put(&self, collection: &str, object: Value, status: Value) -> kube::Result<()> {
-        match request(&self.workload, "POST", collection, &object).await {
-            Err(kube::Error::Api(status)) if status.code == 409 => {}
-            created => drop(created?),
+/// A ready Node, with the Pods of the control plane if it is one of that.
+pub async fn add_node(workload: &Client, name: &str, provider_id: &str, is_control_plane: bool) -> kube::Result<()> {
+    let mut node = json!({"metadata": {"name": name}, "spec": {"providerID": provider_id}});
+    if is_control_plane {
+        let role = "node-role.kubernetes.io/control-plane";
+        node["metadata"]["labels"] = json!({role: ""});
+        node["spec"]["taints"] = json!([{"key": role, "effect": "NoSchedule"}]);
+        for component in ["apiserver", "controller-manager", "scheduler"] {
+            let spec = json!({"nodeName": name, "containers": [{"name": "c", "image": "none"}]});
+            let labels = json!({"tier": "control-plane", "component": format!("kube-{component}")});
+            // A drain leaves a static Pod alone.
+            let annotations = json!({"kubernetes.io/config.mirror": "1"});
+            let metadata =
+                json!({"name": format!("kube-{component}-{name}"), "labels": labels, "annotations": annotations});
+            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            put(workload, "/api/v1/namespaces/kube-system/pods", json!({"metadata": metadata, "spec": spec}), status)
+                .await?;
         }
-        let path = format!("{collection}/{}/status", object["metadata"]["name"].as_str().unwrap());
-        request(&self.workload, "PATCH", &path, &json!({"status": status})).await.map(drop)
     }
+    let conditions = [("Ready", true), ("MemoryPressure", false), ("DiskPressure", false), ("PIDPressure", false)];
+    let conditions = conditions.map(|(name, is_true)| condition(name, is_true, "Kubelet"));
+    put(workload, "/api/v1/nodes", node, json!({"conditions": conditions, "nodeInfo": {"kubeletVersion": VERSION}}))
+        .await
+}
+
+async fn put(client: &Client, collection: &str, object: Value, status: Value) -> kube::Result<()> {
+    match request(client, "POST", collection, &object).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => {}
+        created => drop(created?),
+    }
+    let path = format!("{collection}/{}/status", object["metadata"]["name"].as_str().unwrap());
+    request(client, "PATCH", &path, &json!({"status": status})).await.map(drop)
 }
 
 fn condition(name: &str, is_true: bool, reason: &str) -> Value {

@@ -2,6 +2,9 @@
 
 mod access;
 mod faults;
+#[path = "../../../examples/move_tracked.rs"]
+#[allow(dead_code, reason = "an example is a program of its own")]
+pub mod move_tracked;
 mod reads;
 mod stories;
 mod writes;

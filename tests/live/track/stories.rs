@@ -8,10 +8,6 @@ use crate::{
     stories::{FINALIZER, INFRASTRUCTURE, moved_cluster},
 };
 
-#[path = "../../../examples/move_tracked.rs"]
-#[allow(dead_code, reason = "an example is a program of its own")]
-mod move_tracked;
-
 fn controller<F>(
     env: &Env,
     like: &Value,
@@ -40,7 +36,7 @@ async fn after_a_move_the_machines_proceed() {
     let env = Env::shared().await;
     let (cluster, vms) = moved_cluster(&env, "prod", &["vm0", "vm1"]).await;
     let mut controller = JoinSet::new();
-    controller.spawn(move_tracked::run(env.client.clone()));
+    controller.spawn(move_tracked::run(Api::default_namespaced(env.client.clone())));
     for change in [capi::paused(true), capi::paused(false)] {
         env.patch(&cluster, change).await;
         tokio::time::sleep(2 * QUIET).await;

@@ -3,49 +3,46 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use tokio::time::sleep;
 
 use super::{ClusterReader, Progress, lists::Breadth};
 use crate::{
     diagnostic::{error::Result, text::counted},
     inspect::doctor::{Finding, Verdict, Wake, facts::Facts, judge::WaiterState, snapshot::Snapshot},
     runtime::cluster::{
-        annotate::{self, DEFAULT_ANNOTATION, annotate},
-        error::{ApiError, within},
+        error::ApiError,
+        wake::{DEFAULT_ANNOTATION, Waker, look_again},
     },
 };
 
-/// After a wake, the cluster is read again after each of these, until all have moved.
-const PAUSES_MS: [u64; 5] = [250, 750, 1500, 2500, 5000];
+/// How long the objects have to move.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl ClusterReader<'_> {
     /// Annotates the roots that missed a wake-up in `before`, and notes in each finding whether that helped.
     pub async fn wake(&self, before: Snapshot, findings: &mut [Finding]) -> Result<()> {
+        let waker = Waker::new(&self.served.client);
         let mut woken = Vec::new();
         for finding in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Missed) {
             (self.progress)(Progress::Reading(format!("waking {}", finding.root)));
             let key = finding.annotation.as_deref().unwrap_or(DEFAULT_ANNOTATION);
             let patched = async {
                 let (resource, _) = self.served.resources.get(&finding.root.kind).ok_or(ApiError::NotInstalled)?;
-                annotate(&self.served.client, resource, &finding.root, key, &Timestamp::now().to_string()).await
+                waker.wake(resource, &finding.root, key, None).await
             };
-            match within(annotate::TIMEOUT, patched).await {
+            match patched.await {
                 Ok(Some(_)) => woken.push((before.facts(&finding.root).map(Life::of), finding)),
                 Ok(None) => finding.wake = Some(Wake::Deleted),
                 Err(error) => finding.wake = Some(Wake::Failed(error.to_string())),
             }
         }
         drop(before);
-        if !woken.is_empty() {
-            let seconds = PAUSES_MS.iter().sum::<u64>() / 1000;
-            let text = format!("woke {}; waiting up to {seconds} s for a move", counted(woken.len(), "object"));
-            (self.progress)(Progress::Waiting(text));
+        if woken.is_empty() {
+            return Ok(());
         }
-        for pause in PAUSES_MS.map(Duration::from_millis) {
-            if woken.is_empty() {
-                break;
-            }
-            sleep(pause).await;
+        let text =
+            format!("woke {}; waiting up to {} s for a move", counted(woken.len(), "object"), PATIENCE.as_secs());
+        (self.progress)(Progress::Waiting(text));
+        let have_all_moved = async || {
             let reading = self.read(Breadth::Waits, None).await?;
             let snapshot = &reading.snapshot;
             let unmoved = reading.pairs.iter().filter(|pair| pair.state == WaiterState::Missed);
@@ -65,8 +62,9 @@ impl ClusterReader<'_> {
                 });
                 *wake == Some(Wake::Ignored)
             });
-        }
-        Ok(())
+            Ok(woken.is_empty())
+        };
+        look_again(PATIENCE, have_all_moved).await
     }
 }
 

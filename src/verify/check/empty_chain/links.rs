@@ -4,17 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::{
     conventions::links::{
-        Visit,
+        possible_names,
         step::{Direction, LinkStep},
-        walk,
     },
     model::{
         kind::ObjectKey,
-        value::{
-            Value,
-            projection::{FieldPath, Segment},
-            reference::Reference,
-        },
+        value::{Value, reference::Reference},
     },
     verify::check::schema::sample::Sample,
 };
@@ -72,22 +67,4 @@ impl<'s> Links<'s> {
         }
         found
     }
-}
-
-/// The references and all the texts in an object, since a sample shows which of them are names.
-fn possible_names(object: &Value) -> Vec<(FieldPath, &Value)> {
-    let mut names = Vec::new();
-    walk(object, &mut |path, value| {
-        let is_reference = ["kind", "name"].iter().all(|key| !value.field(key).as_str().is_empty());
-        match (path, value) {
-            ([Segment::Field(top), Segment::Field(key)], _)
-                if top == "metadata" && key != "labels" && key != "ownerReferences" => {}
-            // An expression for a step goes through at most one list.
-            (_, Value::List(_)) if path.contains(&Segment::Each) => {}
-            _ if is_reference || matches!(value, Value::Text(_)) => names.push((FieldPath(path.to_vec()), value)),
-            _ => return Visit::Inside,
-        }
-        Visit::Skip
-    });
-    names
 }

@@ -112,25 +112,38 @@ pub(in crate::verify::check) async fn fetch_schemas(
     wanted: &BTreeSet<KindRef>,
     catalog: &mut Catalog,
 ) {
+    for (named, shape) in fetch_shapes(client, wanted).await {
+        let versions = catalog.kinds.get_mut(&named.kind).into_iter().flat_map(|known| &mut known.versions);
+        for (_, schema) in versions.filter(|(version, _)| Some(version) == named.version.as_ref()) {
+            *schema = shape.clone().map_or_else(Schema::Missing, Schema::Given);
+        }
+    }
+}
+
+/// The schema of each kind, or the reason why there is none.
+pub(crate) async fn fetch_shapes(
+    client: &Client,
+    wanted: &BTreeSet<KindRef>,
+) -> Vec<(KindRef, Result<Arc<Shape>, String>)> {
     let mut by_document: BTreeMap<String, Vec<&KindRef>> = BTreeMap::new();
     for named in wanted {
         let document = group_version_path(named.kind.group(), named.version.as_deref().unwrap_or_default());
         by_document.entry(document).or_default().push(named);
     }
+    let mut fetched = Vec::new();
     for (document, kinds) in by_document {
         let shapes =
             get(client, &format!("/openapi/v3{document}"), JSON).await.and_then(|bytes| shapes(&bytes, &kinds));
         for named in kinds {
-            let versions = catalog.kinds.get_mut(&named.kind).into_iter().flat_map(|known| &mut known.versions);
-            for (_, schema) in versions.filter(|(version, _)| Some(version) == named.version.as_ref()) {
-                *schema = match shapes.as_ref().map(|shapes| shapes.get(named)) {
-                    Ok(Some(shape)) => Schema::Given(shape.clone()),
-                    Ok(None) => Schema::Missing("the cluster publishes no schema for it".to_owned()),
-                    Err(cause) => Schema::Missing(format!("the cluster did not give its schema: {cause}")),
-                };
-            }
+            let shape = match shapes.as_ref().map(|shapes| shapes.get(named)) {
+                Ok(Some(shape)) => Ok(shape.clone()),
+                Ok(None) => Err("the cluster publishes no schema for it".to_owned()),
+                Err(cause) => Err(format!("the cluster did not give its schema: {cause}")),
+            };
+            fetched.push((named.clone(), shape));
         }
     }
+    fetched
 }
 
 /// Adds the objects of `wanted` to the catalog's sample, or else the reason why they are not there.

@@ -3,7 +3,7 @@
 pub(crate) mod cluster;
 pub(crate) mod crds;
 pub(crate) mod sample;
-pub(super) mod shape;
+pub(crate) mod shape;
 
 use std::{collections::BTreeMap, sync::Arc};
 

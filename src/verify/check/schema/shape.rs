@@ -18,7 +18,7 @@ use crate::{
 const MAX_REFERENCES: usize = 32;
 
 #[derive(Clone, Debug)]
-pub(in crate::verify::check) enum Shape {
+pub(crate) enum Shape {
     /// Schemaless, or of more than one type.
     Any,
     Bool,

@@ -1,0 +1,128 @@
+//! An experiment: one change to one object, in one direction.
+
+use std::fmt;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use smol_str::SmolStr;
+
+use super::{objects::ObjectPattern, path::Path};
+use crate::{diagnostic::text::printable, model::value::Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Experiment {
+    pub(super) object: ObjectPattern,
+    pub(super) change: Change,
+    /// It starts from the changed state, and goes to the fixture's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) undo: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) enum Change {
+    Delete,
+    RemoveOwner {
+        kind: SmolStr,
+    },
+    Set {
+        path: Path,
+        value: Json,
+    },
+    Remove {
+        path: Path,
+    },
+    /// It holds no value, since that may be a Secret's.
+    EditData {
+        key: SmolStr,
+    },
+}
+
+impl Change {
+    /// Where it is, unless it is the whole object.
+    pub fn path(&self) -> Option<Path> {
+        match self {
+            Self::Delete => None,
+            Self::RemoveOwner { .. } => Some(Path::of(["metadata", "ownerReferences"])),
+            Self::Set { path, .. } | Self::Remove { path } => Some(path.clone()),
+            Self::EditData { key } => Some(Path::of(["data", key])),
+        }
+    }
+
+    /// Says whether that changed anything.
+    pub fn apply(&self, object: &mut Json) -> bool {
+        let Some(path) = self.path() else { return false };
+        let before = Value::from(&*object);
+        let old = path.get(&before);
+        match self {
+            Self::Delete => {}
+            Self::RemoveOwner { kind } => {
+                let others = old.items().iter().filter(|owner| owner.field("kind").as_str() != kind);
+                let others: Vec<_> = others.map(Value::to_json).collect();
+                path.set(object, if others.is_empty() { Json::Null } else { others.into() });
+            }
+            Self::Set { value, .. } => _ = path.set(object, value.clone()),
+            Self::Remove { .. } => path.remove(object, &before),
+            Self::EditData { .. } if old.is_absent() => {}
+            Self::EditData { .. } => {
+                // With one more digit, a number is still a number.
+                let edited = match BASE64_STANDARD.decode(old.as_str()) {
+                    Ok(bytes) if object["kind"] == "Secret" => BASE64_STANDARD.encode([&bytes[..], b"1"].concat()),
+                    _ => format!("{}1", old.as_str()),
+                };
+                path.set(object, edited.into());
+            }
+        }
+        Value::from(&*object) != before
+    }
+
+    /// Takes the change back to what `original` has, and leaves what controllers wrote since. Says whether that changed
+    /// anything.
+    pub fn undo(&self, object: &mut Json, original: &Json) -> bool {
+        let before = Value::from(&*object);
+        let original = Value::from(original);
+        match (self, self.path()) {
+            (Self::RemoveOwner { .. }, _) => return add_owners(object, &original),
+            (_, None) => {}
+            (_, Some(path)) if path.get(&original).is_absent() => path.remove(object, &original),
+            (_, Some(path)) => _ = path.set(object, path.get(&original).to_json()),
+        }
+        Value::from(&*object) != before
+    }
+}
+
+/// Gives `object` those of the owners of `original` that it lacks, and says whether there were any.
+pub(super) fn add_owners(object: &mut Json, original: &Value) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
+    let had = owners.len();
+    for owner in original.at(["metadata", "ownerReferences"]).items().iter().map(Value::to_json) {
+        if owners.iter().all(|present| present["uid"] != owner["uid"]) {
+            owners.push(owner);
+        }
+    }
+    if owners.len() > had {
+        object["metadata"]["ownerReferences"] = json!(owners);
+    }
+    owners.len() > had
+}
+
+impl fmt::Display for Experiment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let object = &self.object;
+        let shown = |value: &Json| printable(&value.to_string()).into_owned();
+        match (&self.change, self.undo) {
+            (Change::Delete, false) => write!(f, "delete {object}"),
+            (Change::Delete, true) => write!(f, "create {object} late"),
+            (Change::RemoveOwner { kind }, false) => write!(f, "remove the owner {} of {object}", printable(kind)),
+            (Change::RemoveOwner { kind }, true) => write!(f, "add the owner {} of {object} late", printable(kind)),
+            (Change::Set { path, value }, false) => write!(f, "set {path} of {object} to {}", shown(value)),
+            (Change::Set { path, value }, true) => write!(f, "set {path} of {object} back from {}", shown(value)),
+            (Change::Remove { path }, false) => write!(f, "remove {path} of {object}"),
+            (Change::Remove { path }, true) => write!(f, "add {path} of {object} late"),
+            (Change::EditData { key }, false) => write!(f, "edit {} of {object}", Path::of(["data", key])),
+            (Change::EditData { key }, true) => write!(f, "edit {} of {object} back", Path::of(["data", key])),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What is in the hunt's namespaces and when each was last written to, from one watch for each kind.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use futures::StreamExt;
+use smol_str::SmolStr;
+use tokio::time::Instant;
+use tokio_stream::StreamMap;
+
+use super::api::Api;
+use crate::{
+    engine::watches::event::{State, WatchEvent},
+    inspect::hunt::{
+        objects::{Namer, ObjectPattern, Objects},
+        writes::{Counting, Write, Writes, can_count},
+    },
+    model::{
+        change::WatchEventType,
+        group_kind::GroupKind,
+        kind::{KindRef, ObjectKey},
+        value::{Value, projection::Projection},
+    },
+    runtime::cluster::{
+        query::Query,
+        stream::{WatchConfig, watch},
+        watcher::Mode,
+    },
+};
+
+pub(super) struct Cache {
+    pub namespaces: BTreeMap<SmolStr, Contents>,
+    pub states: BTreeMap<GroupKind, State>,
+    namer: Namer,
+    /// For each kind that is being listed, the objects that the list has not had yet.
+    unlisted: BTreeMap<GroupKind, BTreeSet<ObjectKey>>,
+}
+
+/// Of one namespace.
+pub(super) struct Contents {
+    pub objects: Objects,
+    pub counting: Counting,
+    pub journal: Journal,
+    /// The last moment at which there was a write, or may have been one.
+    pub last_write: Instant,
+}
+
+/// The writes that count, since some moment.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Journal {
+    /// Each with the last time that it was seen.
+    pub writes: BTreeMap<Write, Instant>,
+    /// The objects, as each was first written to.
+    pub order: Vec<ObjectPattern>,
+}
+
+impl Journal {
+    pub fn all(&self) -> Writes {
+        self.writes.keys().cloned().collect()
+    }
+}
+
+impl Cache {
+    pub fn new(api: &Api, namer: Namer) -> Self {
+        let is_watched =
+            |kind: &&GroupKind| api.is_namespaced(kind) && can_count(kind) && api.discovery.can_watch(kind);
+        let states = api.resources.keys().filter(is_watched).map(|kind| (kind.clone(), State::Listing)).collect();
+        Self { namespaces: BTreeMap::new(), states, namer, unlisted: BTreeMap::new() }
+    }
+
+    /// A kind whose writes would now go unseen.
+    pub fn kind_that_is_down(&self) -> Option<&GroupKind> {
+        let is_up = |state: &State| matches!(state, State::Watching | State::NotInstalled);
+        self.states.iter().find(|(_, state)| !is_up(state)).map(|(kind, _)| kind)
+    }
+
+    fn handle(&mut self, kind: &GroupKind, event: WatchEvent) {
+        match event {
+            WatchEvent::ListStarted { .. } => {
+                let known = self.namespaces.values().flat_map(|contents| contents.objects.keys());
+                self.unlisted.insert(kind.clone(), known.filter(|key| key.kind == *kind).cloned().collect());
+            }
+            WatchEvent::Object(event_type, object) => {
+                let key = ObjectKey::new(kind, object.namespace, object.name);
+                if let Some(unlisted) = self.unlisted.get_mut(kind) {
+                    unlisted.remove(&key);
+                }
+                let is_gone = matches!(event_type, WatchEventType::Deleted | WatchEventType::Vanished);
+                self.store(key, (!is_gone).then_some(object.body));
+            }
+            WatchEvent::ListEnded { .. } => {
+                self.unlisted.remove(kind).into_iter().flatten().for_each(|key| self.store(key, None));
+            }
+            WatchEvent::State(state) => {
+                self.states.insert(kind.clone(), state);
+                for contents in self.namespaces.values_mut() {
+                    contents.last_write = Instant::now();
+                }
+            }
+            WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::Unreachable(_) => {}
+        }
+    }
+
+    fn store(&mut self, key: ObjectKey, body: Option<Value>) {
+        let Some(contents) = self.namespaces.get_mut(&key.namespace) else { return };
+        let new = body.map(|body| self.namer.observe(&key, body));
+        for write in contents.counting.of_object(contents.objects.get(&key), new.as_ref()) {
+            contents.last_write = Instant::now();
+            if !contents.journal.order.contains(&write.object) {
+                contents.journal.order.push(write.object.clone());
+            }
+            contents.journal.writes.insert(write, contents.last_write);
+        }
+        match new {
+            Some(new) => contents.objects.insert(key, new),
+            None => contents.objects.remove(&key),
+        };
+    }
+}
+
+/// Never ends. The watch of a kind stops once that is taken out of the cache's `states`.
+pub(super) async fn follow(api: &Api, config: WatchConfig, cache: &RefCell<Cache>) {
+    let mut watches = StreamMap::new();
+    for resource in api.resources.values().filter(|resource| cache.borrow().states.contains_key(&resource.kind)) {
+        let named = KindRef { kind: resource.kind.clone(), version: Some(resource.version.clone()) };
+        let query = Query { may_be_absent: true, may_be_forbidden: true, ..Query::all_of(&named, Projection::WHOLE) };
+        watches
+            .insert(named.kind, watch(api.client.clone(), query, config, Some(resource.clone()), Mode::ListAndWatch));
+    }
+    while let Some((kind, events)) = watches.next().await {
+        let mut cache = cache.borrow_mut();
+        if cache.states.contains_key(&kind) {
+            events.into_iter().for_each(|event| cache.handle(&kind, event));
+        } else {
+            watches.remove(&kind);
+        }
+    }
+    std::future::pending().await
+}

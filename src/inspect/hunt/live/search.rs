@@ -1,0 +1,131 @@
+//! Runs the experiments side by side, and turns their hits into findings.
+
+use std::{
+    cell::RefCell,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+
+use super::{
+    baseline::Baseline,
+    cluster::Cluster,
+    confirm::confirm,
+    failure::{Failure, Outcome},
+    mend, trial,
+};
+use crate::{
+    diagnostic::error::Result,
+    inspect::hunt::{
+        change::Experiment,
+        files::Folder,
+        finding::{Finding, Findings},
+        hit::Hit,
+        report::{Progress, Summary},
+        schedule::{Job, Schedule},
+    },
+    model::group_kind::GroupKind,
+};
+
+pub(super) struct Search<'s> {
+    pub cluster: &'s Cluster<'s>,
+    pub baseline: &'s Baseline,
+    /// A replay has none, and writes no rule.
+    pub out: Option<&'s Folder>,
+    /// A replay asks only after this kind.
+    pub target: Option<GroupKind>,
+    pub parallel: usize,
+    pub deadline: Option<Instant>,
+    pub progress: &'s dyn Fn(Progress<'_>),
+}
+
+impl Search<'_> {
+    pub async fn run(&self, experiments: Vec<Experiment>, summary: &mut Summary) -> Outcome<()> {
+        let started = Instant::now();
+        let mut schedule = Schedule::new(experiments);
+        let findings = RefCell::new(Findings::default());
+        let mut running = FuturesUnordered::new();
+        let mut fatal = None;
+        loop {
+            let until_deadline = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            while running.len() < self.parallel
+                && self.cluster.go_on().is_ok()
+                && let Some(job) = schedule.next(until_deadline != Some(Duration::ZERO))
+            {
+                running.push(self.work(job, &findings));
+            }
+            let time_left =
+                summary.tally.time_left(started.elapsed()).map(|left| left.min(until_deadline.unwrap_or(left)));
+            (self.progress)(Progress::Step { tally: &summary.tally, time_left });
+
+            let Some((job, outcome)) = running.next().await else { break };
+            schedule.end(&job);
+            let tally = &mut summary.tally;
+            match outcome {
+                Ok(Ok(Some(hit))) => schedule.add_hit(Rc::new(hit)),
+                Ok(Ok(None)) => tally.ran += 1,
+                Ok(Err(Failure::Interrupted)) => {}
+                Ok(Err(Failure::Impossible(_))) if matches!(job, Job::Try(_)) && self.out.is_some() => {
+                    tally.impossible += 1
+                }
+                Ok(Err(_)) if schedule.repeat(&job) => {}
+                Ok(Err(failure)) => tally.failed.push(format!("{}: {failure}.", job.experiment())),
+                Err(error) => {
+                    fatal = Some(error);
+                    self.cluster.is_interrupted.set(true);
+                }
+            }
+        }
+        let findings = &findings.borrow().0;
+        summary.missed = findings.iter().filter(|finding| finding.is_missed()).count();
+        summary.late = findings.len() - summary.missed;
+        fatal.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// An error is one that ends the whole run.
+    async fn work(&self, job: Job, findings: &RefCell<Findings>) -> (Job, Result<Outcome<Option<Hit>>>) {
+        let outcome = match &job {
+            Job::Try(experiment) => Ok(trial::run(self.cluster, self.baseline, experiment).await),
+            Job::Confirm(hit) => {
+                let explained = findings.borrow().explain(hit);
+                let found = match explained {
+                    Some(finding) => Ok(vec![finding]),
+                    None => confirm(self.cluster, self.baseline, hit).await,
+                };
+                match found {
+                    Ok(found) => self.keep(found, findings).await.map(|()| Ok(None)),
+                    Err(failure) => Ok(Err(failure)),
+                }
+            }
+        };
+        (job, outcome)
+    }
+
+    /// Tries the rule of each that is new, writes its files, and reports it.
+    async fn keep(&self, found: Vec<Finding>, findings: &RefCell<Findings>) -> Result<()> {
+        let is_asked_after = |it: &Finding| self.target.as_ref().is_none_or(|kind| *kind == it.target.group_kind());
+        for mut finding in found.into_iter().filter(is_asked_after) {
+            let is_new = findings.borrow().with_cause_of(&finding).is_none();
+            if is_new && finding.is_missed() && self.out.is_some() {
+                // The finding stands whatever becomes of this, even Ctrl-C.
+                match mend::try_rule(self.cluster, self.baseline, &finding).await {
+                    Ok(mending) => finding.mending = mending,
+                    Err(Failure::Interrupted) => {}
+                    Err(failure) => {
+                        self.cluster.note(format!("The rule {} was not tried: {failure}.", finding.title()))
+                    }
+                }
+            }
+            let mut findings = findings.borrow_mut();
+            let finding = findings.add(finding);
+            let written = match self.out.filter(|_| finding.is_missed()) {
+                Some(out) => out.write(finding, self.cluster.method, &self.cluster.api.versions),
+                None => Ok(()),
+            };
+            (self.progress)(if finding.alike.is_empty() { Progress::Found(finding) } else { Progress::Alike(finding) });
+            written?;
+        }
+        Ok(())
+    }
+}
