@@ -360,3 +360,234 @@ tests:
       - {patch: AWSMachinePool/a/i, with: {status: {ready: true}}, expect: [MachinePool/a/p]}
       - {patch: AWSMachinePool/a/i, with: {metadata: *deleting}}
       - {patch: MachinePool/a/p, with: {metadata: *deleting}, blocked: {MachinePool/a/p: [deletion-of-infrastructure]}}
+
+  - name: "capi-set-templates, capi-deployment-templates and capi-control-plane-start: a template in another group is not taken to be there"
+    given: [*cluster, *set, *deployment, *aMachineTemplate]
+    steps:
+      - patch: MachineSet/a/s
+        with:
+          spec: &foreignTemplate {template: {spec: {infrastructureRef: &foreign {apiGroup: example.com, kind: AWSMachineTemplate, name: t}}}}
+          status: &noTemplate {conditions: [{type: ScalingUp, status: "True", message: "Scaling up from 0 to 1 replicas is blocked because:\n* AWSMachineTemplate does not exist"}]}
+        missed: []
+      - {patch: MachineDeployment/a/d, with: {spec: *foreignTemplate, status: *noTemplate}, missed: []}
+      - {patch: Cluster/a/c, with: {spec: {controlPlaneEndpoint: {host: h, port: 6443}}}}
+      - create:
+          apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+          kind: KubeadmControlPlane
+          metadata: {namespace: a, name: p, ownerReferences: *ofCluster}
+          spec: {replicas: 1, machineTemplate: {spec: {infrastructureRef: *foreign}}}
+          status: *noTemplate
+        missed: []
+
+  - name: "capi-set-templates: vSphere's supervisor mode has a group of its own"
+    given: [*cluster, *set]
+    steps:
+      - patch: MachineSet/a/s
+        with: {spec: {template: {spec: {infrastructureRef: {apiGroup: vmware.infrastructure.cluster.x-k8s.io, kind: VSphereMachineTemplate}}}}, status: *noTemplate}
+        blocked: {MachineSet/a/s: [templates]}
+      - create: {apiVersion: vmware.infrastructure.cluster.x-k8s.io/v1beta2, kind: VSphereMachineTemplate, metadata: {namespace: a, name: t}}
+        missed: [MachineSet/a/s]
+
+  - name: "capi-set-preflight and capi-infra-pool: a control plane in another group is not taken to be ready"
+    given:
+      - apiVersion: cluster.x-k8s.io/v1beta2
+        kind: Cluster
+        metadata: {namespace: a, name: c}
+        spec: {controlPlaneRef: {apiGroup: example.com, kind: HostedControlPlane, name: p}}
+        status: {initialization: {infrastructureProvisioned: true}}
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, metadata: {namespace: a, name: p}, spec: {clusterName: c, template: {spec: {bootstrap: {dataSecretName: s}}}}}
+      - *aMachineTemplate
+      - *set
+    steps:
+      - patch: MachineSet/a/s
+        with: {status: &upgrading {conditions: [{type: ScalingUp, status: "True", message: 'HostedControlPlane a/p is upgrading ("ControlPlaneIsStable" preflight check failed)'}]}}
+        missed: []
+      - create:
+          apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+          kind: AWSMachinePool
+          metadata: {namespace: a, name: i, ownerReferences: *ofPool}
+          status: {conditions: [{type: Ready, status: "False", reason: WaitingForControlPlane}]}
+        missed: []
+      - {patch: Cluster/a/c, with: {status: *up}, missed: [AWSMachinePool/a/i]}
+
+  - name: "capi-set-preflight: versions are compared, and not their spelling"
+    given:
+      - &controlled {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: c}, spec: {controlPlaneRef: *controlPlane}, status: *up}
+      - {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlane, metadata: {namespace: a, name: p}, spec: {version: v1.34}}
+      - *aMachineTemplate
+      - *set
+    steps:
+      - {patch: MachineSet/a/s, with: {status: *upgrading}, blocked: {MachineSet/a/s: [stable-control-plane]}}
+      - {patch: KubeadmControlPlane/a/p, with: {status: {version: 1.34.0}}, missed: [MachineSet/a/s]}
+      - {patch: KubeadmControlPlane/a/p, with: {status: {version: v1.34.2}}, missed: [MachineSet/a/s]}
+      - {patch: KubeadmControlPlane/a/p, with: {spec: {version: v1.34.2+rke2r2}, status: {version: v1.34.2+rke2r1}}, missed: []}
+
+  - name: "capi-pool-infrastructure: only status.ready counts for a pool"
+    given:
+      - *cluster
+      - {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSMachinePool, metadata: {namespace: a, name: i}, status: {initialization: {provisioned: true}}}
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta2
+          kind: MachinePool
+          metadata: {namespace: a, name: p}
+          spec: {clusterName: c, template: {spec: {bootstrap: {dataSecretName: s}, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AWSMachinePool, name: i}}}}
+          status: {deprecated: {v1beta1: {conditions: [{type: InfrastructureReady, status: "False"}]}}}
+        missed: []
+      - {patch: AWSMachinePool/a/i, with: {status: {ready: true}}, missed: [MachinePool/a/p]}
+      - {patch: AWSMachinePool/a/i, with: {metadata: *deleting}, missed: []}
+
+  - name: "capi-pool-bootstrap and capi-pool-delete: a config that is being deleted is not used, and holds its pool"
+    given:
+      - *cluster
+      - {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfig, metadata: {namespace: a, name: b, deletionTimestamp: "2000-01-01T00:00:00Z"}, status: {ready: true, dataSecretName: s}}
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta2
+          kind: MachinePool
+          metadata: {namespace: a, name: p}
+          spec: {clusterName: c, template: {spec: {bootstrap: {configRef: *config}}}}
+          status: {initialization: {infrastructureProvisioned: true}, deprecated: {v1beta1: {conditions: [{type: BootstrapReady, status: "False"}]}}}
+        missed: []
+      - {patch: MachinePool/a/p, with: {metadata: *deleting}, blocked: {MachinePool/a/p: [deletion-of-bootstrap-config]}}
+
+  - name: "capi-config: the old message stays when the certificates or a later step fail"
+    given: [*cluster, *machine, *aConfig]
+    steps:
+      - patch: KubeadmConfig/a/b
+        with: {status: {conditions: [&noControlPlane {type: DataSecretAvailable, status: "False", reason: NotAvailable, message: Waiting for Cluster control plane to be initialized}]}}
+        missed: [KubeadmConfig/a/b]
+      - {patch: KubeadmConfig/a/b, with: {status: {conditions: [*noControlPlane, &noCertificates {type: CertificatesAvailable, status: Unknown, reason: InternalError}]}}, missed: []}
+      - {patch: KubeadmConfig/a/b, with: {status: {conditions: [*noControlPlane, &certificates {type: CertificatesAvailable, status: "True"}]}}, missed: []}
+
+  - name: "capi-config: a Secret that comes late, but not one that lacks its key"
+    given: [*cluster, *machine, *aConfig]
+    steps:
+      - patch: KubeadmConfig/a/b
+        with:
+          spec: {files: [{contentFrom: {secret: {name: file}}}]}
+          status: {conditions: [{type: DataSecretAvailable, status: "False", message: "Failed to prepare spec.files: secret not found: a/file"}]}
+        missed: []
+      - {create: {apiVersion: v1, kind: Secret, metadata: {namespace: a, name: file}}, missed: [KubeadmConfig/a/b]}
+      - {patch: KubeadmConfig/a/b, with: {status: {conditions: [{type: DataSecretAvailable, status: "False", message: Failed to read content from secrets for spec.files}]}}, missed: []}
+      - patch: KubeadmConfig/a/b
+        with: {status: {deprecated: {v1beta1: {conditions: [{type: DataSecretAvailable, status: "False", message: "secret not found: a/file"}]}}}}
+        missed: [KubeadmConfig/a/b]
+
+  - name: "capi-infra-machine: a failure may be Unknown, or among the deprecated fields"
+    given: [*cluster, *machine, *infraMachine]
+    steps:
+      - {patch: Machine/a/m, with: {spec: *bootstrapped}}
+      - {patch: AWSMachine/a/i, with: {status: {conditions: [&noData {type: Ready, status: "False", reason: WaitingForBootstrapData}]}}, missed: [AWSMachine/a/i]}
+      - {patch: AWSMachine/a/i, with: {status: {conditions: [*noData, {type: Network, status: Unknown, reason: InternalError}]}}, missed: []}
+      - {patch: AWSMachine/a/i, with: {status: {conditions: [*noData], deprecated: {v1beta1: {failureReason: CreateError}}}}, missed: []}
+      - {patch: AWSMachine/a/i, with: {status: {deprecated: {v1beta1: {failureReason: null, conditions: [{type: Ready, status: "False", severity: Error}]}}}}, missed: []}
+
+  - name: "capi-control-plane-start: the old message stays when the certificates or the kubeconfig fail"
+    given:
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {namespace: a, name: c}, spec: {controlPlaneEndpoint: {host: h, port: 6443}}, status: *up}
+    steps:
+      - create:
+          apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+          kind: KubeadmControlPlane
+          metadata: {namespace: a, name: p, ownerReferences: *ofCluster}
+          status: {conditions: [&noInfrastructure {type: ControlPlaneComponentsHealthy, status: Unknown, message: Waiting for Cluster status.infrastructureReady to be true}]}
+        missed: [KubeadmControlPlane/a/p]
+      - {patch: KubeadmControlPlane/a/p, with: {status: {conditions: [*noInfrastructure, *certificates]}}, missed: []}
+      - patch: KubeadmControlPlane/a/p
+        with: {status: {conditions: [&noEndpoint {type: ControlPlaneComponentsHealthy, status: Unknown, message: Waiting for Cluster spec.controlPlaneEndpoint to be set}, *certificates]}}
+        missed: [KubeadmControlPlane/a/p]
+      - {patch: KubeadmControlPlane/a/p, with: {status: {conditions: [*noEndpoint, *noCertificates]}}, missed: []}
+
+  - name: "capi-machine-delete-hooks: the older condition of a stage that was skipped"
+    given: [*cluster]
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta1
+          kind: Machine
+          metadata: {namespace: a, name: m, deletionTimestamp: "2000-01-01T00:00:00Z"}
+          spec: {clusterName: c}
+          status:
+            conditions: [{type: PreDrainDeleteHookSucceeded, status: "False", reason: WaitingExternalHook}]
+            v1beta2: {conditions: [{type: Deleting, status: "True", reason: InternalError}]}
+        missed: []
+
+  - name: "capi-cluster-delete-workers: a Machine that another project controls"
+    given:
+      - *cluster
+      - apiVersion: cluster.x-k8s.io/v1beta2
+        kind: Machine
+        metadata: {namespace: a, name: m, labels: *member, ownerReferences: [{apiVersion: example.com/v1, kind: Fleet, name: f, controller: true}]}
+    steps:
+      - patch: Cluster/a/c
+        with: {metadata: *deleting, status: &awaitsWorkers {conditions: [{type: Deleting, status: "True", reason: WaitingForWorkersDeletion}]}}
+        missed: []
+      - {delete: Machine/a/m, missed: [Cluster/a/c]}
+
+  - name: "capi-cluster-delete-workers and capi-cluster-infrastructure: without its class a Cluster's status stands still"
+    given:
+      - &provisioned {apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSCluster, metadata: {namespace: a, name: i}, status: {ready: true}}
+    steps:
+      - create:
+          apiVersion: cluster.x-k8s.io/v1beta2
+          kind: Cluster
+          metadata: {namespace: a, name: c}
+          spec: {topology: {classRef: {name: k}}, infrastructureRef: *infraCluster}
+          status: {conditions: [{type: InfrastructureReady, status: "False"}]}
+        missed: []
+      - {patch: Cluster/a/c, with: {metadata: *deleting, status: *awaitsWorkers}, missed: []}
+      - {create: {apiVersion: cluster.x-k8s.io/v1beta2, kind: ClusterClass, metadata: {namespace: a, name: k}}, missed: [Cluster/a/c]}
+
+  - name: "capi-cluster-infrastructure-health: a mirror that has stayed behind, unless the Cluster is paused or the source is out of reach"
+    given: [*cluster, *provisioned]
+    steps:
+      - patch: Cluster/a/c
+        with: {spec: {infrastructureRef: *infraCluster}, status: {conditions: [&initialized {type: ControlPlaneInitialized, status: "True"}, {type: InfrastructureReady, status: "False"}]}}
+        missed: [Cluster/a/c]
+      - {patch: Cluster/a/c, with: {spec: {paused: true}}, missed: []}
+      - {patch: Cluster/a/c, with: {spec: {paused: null, infrastructureRef: {apiGroup: example.com}}}, missed: []}
+
+  - name: "capi-cluster-control-plane-health: likewise"
+    given:
+      - *controlled
+      - {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlane, metadata: {namespace: a, name: p}, status: {conditions: [{type: Available, status: "False"}]}}
+    steps:
+      - {patch: Cluster/a/c, with: {status: {conditions: [*initialized, {type: ControlPlaneAvailable, status: "False"}]}}, missed: []}
+      - {patch: KubeadmControlPlane/a/p, with: {status: {conditions: [{type: Available, status: "True"}]}}, missed: [Cluster/a/c]}
+      - {patch: Cluster/a/c, with: {spec: {paused: true}}, missed: []}
+      - {patch: Cluster/a/c, with: {spec: {paused: null, controlPlaneRef: {apiGroup: example.com}}}, missed: []}
+
+  - name: "capi-machine-infrastructure-health and capi-machine-connection: a Machine has not seen a recovery"
+    given: [*cluster, *machine, *infraMachine]
+    steps:
+      - patch: Machine/a/m
+        with: {spec: *bootstrapped, status: {initialization: {infrastructureProvisioned: true}, nodeRef: {name: n}, conditions: [{type: InfrastructureReady, status: "False"}]}}
+        missed: []
+      - {patch: AWSMachine/a/i, with: {status: {ready: true}}, missed: [Machine/a/m]}
+      - {patch: Cluster/a/c, with: {spec: {paused: true}}, missed: []}
+      - {patch: Machine/a/m, with: {status: {conditions: [{type: NodeReady, status: Unknown, message: "Last successful probe at 2000-01-01T00:00:00Z"}]}}, missed: []}
+      - {patch: Cluster/a/c, with: {spec: {paused: null}}, missed: [Machine/a/m]}
+      - {patch: Machine/a/m, with: {status: {conditions: [{type: NodeReady, status: Unknown, message: "* Node.Ready: Kubelet stopped posting node status."}]}}, missed: []}
+
+  - name: "capi-control-plane-delete-workers and capi-control-plane-delete: pools and workers that nobody has deleted count too"
+    given:
+      - *cluster
+      - *worker
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, metadata: {namespace: a, name: p, labels: *member}}
+      - {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlane, metadata: {namespace: a, name: p, uid: p, ownerReferences: *ofCluster}}
+      - {apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: a, name: own, labels: *leader, ownerReferences: *ofControlPlane}}
+    steps:
+      - {patch: KubeadmControlPlane/a/p, with: {metadata: *deleting, status: *awaitsWorkers}, blocked: {KubeadmControlPlane/a/p: [deletion-of-workers]}}
+      - {delete: Machine/a/m, blocked: {KubeadmControlPlane/a/p: [deletion-of-workers]}}
+      - {delete: MachinePool/a/p, missed: [KubeadmControlPlane/a/p]}
+      - {patch: Cluster/a/c, with: {spec: {paused: true}}, missed: []}
+      - {patch: KubeadmControlPlane/a/p, with: {status: {conditions: [{type: Deleting, status: "True", reason: WaitingForMachineDeletion}]}}, blocked: {KubeadmControlPlane/a/p: [unpause, deletion-of-machines]}}
+      - {delete: Machine/a/own, missed: []}
+      - {patch: Cluster/a/c, with: {spec: {paused: null}}, missed: [KubeadmControlPlane/a/p]}
+
+  - name: "capi-set-delete: it still counts a Machine that is gone"
+    given: [*cluster, *set, *worker]
+    steps:
+      - {patch: MachineSet/a/s, with: {metadata: *deleting, status: {conditions: [{type: Deleting, status: "True", reason: Deleting, message: Deleting 1 Machine}]}}, missed: []}
+      - {delete: Machine/a/m, missed: [MachineSet/a/s]}
+      - {patch: MachineSet/a/s, with: {status: {conditions: [{type: Deleting, status: "True", reason: Deleting, message: Deletion completed}]}}, missed: []}

@@ -1,7 +1,7 @@
 # Cluster API: its core, its kubeadm providers and any provider that follows the contract, in v1beta1 and v1beta2.
 #
-# Each wait restates early returns of a reconciler of Cluster API 1.13. A wait is judged alone, so every one that a pause
-# stops repeats the needs about pausing. `grace` is a little more than the period at which that reconciler polls.
+# Each wait restates early returns of a reconciler of Cluster API 1.13 and 1.14. A wait is judged alone, so every one that
+# a pause stops repeats the needs about pausing. `grace` is a little more than the period at which that reconciler polls.
 version: 1
 
 mayBeAbsent:
@@ -33,19 +33,23 @@ predicates:
     object.status.conditions.exists(c, c.type == type && c.message.contains(text))
   # A provider leaves an old "waiting" reason in place when a later step fails, and that is no missed wake-up.
   capi._tellsOfFailure(c): >-
-    c.status == "False" && !c.reason.startsWith("WaitingFor") &&
+    c.status != "True" && !c.reason.startsWith("WaitingFor") &&
     (c.severity in ["Error", "Warning"] || c.reason.matches("Fail|Error"))
   capi._fails: >-
     object.status.failureReason != "" || object.status.failureMessage != "" ||
+    object.status.deprecated.v1beta1.failureReason != "" || object.status.deprecated.v1beta1.failureMessage != "" ||
+    object.status.deprecated.v1beta1.conditions.exists(c, capi._tellsOfFailure(c)) ||
     object.status.v1beta2.conditions.exists(c, capi._tellsOfFailure(c)) ||
     object.status.conditions.exists(c, capi._tellsOfFailure(c))
+  # Certificates come after the waits, and some later errors leave no trace in the status.
+  capi._hasTriedCertificates: capi._is("CertificatesAvailable", "True") || capi._isNot("CertificatesAvailable")
   capi._onlyWaits(reasons): capi._anyReason(reasons) && !capi._fails()
   capi._saysNoInfrastructure: capi._onlyWaits(["WaitingForClusterInfrastructure", "WaitingForClusterInfrastructureReady"])
   capi._saysNoControlPlane: object.status.conditions.exists(c, c.reason.matches("^WaitingFor.*ControlPlane"))
   # The contract allows a provider any API group, and the steps here reach only Cluster API's. Of the others, no wait speaks.
+  capi._isOurGroup(text): text.matches(r"^(bootstrap|controlplane|(vmware\.)?infrastructure)\.cluster\.x-k8s\.io(/|$)")
   capi._isOurs(r): >-
-    !has(r.name) || (has(r.apiGroup) ? r.apiGroup : r.apiVersion).matches(r"^(bootstrap|controlplane|(vmware\.)?infrastructure)\.cluster\.x-k8s\.io(/|$)") ||
-    !has(r.apiGroup) && !has(r.apiVersion)
+    !has(r.name) || capi._isOurGroup(has(r.apiGroup) ? r.apiGroup : r.apiVersion) || !has(r.apiGroup) && !has(r.apiVersion)
   capi._saysPaused: capi._is("Paused", "True")
   capi._looksPaused: capi._saysPaused() || !capi.resourceNotPaused()
   capi._saysClassIsNotReady: >-
@@ -56,9 +60,14 @@ predicates:
   capi._deleting(reason): deleting() && (capi._reason(object, "Deleting", [reason]) || !capi._is("Deleting", "True"))
   capi._ownedBy(o, kinds): o.metadata.ownerReferences.exists(r, r.kind in kinds && r.apiVersion.startsWith("cluster.x-k8s.io/"))
   capi._isControlPlane: hasLabel("cluster.x-k8s.io/control-plane")
+  # The older condition stays behind if the stage is skipped, as the drain is once the Cluster is being deleted.
   capi._saysHook(stage): >-
-    capi._reason(object, "Deleting", ["WaitingFor" + stage + "Hook"]) ||
-    capi._reason(object, stage + "DeleteHookSucceeded", ["WaitingExternalHook"])
+    capi._is("Deleting", "True")
+    ? capi._reason(object, "Deleting", ["WaitingFor" + stage + "Hook"])
+    : capi._reason(object, stage + "DeleteHookSucceeded", ["WaitingExternalHook"])
+  capi._saysDeletingMachines(o): >-
+    capi._reason(o, "Deleting", ["WaitingForMachineDeletion"]) ||
+    (o.status.v1beta2.conditions + o.status.conditions).exists(c, c.type == "Deleting" && c.message.matches("^Deleting [0-9]+ Machine"))
   capi._saysPreflight(text): capi._message("ScalingUp", text) || capi._message("MachinesCreated", text)
   # A MachinePool of v1beta2 still has only its older conditions.
   capi._poolIsNot(type): >-
@@ -68,6 +77,7 @@ predicates:
   # The fields of Cluster API's own kinds that v1beta2 has moved.
   capi._isOlder: object.apiVersion == "cluster.x-k8s.io/v1beta1" || object.apiVersion == "controlplane.cluster.x-k8s.io/v1beta1"
   capi._kubeadmInitialized: "capi._isOlder() ? object.status.initialized : object.status.initialization.controlPlaneInitialized"
+  capi._kubeadmTemplate: "capi._isOlder() ? object.spec.machineTemplate.infrastructureRef : object.spec.machineTemplate.spec.infrastructureRef"
   capi._classTemplates: >-
     capi._isOlder()
     ? [object.spec.infrastructure.ref, object.spec.controlPlane.ref, object.spec.controlPlane.machineInfrastructure.ref] +
@@ -83,6 +93,12 @@ predicates:
   capi._dataCreated: >-
     (object.status.ready == true || object.status.initialization.dataSecretCreated == true) &&
     object.status.dataSecretName != ""
+  # An upgrade is under way only while the spec is ahead. A build tag counts, as RKE2's and k3s' versions need.
+  capi._hasReached(version): >-
+    version == object.spec.version ||
+    version != "" && object.spec.version != "" &&
+    (semver(version, true) > semver(object.spec.version, true) ||
+     semver(version, true) == semver(object.spec.version, true) && !object.spec.version.contains("+"))
 
   capi._machineUp: '!deleting() && has(object.status.nodeRef) && !capi._isNot("Ready")'
   capi._scaled: >-
@@ -114,9 +130,15 @@ mappers:
         # The managed control planes of Azure and GCP.
         - [{ref: {kind: "*ControlPlane.infrastructure.cluster.x-k8s.io", from: object.spec.controlPlaneRef}}]
   capi._bootstrap: [{ref: {kind: "*.bootstrap.cluster.x-k8s.io", from: object.spec.bootstrap.configRef}}]
+  capi._class:
+    - ref:
+        kind: ClusterClass.cluster.x-k8s.io
+        from: "capi._isOlder() ? object.spec.topology.class : object.spec.topology.classRef.name"
+        namespace: "capi._isOlder() ? object.spec.topology.classNamespace : object.spec.topology.classRef.namespace"
   capi._templatesOfClass:
     - union:
         - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: capi._classTemplates()}}]
+        - [{ref: {kind: "*Template.vmware.infrastructure.cluster.x-k8s.io", from: capi._classTemplates()}}]
         - [{ref: {kind: "*Template.controlplane.cluster.x-k8s.io", from: capi._classTemplates()}}]
         - [{ref: {kind: "*Template.bootstrap.cluster.x-k8s.io", from: capi._classTemplates()}}]
   capi._members(kind): [{use: capi.clusterToObjects, with: {kind: $kind}}]
@@ -157,12 +179,21 @@ needs:
     of:
       - union:
           - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: object.spec.template.spec.infrastructureRef}}]
+          - [{ref: {kind: "*Template.vmware.infrastructure.cluster.x-k8s.io", from: object.spec.template.spec.infrastructureRef}}]
           - [{ref: {kind: "*Template.bootstrap.cluster.x-k8s.io", from: object.spec.template.spec.bootstrap.configRef}}]
+    all: true
+    says: >-
+      capi._saysNoTemplate() &&
+      capi._isOurs(object.spec.template.spec.infrastructureRef) && capi._isOurs(object.spec.template.spec.bootstrap.configRef)
+  # Without its class, a Cluster's reconcile ends before it writes any status.
+  capi._classExists:
+    of: [{use: capi._class}]
     all: true
   # Once provisioned, always so. From then on the owner only mirrors the Ready condition.
   capi._infrastructureHealth:
     of: [{use: capi._infrastructure}]
     all: '!deleting() && capi._provisioned() && !capi._isNot("Ready")'
+    says: capi._is("InfrastructureReady", "False") && has(object.spec.infrastructureRef) && capi._isOurs(object.spec.infrastructureRef)
   capi._infrastructureGone:
     of: [{use: capi._infrastructure}]
     none: deleting() || capi._reason(waiter, "Deleting", ["WaitingForInfrastructureDeletion"])
@@ -170,10 +201,11 @@ needs:
   capi._machinesUp:
     of: [{children: {kind: Machine.cluster.x-k8s.io}}]
     all: capi._machineUp()
-  # Only what has been told to go is to blame. Until then it is the owner's turn.
+  # Only what has been told to go is to blame. Until the owner says that it waits, it is the owner's turn.
   capi._childrenGone(kind):
     of: [{children: {kind: $kind}}]
-    none: deleting()
+    none: deleting() || capi._saysDeletingMachines(waiter)
+    says: capi._saysDeletingMachines(object)
 
 waits:
   # Clusters
@@ -192,11 +224,7 @@ waits:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: cluster-class
-        of:
-          - ref:
-              kind: ClusterClass.cluster.x-k8s.io
-              from: "capi._isOlder() ? object.spec.topology.class : object.spec.topology.classRef.name"
-              namespace: "capi._isOlder() ? object.spec.topology.classNamespace : object.spec.topology.classRef.namespace"
+        of: [{use: capi._class}]
         any: object.status.observedGeneration == object.metadata.generation && !capi._is("VariablesReady", "False")
         says: capi._saysClassIsNotReady()
 
@@ -220,6 +248,7 @@ waits:
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - name: infrastructure
         of: [{use: capi._infrastructure}]
         any: "!deleting() && capi._provisioned()"
@@ -229,6 +258,9 @@ waits:
     waiter: Cluster.cluster.x-k8s.io
     while: '!deleting() && capi.infrastructureReady() && capi._is("InfrastructureReady", "False")'
     needs:
+      - {use: capi._unpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - {use: capi._infrastructureHealth, name: healthy-infrastructure}
 
   - name: capi-cluster-control-plane
@@ -239,6 +271,7 @@ waits:
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - name: control-plane
         of: [{use: capi._controlPlane}]
         any: "!deleting() && capi._initialized()"
@@ -248,9 +281,13 @@ waits:
     waiter: Cluster.cluster.x-k8s.io
     while: '!deleting() && capi.controlPlaneInitialized() && capi._is("ControlPlaneAvailable", "False")'
     needs:
+      - {use: capi._unpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - name: available-control-plane
         of: [{use: capi._controlPlane}]
         all: '!deleting() && !capi._is("Available", "False")'
+        says: capi._is("ControlPlaneAvailable", "False") && has(object.spec.controlPlaneRef) && capi._isOurs(object.spec.controlPlaneRef)
 
   - name: capi-cluster-first-node
     waiter: Cluster.cluster.x-k8s.io
@@ -279,6 +316,7 @@ waits:
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - name: deletion-of-workers
         of:
           - union:
@@ -287,10 +325,11 @@ waits:
               - [{use: capi._members, with: {kind: MachinePool.cluster.x-k8s.io}}]
               - - {use: capi._members, with: {kind: Machine.cluster.x-k8s.io}}
                 - where: "!capi._isControlPlane() || !has(waiter.spec.controlPlaneRef)"
-        # What has a controller is deleted by that.
+        # What one of these kinds owns is deleted by that.
         none: >-
           deleting() ||
-          capi._reason(waiter, "Deleting", ["WaitingForWorkersDeletion"]) && !object.metadata.ownerReferences.exists(r, r.controller)
+          capi._reason(waiter, "Deleting", ["WaitingForWorkersDeletion"]) &&
+          !capi._ownedBy(object, ["MachineDeployment", "MachineSet", "MachinePool"])
         says: capi._reason(object, "Deleting", ["WaitingForWorkersDeletion"])
         grace: 10s
 
@@ -302,6 +341,7 @@ waits:
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - name: deletion-of-control-plane
         of: [{use: capi._controlPlane}]
         none: deleting() || capi._reason(waiter, "Deleting", ["WaitingForControlPlaneDeletion"])
@@ -315,6 +355,7 @@ waits:
     needs:
       - {use: capi._unpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._classExists, name: cluster-class}
       - {use: capi._infrastructureGone, name: deletion-of-infrastructure}
 
   - name: capi-class-templates
@@ -386,6 +427,8 @@ waits:
     waiter: Machine.cluster.x-k8s.io
     while: '!deleting() && capi.infrastructureReady() && capi._is("InfrastructureReady", "False")'
     needs:
+      - {use: capi._namedClusterUnpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - {use: capi._infrastructureHealth, name: healthy-infrastructure}
 
   # The control plane's being initialized is no need here: the first Machine's Node is what brings that about.
@@ -410,10 +453,15 @@ waits:
     waiter: Machine.cluster.x-k8s.io
     while: '!deleting() && capi.infrastructureReady() && capi._is("NodeReady", "Unknown")'
     needs:
+      - {use: capi._namedClusterUnpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: connection
         of: [{use: capi._namedCluster}]
         none: capi.controlPlaneInitialized() && capi._is("RemoteConnectionProbe", "False")
+        says: capi._message("NodeReady", "Last successful probe at")
         via: [capi-cluster-connection]
+        # A new Machine can tell of an outage before its Cluster does, which takes 50 s.
+        grace: 70s
 
   - name: capi-machine-delete-hooks
     waiter: Machine.cluster.x-k8s.io
@@ -465,7 +513,7 @@ waits:
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
-      - {use: capi._templates, name: templates, says: capi._saysNoTemplate()}
+      - {use: capi._templates, name: templates}
 
   # Feature gates and annotations turn this check off, so it counts only where the MachineSet speaks of it.
   - name: capi-set-preflight
@@ -479,10 +527,15 @@ waits:
         # The contract of Cluster API 1.14 prefers the list.
         all: >-
           size(object.status.versions) > 0
-          ? object.status.versions.all(v, v.version == object.spec.version)
-          : object.status.version == object.spec.version
+          ? object.status.versions.all(v, capi._hasReached(v.version))
+          : capi._hasReached(object.status.version)
         says: capi._saysPreflight("preflight check failed")
         grace: 20s
+      # One that no step reaches must not pass for stable.
+      - name: control-plane
+        of: [{use: capi._namedCluster}]
+        all: capi._isOurs(object.spec.controlPlaneRef)
+        hint: Its control plane is in an API group that this pack does not read. Look at the object that spec.controlPlaneRef names.
 
   - name: capi-set-machines
     waiter: MachineSet.cluster.x-k8s.io
@@ -506,7 +559,7 @@ waits:
     needs:
       - {use: capi._namedClusterUnpaused, name: unpause}
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
-      - {use: capi._templates, name: templates, says: capi._saysNoTemplate()}
+      - {use: capi._templates, name: templates}
 
   - name: capi-deployment-resumed
     waiter: MachineDeployment.cluster.x-k8s.io
@@ -544,7 +597,7 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: bootstrap-data
         of: [{ref: {kind: "*.bootstrap.cluster.x-k8s.io", from: object.spec.template.spec.bootstrap.configRef}}]
-        any: capi._dataCreated()
+        any: "!deleting() && capi._dataCreated()"
         says: capi._poolIsNot("BootstrapReady")
 
   - name: capi-pool-infrastructure
@@ -557,7 +610,8 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: infrastructure
         of: [{ref: {kind: "*.infrastructure.cluster.x-k8s.io", from: object.spec.template.spec.infrastructureRef}}]
-        any: capi._provisioned()
+        # Of a pool, Cluster API reads only the older field, under either contract.
+        any: "!deleting() && object.status.ready == true"
         says: capi._poolIsNot("InfrastructureReady")
 
   - name: capi-pool-delete
@@ -568,6 +622,9 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: deletion-of-infrastructure
         of: [{ref: {kind: "*.infrastructure.cluster.x-k8s.io", from: object.spec.template.spec.infrastructureRef}}]
+        none: deleting()
+      - name: deletion-of-bootstrap-config
+        of: [{ref: {kind: "*.bootstrap.cluster.x-k8s.io", from: object.spec.template.spec.bootstrap.configRef}}]
         none: deleting()
 
   # Infrastructure providers. Before an object has its owner, the way to that is backwards along the reference.
@@ -646,6 +703,9 @@ waits:
         of: [{where: capi._saysNoControlPlane()}, {use: capi._configsCluster}, {use: capi._controlPlane}]
         all: capi._initialized() || object.status.ready == true
         says: capi._saysNoControlPlane() && !capi._fails()
+      - name: initialized-cluster
+        of: [{where: capi._saysNoControlPlane()}, {use: capi._configsCluster}]
+        all: capi._isOurs(object.spec.controlPlaneRef) || capi.controlPlaneInitialized()
 
   # Bootstrap providers
 
@@ -681,7 +741,7 @@ waits:
         any: capi.infrastructureReady()
         # kubeadm's provider keeps this message while it waits for the control plane, and then looks every 30 s.
         says: >-
-          !capi._fails() &&
+          !capi._fails() && !capi._hasTriedCertificates() &&
           (capi._message("DataSecretAvailable", "Waiting for Cluster status.infrastructureReady") ||
            capi._message("DataSecretAvailable", "Waiting for Cluster status.initialization.infrastructureProvisioned") ||
            capi._anyReason(["WaitingForClusterInfrastructure"]))
@@ -696,7 +756,7 @@ waits:
           - use: capi._namedCluster
         all: capi.controlPlaneInitialized()
         says: >-
-          !capi._fails() &&
+          !capi._fails() && !capi._hasTriedCertificates() &&
           (capi._message("DataSecretAvailable", "Waiting for Cluster control plane to be initialized") ||
            capi._anyReason(["WaitingForControlPlaneAvailable", "WaitingForControlPlaneInitialization"]))
         via: [capi-cluster-control-plane, capi-cluster-first-node, capi-cluster-class, capi-cluster-topology]
@@ -722,6 +782,10 @@ waits:
               kind: Secret
               from: object.spec.files.map(f, f.contentFrom.secret.name) + object.spec.users.map(u, u.passwdFrom.secret.name)
         all: true
+        # A missing key has other words. Before 1.14 only the older condition gives the error.
+        says: >-
+          capi._message("DataSecretAvailable", "secret not found") ||
+          object.status.deprecated.v1beta1.conditions.exists(c, c.type == "DataSecretAvailable" && c.message.contains("secret not found"))
 
   # Control plane providers
 
@@ -750,23 +814,28 @@ waits:
       - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: template
         of:
-          - ref:
-              kind: "*Template.infrastructure.cluster.x-k8s.io"
-              from: "capi._isOlder() ? object.spec.machineTemplate.infrastructureRef : object.spec.machineTemplate.spec.infrastructureRef"
+          - union:
+              - [{ref: {kind: "*Template.infrastructure.cluster.x-k8s.io", from: capi._kubeadmTemplate()}}]
+              - [{ref: {kind: "*Template.vmware.infrastructure.cluster.x-k8s.io", from: capi._kubeadmTemplate()}}]
         all: true
-        says: capi._saysNoTemplate()
+        says: >-
+          capi._saysNoTemplate() &&
+          capi._isOurGroup(capi._isOlder()
+            ? object.spec.machineTemplate.infrastructureRef.apiVersion : object.spec.machineTemplate.spec.infrastructureRef.apiGroup)
       - name: cluster-infrastructure
         of: [{use: capi._owningCluster}]
         any: capi.infrastructureReady()
         says: >-
           capi._message("ControlPlaneComponentsHealthy", "Waiting for Cluster status.infrastructureReady") &&
-          !capi._isNot("CertificatesAvailable")
+          !capi._hasTriedCertificates()
         via: [capi-cluster-infrastructure]
         grace: 25s
       - name: endpoint
         of: [{use: capi._owningCluster}, {where: capi.infrastructureReady()}]
         all: object.spec.controlPlaneEndpoint.host != "" && object.spec.controlPlaneEndpoint.port != 0
-        says: capi._message("ControlPlaneComponentsHealthy", "Waiting for Cluster spec.controlPlaneEndpoint")
+        says: >-
+          capi._message("ControlPlaneComponentsHealthy", "Waiting for Cluster spec.controlPlaneEndpoint") &&
+          !capi._isNot("CertificatesAvailable")
         via: []
         hint: The Cluster has no spec.controlPlaneEndpoint. Set its host and port there or on the infrastructure cluster.
         grace: 25s
@@ -785,15 +854,24 @@ waits:
     waiter: KubeadmControlPlane.controlplane.cluster.x-k8s.io
     while: deleting() && capi._reason(object, "Deleting", ["WaitingForWorkersDeletion"])
     needs:
+      - {use: capi._owningClusterUnpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
       - name: deletion-of-workers
         of:
           - use: capi._owningCluster
-          - {use: capi._members, with: {kind: Machine.cluster.x-k8s.io}}
-          - where: "!capi._isControlPlane()"
-        none: deleting()
+          - union:
+              - [{use: capi._members, with: {kind: MachinePool.cluster.x-k8s.io}}]
+              - - {use: capi._members, with: {kind: Machine.cluster.x-k8s.io}}
+                - where: '!object.metadata.ownerReferences.exists(r, r.kind == "KubeadmControlPlane")'
+        # The control plane deletes none of them itself.
+        none: true
+        says: capi._reason(object, "Deleting", ["WaitingForWorkersDeletion"])
+        grace: 35s
 
   - name: capi-control-plane-delete
     waiter: "*ControlPlane.controlplane.cluster.x-k8s.io"
-    while: capi._deleting("WaitingForMachineDeletion")
+    while: capi._ownedBy(object, ["Cluster"]) && capi._deleting("WaitingForMachineDeletion")
     needs:
-      - {use: capi._childrenGone, with: {kind: Machine.cluster.x-k8s.io}, name: deletion-of-machines}
+      - {use: capi._owningClusterUnpaused, name: unpause}
+      - {use: capi._noPauseAnnotation, name: no-pause-annotation}
+      - {use: capi._childrenGone, with: {kind: Machine.cluster.x-k8s.io}, name: deletion-of-machines, grace: 35s}

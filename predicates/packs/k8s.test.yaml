@@ -103,3 +103,68 @@ tests:
       - create: {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: a, name: b}, spec: {selector: {matchLabels: *web}}, status: {expectedPods: 1}}
         blocked: {PodDisruptionBudget/a/b: []}
       - {patch: Node/n, with: {spec: {unschedulable: true}}, blocked: {PodDisruptionBudget/a/b: [eviction]}}
+
+  - name: "k8s-budget-drain: the Pods that it does not protect"
+    given:
+      - *serving
+      - &cordoned {apiVersion: v1, kind: Node, metadata: {name: n}, spec: {unschedulable: true}}
+      - &budget {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: a, name: b}, spec: {selector: {matchLabels: *web}}, status: {expectedPods: 2, desiredHealthy: 1}}
+    steps:
+      - {patch: Pod/a/p, with: {status: {phase: Pending, conditions: null}}, blocked: &free {PodDisruptionBudget/a/b: []}}
+      - {patch: Pod/a/p, with: {status: {phase: Running}}, blocked: &held {PodDisruptionBudget/a/b: [eviction]}}
+      - {patch: PodDisruptionBudget/a/b, with: {status: {currentHealthy: 1}}, blocked: *free}
+      - {patch: PodDisruptionBudget/a/b, with: {spec: {unhealthyPodEvictionPolicy: AlwaysAllow}, status: {currentHealthy: 0}}, blocked: *free}
+      - {patch: Pod/a/p, with: {status: {conditions: *ready}}, blocked: *held}
+      - {patch: Pod/a/p, with: {metadata: {ownerReferences: [{kind: DaemonSet, name: d}]}}, blocked: *free}
+
+  - name: "k8s-budget-drain: a Pod without a controller"
+    given: [*serving, *cordoned, *budget]
+    steps:
+      - {patch: PodDisruptionBudget/a/b, with: {status: {expectedPods: 0, desiredHealthy: 0, currentHealthy: 1}}, blocked: *held}
+
+  - name: "k8s-replica-set, k8s-stateful-set and k8s-daemon-set: each has its own view of a Pod that ends"
+    given:
+      - {apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: a, name: r, uid: r}, spec: *one, status: *one}
+      - &statefulSet {apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: s, uid: s}, spec: *one, status: *one}
+      - {apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: a, name: e, uid: e}, status: {desiredNumberScheduled: 1}}
+    steps:
+      - create: &owned {apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p, ownerReferences: [{uid: r}, {uid: s}, {uid: e}]}, status: {phase: Failed}}
+        blocked: {ReplicaSet/a/r: [], StatefulSet/a/s: [pods], DaemonSet/a/e: [pods]}
+      - {patch: Pod/a/p, with: {metadata: *deleting}, blocked: {ReplicaSet/a/r: [], StatefulSet/a/s: [pods], DaemonSet/a/e: []}}
+      - {patch: Pod/a/p, with: {status: {phase: Running}}, blocked: {ReplicaSet/a/r: [], StatefulSet/a/s: [pods], DaemonSet/a/e: [pods]}}
+
+  - name: "k8s-stateful-set: an update stops at a Pod that is ready and does not go"
+    given: [*statefulSet, *owned]
+    steps:
+      - {patch: Pod/a/p, with: {metadata: *deleting, status: {phase: Running, conditions: *ready}}}
+      - {patch: StatefulSet/a/s, with: {status: {readyReplicas: 1, currentRevision: old, updateRevision: new}}, blocked: {StatefulSet/a/s: [pods]}}
+
+  - name: "k8s-deployment: only Recreate waits for the old Pods to end"
+    given:
+      - {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: a, name: d, uid: d}, spec: *one}
+      - {apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: a, name: r, uid: r, ownerReferences: [{uid: d}]}, spec: {replicas: 0}}
+      - *owned
+    steps:
+      - {patch: Pod/a/p, with: {metadata: *deleting, status: {phase: Running}}, blocked: {Deployment/a/d: []}}
+      - {patch: Deployment/a/d, with: {spec: {strategy: {type: Recreate}}}, blocked: {Deployment/a/d: [end-of-old-pods]}}
+      - {patch: Pod/a/p, with: {status: {phase: Succeeded}}, expect: [Deployment/a/d]}
+
+  - name: "k8s-deployment-resumed: a pause stops no scaling, but does keep old Pods"
+    steps:
+      - create: {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: a, name: d}, spec: {replicas: 2, paused: true}, status: {replicas: 1, updatedReplicas: 1}}
+        blocked: {Deployment/a/d: []}
+      - {patch: Deployment/a/d, with: {status: {replicas: 3, updatedReplicas: 2}}, blocked: {Deployment/a/d: [resume]}}
+
+  - name: "k8s-claim-delete: a Pod that has shut down lets its ephemeral claim go"
+    given:
+      - {apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p}, spec: {nodeName: n, volumes: [{name: v, ephemeral: {}}]}}
+    steps:
+      - create: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: a, name: p-v, deletionTimestamp: "2000-01-01T00:00:00Z", finalizers: [kubernetes.io/pvc-protection]}}
+        blocked: {PersistentVolumeClaim/a/p-v: [deletion-of-pods]}
+      - {patch: Pod/a/p, with: {metadata: {deletionTimestamp: "2000-01-01T00:00:00Z", deletionGracePeriodSeconds: 30}}, blocked: {PersistentVolumeClaim/a/p-v: [deletion-of-pods]}}
+      - {patch: Pod/a/p, with: {metadata: {deletionGracePeriodSeconds: 0}}, expect: [PersistentVolumeClaim/a/p-v]}
+
+  - name: "k8s-pod-claims: a claim that names its volume needs no class, and must be bound first"
+    given: [*user, *claim]
+    steps:
+      - {patch: PersistentVolumeClaim/a/c, with: {spec: {volumeName: v}}, blocked: {Pod/a/p: [claims]}}

@@ -7,7 +7,8 @@ version: 1
 predicates:
   k8s._pending: '!deleting() && object.status.phase == "Pending"'
   k8s._finished: object.status.phase in ["Succeeded", "Failed"]
-  k8s._podUp: k8s._finished() || !deleting() && condition("Ready").status == "True"
+  k8s._ready: condition("Ready").status == "True"
+  k8s._podUp: k8s._finished() || !deleting() && k8s._ready()
   k8s._scaled: object.status.replicas == object.spec.replicas && object.status.readyReplicas >= object.spec.replicas
   k8s._rolledOut: k8s._scaled() && object.status.updatedReplicas >= object.spec.replicas
   # A claim of a class that binds late is rightly Pending until the scheduler has picked a Node.
@@ -16,20 +17,15 @@ predicates:
     hasAnnotation("volume.beta.kubernetes.io/storage-class")
     ? annotation("volume.beta.kubernetes.io/storage-class") : object.spec.storageClassName
   k8s._isClassless: 'k8s._className() == ""'
-  k8s._claimNames: >-
-    object.spec.volumes.map(v, v.persistentVolumeClaim.claimName) +
-    object.spec.volumes.filter(v, has(v.ephemeral)).map(v, object.metadata.name + "-" + v.name)
+  k8s._namedClaims: object.spec.volumes.map(v, v.persistentVolumeClaim.claimName)
+  k8s._ephemeralClaims: object.spec.volumes.filter(v, has(v.ephemeral)).map(v, object.metadata.name + "-" + v.name)
+  k8s._isShutDown: deleting() && has(object.metadata.deletionGracePeriodSeconds) && object.metadata.deletionGracePeriodSeconds == 0
 
 mappers:
-  k8s._claims: [{ref: {kind: PersistentVolumeClaim, from: k8s._claimNames()}}]
+  k8s._claims: [{ref: {kind: PersistentVolumeClaim, from: k8s._namedClaims() + k8s._ephemeralClaims()}}]
   k8s._class: [{ref: {kind: StorageClass.storage.k8s.io, from: k8s._className()}}]
   # A need that ends here blames its waiter, for what the steps before have found.
   k8s._waiter(kind): [{ref: {kind: $kind, from: waiter.metadata.name, namespace: waiter.metadata.namespace}}]
-
-needs:
-  k8s._pods:
-    of: [{children: {kind: Pod}}]
-    all: k8s._podUp()
 
 waits:
   - name: k8s-pod-config
@@ -70,10 +66,10 @@ waits:
         all: >-
           !deleting() &&
           (object.status.phase == "Bound" ||
-           object.status.phase != "Lost" && !k8s._isClassless() && !k8s._beingProvisioned() &&
+           object.status.phase != "Lost" && !k8s._isClassless() && !k8s._beingProvisioned() && !has(object.spec.volumeName) &&
            !waiter.status.conditions.exists(c, c.type == "PodScheduled" && c.message.contains("unbound immediate")))
       - name: storage-classes
-        of: [{use: k8s._claims}, {where: k8s._pending()}, {use: k8s._class}]
+        of: [{use: k8s._claims}, {where: k8s._pending() && !has(object.spec.volumeName)}, {use: k8s._class}]
         all: true
 
   - name: k8s-pod-scheduling
@@ -101,12 +97,16 @@ waits:
     waiter: ReplicaSet.apps
     while: "!deleting() && object.status.replicas > 0 && !k8s._scaled()"
     needs:
-      - {use: k8s._pods, name: pods}
+      # It replaces a Pod as soon as that has finished or is being deleted.
+      - {name: pods, of: [{children: {kind: Pod}}], all: k8s._finished() || deleting() || k8s._ready()}
       - {name: admission, any: 'condition("ReplicaFailure").status != "True"', via: []}
 
   - name: k8s-deployment-resumed
     waiter: Deployment.apps
-    while: "!deleting() && object.spec.paused && object.status.updatedReplicas < object.spec.replicas"
+    # A paused Deployment still scales, so too few Pods are no sign. Old ones are, and so is having no new one.
+    while: >-
+      !deleting() && object.spec.paused &&
+      (object.status.updatedReplicas < object.status.replicas || object.status.updatedReplicas == 0 && object.spec.replicas > 0)
     needs:
       - name: resume
         any: "!object.spec.paused"
@@ -119,16 +119,33 @@ waits:
       - name: replica-sets
         of: [{children: {kind: ReplicaSet.apps}}]
         all: k8s._scaled()
+      # No ReplicaSet counts the Pods that are being deleted.
+      - name: end-of-old-pods
+        of:
+          - where: object.spec.strategy.type == "Recreate"
+          - children: {kind: ReplicaSet.apps}
+          - where: object.spec.replicas == 0
+          - children: {kind: Pod}
+        all: k8s._finished()
 
   - name: k8s-stateful-set
     waiter: StatefulSet.apps
-    while: "!deleting() && object.status.replicas > 0 && !k8s._scaled()"
-    needs: [{use: k8s._pods, name: pods}]
+    # A Pod that is being deleted may still count as ready, but as neither current nor updated.
+    while: >-
+      !deleting() && object.status.replicas > 0 &&
+      (!k8s._scaled() ||
+       object.status.currentRevision != object.status.updateRevision &&
+       object.status.currentReplicas + object.status.updatedReplicas < object.status.replicas)
+    needs:
+      # Its successor has the same name, so even a Pod that has finished is in the way.
+      - {name: pods, of: [{children: {kind: Pod}}], all: "!deleting() && k8s._ready()"}
 
   - name: k8s-daemon-set
     waiter: DaemonSet.apps
     while: "!deleting() && object.status.numberReady < object.status.desiredNumberScheduled"
-    needs: [{use: k8s._pods, name: pods}]
+    needs:
+      # A Pod keeps its place on the Node until it has both finished and been deleted.
+      - {name: pods, of: [{children: {kind: Pod}}], all: "deleting() ? k8s._finished() : k8s._ready()"}
 
   - name: k8s-claim-class
     waiter: PersistentVolumeClaim
@@ -160,7 +177,7 @@ waits:
     while: deleting() && "kubernetes.io/pvc-protection" in object.metadata.finalizers
     needs:
       - name: deletion-of-pods
-        of: [{referencedBy: {kind: Pod, from: k8s._claimNames()}}]
+        of: [{referencedBy: {kind: Pod, from: "k8s._namedClaims() + (k8s._isShutDown() ? [] : k8s._ephemeralClaims())"}}]
         # One that has finished counts too.
         none: has(object.spec.nodeName)
         via: [k8s-pod-node]
@@ -173,7 +190,7 @@ waits:
     needs:
       - name: endpoints
         of: [{selects: {kind: Pod, selector: spec.selector}}, {where: "!k8s._finished()"}]
-        any: condition("Ready").status == "True" || waiter.spec.publishNotReadyAddresses
+        any: k8s._ready() || waiter.spec.publishNotReadyAddresses
         hint: Its selector matches no Pod. Compare spec.selector with the labels of the Pods that should serve it.
 
   - name: k8s-service-address
@@ -205,13 +222,21 @@ waits:
 
   - name: k8s-budget-drain
     waiter: PodDisruptionBudget.policy
-    while: "!deleting() && object.status.expectedPods > 0 && object.status.disruptionsAllowed == 0"
+    # Under `maxUnavailable`, Pods without a controller are not expected, and still cannot be evicted.
+    while: "!deleting() && (object.status.expectedPods > 0 || object.status.currentHealthy > 0) && object.status.disruptionsAllowed == 0"
     catchUp: false
     needs:
       - name: eviction
         of:
           - selects: {kind: Pod, selector: spec.selector}
-          - where: "!k8s._finished() && !deleting()"
+          # A drain leaves a DaemonSet's Pods alone, and a Pod that does not run can always be evicted.
+          - where: >-
+              !k8s._finished() && !deleting() && !k8s._pending() && !object.metadata.ownerReferences.exists(r, r.kind == "DaemonSet")
+          # One that is not ready can be evicted if the budget says so, or is met without it.
+          - where: >-
+              k8s._ready() ||
+              waiter.spec.unhealthyPodEvictionPolicy != "AlwaysAllow" &&
+              (waiter.status.currentHealthy < waiter.status.desiredHealthy || waiter.status.desiredHealthy == 0)
           - ref: {kind: Node, from: object.spec.nodeName}
           - where: object.spec.unschedulable
           - {use: k8s._waiter, with: {kind: PodDisruptionBudget.policy}}
