@@ -7,7 +7,7 @@ use super::{
     output::{Output, RuleStats},
     running::State,
     wait::assess::{CanRead, Scrutiny, assess},
-    watches::subscriber::Role,
+    watches::{subscriber::Role, watch::Watch},
 };
 use crate::{
     engine::status::{Blocked, WaitStatus},
@@ -50,9 +50,14 @@ impl Core {
         RuleStats { pending, ..running.stats }
     }
 
+    /// The watches of a rule's `watch`, or of a wait's `waiter`.
+    pub fn sources(&self, id: RuleId) -> impl Iterator<Item = &Watch> {
+        self.running[&id].subscriptions.sources().map(|watch| &self.watches[watch])
+    }
+
     /// The kinds of a wait's waiters.
     pub fn waiter_kinds(&self, wait: RuleId) -> Vec<GroupKind> {
-        self.running[&wait].subscriptions.sources().map(|watch| self.watches[watch].spec.kind.kind.clone()).collect()
+        self.sources(wait).map(|watch| watch.spec.kind.kind.clone()).collect()
     }
 
     /// The waiters that look as if they had missed a wake-up in some wait. It looks at no waiter that is blocked.

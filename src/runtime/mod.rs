@@ -10,7 +10,10 @@ pub(crate) mod sync;
 mod unwatched;
 pub(crate) mod wire;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -56,6 +59,8 @@ pub(crate) struct Status {
     pub has_synced: bool,
     /// At least one rule can.
     pub can_run: bool,
+    /// At least one rule can, and the cluster serves its `watch` or `waiter`.
+    pub is_guarding: bool,
     pub reload: Reload,
 }
 
@@ -95,6 +100,7 @@ impl Runtime {
             clusters: Clusters::new(&discovery.client, options.config),
             served: futures::stream::pending().boxed(),
             resources: HashMap::new(),
+            found: BTreeSet::new(),
         };
         learn(&mut pipeline, rules, resources);
         pipeline.follow_patterns();

@@ -39,7 +39,7 @@ use crate::{
             event::{State, StreamId},
         },
     },
-    model::kind::KindRef,
+    model::{group_kind::GroupKind, kind::KindRef},
 };
 
 /// How much of what waited for a list is done before live events get their turn.
@@ -64,6 +64,8 @@ pub(super) struct Pipeline {
     pub served: BoxStream<'static, Served>,
     /// What discovery has just found, which spares the next watches a call.
     pub resources: HashMap<KindRef, Resource>,
+    /// The kinds of each `watch` and `waiter` that the cluster serves.
+    pub found: BTreeSet<GroupKind>,
 }
 
 impl Pipeline {
@@ -154,19 +156,44 @@ impl Pipeline {
         // Whoever sees the status must find the requests that came before it.
         self.dispatch();
         let last = self.status.borrow().clone();
+        let has_found_others = self.update_found();
+        let runnable = || self.core.rules().map(|(id, _)| id).filter(|id| self.core.can_run(*id, Namespaces::Any));
         let status = Status {
             rules: self.core.rules().map(|(_, rule)| rule.clone()).collect(),
             has_synced: last.has_synced || self.core.has_synced() && self.resyncs.is_settled(),
-            can_run: self.core.rules().any(|(rule, _)| self.core.can_run(rule, Namespaces::Any)),
+            can_run: runnable().next().is_some(),
+            is_guarding: (runnable().flat_map(|id| self.core.sources(id)))
+                .any(|watch| self.found.contains(&watch.spec.kind.kind)),
             reload: self.core.reload_state(),
         };
         if status.is_ready() && !last.is_ready() {
             self.log_readiness(status.rules.len());
         } else if last.is_ready() && !status.is_ready() {
             tracing::error!("no rule can run, since each needs a watch that is down");
+        } else if status.is_ready() && has_found_others {
+            self.log_found();
         }
         self.resyncs.keep_only(|rule| self.core.runs(rule));
         self.status.send_replace(status);
+    }
+
+    /// Says whether it has changed. A watch that fails tells nothing about its kind, which stays as it was.
+    fn update_found(&mut self) -> bool {
+        let sources = self.core.rules().flat_map(|(id, _)| self.core.sources(id));
+        let found = sources.filter(|watch| {
+            watch.streams.iter().any(|stream| stream.state == State::Watching)
+                || watch.is_installed() && self.found.contains(&watch.spec.kind.kind)
+        });
+        let found = found.map(|watch| watch.spec.kind.kind.clone()).collect();
+        std::mem::replace(&mut self.found, found) != self.found
+    }
+
+    fn log_found(&self) {
+        if self.found.is_empty() {
+            tracing::warn!("no kind that the rules watch is installed and readable, so nothing is guarded");
+        } else {
+            tracing::info!("watching {}", Vec::from_iter(self.found.iter().map(ToString::to_string)).join(", "));
+        }
     }
 
     fn log_readiness(&self, rules: usize) {
@@ -176,15 +203,7 @@ impl Pipeline {
                 tracing::info!("the namespace {namespace} holds nothing that the rules watch; is it spelt right?");
             }
         }
-        let kinds: BTreeSet<_> = (self.core.watches.iter())
-            .filter(|(_, watch)| watch.streams.iter().any(|stream| stream.state != State::NotInstalled))
-            .map(|(_, watch)| watch.spec.kind.to_string())
-            .collect();
-        if kinds.is_empty() {
-            tracing::warn!("no kind that the rules watch is installed, so nothing is guarded");
-        } else {
-            tracing::info!("watching {}", Vec::from_iter(kinds).join(", "));
-        }
+        self.log_found();
         let objects: usize = stores().map(|store| store.len()).sum();
         tracing::info!("ready: {} over {}", counted(rules, "rule"), counted(objects, "object"));
     }

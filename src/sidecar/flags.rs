@@ -51,6 +51,9 @@ pub(crate) struct Flags {
     /// Serve /healthz, /readyz and /metrics here, as in 0.0.0.0:8080
     #[arg(long, env = "KUBEWAKE_HTTP_LISTEN", value_name = "ADDRESS")]
     pub http_listen: Option<Address>,
+    /// Fail /readyz while no kind that the rules watch is installed; not for a pod that a controller shares
+    #[arg(long, env = "KUBEWAKE_READY_WHEN_GUARDING", value_parser = BoolishValueParser::new())]
+    pub ready_when_guarding: bool,
     #[command(flatten)]
     pub sinks: SinkFlags,
     #[command(flatten)]

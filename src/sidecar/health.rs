@@ -23,16 +23,8 @@ async fn health(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     }
 }
 
-/// A standby is ready too: it serves the stream, and a rollout must be able to go on.
 async fn readiness(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    match shared.runtime().map(|runtime| runtime.status()) {
-        Some(status) if status.is_ready() => (StatusCode::OK, "ok\n"),
-        Some(status) if status.has_synced => {
-            (StatusCode::SERVICE_UNAVAILABLE, "every rule needs a watch that is down\n")
-        }
-        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "not every kind has been listed yet\n"),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "no rules are running\n"),
-    }
+    shared.readiness().map(|()| "ok\n").map_err(|reason| (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")))
 }
 
 async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {

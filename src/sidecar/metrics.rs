@@ -29,7 +29,7 @@ type Labels = Vec<(&'static str, String)>;
 
 const OF_PROCESS: &[Metric<Shared>] = &[
     ("ready", Gauge, "Whether start-up is over and at least one rule can run", |shared| {
-        shared.runtime().is_some_and(|runtime| runtime.status().is_ready()).into()
+        shared.readiness().is_ok().into()
     }),
     ("leader", Gauge, "Whether this replica sends to its sinks", |shared| shared.is_leading().into()),
     ("rules_stale", Gauge, "Whether the rule files differ from the rules that run", |shared| {

@@ -70,7 +70,7 @@ pub(crate) struct Sidecar<'a> {
 impl<'a> Sidecar<'a> {
     pub fn new(flags: &'a Flags) -> Result<Self> {
         flags.check()?;
-        let shared = Shared::new(Waits::new(flags.only_missed(), flags.missed.grace));
+        let shared = Shared::new(Waits::new(flags.only_missed(), flags.missed.grace), flags.ready_when_guarding);
         if flags.election.leader_elect {
             shared.stand_by();
         }

@@ -40,6 +40,7 @@ pub(super) struct Shared {
     subscribers: Mutex<Option<Subscribers>>,
     /// The rule files have changed, and what they hold does not run yet.
     pub rules_are_stale: AtomicBool,
+    ready_when_guarding: bool,
 }
 
 /// The sinks that only the leader sends to.
@@ -77,7 +78,7 @@ impl Consumer for Shared {
 }
 
 impl Shared {
-    pub fn new(waits: Waits) -> Arc<Self> {
+    pub fn new(waits: Waits, ready_when_guarding: bool) -> Arc<Self> {
         let missed = Missed::new(waits);
         let delays = Family::<_, _>::new_with_constructor(|| Histogram::new(DELAYS));
         let shared = Arc::new(Self {
@@ -88,6 +89,7 @@ impl Shared {
             sinks: Mutex::default(),
             subscribers: Mutex::default(),
             rules_are_stale: AtomicBool::default(),
+            ready_when_guarding,
         });
         shared.dispatcher.subscribe(&Subscription::new(Interest::default(), &shared), Earlier::AsTheyWere);
         shared
@@ -99,6 +101,18 @@ impl Shared {
 
     pub fn set_runtime(&self, runtime: Option<Arc<Runtime>>) {
         *lock(&self.runtime) = runtime;
+    }
+
+    /// The error is the reason. A standby is ready too: it serves the stream, and a rollout must be able to go on.
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        match self.runtime().ok_or("no rules are running")?.status() {
+            status if !status.has_synced => Err("not every kind has been listed yet"),
+            status if !status.can_run => Err("every rule needs a watch that is down"),
+            status if self.ready_when_guarding && !status.is_guarding => {
+                Err("no kind that the rules watch is installed and readable")
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn new_queue(&self, policy: Policy) -> Arc<SinkQueue> {

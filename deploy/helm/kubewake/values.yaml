@@ -65,6 +65,9 @@ podDisruptionBudget:
 listenAddress: 0.0.0.0
 # For /healthz, /readyz and /metrics.
 httpPort: 8080
+# The pod is not ready until a kind that the rules or packs watch is installed. Turn this off if `helm install --wait`
+# comes before those CRDs.
+readyWhenGuarding: true
 logFormat: json
 
 # These two need the Prometheus Operator. Give them the labels by which your Prometheus selects them.

@@ -220,3 +220,45 @@ async fn a_rule_that_cannot_run_stops_no_other_and_readiness_follows_whether_any
     health.wait_for("ready", |ready| ready == 1.0).await;
     assert_eq!((can_run("forbidden").await, health.get("/readyz").await.0), (1.0, 200));
 }
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_log_names_the_watched_kinds_that_are_installed_and_no_other() {
+    let rules = "
+version: 1
+mayBeAbsent: [Backup.db.example.com]
+rules: [{name: every, watch: ConfigMap}]
+waits:
+  - {name: absent, waiter: Backup.db.example.com, needs: [{name: login, of: [{lookup: {kind: Secret}}], any: true}]}
+  - {name: present, waiter: Deployment.apps, needs: [{name: resume, any: '!object.spec.paused'}]}
+";
+    let env = Env::shared().await;
+    let mut run = env.run(rules, &[]).await;
+    let line = run.wait_for_log("INFO watching ").await;
+    assert!(line.ends_with("watching ConfigMap, Deployment.apps"), "{line}");
+    assert!(!run.log().contains("nothing is guarded"), "{}", run.log());
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_wait_that_is_not_reported_counts_its_blocked_waiters_and_has_no_age() {
+    let rules = "
+version: 1
+needs: {go: {any: has(object.data.go)}}
+waits:
+  - {name: loud, waiter: ConfigMap, needs: [{use: go, name: go}]}
+  - {name: quiet, waiter: ConfigMap, report: false, needs: [{use: go, name: go}]}
+";
+    let env = Env::shared().await;
+    let mut run = env.run(rules, &WITH_METRICS).await;
+    let health = Health::of(&mut run).await;
+    let waiter = env.create(config_map("a")).await;
+    let age = r#"blocked_age_seconds{rule="loud",need="go"}"#;
+    health.wait_for(age, |seconds| seconds >= 1.0).await;
+    assert_eq!(health.metric(r#"blocked_waiters{rule="quiet",need="go"}"#).await, 1.0);
+    let (_, metrics) = health.get("/metrics").await;
+    assert!(!metrics.contains(r#"blocked_age_seconds{rule="quiet""#), "{metrics}");
+
+    env.patch(&waiter, json!({"data": {"go": "now"}})).await;
+    health.wait_for(age, |seconds| seconds == 0.0).await;
+}

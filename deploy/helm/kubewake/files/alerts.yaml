@@ -15,7 +15,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of kubewake can run any rule.
-          description: Its log names the cause, such as bad rules, a missing permission or refused credentials.
+          description: Its log names the cause, such as bad rules, missing CRDs, a missing permission or refused credentials.
       - alert: KubewakeNoLeader
         expr: max by (namespace, job) (kubewake_leader{job="kubewake"}) == 0
         for: 10m

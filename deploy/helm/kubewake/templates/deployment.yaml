@@ -46,6 +46,9 @@ spec:
             - --log-format={{ .Values.logFormat }}
             {{- /* One rule that cannot run must not stop the others. */}}
             {{ include "kubewake.defaultFlag" (list . "--keep-trying") }}
+            {{- if .Values.readyWhenGuarding }}
+            {{ include "kubewake.defaultFlag" (list . "--ready-when-guarding") }}
+            {{- end }}
             {{- if .Values.reportOnly }}
             - --report-only
             {{- else if $packs }}

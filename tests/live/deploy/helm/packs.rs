@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     deploy::admission::{Account, DEFAULT_KEY},
-    harness::manifests::rights,
+    harness::{Options, manifests::rights},
 };
 
 fn arguments(env: &Env, objects: &[Value]) -> Vec<String> {
@@ -144,4 +144,51 @@ async fn the_policy_allows_each_key_that_the_values_name_and_comes_only_with_a_r
     {
         assert_eq!(keys(chart(&env, "template").args(["--set", values])), None, "{values}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_pod_is_ready_only_while_a_kind_that_it_guards_is_installed() {
+    const CLUSTERS: &str = "clusters.cluster.x-k8s.io";
+    const NOTHING: &str = "no kind that the rules watch is installed and readable\n";
+    let mut env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let namespace = env.namespace.clone();
+    let yaml = render(&env, &json!({"packsReadSecrets": true, "extraArgs": ["--watch-timeout=2s"]}));
+    env.apply(&yaml, &[]);
+    let objects = documents(&yaml);
+    let container = Container::of(&env, &objects);
+    let kubeconfig = env.act_as(&namespace, text(&container.pod["serviceAccountName"])).await;
+    env.wait_for_roles(&objects).await;
+    let mut run = container.start(&env, Some(&kubeconfig));
+    let expect = async |container: &Container, answer: &str| {
+        let probe = &container.spec["readinessProbe"]["httpGet"];
+        let (port, path) = (&probe["port"], text(&probe["path"]));
+        eventually(answer, async || {
+            let said = scrape(container, port, path).await;
+            (said == answer).then_some(()).ok_or(said)
+        })
+        .await;
+        let is_ready = answer != NOTHING;
+        assert!(get(container, port, path, "").await.unwrap().contains(if is_ready { " 200 " } else { " 503 " }));
+        assert!(scrape(container, port, "/metrics").await.contains(&format!("kubewake_ready {}", u8::from(is_ready))));
+        assert_eq!(scrape(container, port, "/healthz").await, "ok\n");
+    };
+
+    // The pack also reads Secrets, which every cluster has.
+    run.wait_for_log("ready:").await;
+    expect(&container, NOTHING).await;
+    run.wait_for_log("WARN.*nothing is guarded").await;
+
+    let values = json!({"readyWhenGuarding": false, "leaderElect": false});
+    let lenient = Container::of(&env, &documents(&render(&env, &values)));
+    let mut other = lenient.start(&env, Some(&kubeconfig));
+    other.wait_for_log("nothing is guarded").await;
+    expect(&lenient, "ok\n").await;
+    other.stop().await;
+
+    env.server.install_crd(CLUSTERS).await;
+    expect(&container, "ok\n").await;
+    run.wait_for_log(r#""watching Cluster.cluster.x-k8s.io""#).await;
+    env.server.remove_crd(CLUSTERS).await;
+    expect(&container, NOTHING).await;
 }
