@@ -60,6 +60,7 @@ pub(crate) struct Status {
     /// At least one rule can.
     pub can_run: bool,
     /// At least one rule can, and the cluster serves its `watch` or `waiter`.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub is_guarding: bool,
     pub reload: Reload,
 }
