@@ -31,7 +31,8 @@ jobs:
           rustup toolchain install "$version" --profile minimal
           rustup override set "$version"
       - run: sudo apt-get update
-      - run: .ci/run
+      # buildah needs root to start a container without a daemon.
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run && sudo chown -R "$USER" . "$HOME"
       - run: scripts/test-capi
       - run: scripts/try-install --git
 
@@ -70,7 +71,11 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - run: docker build -f deploy/Dockerfile -t "$IMAGE-${{ matrix.arch }}" .
+      - uses: actions/download-artifact@v4
+        with:
+          name: linux-${{ matrix.arch }}
+          path: dist
+      - run: scripts/release image dist/*.tar.gz "$IMAGE-${{ matrix.arch }}"
       - run: docker run --rm --read-only "$IMAGE-${{ matrix.arch }}" --version
       - &login
         name: Log in to the registry

@@ -7,7 +7,10 @@ use std::{fs, path::Path, process::Command};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::harness::{Env, Options, Run, capi, eventually, manifests::stdout_of, repository, request};
+use crate::{
+    harness::{Env, Options, Run, capi, eventually, manifests::stdout_of, repository, request},
+    hunt::ended,
+};
 
 const README: &str = include_str!("../../README.md");
 const FOR_AUTHORS: &str = include_str!("../../docs/tutorial.md");
@@ -82,8 +85,10 @@ fn pod(name: &str, replica_set: &str) -> Value {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn the_readmes_programs_and_commands_do_what_it_says() {
-    // `tests/offline/docs.rs` checks the first two, and that the examples are the README's programs.
-    let [_test, _install, _hunt, doctor] = blocks(README, "sh")[..] else { panic!("the README has other commands") };
+    // `tests/offline/docs.rs` checks the first two, and that the examples are the README's programs. The next test runs two more.
+    let [_test, _install, _hunt, _run, doctor] = blocks(README, "sh")[..] else {
+        panic!("the README has other commands")
+    };
     let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
     let node = env.create(node()).await;
     env.create(pod("web", "web-5d4f")).await;
@@ -102,6 +107,43 @@ async fn the_readmes_programs_and_commands_do_what_it_says() {
     prints(&mut typed, &lines).await;
 
     comes_to_say(&env, doctor, 1, "blocked Node/n").await;
+}
+
+/// Beside the real kube-controller-manager.
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn the_readmes_hunt_finds_the_controller_revision_and_the_sidecar_mends_it() {
+    let [_, _, hunt, run, _] = blocks(README, "sh")[..] else { panic!("the README has other commands") };
+    let env = Env::private_with(Options { crds: false, ..Options::default() }).await;
+    let _controllers = env.server.start_component("kube-controller-manager", &[]);
+    std::os::unix::fs::symlink(repository("examples"), env.dir().join("examples")).unwrap();
+    stdout_of(&mut shell(&env, "kubectl apply -f examples/hunt/statefulset.yaml"));
+    let revisions = "kubectl get controllerrevisions -o name";
+    comes_to_say(&env, revisions, 0, "controllerrevision.apps/web-").await;
+
+    // `script` gives it a terminal, on which it asks.
+    env.write("hunt.sh", &format!("exec > hunted; {hunt}"));
+    let answer =
+        |answer: &str| env.spawn(&mut shell(&env, &format!("echo {answer} | script -qec 'sh hunt.sh' /dev/null")));
+    let mut refused = answer("no");
+    assert_eq!(ended(&mut refused, 3).await, 2);
+    assert!(refused.output().contains("Is that a test cluster?") && !env.dir().join("found").exists());
+    let mut hunted = answer("yes");
+    assert_eq!(ended(&mut hunted, 10).await, 1, "{}", hunted.output());
+    let printed = fs::read_to_string(env.dir().join("hunted")).unwrap();
+    let [shown] = blocks(README, "text")[..] else { panic!("the README shows other output") };
+    assert!(printed.contains(shown) && printed.contains("\n1 missed and "), "{printed}");
+    assert_eq!(stdout_of(&mut shell(&env, "kubectl get namespaces -l kubewake/hunt -o name")), "");
+    let rule = "statefulset-misses-controllerrevision.rules.yaml";
+    let [written, kept] = [env.dir().join("found"), repository("examples/hunt")]
+        .map(|folder| fs::read_to_string(folder.join(rule)).unwrap());
+    assert_eq!(written, kept);
+
+    let mut run = env.spawn(&mut shell(&env, &format!("exec {run}")));
+    run.wait_for_log("woke StatefulSet/").await;
+    stdout_of(&mut shell(&env, "kubectl delete controllerrevisions --all --wait=false"));
+    run.wait_for_log("woke StatefulSet/.*event=delete").await;
+    comes_to_say(&env, revisions, 0, "controllerrevision.apps/web-").await;
 }
 
 #[tokio::test]

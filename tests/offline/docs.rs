@@ -111,7 +111,7 @@ fn the_graph_that_is_shown_is_the_real_one() {
 #[test]
 fn the_readme_and_the_tutorials_have_only_blocks_that_are_tested() {
     let tested: [(&str, &[&str]); 3] = [
-        ("README.md", &["console", "sh", "toml", "rust"]),
+        ("README.md", &["console", "sh", "text", "toml", "rust"]),
         ("docs/tutorial.md", &["console", "sh", "yaml", "go"]),
         ("docs/tutorial-operator.md", &["console", "sh", "yaml"]),
     ];

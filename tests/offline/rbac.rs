@@ -218,9 +218,8 @@ fn the_patchs_roles_are_those_that_its_first_line_prints() {
 }
 
 #[test]
-fn the_image_and_the_chart_follow_the_crate() {
+fn the_image_has_no_root_and_the_chart_follows_the_crate() {
     let dockerfile = read("deploy/Dockerfile");
-    assert!(dockerfile.contains(concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"), "-")));
     let user = dockerfile.lines().rev().find_map(|line| line.strip_prefix("USER ")?.split(':').next());
     assert!(user.unwrap().parse::<u32>().unwrap() > 0);
     assert!(read("deploy/helm/kubewake/Chart.yaml").contains(concat!("appVersion: ", env!("CARGO_PKG_VERSION"), "\n")));

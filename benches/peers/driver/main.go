@@ -30,12 +30,14 @@ const (
 	controller = "target/peers/controller"
 	kubeRS     = "target/dist/examples/peer-kube-rs"
 	moveRule   = "examples/move.rules.yaml"
+	byMetadata = "kubewake-metadata"
 	// The names of the programs that do the job as a wait end in this.
 	asWait = "-wait"
 )
 
 var programs = []program{
 	{"kubewake", "kubewake", []string{kubewake, "run", moveRule}},
+	{byMetadata, "kubewake, metadata", []string{kubewake, "run", "benches/peers/metadata.rules.yaml"}},
 	{"controller-runtime", "controller-runtime", []string{controller}},
 	{"tuned", "tuned controller-runtime", []string{controller, "--tuned"}},
 	{"kube-rs", "kube-rs", []string{kubeRS}},
@@ -54,7 +56,7 @@ func (p program) isWait() bool {
 
 // canList tells whether it starts to watch VSphereMachines on SIGHUP.
 func (p program) canList() bool {
-	return !p.isWait() && p.name != "floor"
+	return !p.isWait() && p.name != "floor" && p.name != byMetadata
 }
 
 type options struct {

@@ -14,6 +14,7 @@ type comparison struct {
 }
 
 var comparisons = []comparison{
+	{byMetadata, "tuned"},
 	{"kubewake", "tuned"},
 	{"kubewake", "floor"},
 	{"kubewake" + asWait, "tuned" + asWait},

@@ -1,4 +1,4 @@
-# A released chart names its image. In a checkout, build deploy/Dockerfile and push it where your cluster can pull it.
+# A released chart names its image. In a checkout, build one with scripts/release and push it where your cluster can pull it.
 image: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []

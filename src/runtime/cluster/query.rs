@@ -23,6 +23,7 @@ pub(crate) struct Query {
     /// These failures are no fault, so they get no warning.
     pub may_be_absent: bool,
     pub may_be_forbidden: bool,
+    pub may_be_busy: bool,
     pub shard: Option<Shard>,
 }
 
@@ -49,6 +50,7 @@ impl Query {
             cluster: None,
             may_be_absent: false,
             may_be_forbidden: false,
+            may_be_busy: false,
             shard: None,
         }
     }

@@ -25,18 +25,6 @@ async fn it_finds_the_known_gaps_and_its_rules_mend_them() {
     let env = managers::env().await;
     let _collector = env.server.start_component("kube-controller-manager", &["--controllers=garbagecollector"]);
     let workload = Workload::start(&env).await;
-        std::fs::write(
-            "/tmp/lead/lab",
-            format!(
-                "export KUBECONFIG={} SECRETS={} LABPID={}\n",
-                env.kubeconfig().display(),
-                workload.secrets.display(),
-                std::process::id()
-            ),
-        )
-        .unwrap();
-        tokio::time::sleep(std::time::Duration::from_secs(5000)).await;
-    }
 
     let hunts = [("machine", true), ("kubeadm", true), ("class", false)].map(async |(name, has_workload)| {
         let mut command = env.kubewake();

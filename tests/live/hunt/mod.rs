@@ -215,7 +215,10 @@ async fn what_a_timer_makes_up_for_is_late() {
 #[tokio::test]
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_restart_sees_through_a_filter_on_generation() {
-    let mut shop = Workshop::new(&[Flaw::NoWatchOfChild, Flaw::FiltersOnGeneration]).await;
+    // With those watches, an annotation on the Secret or the class would reach it.
+    let mut shop =
+        Workshop::new(&[Flaw::NoWatchOfChild, Flaw::NoWatchOfSecret, Flaw::OneFieldOfClass, Flaw::FiltersOnGeneration])
+            .await;
     shop.hunt(&["--only=^delete ConfigMap"]).await.assert_says(0, "needs `--restart`");
 
     shop.controller.shutdown().await;

@@ -51,7 +51,9 @@ async fn what_cannot_work_is_refused_with_its_cause() {
     };
     start(ADMIN, &["--yes"]).await.assert_says(2, "--context <NAME>");
     start(ADMIN, &["--context=test"]).await.assert_says(2, "there is no terminal on which to ask first");
-    start(&env.user, &["--context=test", "--yes"]).await.assert_says(2, "create namespaces cluster-wide");
+    start(&env.user, &["--context=test", "--yes"])
+        .await
+        .assert_says(2, "no permission, cluster-wide, to create, delete, get namespaces; ");
     shop.hunt(&["--restart=exit 7"]).await.assert_says(2, "`--restart` ended with exit status: 7");
 }
 

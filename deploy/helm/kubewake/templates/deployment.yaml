@@ -32,7 +32,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: kubewake
-          image: {{ required "image is required: build deploy/Dockerfile, push it, and give --set image=NAME:TAG" .Values.image | quote }}
+          image: {{ required "image is required: build one with scripts/release, push it, and give --set image=NAME:TAG" .Values.image | quote }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args:
             - run

@@ -116,16 +116,24 @@ impl Api {
             }));
         }
         let reviews = stream::iter(permissions).map(async |permission| {
-            Ok::<_, ApiError>((!permission.is_allowed(&self.client).await?).then(|| permission.to_string()))
+            Ok::<_, ApiError>((!permission.is_allowed(&self.client).await?).then_some(permission))
         });
         let refused: Result<Vec<_>, _> = reviews.buffered(CALLS_AT_ONCE).try_collect().await;
         let refused = refused.map_err(|error| error.in_context("cannot check the permissions"))?;
-        match Vec::from_iter(refused.into_iter().flatten()) {
-            refused if refused.is_empty() => Ok(()),
-            refused => Err(Error::new(format!("there is no permission to {}", refused.join(", ")))
-                .with_kind(ErrorKind::Forbidden)
-                .help("a hunt makes namespaces of its own, so run it as an administrator of a test cluster")),
+        let refused: Vec<_> = refused.into_iter().flatten().collect();
+        if refused.is_empty() {
+            return Ok(());
         }
+        let by_resource = refused.chunk_by(|a, b| (&a.group, &a.resource) == (&b.group, &b.resource)).map(|same| {
+            let verbs: Vec<_> = same.iter().map(|permission| permission.verb).collect();
+            format!("{} {}", verbs.join(", "), printable(&same[0].resource))
+        });
+        Err(Error::new(format!(
+            "there is no permission, cluster-wide, to {}",
+            by_resource.collect::<Vec<_>>().join("; ")
+        ))
+        .with_kind(ErrorKind::Forbidden)
+        .help("a hunt makes namespaces of its own, so run it as an administrator of a test cluster"))
     }
 
     fn resource(&self, kind: &GroupKind) -> Result<&Resource, ApiError> {

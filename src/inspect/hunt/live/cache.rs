@@ -125,7 +125,13 @@ pub(super) async fn follow(api: &Api, config: WatchConfig, cache: &RefCell<Cache
     let mut watches = StreamMap::new();
     for resource in api.resources.values().filter(|resource| cache.borrow().states.contains_key(&resource.kind)) {
         let named = KindRef { kind: resource.kind.clone(), version: Some(resource.version.clone()) };
-        let query = Query { may_be_absent: true, may_be_forbidden: true, ..Query::all_of(&named, Projection::WHOLE) };
+        // The server answers 429 while it fills the cache of a kind that nobody has watched yet.
+        let query = Query {
+            may_be_absent: true,
+            may_be_forbidden: true,
+            may_be_busy: true,
+            ..Query::all_of(&named, Projection::WHOLE)
+        };
         watches
             .insert(named.kind, watch(api.client.clone(), query, config, Some(resource.clone()), Mode::ListAndWatch));
     }

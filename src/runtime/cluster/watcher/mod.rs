@@ -100,12 +100,15 @@ impl Watcher {
     pub fn new(query: &Query, resource: Option<Resource>, mode: Mode) -> Self {
         let verb = if mode == Mode::ListOnce { "list" } else { "watch" };
         let mut retrier = Retrier::new(format!("{verb} {query}"));
-        let forbidden = ApiError::Refused { code: 403, message: String::new(), retry_after: None };
+        let refused = |code| ApiError::Refused { code, message: String::new(), retry_after: None };
         if query.may_be_absent {
             retrier.expected.push(ApiError::NotInstalled);
         }
         if query.may_be_forbidden {
-            retrier.expected.push(forbidden);
+            retrier.expected.push(refused(403));
+        }
+        if query.may_be_busy {
+            retrier.expected.push(refused(429));
         }
         Self {
             name: query.to_string(),

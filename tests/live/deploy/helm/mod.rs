@@ -1,5 +1,6 @@
 //! The Helm chart.
 
+mod image;
 mod monitoring;
 mod packs;
 mod release;
