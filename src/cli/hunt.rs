@@ -45,7 +45,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(30);
 /// Find the wake-ups that any controller misses, by experiments on a test cluster, and write the rule that mends each
 #[derive(Args)]
 #[command(
-    after_help = "Exit status: 0 none was missed, 1 one was, 2 unusable input, 3 the fixture never settled, no controller touched it or an experiment had no result, 130 interrupted before any was found."
+    after_help = "Exit status: 0 none was missed, 1 one was, 2 unusable input, 3 none was found, but the fixture never settled, no controller touched it or something could not be tested, 130 interrupted before any was found."
 )]
 pub(super) struct Hunt {
     /// Files or folders of manifests, which together are the fixture [default with --replay: those that the finding names]
@@ -95,7 +95,7 @@ pub(super) struct Hunt {
     /// A namespace has settled once nothing was written for this long [default: 10s, or the finding's]
     #[arg(long, value_name = "DURATION", value_parser = a_second_or_more, help_heading = "Method")]
     settle: Option<Duration>,
-    /// Give up on a namespace that has not settled after this long
+    /// Give up on a namespace that has not settled after this long, or after four times --settle
     #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = a_second_or_more, help_heading = "Method")]
     settle_timeout: Duration,
     /// What ends by itself within this time is late, and not missed [default: 65s, or the finding's]
@@ -154,9 +154,10 @@ impl Hunt {
                 .help("give `--restart COMMAND`, as you did when it was found"));
         }
         let annotation = self.annotation.clone().or(replay.map(|file| file.annotation.clone()));
+        let settle = self.settle.or(replay.map(|file| file.settle)).unwrap_or(SETTLE);
         Ok(Method {
-            settle: self.settle.or(replay.map(|file| file.settle)).unwrap_or(SETTLE),
-            settle_timeout: self.settle_timeout,
+            settle,
+            settle_timeout: self.settle_timeout.max(4 * settle),
             hold: self.hold.or(replay.map(|file| file.hold)).unwrap_or(HOLD),
             annotation: annotation.unwrap_or(DEFAULT_ANNOTATION.into()),
             restart: self.restart.clone(),
@@ -209,7 +210,11 @@ impl Hunt {
         let summary = summary?;
 
         let is_listed = self.list && summary.fixture_fault.is_none();
-        let lines = if is_listed { summary.notes.clone() } else { summary.lines(printer.method) };
+        let lines = if is_listed {
+            [summary.notes.clone(), summary.doubts.clone()].concat()
+        } else {
+            summary.lines(printer.method)
+        };
         for line in lines.iter().map(|line| printable(line)) {
             if self.output == Format::Json || self.list {
                 terminal::say(&line);

@@ -102,7 +102,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	for args, want := range map[string]string{
 		"--only flor":   `"flor" is none of`,
 		"--runs 0":      "at least 1",
-		"--clusters 50": "unpauses 701 Clusters of 50",
+		"--clusters 50": "unpauses 741 Clusters of 50",
 		"--load-only":   "needs --data",
 		"5":             "unexpected argument",
 	} {

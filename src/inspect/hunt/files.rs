@@ -1,6 +1,7 @@
 //! The files of a finding: what replays it, its rule, and the rule's test.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Component, Path, PathBuf},
     time::Duration,
@@ -48,6 +49,9 @@ pub(crate) struct FindingFile {
     pub restart: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+    /// The field managers that wrote to the fixture. A replay without one of them would prove nothing.
+    #[serde(default)]
+    pub(super) managers: BTreeSet<SmolStr>,
     pub(super) experiments: Vec<Experiment>,
 }
 
@@ -108,7 +112,13 @@ impl Folder {
     }
 
     /// Writes its files, or writes them again. The first time it takes a name that replaces no file.
-    pub(super) fn write(&self, finding: &mut Finding, method: &Method, versions: &Versions) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        finding: &mut Finding,
+        method: &Method,
+        versions: &Versions,
+        managers: &BTreeSet<SmolStr>,
+    ) -> Result<()> {
         let title = finding.title();
         let is_free = |name: &String| ENDINGS.iter().all(|ending| !self.file(name, ending).exists());
         let mut names = [title.clone()].into_iter().chain((2..).map(|number: u32| format!("{title}-{number}")));
@@ -123,6 +133,7 @@ impl Folder {
             annotation: method.annotation.clone(),
             restart: method.restart.is_some(),
             ignore: method.ignored_paths.clone(),
+            managers: managers.clone(),
             experiments: finding.hits().map(|(hit, _)| hit.experiment.clone()).collect(),
         };
         let replay = serde_saphyr::to_string(&file).map_err(|cause| unwritable(&self.file(&name, "finding"), cause))?;

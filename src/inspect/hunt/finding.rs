@@ -73,13 +73,22 @@ impl Finding {
         of_others.map(|cause| Case { cause, target: &self.target, objects })
     }
 
+    /// The object that was likelier to have slept, if the target is mere data and has only passed the wake on.
+    pub(super) fn passed_over(&self) -> Option<&ObjectPattern> {
+        let is_data = self.target.among(&self.hit.objects).all(|(_, object)| object.is_data());
+        self.hit.suspects.first().filter(|first| is_data && **first != self.target)
+    }
+
     /// Such as `machine-misses-cluster`.
     pub(super) fn title(&self) -> String {
         format!("{}-misses-{}", self.target.kind, self.hit.experiment.object.kind).to_lowercase()
     }
 
     fn has_cause_of(&self, other: &Self) -> bool {
-        self.is_missed() == other.is_missed()
+        // Two objects of one kind, such as Secrets, may be needed for quite different things.
+        let is_of_same_object = self.hits().any(|(hit, _)| hit.experiment.object == other.hit.experiment.object);
+        (is_of_same_object || written_objects(&self.writes) == written_objects(&other.writes))
+            && self.is_missed() == other.is_missed()
             && self.target.group_kind() == other.target.group_kind()
             && self.hit.cause.key.kind == other.hit.cause.key.kind
     }

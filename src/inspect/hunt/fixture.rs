@@ -25,8 +25,9 @@ use crate::{
 
 /// Each experiment creates them all, and there are several experiments for each.
 const MAX_OBJECTS: usize = 500;
-/// What `kubectl get -o yaml` prints, and a create must not have.
-const SET_BY_THE_SERVER: [&str; 8] = [
+/// What `kubectl get -o yaml` prints of how an object was made and stored.
+const SET_BY_THE_SERVER: [&str; 9] = [
+    "generateName",
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",

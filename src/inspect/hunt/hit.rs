@@ -79,9 +79,7 @@ pub(super) fn suspects(
 
 /// Whether it is mere data with an owner, which nothing reconciles as a rule.
 fn is_child(object: &ObjectPattern, objects: &Objects) -> bool {
-    object.among(objects).any(|(_, it)| {
-        it.body.field("spec").is_absent() && !it.body.at(["metadata", "ownerReferences"]).items().is_empty()
-    })
+    object.among(objects).any(|(_, it)| it.is_data() && !it.body.at(["metadata", "ownerReferences"]).items().is_empty())
 }
 
 /// The changes between two states of a namespace, apart from that of `changed` and from what is only metadata.

@@ -24,6 +24,13 @@ pub(super) struct Observed {
     pub body: Value,
 }
 
+impl Observed {
+    /// Whether it is something like a Secret, which as a rule has no controller of its own.
+    pub fn is_data(&self) -> bool {
+        self.body.field("spec").is_absent() && self.body.field("status").is_absent()
+    }
+}
+
 /// A kind, and a name with `*` for the parts that differ each time the object is made. Replicas share one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,16 +65,42 @@ pub(super) fn patterns(objects: &Objects) -> BTreeSet<ObjectPattern> {
     objects.values().map(|object| object.pattern.clone()).collect()
 }
 
+/// The field managers that have written to the objects, but for kubewake.
+pub(super) fn managers(objects: &Objects) -> BTreeSet<SmolStr> {
+    let entries = objects.values().flat_map(|object| object.body.at(["metadata", "managedFields"]).items());
+    entries.map(|entry| entry.field("manager").as_str().into()).filter(|manager| manager != "kubewake").collect()
+}
+
 /// Tells the generated parts of names from the others.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Namer {
     /// The parts of the fixture's own names, which are never taken for generated.
     given: BTreeSet<String>,
+    /// The names that two namespaces had in common.
+    stable: BTreeSet<ObjectPattern>,
+    /// How the names start that differed between them.
+    unstable: BTreeSet<ObjectPattern>,
 }
 
 impl Namer {
     pub fn new<'n>(given: impl Iterator<Item = &'n str>) -> Self {
-        Self { given: given.flat_map(|name| name.split(['-', '.'])).map(str::to_owned).collect() }
+        Self { given: given.flat_map(|name| name.split(['-', '.'])).map(str::to_owned).collect(), ..Self::default() }
+    }
+
+    /// Learns of the generated names that do not look it, from two namespaces with the same fixture.
+    pub fn learn(&mut self, one: &Objects, other: &Objects) {
+        let [one, other] = [one, other].map(patterns);
+        self.stable = &one & &other;
+        for object in one.difference(&other) {
+            let shared_start = |twin: &ObjectPattern| -> String {
+                let parts = object.name.split_inclusive(['-', '.']).zip(twin.name.split_inclusive(['-', '.']));
+                parts.take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
+            };
+            let twins = other.difference(&one).filter(|twin| twin.group_kind() == object.group_kind());
+            if let Some(start) = twins.map(shared_start).max_by_key(String::len) {
+                self.unstable.insert(ObjectPattern::new(&object.group_kind(), &start));
+            }
+        }
     }
 
     pub fn observe(&self, key: &ObjectKey, body: Value) -> Observed {
@@ -82,12 +115,13 @@ impl Namer {
             let part = piece.trim_end_matches(['-', '.']);
             if self.is_generated(part) { piece.replacen(part, "*", 1) } else { piece.to_owned() }
         });
-        let mut name: String = masked.collect();
-        // A UID in a name has short parts that may by chance be all letters.
-        if let Some(uid) = owner_uids(&body).find(|uid| key.name.contains(uid)) {
-            name = key.name.replace(uid, "*");
+        let pattern = ObjectPattern::new(&key.kind, &masked.collect::<String>());
+        let starts_so =
+            |start: &&ObjectPattern| start.group_kind() == key.kind && pattern.name.starts_with(&*start.name);
+        match self.unstable.iter().rfind(starts_so).filter(|_| !self.stable.contains(&pattern)) {
+            Some(start) => Observed { pattern: ObjectPattern::new(&key.kind, &format!("{}*", start.name)), body },
+            None => Observed { pattern, body },
         }
-        Observed { pattern: ObjectPattern::new(&key.kind, &name), body }
     }
 
     fn is_generated(&self, part: &str) -> bool {
@@ -95,9 +129,4 @@ impl Namer {
         let is_hash = part.len() >= 6 && part.chars().all(|c| c.is_ascii_hexdigit());
         (is_suffix || is_hash) && !self.given.contains(part)
     }
-}
-
-fn owner_uids(object: &Value) -> impl Iterator<Item = &str> {
-    let owners = object.at(["metadata", "ownerReferences"]).items().iter();
-    owners.map(|owner| owner.field("uid").as_str()).filter(|uid| !uid.is_empty())
 }

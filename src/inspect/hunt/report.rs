@@ -12,7 +12,7 @@ use super::{
     objects::ObjectPattern,
     schedule::Tally,
     settings::Method,
-    writes::some_of,
+    writes::{describe, some_of},
 };
 use crate::{
     diagnostic::text::{counted, printable},
@@ -82,7 +82,7 @@ pub(crate) fn json(finding: &Finding, folder: Option<&Folder>) -> String {
 
 pub(crate) fn text(finding: &Finding, folder: Option<&Folder>, method: &Method, palette: Palette) -> String {
     let target = palette.strong(&finding.target.to_string());
-    let writes = some_of(&finding.writes);
+    let writes = describe(&finding.writes);
     let mut lines = match finding.verdict {
         Verdict::Missed => vec![
             format!("{} {target}", palette.bad("missed")),
@@ -95,6 +95,9 @@ pub(crate) fn text(finding: &Finding, folder: Option<&Folder>, method: &Method, 
             format!("With no wake, {writes} after {}, so a timer or a backoff made up for a watch.", time(delay)),
         ],
     };
+    if let Some(likelier) = finding.passed_over() {
+        lines.push(format!("Waking {likelier} did nothing, so the controller of that may filter on generation."));
+    }
     let shown = |ending| file(finding, folder, ending).map(|path| printable(&path.to_string_lossy()).into_owned());
     if let (Some(rule), Some(replay)) = (shown("rules"), shown("finding")) {
         let how = if method.restart.is_some() { " when its request restarts the controller" } else { "" };
@@ -133,8 +136,10 @@ pub(crate) struct Summary {
     pub missed: usize,
     pub late: usize,
     pub tally: Tally,
-    /// What was passed over, ignored or left behind.
+    /// What was passed over or ignored.
     pub notes: Vec<String>,
+    /// What may hide a missed wake-up, and what was left behind.
+    pub doubts: Vec<String>,
     /// Why the fixture is of no use, if it is not.
     pub fixture_fault: Option<String>,
 }
@@ -142,12 +147,15 @@ pub(crate) struct Summary {
 impl Summary {
     /// Whether it means something that nothing was missed.
     pub fn is_conclusive(&self) -> bool {
-        self.fixture_fault.is_none() && self.tally.failed.is_empty() && self.tally.ran > 0
+        self.fixture_fault.is_none() && self.doubts.is_empty() && self.tally.failed.is_empty() && self.tally.ran > 0
     }
 
     pub fn lines(&self, method: &Method) -> Vec<String> {
-        let Self { missed, late, tally, notes, fixture_fault } = self;
-        let mut lines = notes.clone();
+        let Self { missed, late, tally, notes, doubts, fixture_fault } = self;
+        let mut lines = [&notes[..], doubts].concat();
+        if !tally.impossible.is_empty() {
+            lines.push(format!("These could not be made: {}.", some_of(&tally.impossible)));
+        }
         lines.extend(tally.failed.iter().map(|why| format!("No result: {why}")));
         if let Some(fault) = fixture_fault {
             lines.push(fault.clone());
@@ -156,7 +164,7 @@ impl Summary {
         let mut last = format!("{missed} missed and {late} late in {}", counted(tally.ran, "experiment"));
         let not_run = tally.total - tally.done();
         for (count, what) in
-            [(tally.impossible, "could not be made"), (tally.failed.len(), "had no result"), (not_run, "not run")]
+            [(tally.impossible.len(), "could not be made"), (tally.failed.len(), "had no result"), (not_run, "not run")]
         {
             if count > 0 {
                 last += &format!(", {count} more {what}");

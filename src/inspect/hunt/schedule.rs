@@ -76,15 +76,15 @@ pub(crate) struct Tally {
     pub total: usize,
     /// These ran to their end.
     pub ran: usize,
-    /// There was nothing to change after all, or the server refused it.
-    pub impossible: usize,
+    /// These had nothing to change after all, or the server refused them. Each has its reason.
+    pub impossible: Vec<String>,
     /// These came to no result, each for this reason.
     pub failed: Vec<String>,
 }
 
 impl Tally {
     pub fn done(&self) -> usize {
-        self.ran + self.impossible + self.failed.len()
+        self.ran + self.impossible.len() + self.failed.len()
     }
 
     /// At the pace so far.

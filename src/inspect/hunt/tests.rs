@@ -15,7 +15,7 @@ use super::{
     rule::{self, Case, Versions},
     schedule::{Job, Schedule, Tally},
     settings::Method,
-    writes::{Counting, Effect, Rounds, Write, Writes},
+    writes::{Counting, Effect, Rounds, Write, Writes, describe},
 };
 use crate::{
     diagnostic::error::Result,
@@ -82,11 +82,23 @@ fn generated_parts_of_a_name_do_not_tell_objects_apart() {
         ("app-https-kubeconfig", json!({}), "app-https-kubeconfig"),
         ("hunt-1-token", json!({}), "*-token"),
         ("cache.0a1b2c3d", json!({}), "cache.*"),
-        ("of-12345678-abcd", json!({"ownerReferences": [{"uid": "12345678-abcd"}]}), "of-*"),
     ] {
         let json = object(&format!("A/{name}"), json!({"metadata": metadata}));
         assert_eq!(namer.observe(&key_of(&json), Value::from(&json)).pattern.name, expected);
     }
+}
+
+#[test]
+fn names_that_differ_between_two_namespaces_are_generated_however_they_look() {
+    let named = |names: &[&str]| objects(&names.iter().map(|name| object(name, json!({}))).collect::<Vec<_>>());
+    let mut namer = Namer::default();
+    namer
+        .learn(&named(&["A/w-config", "A/w-apple", "A/w-job-oak"]), &named(&["A/w-config", "A/w-pear", "A/w-job-elm"]));
+    let observed = named(&["A/w-config", "A/w-job-ash", "A/w-plum", "B/w-plum"]).into_iter();
+    assert_eq!(
+        texts(observed.map(|(key, it)| namer.observe(&key, it.body).pattern)),
+        ["A/w-config", "A/w-job-*", "A/w-*", "B/w-plum"]
+    );
 }
 
 #[test]
@@ -108,6 +120,8 @@ fn a_write_counts_unless_any_wake_would_bring_it() {
             json!({"status": {"conditions": [condition("B", "False", now), condition("A", "True", then)]}}),
             Some("status.conditions[B].status of A/a changed"),
         ),
+        (json!({"metadata": {"annotations": {"x.io/wake": now}}, "status": {"handled": now}}), None),
+        (json!({"status": {"a": 1, "b": 1, "c": 1}}), Some("status.a and 2 other fields of A/a changed")),
         (json!({"status": {"startedAt": now}}), Some("status.startedAt of A/a changed")),
         (json!({"status": {"logs": [1, 2]}}), Some("status.logs[*] of A/a changed")),
         (json!({"metadata": {"annotations": {"other": "1"}}}), Some("metadata.annotations.other of A/a changed")),
@@ -116,9 +130,9 @@ fn a_write_counts_unless_any_wake_would_bring_it() {
         let mut new = old.clone();
         json_patch::merge(&mut new, &change);
         let [before, after] = [old.clone(), new].map(|state| objects(&[object("A/a", state)]));
-        assert_eq!(texts(counting.between(&before, &after)), Vec::from_iter(expected), "{change}");
+        assert_eq!(describe(&counting.between(&before, &after)), expected.unwrap_or_default(), "{change}");
     }
-    assert_eq!(texts(counting.between(&objects(&[object("A/a", old)]), &Objects::new())), ["A/a was deleted"]);
+    assert_eq!(describe(&counting.between(&objects(&[object("A/a", old)]), &Objects::new())), "A/a was deleted");
 }
 
 #[test]
@@ -211,7 +225,7 @@ fn an_undo_takes_back_the_change_and_nothing_that_a_controller_wrote() {
 #[test]
 fn a_fixture_moves_to_a_new_namespace_with_its_owners_first() {
     let mut child = owned("B/b", "A/a");
-    let more = json!({"spec": {"ref": {"namespace": "old"}}, "data": {"namespace": "old"}, "metadata": {"namespace": "old", "resourceVersion": "1"}});
+    let more = json!({"spec": {"ref": {"namespace": "old"}}, "data": {"namespace": "old"}, "metadata": {"namespace": "old", "resourceVersion": "1", "generateName": "b"}});
     json_patch::merge(&mut child, &more);
     let fixture = fixture(&[child, object("A/a", json!({}))]).unwrap();
     assert_eq!(texts(fixture.manifests.iter().map(|it| &it.object)), ["A/a", "B/b"]);
@@ -349,10 +363,17 @@ fn hits_with_one_cause_are_one_finding() {
     let mut findings = Findings::default();
     findings.add(finding(Verdict::Late(Duration::ZERO), &hit("Secret/s", Change::Delete, &["A/a"])));
     assert!(findings.explain(&hit("Secret/s", edit(), &["A/a"])).is_none());
-    for (changed, written) in [("Secret/s", "A/a"), ("Secret/t", "A/b"), ("Secret/s", "B/a"), ("C/s", "A/a")] {
+    for (changed, written) in [
+        ("Secret/s", "A/a"),
+        ("Secret/t", "A/a"),
+        ("Secret/t", "A/b"),
+        ("Secret/v", "A/c"),
+        ("Secret/s", "B/a"),
+        ("C/s", "A/a"),
+    ] {
         findings.add(finding(Verdict::Missed, &hit(changed, Change::Delete, &[written])));
     }
-    assert_eq!(findings.0.iter().map(|finding| finding.hits().count()).collect::<Vec<_>>(), [1, 2, 1, 1]);
+    assert_eq!(findings.0.iter().map(|finding| finding.hits().count()).collect::<Vec<_>>(), [1, 3, 1, 1, 1]);
 
     assert_eq!(findings.explain(&hit("Secret/t", edit(), &["A/b"])).unwrap().target, pattern("A/b"));
     // Another object has changed, or another one may have slept too.
@@ -375,7 +396,7 @@ fn hits_go_first_and_wait_for_their_like_and_a_failure_is_repeated_once() {
     schedule.end(&confirming);
     assert_eq!(*schedule.next(false).unwrap().experiment(), alike.experiment);
 
-    let tally = Tally { total: 10, ran: 1, impossible: 1, failed: Vec::new() };
+    let tally = Tally { total: 10, ran: 1, impossible: vec![String::new()], failed: Vec::new() };
     assert_eq!(tally.time_left(Duration::from_secs(30)), Some(Duration::from_secs(120)));
 }
 
@@ -398,7 +419,7 @@ fn a_finding_is_read_as_it_was_written_and_replaces_no_file() {
         restart: Some("login hunter2".into()),
         ignored_paths: vec!["status.n".into()],
     };
-    folder.write(&mut finding(Verdict::Missed, &hit), &method, &Versions::new()).unwrap();
+    folder.write(&mut finding(Verdict::Missed, &hit), &method, &Versions::new(), &["manager".into()].into()).unwrap();
 
     assert_eq!(std::fs::read_to_string(folder.file("a-misses-secret", "rules")).unwrap(), "mine");
     let written = folder.file("a-misses-secret-2", "finding");

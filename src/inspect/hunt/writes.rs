@@ -1,6 +1,6 @@
 //! What counts as a write.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
@@ -8,9 +8,12 @@ use super::{
     objects::{ObjectPattern, Objects, Observed},
     path::{Path, Step, differences},
 };
-use crate::model::{
-    group_kind::GroupKind,
-    value::{Value, time::Timestamp},
+use crate::{
+    diagnostic::text::counted,
+    model::{
+        group_kind::GroupKind,
+        value::{Value, time::Timestamp},
+    },
 };
 
 /// What the server itself changes with any write.
@@ -32,14 +35,20 @@ pub(super) enum Effect {
 
 pub(super) type Writes = BTreeSet<Write>;
 
-impl fmt::Display for Write {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.effect {
-            Effect::Create => write!(f, "{} was created", self.object),
-            Effect::Delete => write!(f, "{} was deleted", self.object),
-            Effect::Update(path) => write!(f, "{} of {} changed", path.in_each_index(), self.object),
+/// As a clause, with a few words for each of the first objects.
+pub(super) fn describe<'w>(writes: impl IntoIterator<Item = &'w Write>) -> String {
+    let writes: Vec<_> = writes.into_iter().collect();
+    some_of(writes.chunk_by(|a, b| a.object == b.object).map(|same| {
+        let object = &same[0].object;
+        match (&same[0].effect, same.len() - 1) {
+            (Effect::Create, _) => format!("{object} was created"),
+            (Effect::Delete, _) => format!("{object} was deleted"),
+            (Effect::Update(path), 0) => format!("{} of {object} changed", path.in_each_index()),
+            (Effect::Update(path), more) => {
+                format!("{} and {} of {object} changed", path.in_each_index(), counted(more, "other field"))
+            }
         }
-    }
+    }))
 }
 
 impl Path {
@@ -100,8 +109,10 @@ impl Counting {
     /// Where they differ by someone else's doing.
     pub fn not_from_the_wake(&self, old: &Value, new: &Value) -> Vec<Path> {
         let mut paths = differences(old, new);
+        let own_value = new.at(["metadata", "annotations", &self.annotation]);
         paths.retain(|path| {
-            !BOOKKEEPING.iter().any(|key| path.is_under(&["metadata", key]))
+            (own_value.is_absent() || path.get(new) != own_value)
+                && !BOOKKEEPING.iter().any(|key| path.is_under(&["metadata", key]))
                 && !path.keys().any(|key| key == self.annotation)
         });
         paths

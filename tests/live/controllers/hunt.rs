@@ -30,7 +30,7 @@ async fn it_finds_the_known_gaps_and_its_rules_mend_them() {
         let mut command = env.kubewake();
         command.arg("hunt").args(has_workload.then_some(&workload.secrets));
         command.arg(repository(&format!("examples/hunt/cluster-api/{name}.yaml")));
-        command.args(["--context=test", "--yes", "--output=json", "--settle=6s", "--parallel=3", "--max-time=18m"]);
+        command.args(["--context=test", "--yes", "--output=json", "--settle=6s", "--parallel=7", "--max-time=18m"]);
         let mut run = env.spawn(command.arg("--out").arg(Path::new(&out).join(name)));
         let code = ended(&mut run, 30).await;
         println!("{name}.yaml, exit status {code}:\n{}{}", run.output(), run.log());

@@ -155,6 +155,11 @@ async fn a_missing_watch_of_a_child_is_found_and_fails_its_replay_until_it_is_me
     shop.controller.shutdown().await;
     shop.controller.spawn(shop.widgets.without_flaws().run());
     Hunted::by(&shop.env, &mut replay(&shop.env)).await.assert_says(0, "0 missed and 0 late in 1 experiment.");
+
+    // Some controller writes, and not the one that it was found with.
+    let file = read(&shop.env, &finding["finding"]).replace("- unknown", "- operator");
+    shop.env.write(finding["finding"].as_str().unwrap(), &file);
+    Hunted::by(&shop.env, &mut replay(&shop.env)).await.assert_says(3, "The field manager operator did not write");
 }
 
 #[tokio::test]

@@ -30,16 +30,20 @@ async fn what_cannot_work_is_refused_with_its_cause() {
         map
     };
     let taken = env.create(priority_class(&env.namespace)).await;
+    let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30080}]});
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": spec});
+    let place = regex::Regex::new(r"fixture\.yaml:\d\d: ").unwrap();
     for (object, flags, words) in [
         (map(json!({"kind": "ConfigMapp"})), &[][..], "did you mean `ConfigMap`?"),
         (map(json!({"metadata": {"namespace": "other"}})), &[], "is in the namespace other"),
         (priority_class("new"), &[], "with `--cluster-scoped` it is created once"),
         (taken.clone(), &["--cluster-scoped"], "exists already, and a hunt touches only what it has made"),
+        (service, &[], "must be able to exist in several namespaces at once"),
         (map(json!({"datta": {}})), &[], r#"unknown field "datta""#),
     ] {
         let hunted = shop.hunt_with(&[object], flags).await;
         hunted.assert_says(2, words);
-        assert!(regex::Regex::new(r"fixture\.yaml:\d\d: ").unwrap().is_match(&hunted.log), "{}", hunted.log);
+        assert!(place.is_match(&hunted.log), "{}", hunted.log);
     }
     assert_eq!(env.get(&taken).await, taken);
 
@@ -61,8 +65,8 @@ async fn what_cannot_work_is_refused_with_its_cause() {
 #[ignore = "needs a kube-apiserver: run scripts/test"]
 async fn a_fixture_that_never_settles_or_that_nobody_touches_is_no_success() {
     let mut shop = Workshop::new(&[Flaw::Counts, Flaw::Timer(Duration::from_millis(200))]).await;
-    let hunted = shop.hunt(&["--settle-timeout=8s"]).await;
-    hunted.assert_says(3, "The fixture never settled, since status.reconciles of Widget/w changed even after 8s.");
+    let hunted = shop.hunt(&["--settle-timeout=12s"]).await;
+    hunted.assert_says(3, "The fixture never settled, since status.reconciles of Widget/w changed even after 12s.");
     let hunted = shop.hunt(&["--ignore=status.reconciles", "--list", "--only=^delete", "--skip=Secret"]).await;
     let listed = json!(["delete Widget/w", "delete WidgetClass/small", "delete ConfigMap/w-config"]);
     assert_eq!((hunted.code, json!(hunted.findings)), (0, listed));
@@ -89,4 +93,31 @@ async fn ctrl_c_keeps_the_findings_and_removes_the_namespaces() {
     hunted.mended(&shop.env);
     hunted.assert_says(1, "more not run");
     shop.assert_nothing_is_left().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_that_stops_during_the_run_is_no_success() {
+    let mut shop = Workshop::new(&[]).await;
+    let mut run = shop.env.spawn(&mut shop.command(&["--parallel=1", "--only=^delete Widget"]));
+    run.wait_for_log("0 of 2 experiments").await;
+    shop.controller.shutdown().await;
+    let hunted = Hunted::of(run).await;
+    hunted.assert_says(3, "No result: delete WidgetClass/small: unknown no longer writes to the fixture");
+    hunted.assert_says(3, "The last experiments may mean nothing");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_saved_status_of_the_controllers_own_is_no_stub() {
+    let shop = Workshop::new(&[]).await;
+    let [secret, mut class, mut widget] = shop.widgets.objects();
+    class["spec"]["enabled"] = json!(true);
+    widget["status"] = json!({"enabled": true});
+    let mut command = shop.command(&["--only=^set status.enabled of Widget/w to", "--only=^delete ConfigMap"]);
+    shop.env.write(
+        "fixture.yaml",
+        &json!({"apiVersion": "v1", "kind": "List", "items": [secret, class, widget]}).to_string(),
+    );
+    Hunted::by(&shop.env, &mut command).await.assert_says(0, "a controller writes that status, so it is no stub");
 }

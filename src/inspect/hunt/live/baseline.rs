@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
+use smol_str::SmolStr;
 
 use super::{
     api::CALLS_AT_ONCE,
-    cluster::Cluster,
+    cluster::{Cluster, LABEL},
     failure::{Failure, Outcome},
     namespace::{self, Namespace},
 };
@@ -15,11 +16,13 @@ use crate::{
     inspect::hunt::{
         change::Experiment,
         experiments,
-        objects::{ObjectPattern, Objects, patterns},
+        objects::{ObjectPattern, Objects, managers, patterns},
+        path::Path,
+        report::time,
         settings::Choice,
-        writes::{Rounds, Writes, some_of},
+        writes::{Rounds, Writes, describe},
     },
-    model::{kind::KindRef, value::Value},
+    model::kind::KindRef,
     verify::check::schema::cluster::fetch_shapes,
 };
 
@@ -35,6 +38,8 @@ pub(super) struct Baseline {
     pub usual: Writes,
     /// How many wakes it takes to finish what the creation of the fixture has begun.
     pub first_wakes: usize,
+    /// The field managers that write to the fixture without a wake.
+    pub managers: BTreeSet<SmolStr>,
     /// Whether any controller has written at all.
     pub is_touched: bool,
 }
@@ -43,44 +48,56 @@ impl Baseline {
     /// Also gives the namespace, for dry runs.
     pub async fn learn<'c>(cluster: &'c Cluster<'c>) -> Outcome<(Self, Namespace<'c>)> {
         create_cluster_scoped(cluster).await?;
+        // The twin is left alone at first. What it has in common with the first is no accident.
         let mut namespace = Namespace::create(cluster, Writes::new()).await?;
+        let mut twin = Namespace::create(cluster, Writes::new()).await?;
         namespace.settle().await?;
         let in_every_namespace = patterns(&namespace.objects());
-
-        let mut stored = Vec::new();
-        for manifest in cluster.namespaced_manifests() {
-            stored.push((&manifest.object, namespace.add(manifest, &namespace.place(manifest)).await?));
-        }
+        let stored = namespace.add_fixture().await?;
+        twin.add_fixture().await.map_err(|failure| match failure {
+            Failure::Impossible(error) => {
+                error.help("the fixture must be able to exist in several namespaces at once").into()
+            }
+            other => other,
+        })?;
         namespace.settle().await?;
-        let own_objects = || {
-            Objects::from_iter(
-                namespace.objects().into_iter().filter(|(_, it)| !in_every_namespace.contains(&it.pattern)),
-            )
+        twin.settle().await?;
+        cluster.cache.borrow_mut().learn_names_of(&namespace.name, &twin.name);
+        let own_objects = |namespace: &Namespace<'_>| -> Objects {
+            namespace.objects().into_iter().filter(|(_, it)| !in_every_namespace.contains(&it.pattern)).collect()
         };
-        cluster.api.require(own_objects().into_keys().map(|key| (key.kind, &VERBS[..]))).await?;
+        let managers = &managers(&own_objects(&namespace)) & &managers(&own_objects(&twin));
+        if !managers.is_empty() {
+            cluster.note(format!("The fixture was written to by {}.", Vec::from_iter(managers.clone()).join(", ")));
+        }
+        cluster.api.require(own_objects(&namespace).into_keys().map(|key| (key.kind, &VERBS[..]))).await?;
 
+        twin.mark();
         let mut rounds = Rounds::default();
         let usual = namespace.wake_until_it_repeats(&mut rounds).await?;
         let first_wakes = rounds.with_progress(&usual);
         if !usual.is_empty() {
-            cluster.note(format!("These did not count, since every wake brings them: {}.", some_of(&usual)));
+            cluster.note(format!("These did not count, since every wake brings them: {}.", describe(&usual)));
         }
         if first_wakes > 0 {
-            let unfinished: Writes = rounds.0.into_iter().flatten().filter(|write| !usual.contains(write)).collect();
-            cluster.note(format!(
-                "The fixture was not finished until it was woken, by a timer or a missed wake-up: {}.",
-                some_of(&unfinished)
-            ));
+            check_unfinished(&twin, &(&rounds.0[0] - &usual)).await?;
         }
 
-        let objects = own_objects();
+        let objects = own_objects(&namespace);
         let is_as_stored = |(object, json): &(&ObjectPattern, Json)| {
             let counting = &namespace.contents().counting;
             object.among(&objects).any(|(_, now)| counting.not_from_the_wake(&json.into(), &now.body).is_empty())
         };
         let is_touched = objects.len() > stored.len() || !stored.iter().all(is_as_stored);
-        note_managers(cluster, &objects);
-        Ok((Self { in_every_namespace, objects, usual, first_wakes, is_touched }, namespace))
+        Ok((Self { in_every_namespace, objects, usual, first_wakes, managers, is_touched }, namespace))
+    }
+
+    /// Fails unless the controllers still write to a new fixture. An experiment may have crashed one.
+    pub async fn check_controllers(&self, cluster: &Cluster<'_>) -> Outcome<()> {
+        let mut namespace = Namespace::create(cluster, self.usual.clone()).await?;
+        namespace.until_it_has(&self.in_every_namespace, cluster.method.settle).await?;
+        namespace.add_fixture().await?;
+        namespace.until_written_by(&self.managers).await
     }
 
     /// The chosen experiments, without those that the server refuses in a dry run.
@@ -120,19 +137,28 @@ impl Baseline {
 async fn create_cluster_scoped(cluster: &Cluster<'_>) -> Outcome<()> {
     for manifest in cluster.fixture.manifests.iter().filter(|it| !cluster.api.is_namespaced(&it.object.group_kind())) {
         let key = manifest.key("");
-        let json = cluster.fixture.place(manifest, "", &cluster.shared_uids.borrow());
+        let mut json = cluster.fixture.place(manifest, "", &cluster.shared_uids.borrow());
+        // By this the clean-up knows it, even if the answer to the create is lost.
+        Path::of(["metadata", "labels", LABEL]).set(&mut json, cluster.id.as_str().into());
         let made = |uid| drop(cluster.shared_uids.borrow_mut().insert(manifest.object.clone(), uid));
         namespace::create(cluster, manifest, &key, &json, made).await?;
     }
     Ok(())
 }
 
-/// A controller that is not among these has not been tested.
-fn note_managers(cluster: &Cluster<'_>, objects: &Objects) {
-    let entries = objects.values().flat_map(|object| object.body.at(["metadata", "managedFields"]).items());
-    let managers: BTreeSet<_> = entries.map(|entry: &Value| entry.field("manager").as_str()).collect();
-    let others: Vec<_> = managers.into_iter().filter(|manager| *manager != "kubewake").collect();
-    if !others.is_empty() {
-        cluster.note(format!("The fixture was written to by {}.", others.join(", ")));
+/// The first wake of the unchanged fixture has brought `writes`. Unless a timer brings them in the twin, they were missed.
+async fn check_unfinished(twin: &Namespace<'_>, writes: &Writes) -> Outcome<()> {
+    let cluster = twin.cluster;
+    let hold = cluster.method.hold;
+    let awaited = || writes - &twin.contents().journal.all();
+    cluster.until(hold, || awaited().is_empty()).await?;
+    let missed = &twin.wake_and_look(|_| true).await? & writes;
+    if !missed.is_empty() {
+        cluster.doubt(format!(
+            "A wake-up is missed while the fixture is created. It was still unfinished after {}, and once it was woken, {}.",
+            time(hold),
+            describe(&missed)
+        ));
     }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
 };
 
 use futures::StreamExt;
@@ -43,8 +44,14 @@ pub(super) struct Contents {
     pub objects: Objects,
     pub counting: Counting,
     pub journal: Journal,
-    /// The last moment at which there was a write, or may have been one.
+    /// The last moment at which there was a write, or may have been one. The answer to ours may be still to come.
     pub last_write: Instant,
+}
+
+impl Contents {
+    pub fn note_write(&mut self, at: Instant) {
+        self.last_write = self.last_write.max(at);
+    }
 }
 
 /// The writes that count, since some moment.
@@ -76,6 +83,14 @@ impl Cache {
         self.states.iter().find(|(_, state)| !is_up(state)).map(|(kind, _)| kind)
     }
 
+    /// Names the objects anew, by what two namespaces with the same fixture show.
+    pub fn learn_names_of(&mut self, one: &SmolStr, other: &SmolStr) {
+        self.namer.learn(&self.namespaces[one].objects, &self.namespaces[other].objects);
+        for (key, object) in self.namespaces.values_mut().flat_map(|contents| &mut contents.objects) {
+            *object = self.namer.observe(key, object.body.clone());
+        }
+    }
+
     fn handle(&mut self, kind: &GroupKind, event: WatchEvent) {
         match event {
             WatchEvent::ListStarted { .. } => {
@@ -96,7 +111,7 @@ impl Cache {
             WatchEvent::State(state) => {
                 self.states.insert(kind.clone(), state);
                 for contents in self.namespaces.values_mut() {
-                    contents.last_write = Instant::now();
+                    contents.note_write(Instant::now());
                 }
             }
             WatchEvent::Served(_) | WatchEvent::Current(_) | WatchEvent::Unreachable(_) => {}
@@ -107,11 +122,11 @@ impl Cache {
         let Some(contents) = self.namespaces.get_mut(&key.namespace) else { return };
         let new = body.map(|body| self.namer.observe(&key, body));
         for write in contents.counting.of_object(contents.objects.get(&key), new.as_ref()) {
-            contents.last_write = Instant::now();
+            contents.note_write(Instant::now());
             if !contents.journal.order.contains(&write.object) {
                 contents.journal.order.push(write.object.clone());
             }
-            contents.journal.writes.insert(write, contents.last_write);
+            contents.journal.writes.insert(write, Instant::now());
         }
         match new {
             Some(new) => contents.objects.insert(key, new),
@@ -121,7 +136,7 @@ impl Cache {
 }
 
 /// Never ends. The watch of a kind stops once that is taken out of the cache's `states`.
-pub(super) async fn follow(api: &Api, config: WatchConfig, cache: &RefCell<Cache>) {
+pub(super) async fn follow(api: &Api, config: WatchConfig, cache: &RefCell<Cache>) -> Infallible {
     let mut watches = StreamMap::new();
     for resource in api.resources.values().filter(|resource| cache.borrow().states.contains_key(&resource.kind)) {
         let named = KindRef { kind: resource.kind.clone(), version: Some(resource.version.clone()) };

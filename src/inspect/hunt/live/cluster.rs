@@ -24,7 +24,7 @@ use crate::{
     engine::watches::event::State,
     inspect::hunt::{
         fixture::{Fixture, Manifest, Uids},
-        report::time,
+        report::{Summary, time},
         settings::Method,
         writes::some_of,
     },
@@ -32,10 +32,10 @@ use crate::{
     runtime::cluster::{stream::WatchConfig, wake::Waker},
 };
 
-/// Each namespace of a hunt has this label, and the run's id as its value.
+/// All that a hunt makes outside a namespace has this label, and the run's id as its value.
 pub(crate) const LABEL: &str = "kubewake/hunt";
 /// How often the cache is looked at during a wait.
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Cluster<'h> {
     pub api: &'h Api,
@@ -53,6 +53,7 @@ pub(super) struct Cluster<'h> {
     /// Only waits end early, and never calls, so that nothing is made without its being known.
     pub is_interrupted: &'h Cell<bool>,
     notes: RefCell<BTreeSet<String>>,
+    doubts: RefCell<BTreeSet<String>>,
 }
 
 impl<'h> Cluster<'h> {
@@ -77,6 +78,7 @@ impl<'h> Cluster<'h> {
             to_remove: RefCell::default(),
             is_interrupted,
             notes: RefCell::default(),
+            doubts: RefCell::default(),
         }
     }
 
@@ -89,8 +91,14 @@ impl<'h> Cluster<'h> {
         self.notes.borrow_mut().insert(note);
     }
 
-    pub fn notes(&self) -> Vec<String> {
-        self.notes.borrow().iter().cloned().collect()
+    /// The same, of something that may hide a missed wake-up.
+    pub fn doubt(&self, doubt: String) {
+        self.doubts.borrow_mut().insert(doubt);
+    }
+
+    pub fn tell(&self, summary: &mut Summary) {
+        summary.notes.extend(self.notes.take());
+        summary.doubts.extend(self.doubts.take());
     }
 
     pub fn go_on(&self) -> Outcome<()> {
@@ -121,9 +129,11 @@ impl<'h> Cluster<'h> {
         if let Some(manifest) = self.fixture.manifests.iter().find(|it| down.contains(&it.object.group_kind())) {
             return Err(manifest.error("is of a kind that cannot be watched").into());
         }
-        let unseen: Vec<_> = down.iter().map(ToString::to_string).chain(self.api.failed_groups.clone()).collect();
-        if !unseen.is_empty() {
-            self.note(format!("Writes to these were not seen, since they cannot be watched: {}.", some_of(unseen)));
+        if !down.is_empty() {
+            self.doubt(format!("Writes to these were not seen, since they cannot be watched: {}.", some_of(down)));
+        }
+        if !self.api.failed_groups.is_empty() {
+            self.note(format!("These did not answer, and were left out: {}.", some_of(&self.api.failed_groups)));
         }
         Ok(())
     }

@@ -14,6 +14,15 @@ use crate::inspect::hunt::{
 
 /// One for each object that slept. There is none if the hit does not come again, as when a controller was only busy.
 pub(super) async fn confirm(cluster: &Cluster<'_>, baseline: &Baseline, hit: &Rc<Hit>) -> Outcome<Vec<Finding>> {
+    let mut findings = Vec::new();
+    match repeat(cluster, baseline, hit, &mut findings).await {
+        Err(failure) if findings.is_empty() => Err(failure),
+        // One that has been named stands, whatever became of the search for another.
+        _ => Ok(findings),
+    }
+}
+
+async fn repeat(cluster: &Cluster<'_>, baseline: &Baseline, hit: &Rc<Hit>, findings: &mut Vec<Finding>) -> Outcome<()> {
     let mut trial = Trial::start(cluster, baseline, &hit.experiment, &hit.usual).await?;
     let (_, changed_at) = trial.change().await?;
     let namespace = &trial.namespace;
@@ -21,25 +30,23 @@ pub(super) async fn confirm(cluster: &Cluster<'_>, baseline: &Baseline, hit: &Rc
 
     let settled = namespace.objects();
     namespace.mark();
-    let hold = cluster.method.hold.saturating_sub(changed_at.elapsed());
+    // It has been left alone for the time to settle already.
+    let hold = cluster.method.hold.saturating_sub(cluster.method.settle);
     cluster.until(hold, || hit.is_covered_by(&namespace.contents().journal.all())).await?;
     namespace.settle().await?;
     let by_itself = &namespace.writes_since(&settled) & &hit.writes;
     let last_at = by_itself.iter().filter_map(|write| namespace.contents().journal.writes.get(write).copied()).max();
 
     let awaited = &hit.writes - &by_itself;
-    let (mut findings, has_unnamed) = wake_one_at_a_time(namespace, hit, &hit.suspects, &awaited).await?;
-    if has_unnamed {
+    if wake_one_at_a_time(namespace, hit, &hit.suspects, &awaited, findings).await? {
         // Waking the rest together has used this namespace up.
         let others: Vec<_> = patterns(&hit.objects).into_iter().filter(|it| !hit.suspects.contains(it)).collect();
         drop(trial);
         let mut trial = Trial::start(cluster, baseline, &hit.experiment, &hit.usual).await?;
         trial.change().await?;
-        cluster.until(cluster.method.hold, || false).await?;
         trial.namespace.settle().await?;
         let named: Writes = findings.iter().flat_map(|finding| finding.writes.clone()).collect();
-        let (more, _) = wake_one_at_a_time(&trial.namespace, hit, &others, &(&awaited - &named)).await?;
-        findings.extend(more);
+        wake_one_at_a_time(&trial.namespace, hit, &others, &(&awaited - &named), findings).await?;
         // It was missed all the same, even if no single wake ends it.
         if findings.is_empty() {
             findings.push(Finding::new(Verdict::Missed, hit.suspects[0].clone(), awaited, hit));
@@ -49,18 +56,18 @@ pub(super) async fn confirm(cluster: &Cluster<'_>, baseline: &Baseline, hit: &Rc
         let delay = last_at.unwrap_or_else(Instant::now) - changed_at;
         findings.push(Finding::new(Verdict::Late(delay), hit.suspects[0].clone(), by_itself, hit));
     }
-    Ok(findings)
+    Ok(())
 }
 
-/// Goes on until all that is `awaited` has been written to. Also says whether some other object slept.
+/// Goes on until all that is `awaited` has been written to. Says whether some other object slept.
 async fn wake_one_at_a_time(
     namespace: &Namespace<'_>,
     hit: &Rc<Hit>,
     candidates: &[ObjectPattern],
     awaited: &Writes,
-) -> Outcome<(Vec<Finding>, bool)> {
+    findings: &mut Vec<Finding>,
+) -> Outcome<bool> {
     let mut awaited: BTreeSet<_> = written_objects(awaited).into_iter().cloned().collect();
-    let mut findings = Vec::new();
     // What the first wake did not bring is some other timer's doing.
     let is_as_before = |writes: &Writes| !writes.is_disjoint(&hit.writes);
     for candidate in candidates {
@@ -74,9 +81,8 @@ async fn wake_one_at_a_time(
         }
         // A restart wakes them all, so the likeliest has to stand for the one that slept.
         if namespace.cluster.method.restart.is_some() {
-            return Ok((findings, false));
+            return Ok(false);
         }
     }
-    let has_unnamed = !awaited.is_empty() && is_as_before(&namespace.wake_and_look(|_| true).await?);
-    Ok((findings, has_unnamed))
+    Ok(!awaited.is_empty() && is_as_before(&namespace.wake_and_look(|_| true).await?))
 }

@@ -113,21 +113,24 @@ impl<'h> Hunt<'h> {
             cluster.to_remove.take();
             outcome
         };
-        let (outcome, left) = tokio::select! {
+        let (outcome, removal) = tokio::select! {
             ended = async { tokio::join!(work, cleanup::remove_all(&cluster, namespaces)) } => ended,
-            () = cache::follow(&self.api, limits.watches, &cluster.cache) => (Ok(()), Vec::new()),
+            never = cache::follow(&self.api, limits.watches, &cluster.cache) => match never {},
         };
-        let left = (!left.is_empty()).then(|| format!("These could not be removed: {}.", left.join(", ")));
         match outcome {
             Ok(()) | Err(Failure::Interrupted) => {}
-            Err(Failure::Impossible(error) | Failure::Other(error)) => return Err(error.maybe_help(left)),
+            Err(Failure::Impossible(error) | Failure::Other(error)) => {
+                return Err(error.maybe_help(removal.forced).maybe_help(removal.left));
+            }
             Err(Failure::Unsettled(what)) => {
                 summary.fixture_fault = Some(format!(
                     "The fixture never settled, since {what}. If that is as it should be, name the path with `--ignore`."
                 ));
             }
         }
-        summary.notes.extend(cluster.notes().into_iter().chain(left));
+        cluster.tell(&mut summary);
+        summary.notes.extend(removal.forced);
+        summary.doubts.extend(removal.left);
         Ok(summary)
     }
 }
@@ -146,6 +149,14 @@ async fn run_task(
     if !baseline.is_touched {
         let fault = "No controller touched the fixture. See that yours runs, and watches all namespaces.";
         summary.fixture_fault = Some(fault.to_owned());
+        return Ok(());
+    }
+    if let Task::Replay(file) = task
+        && let Some(silent) = file.managers.difference(&baseline.managers).next()
+    {
+        summary.fixture_fault = Some(format!(
+            "The field manager {silent} did not write to the fixture, as it did when this was found. If it has another name here, change `managers` in the finding."
+        ));
         return Ok(());
     }
     let experiments = match task {
@@ -168,8 +179,14 @@ async fn run_task(
             return Ok(());
         }
         Task::Hunt { out, .. } => (Some(out), None),
-        Task::Replay(file) => (None, Some(file.target.group_kind())),
+        // With a restart, the one that slept is only inferred.
+        Task::Replay(file) => (None, Some(file.target.group_kind()).filter(|_| !file.restart)),
     };
     let search = Search { cluster, baseline: &baseline, out, target, parallel: limits.parallel, deadline, progress };
-    search.run(experiments, summary).await
+    search.run(experiments, summary).await?;
+    match baseline.check_controllers(cluster).await {
+        Ok(()) | Err(Failure::Interrupted) => {}
+        Err(failure) => cluster.doubt(format!("The last experiments may mean nothing: {failure}.")),
+    }
+    Ok(())
 }

@@ -19,9 +19,9 @@ use crate::{
         change::Change,
         fixture::{Manifest, Uids},
         mapper::Cause,
-        objects::{ObjectPattern, Objects, patterns},
+        objects::{ObjectPattern, Objects, managers, patterns},
         report::time,
-        writes::{Counting, Rounds, Writes, some_of},
+        writes::{Counting, Rounds, Writes, describe, some_of},
     },
     model::{kind::ObjectKey, value::Value},
     runtime::cluster::{error::ApiError, wake::look_again},
@@ -29,6 +29,9 @@ use crate::{
 
 /// If this many wakes in a row each bring something new, the namespace never settles.
 const MAX_ROUNDS: usize = 8;
+
+/// A reconcile is taken to make this many calls, each as slow as ours have just been.
+const CALLS_IN_A_RECONCILE: u32 = 5;
 
 /// It is removed once this is dropped.
 pub(super) struct Namespace<'c> {
@@ -94,12 +97,18 @@ impl<'c> Namespace<'c> {
         self.edit_contents(|contents| (contents.journal, contents.last_write) = (Journal::default(), Instant::now()));
     }
 
+    /// Of our own write, which began then. A slow server is slow for the controllers too, so they get longer to answer.
+    fn has_written(&self, began: Instant) {
+        let slack = (began.elapsed() * CALLS_IN_A_RECONCILE).min(2 * self.cluster.method.settle);
+        self.edit_contents(|contents| contents.note_write(Instant::now() + slack));
+    }
+
     /// Waits until no write has counted for the time to settle.
     pub async fn settle(&self) -> Outcome<()> {
         let method = self.cluster.method;
         let down = || self.cluster.cache.borrow().kind_that_is_down().cloned();
         let is_settled = || self.contents().last_write.elapsed() >= method.settle && down().is_none();
-        if self.cluster.until(method.settle_timeout.max(2 * method.settle), is_settled).await? {
+        if self.cluster.until(method.settle_timeout, is_settled).await? {
             return Ok(());
         }
         if let Some(kind) = down() {
@@ -107,12 +116,30 @@ impl<'c> Namespace<'c> {
         }
         let journal = &self.contents().journal;
         let recent = journal.writes.iter().filter(|(_, at)| at.elapsed() <= method.settle).map(|(write, _)| write);
-        Err(Failure::Unsettled(format!("{} even after {}", some_of(recent), time(method.settle_timeout))))
+        Err(Failure::Unsettled(format!("{} even after {}", describe(recent), time(method.settle_timeout))))
     }
 
     /// Waits until all these are there, or for `limit` at most.
-    pub async fn until_it_has(&self, wanted: &BTreeSet<ObjectPattern>, limit: Duration) -> Outcome<bool> {
-        self.cluster.until(limit, || patterns(&self.contents().objects).is_superset(wanted)).await
+    pub async fn until_it_has(&self, wanted: &BTreeSet<ObjectPattern>, limit: Duration) -> Outcome<()> {
+        self.cluster.until(limit, || patterns(&self.contents().objects).is_superset(wanted)).await.map(drop)
+    }
+
+    /// Waits until each of these field managers has written here, and fails if one does not, as when it has crashed.
+    pub async fn until_written_by(&self, wanted: &BTreeSet<SmolStr>) -> Outcome<()> {
+        let silent = || wanted - &managers(&self.contents().objects);
+        if self.cluster.until(self.cluster.method.hold, || silent().is_empty()).await? {
+            return Ok(());
+        }
+        Err(Error::new(format!("{} no longer writes to the fixture, and may have stopped", some_of(silent()))).into())
+    }
+
+    /// Creates the whole fixture, and gives each object as it was stored.
+    pub async fn add_fixture(&mut self) -> Outcome<Vec<(&'c ObjectPattern, Json)>> {
+        let mut stored = Vec::new();
+        for manifest in self.cluster.namespaced_manifests() {
+            stored.push((&manifest.object, self.add(manifest, &self.place(manifest)).await?));
+        }
+        Ok(stored)
     }
 
     /// The manifest as it would be created here now.
@@ -123,10 +150,11 @@ impl<'c> Namespace<'c> {
     /// Creates an object of the fixture as `json`, and gives it as it is stored.
     pub async fn add(&mut self, manifest: &Manifest, json: &Json) -> Outcome<Json> {
         let key = manifest.key(&self.name);
+        let began = Instant::now();
         let stored =
             create(self.cluster, manifest, &key, json, |uid| drop(self.uids.insert(manifest.object.clone(), uid)))
                 .await;
-        self.edit_contents(|contents| contents.last_write = Instant::now());
+        self.has_written(began);
         stored
     }
 
@@ -177,25 +205,41 @@ impl<'c> Namespace<'c> {
         self.cluster.go_on()?;
         let mut chosen = self.objects();
         chosen.retain(|key, object| is_chosen(key, &object.pattern));
-        match &self.cluster.method.restart {
-            Some(_) if chosen.is_empty() => {}
-            Some(script) => self.cluster.restart(script).await?,
-            None => {
-                let wakes = stream::iter(&chosen).map(|(key, object)| self.annotate(key, &object.pattern));
-                wakes.buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;
-            }
+        if chosen.is_empty() {
+            return Ok(());
         }
-        self.edit_contents(|contents| contents.last_write = Instant::now());
-        Ok(())
+        if let Some(script) = &self.cluster.method.restart {
+            self.cluster.restart(script).await?;
+            self.has_written(Instant::now());
+            return Ok(());
+        }
+        let wakes = stream::iter(&chosen).map(|(key, object)| self.annotate(key, &object.pattern));
+        wakes.buffer_unordered(CALLS_AT_ONCE).try_collect().await
     }
 
     async fn annotate(&self, key: &ObjectKey, object: &ObjectPattern) -> Outcome<()> {
         let Cluster { api, waker, method, .. } = self.cluster;
         let Some(resource) = api.resources.get(&key.kind) else { return Ok(()) };
+        let began = Instant::now();
+        let had = |objects: &Objects| {
+            objects.get(key).map(|it| it.body.at(["metadata", "annotations", &method.annotation]).clone())
+        };
+        let before = had(&self.contents().objects);
         match waker.wake(resource, key, &method.annotation, None).await {
-            Ok(_) => Ok(()),
+            Ok(_) => {
+                // The controller's watch is likely as far behind as ours.
+                self.cluster
+                    .until(method.settle, || before.is_none() || had(&self.contents().objects) != before)
+                    .await?;
+                self.has_written(began);
+                Ok(())
+            }
             Err(ApiError::Refused { code: code @ (400 | 403 | 405 | 422), .. }) => {
-                self.cluster.note(format!("{object} was not woken, since the server refused the annotation ({code})."));
+                let sentence = format!("{object} was not woken, since the server refused the annotation ({code}).");
+                match self.cluster.fixture.get(object) {
+                    Some(_) => self.cluster.doubt(sentence),
+                    None => self.cluster.note(sentence),
+                }
                 Ok(())
             }
             Err(error) => Err(error.in_context(&format!("cannot wake {key}")).into()),
@@ -224,7 +268,7 @@ impl<'c> Namespace<'c> {
             {
                 return Err(Failure::Unsettled(format!(
                     "each wake brings something new: in the last, {}",
-                    some_of(last)
+                    describe(last)
                 )));
             }
             rounds.0.push(self.wake_and_look(|_| true).await?);

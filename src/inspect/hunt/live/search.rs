@@ -66,8 +66,8 @@ impl Search<'_> {
                 Ok(Ok(Some(hit))) => schedule.add_hit(Rc::new(hit)),
                 Ok(Ok(None)) => tally.ran += 1,
                 Ok(Err(Failure::Interrupted)) => {}
-                Ok(Err(Failure::Impossible(_))) if matches!(job, Job::Try(_)) && self.out.is_some() => {
-                    tally.impossible += 1
+                Ok(Err(Failure::Impossible(why))) if matches!(job, Job::Try(_)) && self.out.is_some() => {
+                    tally.impossible.push(format!("{} ({})", job.experiment(), why.message()));
                 }
                 Ok(Err(_)) if schedule.repeat(&job) => {}
                 Ok(Err(failure)) => tally.failed.push(format!("{}: {failure}.", job.experiment())),
@@ -94,6 +94,11 @@ impl Search<'_> {
                     None => confirm(self.cluster, self.baseline, hit).await,
                 };
                 match found {
+                    Ok(found) if found.is_empty() => {
+                        self.cluster
+                            .note(format!("A wake brought a write once, and not again, after: {}.", hit.experiment));
+                        Ok(Ok(None))
+                    }
                     Ok(found) => self.keep(found, findings).await.map(|()| Ok(None)),
                     Err(failure) => Ok(Err(failure)),
                 }
@@ -104,8 +109,11 @@ impl Search<'_> {
 
     /// Tries the rule of each that is new, writes its files, and reports it.
     async fn keep(&self, found: Vec<Finding>, findings: &RefCell<Findings>) -> Result<()> {
-        let is_asked_after = |it: &Finding| self.target.as_ref().is_none_or(|kind| *kind == it.target.group_kind());
-        for mut finding in found.into_iter().filter(is_asked_after) {
+        for mut finding in found {
+            if self.target.as_ref().is_some_and(|kind| *kind != finding.target.group_kind()) {
+                self.cluster.note(format!("{} slept too, which is another finding.", finding.target));
+                continue;
+            }
             let is_new = findings.borrow().with_cause_of(&finding).is_none();
             if is_new && finding.is_missed() && self.out.is_some() {
                 // The finding stands whatever becomes of this, even Ctrl-C.
@@ -120,7 +128,9 @@ impl Search<'_> {
             let mut findings = findings.borrow_mut();
             let finding = findings.add(finding);
             let written = match self.out.filter(|_| finding.is_missed()) {
-                Some(out) => out.write(finding, self.cluster.method, &self.cluster.api.versions),
+                Some(out) => {
+                    out.write(finding, self.cluster.method, &self.cluster.api.versions, &self.baseline.managers)
+                }
                 None => Ok(()),
             };
             (self.progress)(if finding.alike.is_empty() { Progress::Found(finding) } else { Progress::Alike(finding) });

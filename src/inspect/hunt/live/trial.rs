@@ -19,7 +19,7 @@ use crate::{
         mapper::Cause,
         objects::patterns,
         path::differences,
-        writes::{Rounds, Writes},
+        writes::{Effect, Rounds, Write, Writes},
     },
     model::value::Value,
 };
@@ -46,13 +46,20 @@ impl<'c> Trial<'c> {
         let mut starts_changed = false;
         for manifest in cluster.namespaced_manifests() {
             let mut json = namespace.place(manifest);
-            if *undo && manifest.object == *object {
-                starts_changed = *change == Change::Delete || change.apply(&mut json);
-                if *change == Change::Delete {
-                    continue;
-                }
+            let is_changed =
+                *undo && manifest.object == *object && (*change == Change::Delete || change.apply(&mut json));
+            starts_changed |= is_changed;
+            if is_changed && *change == Change::Delete {
+                continue;
             }
-            namespace.add(manifest, &json).await?;
+            match namespace.add(manifest, &json).await {
+                // Only the change can excuse a refusal.
+                Err(Failure::Impossible(error)) if !starts_changed => return Err(error.into()),
+                added => added?,
+            };
+        }
+        if !starts_changed {
+            namespace.until_written_by(&baseline.managers).await?;
         }
         namespace.settle().await?;
         for _ in 0..baseline.first_wakes {
@@ -131,6 +138,11 @@ pub(super) async fn run(cluster: &Cluster<'_>, baseline: &Baseline, experiment: 
     let writes = &first - &usual;
     if writes.is_empty() {
         return Ok(None);
+    }
+    if let Some(path) = experiment.change.path().filter(|path| path.is_under(&["status"]))
+        && writes.contains(&Write { object: experiment.object.clone(), effect: Effect::Update(path) })
+    {
+        return Err(Failure::Impossible(Error::new("a controller writes that status, so it is no stub")));
     }
     all_objects.extend(objects.clone());
     let suspects = hit::suspects(cluster.fixture, &all_objects, &writes, &order);

@@ -13,6 +13,9 @@ fn in_own_store(env: &Env, program: &Path) -> Command {
     let storage = format!("[storage]\ndriver = \"vfs\"\ngraphroot = {graph:?}\nrunroot = {run:?}\n");
     let mut command = Command::new(program);
     command.env("CONTAINERS_STORAGE_CONF", env.write("storage.conf", &storage)).env("BUILDAH_ISOLATION", "chroot");
+    // The container shares our network, but the default back end for one would have to be installed all the same.
+    let network = format!("[network]\nnetwork_backend = \"cni\"\nnetwork_config_dir = {:?}\n", env.dir());
+    command.env("CONTAINERS_CONF", env.write("containers.conf", &network));
     command.env("BUILDER", "buildah").current_dir(env.dir());
     command
 }
