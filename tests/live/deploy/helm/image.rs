@@ -13,10 +13,10 @@ fn in_own_store(env: &Env, program: &Path) -> Command {
     let storage = format!("[storage]\ndriver = \"vfs\"\ngraphroot = {graph:?}\nrunroot = {run:?}\n");
     let mut command = Command::new(program);
     command.env("CONTAINERS_STORAGE_CONF", env.write("storage.conf", &storage)).env("BUILDAH_ISOLATION", "chroot");
-    // The container shares our network, but the default back end for one would have to be installed all the same.
-    let network = format!("[network]\nnetwork_backend = \"cni\"\nnetwork_config_dir = {:?}\n", env.dir());
-    command.env("CONTAINERS_CONF", env.write("containers.conf", &network));
-    command.env("BUILDER", "buildah").current_dir(env.dir());
+    // It wants a policy for signatures, although nothing is pulled.
+    fs::create_dir_all(env.dir().join(".config/containers")).unwrap();
+    env.write(".config/containers/policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    command.env("HOME", env.dir()).env("BUILDER", "buildah").current_dir(env.dir());
     command
 }
 
@@ -74,7 +74,9 @@ async fn it_wakes_a_machine_with_the_charts_arguments_and_service_account() {
     swap_files(&account, json!({"token": token, "ca.crt": authority, "namespace": namespace}).as_object().unwrap());
 
     let buildah = || in_own_store(&env, Path::new("buildah"));
-    let name = stdout_of(buildah().args(["from", "--pull=never", text(&container.spec["image"])]));
+    // Its default limits are higher than it may be allowed to set.
+    let from = ["from", "--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"];
+    let name = stdout_of(buildah().args(from).arg(text(&container.spec["image"])));
     let inspected: Value = serde_json::from_str(&stdout_of(buildah().args(["inspect", name.trim()]))).unwrap();
     let mut command = buildah();
     command.args(["run", "--cap-drop=all", "--env=KUBERNETES_SERVICE_HOST=127.0.0.1"]);
