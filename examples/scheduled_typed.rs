@@ -7,6 +7,8 @@ use kubewake::{WakeStreamExt, became, kind};
 
 #[tokio::main]
 async fn main() -> Result<(), kubewake::Error> {
+    // A watch that fails, as with wrong credentials, is retried, and only the log tells of it.
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let is_scheduled = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
     watcher(kube::Api::default_namespaced(kubewake::client().await?), Default::default())
         .default_backoff()

@@ -82,7 +82,7 @@ waits:
       - name: node
         any: condition("PodScheduled").status != "False" || size(object.spec.schedulingGates) > 0
         via: [k8s-pod-claims]
-        hint: No Node suits it. Compare its requests, selectors and tolerations with the Nodes.
+        hint: The scheduler finds no Node for it. If the message names a claim, look at that; otherwise compare its requests, selectors and tolerations with the Nodes.
 
   - name: k8s-pod-node
     waiter: Pod

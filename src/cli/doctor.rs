@@ -238,6 +238,9 @@ impl Doctor {
             };
             let save = self.save.as_deref().map(|path| Destination { path, redaction: self.redaction.redaction() });
             let mut snapshot = reader.examine(self.grace, save).await?;
+            if let Some(path) = &self.save {
+                spinner.suspend(|| terminal::say(&printable(&format!("saved what was read to {}", path.display()))));
+            }
             let mut outcome = self.conclude(&mut snapshot, "all namespaces")?;
             if self.wake {
                 reader.wake(snapshot, &mut outcome.diagnosis.findings).await?;

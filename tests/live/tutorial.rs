@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Env, Options, Run, capi, eventually, manifests::stdout_of, repository, request},
+    harness::{ADMIN, Env, Options, Run, capi, eventually, manifests::stdout_of, repository, request},
     hunt::ended,
 };
 
@@ -105,6 +105,12 @@ async fn the_readmes_programs_and_commands_do_what_it_says() {
     prints(&mut typed, &lines[..1]).await;
     env.create(pod("db", "db")).await;
     prints(&mut typed, &lines).await;
+
+    let stranger = fs::read_to_string(env.kubeconfig()).unwrap().replace(&env.server.token(ADMIN), "wrong");
+    for name in ["cordon_tracked", "scheduled_typed"] {
+        let mut command = Command::new(programs().join("examples").join(name));
+        env.spawn(command.env("KUBECONFIG", env.write("stranger", &stranger))).wait_for_log("Unauthorized").await;
+    }
 
     comes_to_say(&env, doctor, 1, "blocked Node/n").await;
 }

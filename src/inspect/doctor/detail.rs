@@ -383,7 +383,7 @@ impl<'a> Writer<'a> {
                 self.advise(&how_to_supply(object, unread));
             }
             if let Some(hint) = &need.hint {
-                self.advise(&format!("If {} is what it lacks: {hint}", need.name));
+                self.advise(&format!("If the need {} turns out to be unmet: {hint}", need.name));
             }
         }
         self.own_status(&[]);
@@ -500,7 +500,9 @@ impl<'a> Writer<'a> {
                 .flat_map(|it| messages::links(it))
                 .any(|link| link.how == How::Message(Claim::NotFound)) =>
             {
-                format!("If what it misses exists, its controller may look in another namespace. See {describe}.")
+                format!(
+                    "If what it misses exists by now, its controller may not have tried again yet, or may look in another namespace. See {describe}."
+                )
             }
             _ => format!("See {describe}, and the log of its controller."),
         }

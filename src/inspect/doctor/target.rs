@@ -112,7 +112,7 @@ pub(crate) fn explain(snapshot: &mut Snapshot, object: &ObjectKey, palette: Pale
         }
     }
     if !idle.is_empty() {
-        text += &palette.faint(&format!("  It has no work to do in {}.", listed(idle.iter(), usize::MAX)));
+        text += &palette.faint(&format!("  These waits do not apply to it now: {}.", listed(idle.iter(), usize::MAX)));
         text.push('\n');
     }
     text + "\n"
@@ -141,5 +141,5 @@ fn tree(pair: &WaiterInWait, palette: Palette) -> Branch {
         };
         Branch::leaf(format!("{} is {mark}{words}", printable(&need.name)))
     });
-    Branch { line: format!("wait {}", printable(&pair.wait.name)), children: needs.collect() }
+    Branch { line: format!("What it needs, by the wait {}:", printable(&pair.wait.name)), children: needs.collect() }
 }

@@ -108,7 +108,7 @@ pub(crate) fn notes(diagnosis: &Diagnosis) -> Vec<String> {
     if !under_way.is_empty() {
         let count = counted(under_way.len(), "object");
         notes.push(format!(
-            "{count} under way for less than 2m, which `--older-than 0s` shows: {}.",
+            "No finding yet for {count} under way, with no failure and for less than 2m: {}. `--older-than 0s` shows those too.",
             objects(under_way)
         ));
     }

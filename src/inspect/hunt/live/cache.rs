@@ -108,6 +108,8 @@ impl Cache {
             WatchEvent::ListEnded { .. } => {
                 self.unlisted.remove(kind).into_iter().flatten().for_each(|key| self.store(key, None));
             }
+            // Each watch says this again whenever it is renewed.
+            WatchEvent::State(state) if self.states.get(kind) == Some(&state) => {}
             WatchEvent::State(state) => {
                 self.states.insert(kind.clone(), state);
                 for contents in self.namespaces.values_mut() {
@@ -159,4 +161,30 @@ pub(super) async fn follow(api: &Api, config: WatchConfig, cache: &RefCell<Cache
         }
     }
     std::future::pending().await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_renewed_disturbs_no_namespace_and_one_that_fails_does() {
+        let kind = GroupKind::new("", "Pod");
+        let start = Instant::now();
+        let counting = Counting { annotation: "a".into(), ignored_paths: Vec::new(), learned: Writes::new() };
+        let contents = Contents { objects: Objects::new(), counting, journal: Journal::default(), last_write: start };
+        let mut cache = Cache {
+            namespaces: [("n".into(), contents)].into(),
+            states: [(kind.clone(), State::Watching)].into(),
+            namer: Namer::default(),
+            unlisted: BTreeMap::new(),
+        };
+        tokio::time::advance(Duration::from_secs(60)).await;
+        cache.handle(&kind, WatchEvent::State(State::Watching));
+        assert_eq!((cache.namespaces["n"].last_write, cache.kind_that_is_down()), (start, None));
+        cache.handle(&kind, WatchEvent::State(State::Failing));
+        assert_eq!((cache.namespaces["n"].last_write, cache.kind_that_is_down()), (Instant::now(), Some(&kind)));
+    }
 }
