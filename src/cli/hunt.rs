@@ -15,7 +15,7 @@ use regex::Regex;
 use smol_str::SmolStr;
 
 use super::{
-    FAULT, Finish, INCOMPLETE,
+    FAULT, Finish, INCOMPLETE, Stop,
     cluster::{self, Connection, Server},
     terminal::{self, Format},
 };
@@ -45,6 +45,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(30);
 /// Find the wake-ups that any controller misses, by experiments on a test cluster, and write the rule that mends each
 #[derive(Args)]
 #[command(
+    override_usage = "kubewake hunt <FIXTURE>... --context <NAME> --out <DIR> [OPTIONS]\n       kubewake hunt --replay <PATH>... --context <NAME> [OPTIONS]",
     after_help = "Exit status: 0 none was missed, 1 one was, 2 unusable input, 3 none was found, but the fixture never settled, no controller touched it or something could not be tested, 130 interrupted before any was found."
 )]
 pub(super) struct Hunt {
@@ -60,9 +61,9 @@ pub(super) struct Hunt {
     /// Write each finding, its rule and the rule's test to this folder
     #[arg(long, value_name = "DIR", required_unless_present_any = ["replay", "list"])]
     out: Option<PathBuf>,
-    /// Run the experiments of a NAME.finding.yaml again, and exit with 1 while the wake-up is still missed
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "list", "only", "skip", "try_annotation", "max_time"])]
-    replay: Option<PathBuf>,
+    /// Run the experiments of these NAME.finding.yaml again, or of all in a folder, and exit with 1 while a wake-up is still missed
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["out", "list", "only", "skip", "try_annotation", "max_time"])]
+    replay: Vec<PathBuf>,
     /// Do not ask first
     #[arg(long)]
     yes: bool,
@@ -119,12 +120,13 @@ fn key_and_value(text: &str) -> Result<(SmolStr, String), &'static str> {
 
 impl Hunt {
     pub fn run(self) -> Finish {
-        let replay = self.replay.as_deref().map(FindingFile::read).transpose()?;
-        let method = self.method(replay.as_ref())?;
-        let fixture = Fixture::read(match &replay {
-            Some(file) if self.fixture.is_empty() => &file.fixture,
-            _ => &self.fixture,
-        })?;
+        let findings = FindingFile::read_all(&self.replay)?;
+        let replays = if findings.is_empty() { vec![None] } else { findings.iter().map(Some).collect() };
+        let mut runs = Vec::new();
+        for replay in replays {
+            let paths = replay.map(|file| &file.fixture).filter(|_| self.fixture.is_empty()).unwrap_or(&self.fixture);
+            runs.push((replay, self.method(replay)?, Fixture::read(paths)?));
+        }
         if !self.yes && !io::stdin().is_terminal() {
             let error =
                 Error::new("a hunt changes and deletes objects, and there is no terminal on which to ask first");
@@ -132,19 +134,29 @@ impl Hunt {
         }
         cluster::block_on(async {
             let server = Connection::to(self.kubeconfig.clone(), &self.context).server().await?;
-            let hunt = live::Hunt::prepare(&server.client, &fixture, self.cluster_scoped).await;
-            let hunt = hunt.map_err(|error| server.blame(error))?;
-            self.ask(&server, &hunt)?;
-            let out = self.out.as_ref().filter(|_| !self.list).map(|out| Folder::create(out, &fixture)).transpose()?;
+            let mut hunts = Vec::new();
+            for (_, _, fixture) in &runs {
+                let hunt = live::Hunt::prepare(&server.client, fixture, self.cluster_scoped).await;
+                hunts.push(hunt.map_err(|error| server.blame(error))?);
+            }
+            self.ask(&server, &hunts)?;
             let choice =
                 Choice { only: self.only.clone(), skip: self.skip.clone(), annotations: self.try_annotation.clone() };
-            let task = match (&replay, &out) {
-                (Some(file), _) => Task::Replay(file),
-                (None, Some(out)) => Task::Hunt { choice: &choice, out },
-                (None, None) => Task::List(&choice),
-            };
-            let printer = Printer::new(self.output, &method, out.as_ref());
-            self.follow(&hunt, task, &server, &printer).await
+            let is_interrupted = Cell::new(false);
+            let mut statuses = Vec::new();
+            for ((replay, method, fixture), hunt) in runs.iter().zip(&hunts).take_while(|_| !is_interrupted.get()) {
+                let out =
+                    self.out.as_ref().filter(|_| !self.list).map(|out| Folder::create(out, fixture)).transpose()?;
+                let task = match (replay, &out) {
+                    (Some(file), _) => Task::Replay(file),
+                    (None, Some(out)) => Task::Hunt { choice: &choice, out },
+                    (None, None) => Task::List(&choice),
+                };
+                let printer = Printer::new(self.output, method, out.as_ref());
+                statuses.push(self.follow(hunt, task, &server, &printer, &is_interrupted).await?);
+            }
+            let worst = [FAULT, INTERRUPTED, INCOMPLETE].into_iter().find(|status| statuses.contains(status));
+            Ok(ExitCode::from(worst.unwrap_or(0)))
         })
     }
 
@@ -165,13 +177,13 @@ impl Hunt {
         })
     }
 
-    fn ask(&self, server: &Server, hunt: &live::Hunt<'_>) -> Result<()> {
+    fn ask(&self, server: &Server, hunts: &[live::Hunt<'_>]) -> Result<()> {
         terminal::say(&format!(
             "On {} (context {}), this creates namespaces with the fixture in each, changes and deletes objects there, and removes them.\nThe cluster's controllers will act on those objects.",
             server.address,
             printable(&self.context),
         ));
-        for key in &hunt.cluster_scoped {
+        for key in hunts.iter().flat_map(|hunt| &hunt.cluster_scoped) {
             terminal::say(&format!("It also creates {key}, and deletes it at the end."));
         }
         if self.restart.is_some() {
@@ -187,9 +199,15 @@ impl Hunt {
         }
     }
 
-    /// Runs it to its end, or to the second Ctrl-C.
-    async fn follow(&self, hunt: &live::Hunt<'_>, task: Task<'_>, server: &Server, printer: &Printer<'_>) -> Finish {
-        let is_interrupted = Cell::new(false);
+    /// Runs it to its end, or to the second Ctrl-C, and gives the exit status.
+    async fn follow(
+        &self,
+        hunt: &live::Hunt<'_>,
+        task: Task<'_>,
+        server: &Server,
+        printer: &Printer<'_>,
+        is_interrupted: &Cell<bool>,
+    ) -> Result<u8, Stop> {
         let first_signal = cluster::stop_signal()?;
         let signals = async {
             first_signal.await;
@@ -197,13 +215,13 @@ impl Hunt {
             printer.say("Stopping. The namespaces are still being removed; press Ctrl-C again to leave them.");
             cluster::stop_signal()?.await;
             Err(Error::new("the namespaces were not all removed")
-                .help(format!("`kubectl get namespaces -l {LABEL}` lists them")))
+                .help(format!("`kubectl get namespaces -l {LABEL}={}` lists them", hunt.id)))
         };
         let parallel = if self.restart.is_some() { 1 } else { self.parallel.get() };
         let limits = Limits { parallel, max_time: self.max_time, watches: server.watch_config() };
         let show = |progress: Progress<'_>| printer.show(progress);
         let summary = tokio::select! {
-            summary = hunt.run(task, printer.method, &limits, &is_interrupted, &show) => summary,
+            summary = hunt.run(task, printer.method, &limits, is_interrupted, &show) => summary,
             left = signals => left,
         };
         printer.bar.finish_and_clear();
@@ -222,12 +240,12 @@ impl Hunt {
                 terminal::print_verdict(&format!("{line}\n"))?;
             }
         }
-        Ok(ExitCode::from(match summary.missed {
+        Ok(match summary.missed {
             1.. => FAULT,
             0 if is_interrupted.get() => INTERRUPTED,
             0 if is_listed || summary.is_conclusive() => 0,
             0 => INCOMPLETE,
-        }))
+        })
     }
 }
 
@@ -267,7 +285,11 @@ impl<'p> Printer<'p> {
                 self.print(&experiments.iter().map(|it| line(it.to_string()) + "\n").collect::<String>());
             }
             Progress::Step { tally, time_left } => {
-                let left = time_left.map(|left| format!(", about {} left", report::time(left))).unwrap_or_default();
+                let left = match time_left {
+                    Some(left) if left.as_secs() > 0 => format!(", about {} left", report::time(left)),
+                    Some(_) if tally.done() < tally.total => ", finishing those that have begun".to_owned(),
+                    _ => String::new(),
+                };
                 let text = format!("{} of {} done{left}", tally.done(), counted(tally.total, "experiment"));
                 if !self.bar.is_hidden() {
                     self.bar.set_message(text);

@@ -22,7 +22,7 @@ use crate::{
     diagnostic::error::{Error, Result},
     input::{
         arguments::a_second_or_more,
-        files::{MAX_FILE_BYTES, read_file, unreadable, unwritable},
+        files::{MAX_FILE_BYTES, files_under, read_file, unreadable, unwritable},
         yaml,
     },
     model::selector::is_label_key,
@@ -70,7 +70,22 @@ mod duration {
 }
 
 impl FindingFile {
-    pub fn read(path: &Path) -> Result<Self> {
+    /// Of files, and of the folders that have them.
+    pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for path in paths {
+            let files = files_under(path, |name| name.ends_with(".finding.yaml"))?;
+            if files.is_empty() {
+                return Err(Error::new(format!("{} has no file NAME.finding.yaml", path.display())));
+            }
+            for file in files {
+                all.push(Self::read(&file)?);
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Self> {
         let mut documents = yaml::parse::<Self>(&read_file(path, MAX_FILE_BYTES)?)
             .map_err(|error| error.help("`--replay` takes a file NAME.finding.yaml that `hunt` has written"))?;
         let fault = |what: &str| Err(Error::new(format!("{} {what}", path.display())));

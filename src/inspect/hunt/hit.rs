@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     change::Experiment,
-    fixture::Fixture,
+    fixture::{Fixture, Manifest},
     mapper,
-    objects::{ObjectPattern, Objects},
+    objects::{ObjectPattern, Objects, Observed},
     path::Path,
     writes::{Counting, Effect, Writes, is_same_object},
 };
@@ -56,16 +56,8 @@ pub(super) fn suspects(
     let written = written_objects(writes);
     let mut suspects: Vec<ObjectPattern> = Vec::new();
     for object in order.iter().chain(written.iter().copied()).filter(|object| written.contains(object)) {
-        let mut effects = writes.iter().filter(|write| write.object == *object).map(|write| &write.effect);
-        let is_given = fixture.get(object).is_some();
-        // A controller writes the status of its own object, and the rest of an object that it has made.
-        let is_own = effects.any(|effect| match effect {
-            Effect::Update(path) => path.is_under(&["status"]) || is_given && !is_child(object, objects),
-            Effect::Create | Effect::Delete => false,
-        });
-        let linked = mapper::linked_with(object, objects);
-        let mut likely = if is_own { vec![object.clone()] } else { Vec::new() };
-        likely.extend(linked.into_iter().take(2));
+        let mut likely = vec![reconciled_for(object, fixture, objects, writes)];
+        likely.extend(mapper::linked_with(object, objects).into_iter().take(2));
         likely.push(object.clone());
         for suspect in likely {
             if !suspects.contains(&suspect) {
@@ -77,9 +69,29 @@ pub(super) fn suspects(
     suspects
 }
 
-/// Whether it is mere data with an owner, which nothing reconciles as a rule.
-fn is_child(object: &ObjectPattern, objects: &Objects) -> bool {
-    object.among(objects).any(|(_, it)| it.is_data() && !it.body.at(["metadata", "ownerReferences"]).items().is_empty())
+/// The object whose reconcile has most likely written to `written`.
+///
+/// A controller writes the status of its own object, and the rest of one that it has made. Waking that child would wake
+/// its owner too, and so name the wrong one.
+fn reconciled_for(written: &ObjectPattern, fixture: &Fixture, objects: &Objects, writes: &Writes) -> ObjectPattern {
+    let is_written_by_another = |object: &ObjectPattern| {
+        let has_owner = |it: &Observed| !it.body.at(["metadata", "ownerReferences"]).items().is_empty();
+        let is_child =
+            fixture.get(object).is_none() || object.among(objects).any(|(_, it)| it.is_data() && has_owner(it));
+        let is_stub = fixture.get(object).is_some_and(Manifest::is_stub);
+        writes.iter().filter(|write| write.object == *object).any(|write| match &write.effect {
+            Effect::Update(path) if path.is_under(&["status"]) => false,
+            Effect::Update(path) => is_child || is_stub || path.is_under(&["metadata", "ownerReferences"]),
+            Effect::Create | Effect::Delete => true,
+        })
+    };
+    let mut seen = vec![written.clone()];
+    while let Some(object) = seen.last().filter(|object| is_written_by_another(object))
+        && let Some(nearest) = mapper::linked_with(object, objects).into_iter().next().filter(|it| !seen.contains(it))
+    {
+        seen.push(nearest);
+    }
+    seen.pop().unwrap_or_else(|| written.clone())
 }
 
 /// The changes between two states of a namespace, apart from that of `changed` and from what is only metadata.

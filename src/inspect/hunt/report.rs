@@ -12,13 +12,15 @@ use super::{
     objects::ObjectPattern,
     schedule::Tally,
     settings::Method,
-    writes::{describe, some_of},
+    writes::describe,
 };
 use crate::{
     diagnostic::text::{counted, printable},
     model::change::Event,
     verify::explain::style::Palette,
 };
+
+const IMPOSSIBLE_SHOWN: usize = 3;
 
 /// What a run tells while it goes on.
 pub(crate) enum Progress<'p> {
@@ -92,7 +94,10 @@ pub(crate) fn text(finding: &Finding, folder: Option<&Folder>, method: &Method, 
         Verdict::Late(delay) => vec![
             format!("{} {target}", palette.warn("late")),
             format!("The change: {}.", finding.hit.experiment),
-            format!("With no wake, {writes} after {}, so a timer or a backoff made up for a watch.", time(delay)),
+            format!(
+                "With no wake, {writes} after {}, so a timer or a backoff made up for a watch, or the controller was slow.",
+                time(delay)
+            ),
         ],
     };
     if let Some(likelier) = finding.passed_over() {
@@ -135,6 +140,7 @@ pub(crate) fn time(duration: Duration) -> String {
 pub(crate) struct Summary {
     pub missed: usize,
     pub late: usize,
+    pub is_replay: bool,
     pub tally: Tally,
     /// What was passed over or ignored.
     pub notes: Vec<String>,
@@ -151,11 +157,9 @@ impl Summary {
     }
 
     pub fn lines(&self, method: &Method) -> Vec<String> {
-        let Self { missed, late, tally, notes, doubts, fixture_fault } = self;
+        let Self { missed, late, is_replay, tally, notes, doubts, fixture_fault } = self;
         let mut lines = [&notes[..], doubts].concat();
-        if !tally.impossible.is_empty() {
-            lines.push(format!("These could not be made: {}.", some_of(&tally.impossible)));
-        }
+        lines.extend(tally.impossible.iter().take(IMPOSSIBLE_SHOWN).map(|why| format!("Could not be made: {why}")));
         lines.extend(tally.failed.iter().map(|why| format!("No result: {why}")));
         if let Some(fault) = fixture_fault {
             lines.push(fault.clone());
@@ -174,7 +178,7 @@ impl Summary {
             Some(_) => ". Objects were woken by the restart command.".to_owned(),
             None => format!(". Objects were woken by the annotation {}.", method.annotation),
         };
-        if *missed == 0 && method.restart.is_none() {
+        if *missed == 0 && !is_replay && method.restart.is_none() {
             last += " A controller that filters on generation ignores that, and needs `--restart`.";
         }
         lines.push(last);

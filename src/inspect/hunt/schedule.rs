@@ -26,6 +26,10 @@ pub(super) struct Schedule {
     confirming: Vec<Rc<Hit>>,
     /// Each of these has failed once, and has its second chance.
     repeated: Vec<Experiment>,
+    /// Each of these had a hit that did not come again, and is run once more when nothing else is.
+    unsure: Vec<Experiment>,
+    unsure_started: usize,
+    running: usize,
 }
 
 impl Schedule {
@@ -35,6 +39,12 @@ impl Schedule {
 
     /// Hits come first. One waits while another that looks like it is being confirmed, since that may explain it.
     pub fn next(&mut self, may_try_more: bool) -> Option<Job> {
+        let job = self.choose(may_try_more)?;
+        self.running += 1;
+        Some(job)
+    }
+
+    fn choose(&mut self, may_try_more: bool) -> Option<Job> {
         let is_alike =
             |a: &Hit, b: &Hit| a.experiment.object == b.experiment.object && a.suspects.first() == b.suspects.first();
         match self.hits.iter().position(|hit| !self.confirming.iter().any(|other| is_alike(hit, other))) {
@@ -43,8 +53,13 @@ impl Schedule {
                 self.confirming.push(hit.clone());
                 Some(Job::Confirm(hit))
             }
-            None if may_try_more => self.experiments.pop_front().map(Job::Try),
-            None => None,
+            None if !may_try_more => None,
+            None if self.experiments.is_empty() && self.running == 0 => {
+                let experiment = self.unsure.get(self.unsure_started)?.clone();
+                self.unsure_started += 1;
+                Some(Job::Try(experiment))
+            }
+            None => self.experiments.pop_front().map(Job::Try),
         }
     }
 
@@ -52,7 +67,20 @@ impl Schedule {
         self.hits.push(hit);
     }
 
+    /// Has the experiment run again alone, unless it has been. Says whether it will.
+    pub fn repeat_alone(&mut self, experiment: &Experiment) -> bool {
+        let is_first_time = !self.unsure.contains(experiment);
+        self.unsure.extend(is_first_time.then(|| experiment.clone()));
+        is_first_time
+    }
+
+    /// Those for whose turn alone there was no time.
+    pub fn still_unsure(&self) -> &[Experiment] {
+        &self.unsure[self.unsure_started..]
+    }
+
     pub fn end(&mut self, job: &Job) {
+        self.running -= 1;
         self.confirming.retain(|hit| hit.experiment != *job.experiment());
     }
 

@@ -266,6 +266,8 @@ fn the_owner_is_suspected_of_making_a_child_and_an_object_of_writing_its_own_sta
     assert_eq!(first(&[write("Secret/s", ""), write("A/a", "status.ready")]), "B/b");
     assert_eq!(first(&[write("B/b", "status.ready"), write("A/a", "status.ready")]), "B/b");
     assert_eq!(first(&[write("B/b", "spec.size")]), "A/a");
+    assert_eq!(first(&[write("B/b", "status.ready"), write("B/b", "spec.size")]), "A/a");
+    assert_eq!(first(&[write("Secret/s", ""), write("B/b", "spec.size")]), "A/a");
 }
 
 fn cause(old: Option<&Json>, new: Option<&Json>) -> Cause {
@@ -395,6 +397,14 @@ fn hits_go_first_and_wait_for_their_like_and_a_failure_is_repeated_once() {
     assert!(matches!(trying, Job::Try(_)) && schedule.repeat(&trying) && !schedule.repeat(&trying));
     schedule.end(&confirming);
     assert_eq!(*schedule.next(false).unwrap().experiment(), alike.experiment);
+
+    let mut schedule = Schedule::new(vec![untried.experiment.clone()]);
+    assert!(schedule.repeat_alone(&first.experiment) && !schedule.repeat_alone(&first.experiment));
+    let other = schedule.next(true).unwrap();
+    assert!(schedule.next(true).is_none());
+    schedule.end(&other);
+    assert!(schedule.next(false).is_none() && schedule.still_unsure().len() == 1);
+    assert_eq!(*schedule.next(true).unwrap().experiment(), first.experiment);
 
     let tally = Tally { total: 10, ran: 1, impossible: vec![String::new()], failed: Vec::new() };
     assert_eq!(tally.time_left(Duration::from_secs(30)), Some(Duration::from_secs(120)));

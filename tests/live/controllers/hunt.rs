@@ -10,12 +10,12 @@ use crate::{
     hunt::ended,
 };
 
-/// The kind that slept, and the kind whose change it missed.
+/// The kind that slept, and an experiment that shows it.
 const KNOWN_GAPS: [[&str; 2]; 4] = [
-    ["KubeadmControlPlane", "Secret"],
-    ["Cluster", "MachineHealthCheck"],
-    ["Cluster", "TestMachineTemplate"],
-    ["Machine", "Cluster"],
+    ["KubeadmControlPlane", "delete Secret/app-kubeconfig"],
+    ["Cluster", "delete MachineHealthCheck/"],
+    ["Cluster", "set spec.template.spec.cpus of TestMachineTemplate/hosts"],
+    ["Machine", "set spec.paused of Cluster/app back"],
 ];
 
 #[tokio::test(flavor = "multi_thread")]
@@ -26,11 +26,11 @@ async fn it_finds_the_known_gaps_and_its_rules_mend_them() {
     let _collector = env.server.start_component("kube-controller-manager", &["--controllers=garbagecollector"]);
     let workload = Workload::start(&env).await;
 
-    let hunts = [("machine", true), ("kubeadm", true), ("class", false)].map(async |(name, has_workload)| {
+    let hunts = [("machine", false), ("kubeadm", true), ("class", false)].map(async |(name, has_workload)| {
         let mut command = env.kubewake();
         command.arg("hunt").args(has_workload.then_some(&workload.secrets));
         command.arg(repository(&format!("examples/hunt/cluster-api/{name}.yaml")));
-        command.args(["--context=test", "--yes", "--output=json", "--settle=6s", "--parallel=7", "--max-time=18m"]);
+        command.args(["--context=test", "--yes", "--output=json", "--settle=6s", "--parallel=6", "--max-time=16m"]);
         let mut run = env.spawn(command.arg("--out").arg(Path::new(&out).join(name)));
         let code = ended(&mut run, 30).await;
         println!("{name}.yaml, exit status {code}:\n{}{}", run.output(), run.log());
@@ -39,11 +39,14 @@ async fn it_finds_the_known_gaps_and_its_rules_mend_them() {
     let findings = futures::future::join_all(hunts).await.concat();
 
     let missed: Vec<&Value> = findings.iter().filter(|finding| finding["verdict"] == "missed").collect();
-    let is_found = |[target, cause]: &[&str; 2]| {
-        missed.iter().any(|finding| finding["target"]["kind"] == *target && finding["cause"]["kind"] == *cause)
+    // A rule's comment lists all the experiments of its finding.
+    let rule = |finding: &Value| std::fs::read_to_string(finding["rule"].as_str().unwrap()).unwrap();
+    let is_found = |[target, experiment]: &[&str; 2]| {
+        missed.iter().any(|finding| finding["target"]["kind"] == *target && rule(finding).contains(experiment))
     };
     let not_found: Vec<_> = KNOWN_GAPS.iter().filter(|gap| !is_found(gap)).collect();
-    assert!(not_found.len() <= 1, "it did not find {not_found:?}");
+    println!("Of the known gaps, it did not find {not_found:?}.");
+    assert!(not_found.len() <= 1);
     let mended = missed.iter().filter(|finding| finding["mended"] == true).count();
     assert!(10 * mended >= 9 * missed.len(), "only {mended} of {} rules mend", missed.len());
 }

@@ -43,6 +43,8 @@ impl Workload {
         let flags = [
             format!("--client-ca-file={}", certificate.display()),
             format!("--tls-sni-cert-key={},{}:localhost", certificate.display(), key.display()),
+            "--feature-gates=MutatingAdmissionPolicy=true".to_owned(),
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true".to_owned(),
         ];
         let flags = Vec::from_iter(flags.map(|flag| &*flag.leak())).leak();
         let env = Env::private_with(Options { crds: false, flags, ..Options::default() }).await;
@@ -77,13 +79,20 @@ fn secrets(certificate: &str, key: &str) -> String {
     all.map(secret).join("\n")
 }
 
-/// All experiments share it, so none may take it away.
+/// All experiments share it. None may take it away, and no Machine's annotations on it may wake another's.
 async fn keep_the_node(env: &Env) {
-    let api_version = "admissionregistration.k8s.io/v1";
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["nodes"]});
-    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
-    let binding = json!({"policyName": "keep", "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+    let on = |operation| json!({"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["nodes"]}]});
+    let refusing = json!({"matchConstraints": on("DELETE"), "validations": [{"expression": "false"}]});
+    let patch = r#"[JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]"#;
+    let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]);
+    let clearing = json!({"matchConstraints": on("UPDATE"), "mutations": mutations, "reinvocationPolicy": "Never"});
+    for (version, kind, spec) in [
+        ("v1", "ValidatingAdmissionPolicy", refusing),
+        ("v1", "ValidatingAdmissionPolicyBinding", json!({"policyName": "keep", "validationActions": ["Deny"]})),
+        ("v1beta1", "MutatingAdmissionPolicy", clearing),
+        ("v1beta1", "MutatingAdmissionPolicyBinding", json!({"policyName": "keep"})),
+    ] {
+        let api_version = format!("admissionregistration.k8s.io/{version}");
         env.create(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "keep"}, "spec": spec})).await;
     }
 }

@@ -148,7 +148,7 @@ async fn a_missing_watch_of_a_child_is_found_and_fails_its_replay_until_it_is_me
 
     let replay = |env: &Env| {
         let mut command = hunt(env);
-        command.arg("--replay").arg(env.dir().join(finding["finding"].as_str().unwrap())).current_dir("/");
+        command.arg("--replay").arg(env.dir().join("found")).current_dir("/");
         command
     };
     Hunted::by(&shop.env, &mut replay(&shop.env)).await.assert_says(1, "1 missed and 0 late in 1 experiment.");
@@ -215,6 +215,14 @@ async fn what_a_timer_makes_up_for_is_late() {
     let [finding] = &hunted.findings[..] else { panic!("{} findings", hunted.findings.len()) };
     assert_eq!((hunted.code, &finding["verdict"], &finding["rule"]), (0, &json!("late"), &Value::Null));
     assert!((4..60).contains(&finding["delaySeconds"].as_u64().unwrap()), "{finding}");
+}
+
+#[tokio::test]
+#[ignore = "needs a kube-apiserver: run scripts/test"]
+async fn a_controller_that_answers_later_than_the_time_to_settle_is_waited_for() {
+    let shop = Workshop::new(&[Flaw::NoWatchOfSecret, Flaw::Lags(Duration::from_secs(3))]).await;
+    let hunted = shop.hunt(&["--only=^delete Secret", "--settle=2s", "--hold=12s"]).await;
+    assert_eq!(hunted.mended(&shop.env)["cause"]["name"], "login");
 }
 
 #[tokio::test]

@@ -22,6 +22,8 @@ pub enum Flaw {
     OneFieldOfClass,
     /// It reconciles a widget this long after the last time.
     Timer(Duration),
+    /// Each event waits this long in its queue.
+    Lags(Duration),
     /// Every reconcile counts itself and writes the time.
     Counts,
     /// It ignores a widget's annotations.
@@ -107,11 +109,12 @@ impl Widgets {
         let mut events = futures::stream::select_all(watches).ready_chunks(100);
 
         let timer = self.flaws.iter().find_map(|flaw| if let Flaw::Timer(time) = flaw { Some(*time) } else { None });
+        let lag = self.flaws.iter().find_map(|flaw| if let Flaw::Lags(time) = flaw { Some(*time) } else { None });
         let mut due: HashMap<String, tokio::time::Instant> = HashMap::new();
         loop {
             let now = tokio::time::Instant::now();
             if let Ok(Some(namespaces)) = tokio::time::timeout(Duration::from_millis(100), events.next()).await {
-                due.extend(namespaces.into_iter().map(|namespace| (namespace, now)));
+                due.extend(namespaces.into_iter().map(|namespace| (namespace, now + lag.unwrap_or_default())));
             }
             let namespaces: Vec<_> = due.extract_if(|_, at| *at <= now).map(|(namespace, _)| namespace).collect();
             let outcomes =

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
 use smol_str::SmolStr;
+use tokio::time::Instant;
 
 use super::{
     api::CALLS_AT_ONCE,
@@ -53,6 +54,9 @@ impl Baseline {
         let mut twin = Namespace::create(cluster, Writes::new()).await?;
         namespace.settle().await?;
         let in_every_namespace = patterns(&namespace.objects());
+        let own_objects = |namespace: &Namespace<'_>| -> Objects {
+            namespace.objects().into_iter().filter(|(_, it)| !in_every_namespace.contains(&it.pattern)).collect()
+        };
         let stored = namespace.add_fixture().await?;
         twin.add_fixture().await.map_err(|failure| match failure {
             Failure::Impossible(error) => {
@@ -60,12 +64,13 @@ impl Baseline {
             }
             other => other,
         })?;
+        let began = Instant::now();
+        if cluster.until(cluster.method.hold, || !managers(&own_objects(&twin)).is_empty()).await? {
+            cluster.note_lag(began.elapsed());
+        }
         namespace.settle().await?;
         twin.settle().await?;
         cluster.cache.borrow_mut().learn_names_of(&namespace.name, &twin.name);
-        let own_objects = |namespace: &Namespace<'_>| -> Objects {
-            namespace.objects().into_iter().filter(|(_, it)| !in_every_namespace.contains(&it.pattern)).collect()
-        };
         let managers = &managers(&own_objects(&namespace)) & &managers(&own_objects(&twin));
         if !managers.is_empty() {
             cluster.note(format!("The fixture was written to by {}.", Vec::from_iter(managers.clone()).join(", ")));
@@ -139,7 +144,7 @@ async fn create_cluster_scoped(cluster: &Cluster<'_>) -> Outcome<()> {
         let key = manifest.key("");
         let mut json = cluster.fixture.place(manifest, "", &cluster.shared_uids.borrow());
         // By this the clean-up knows it, even if the answer to the create is lost.
-        Path::of(["metadata", "labels", LABEL]).set(&mut json, cluster.id.as_str().into());
+        Path::of(["metadata", "labels", LABEL]).set(&mut json, cluster.id.into());
         let made = |uid| drop(cluster.shared_uids.borrow_mut().insert(manifest.object.clone(), uid));
         namespace::create(cluster, manifest, &key, &json, made).await?;
     }

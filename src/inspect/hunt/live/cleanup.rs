@@ -92,7 +92,7 @@ impl Remover<'_> {
     /// Nothing unless the object is there, and this run has made it.
     async fn own_uid(&self, key: &ObjectKey) -> Result<Option<Json>, ApiError> {
         let object = self.cluster.api.get(key).await?;
-        let own = object.filter(|object| object["metadata"]["labels"][LABEL] == self.cluster.id.as_str());
+        let own = object.filter(|object| object["metadata"]["labels"][LABEL] == self.cluster.id);
         Ok(own.map(|object| object["metadata"]["uid"].clone()))
     }
 

@@ -28,7 +28,6 @@ use crate::{
         settings::Method,
         writes::some_of,
     },
-    model::value::digest,
     runtime::cluster::{stream::WatchConfig, wake::Waker},
 };
 
@@ -36,6 +35,8 @@ use crate::{
 pub(crate) const LABEL: &str = "kubewake/hunt";
 /// How often the cache is looked at during a wait.
 const TICK: Duration = Duration::from_millis(50);
+const LAG_COUNTS_FOR: Duration = Duration::from_secs(60);
+const LAGS_TO_SETTLE: u32 = 3;
 
 pub(super) struct Cluster<'h> {
     pub api: &'h Api,
@@ -44,7 +45,7 @@ pub(super) struct Cluster<'h> {
     pub method: &'h Method,
     pub cache: RefCell<Cache>,
     pub waker: Waker,
-    pub id: String,
+    pub id: &'h str,
     /// Of the fixture's cluster-scoped objects, which are made once.
     pub shared_uids: RefCell<Uids>,
     pub namespaces_made: Cell<usize>,
@@ -52,12 +53,15 @@ pub(super) struct Cluster<'h> {
     pub to_remove: RefCell<Option<mpsc::UnboundedSender<SmolStr>>>,
     /// Only waits end early, and never calls, so that nothing is made without its being known.
     pub is_interrupted: &'h Cell<bool>,
+    /// How long the controllers have taken to answer a new fixture, and when that was.
+    lags: RefCell<Vec<(Duration, Instant)>>,
     notes: RefCell<BTreeSet<String>>,
     doubts: RefCell<BTreeSet<String>>,
 }
 
 impl<'h> Cluster<'h> {
     pub fn new(
+        id: &'h str,
         api: &'h Api,
         config: WatchConfig,
         fixture: &'h Fixture,
@@ -71,12 +75,12 @@ impl<'h> Cluster<'h> {
             method,
             cache: RefCell::new(Cache::new(api, fixture.namer())),
             waker: Waker::new(&api.client),
-            // The digest's key is new in each process.
-            id: format!("{:08x}", digest(()) >> 32),
+            id,
             shared_uids: RefCell::default(),
             namespaces_made: Cell::new(0),
             to_remove: RefCell::default(),
             is_interrupted,
+            lags: RefCell::default(),
             notes: RefCell::default(),
             doubts: RefCell::default(),
         }
@@ -84,6 +88,21 @@ impl<'h> Cluster<'h> {
 
     pub fn namespaced_manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.fixture.manifests.iter().filter(|manifest| self.api.is_namespaced(&manifest.object.group_kind()))
+    }
+
+    pub fn note_lag(&self, lag: Duration) {
+        let mut lags = self.lags.borrow_mut();
+        lags.retain(|(_, at)| at.elapsed() < LAG_COUNTS_FOR);
+        lags.push((lag, Instant::now()));
+    }
+
+    /// `--settle`, or longer while a controller's queue is behind. It would otherwise seem to ignore a wake, and would
+    /// see a change by the accident of a late reconcile.
+    pub fn time_to_settle(&self) -> Duration {
+        let lags = self.lags.borrow();
+        let recent = lags.iter().filter(|(_, at)| at.elapsed() < LAG_COUNTS_FOR).map(|(lag, _)| *lag);
+        let Method { settle, settle_timeout, .. } = self.method;
+        (LAGS_TO_SETTLE * recent.max().unwrap_or_default()).min(*settle_timeout / 4).max(*settle)
     }
 
     /// A sentence for the summary.

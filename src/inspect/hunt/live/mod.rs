@@ -37,7 +37,7 @@ use super::{
 };
 use crate::{
     diagnostic::error::{Error, Result},
-    model::kind::ObjectKey,
+    model::{kind::ObjectKey, value::digest},
     runtime::cluster::stream::WatchConfig,
 };
 
@@ -62,6 +62,8 @@ pub(crate) struct Limits {
 pub(crate) struct Hunt<'h> {
     api: Api,
     fixture: &'h Fixture,
+    /// The value of [`LABEL`] on all that it makes.
+    pub id: String,
     /// The fixture's objects that are in no namespace.
     pub cluster_scoped: Vec<ObjectKey>,
 }
@@ -91,7 +93,9 @@ impl<'h> Hunt<'h> {
         let kinds: BTreeSet<_> = fixture.manifests.iter().map(|manifest| manifest.object.group_kind()).collect();
         let of_namespaces = (namespace_key("").kind, &["create", "delete", "get"][..]);
         api.require(kinds.into_iter().map(|kind| (kind, &verbs[..])).chain([of_namespaces])).await?;
-        Ok(Self { api, fixture, cluster_scoped })
+        // The digest's key is new in each process.
+        let id = format!("{:08x}", digest(Instant::now()) >> 32);
+        Ok(Self { api, fixture, id, cluster_scoped })
     }
 
     /// Whatever happens, it ends only once it has removed what it made. Set `is_interrupted` to bring that about.
@@ -103,7 +107,7 @@ impl<'h> Hunt<'h> {
         is_interrupted: &Cell<bool>,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Summary> {
-        let cluster = Cluster::new(&self.api, limits.watches, self.fixture, method, is_interrupted);
+        let cluster = Cluster::new(&self.id, &self.api, limits.watches, self.fixture, method, is_interrupted);
         let (to_remove, namespaces) = mpsc::unbounded_channel();
         cluster.to_remove.replace(Some(to_remove));
         let mut summary = Summary::default();
@@ -173,6 +177,7 @@ async fn run_task(
             .into());
     }
     summary.tally.total = experiments.len();
+    summary.is_replay = matches!(task, Task::Replay(_));
     let (out, target) = match task {
         Task::List(_) => {
             progress(Progress::Listed(&experiments));

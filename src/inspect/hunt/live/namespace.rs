@@ -107,7 +107,7 @@ impl<'c> Namespace<'c> {
     pub async fn settle(&self) -> Outcome<()> {
         let method = self.cluster.method;
         let down = || self.cluster.cache.borrow().kind_that_is_down().cloned();
-        let is_settled = || self.contents().last_write.elapsed() >= method.settle && down().is_none();
+        let is_settled = || self.contents().last_write.elapsed() >= self.cluster.time_to_settle() && down().is_none();
         if self.cluster.until(method.settle_timeout, is_settled).await? {
             return Ok(());
         }
@@ -115,7 +115,11 @@ impl<'c> Namespace<'c> {
             return Err(Error::new(format!("the watch of {kind} is down")).into());
         }
         let journal = &self.contents().journal;
-        let recent = journal.writes.iter().filter(|(_, at)| at.elapsed() <= method.settle).map(|(write, _)| write);
+        let recent = journal
+            .writes
+            .iter()
+            .filter(|(_, at)| at.elapsed() <= self.cluster.time_to_settle())
+            .map(|(write, _)| write);
         Err(Failure::Unsettled(format!("{} even after {}", describe(recent), time(method.settle_timeout))))
     }
 
@@ -127,7 +131,12 @@ impl<'c> Namespace<'c> {
     /// Waits until each of these field managers has written here, and fails if one does not, as when it has crashed.
     pub async fn until_written_by(&self, wanted: &BTreeSet<SmolStr>) -> Outcome<()> {
         let silent = || wanted - &managers(&self.contents().objects);
-        if self.cluster.until(self.cluster.method.hold, || silent().is_empty()).await? {
+        let began = Instant::now();
+        // The later ones may only be answering the first.
+        if self.cluster.until(self.cluster.method.hold, || wanted.is_empty() || silent() != *wanted).await? {
+            self.cluster.note_lag(began.elapsed());
+        }
+        if self.cluster.until(self.cluster.method.hold.saturating_sub(began.elapsed()), || silent().is_empty()).await? {
             return Ok(());
         }
         Err(Error::new(format!("{} no longer writes to the fixture, and may have stopped", some_of(silent()))).into())
@@ -252,7 +261,7 @@ impl<'c> Namespace<'c> {
         self.mark();
         self.wake(|_, object| is_chosen(object)).await?;
         let has_moved = async || self.cluster.go_on().map(|()| !self.contents().journal.writes.is_empty());
-        look_again(self.cluster.method.settle, has_moved).await?;
+        look_again(self.cluster.time_to_settle(), has_moved).await?;
         self.settle().await?;
         Ok(self.writes_since(&before))
     }
@@ -287,7 +296,10 @@ pub(super) async fn create(
     cluster.go_on()?;
     let failure =
         |what: &str, cause: ApiError| Failure::of_call(&cause, |cause| manifest.error(&format!("{what}: {cause}")));
-    let stored = cluster.api.create(key, json).await.map_err(|cause| failure("cannot be created", cause))?;
+    let stored = cluster.api.create(key, json).await.map_err(|cause| match cause.code() {
+        Some(409) => failure("is made by a controller, so it must be left out of the fixture", cause),
+        _ => failure("cannot be created", cause),
+    })?;
     made(stored["metadata"]["uid"].as_str().unwrap_or_default().to_owned());
     if !manifest.is_stub() || !cluster.api.has_status_subresource(&key.kind) {
         return Ok(stored);

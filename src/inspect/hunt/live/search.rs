@@ -40,6 +40,19 @@ pub(super) struct Search<'s> {
     pub progress: &'s dyn Fn(Progress<'_>),
 }
 
+/// What a job has led to.
+enum Done {
+    /// There is no more to do for its experiment.
+    Ran,
+    Hit(Rc<Hit>),
+    /// The hit did not come again.
+    NotConfirmed,
+}
+
+fn not_confirmed(experiment: &Experiment) -> String {
+    format!("{experiment}: a wake brought a write once, and not again. Raise `--settle`, or lower `--parallel`.")
+}
+
 impl Search<'_> {
     pub async fn run(&self, experiments: Vec<Experiment>, summary: &mut Summary) -> Outcome<()> {
         let started = Instant::now();
@@ -63,11 +76,13 @@ impl Search<'_> {
             schedule.end(&job);
             let tally = &mut summary.tally;
             match outcome {
-                Ok(Ok(Some(hit))) => schedule.add_hit(Rc::new(hit)),
-                Ok(Ok(None)) => tally.ran += 1,
+                Ok(Ok(Done::Ran)) => tally.ran += 1,
+                Ok(Ok(Done::Hit(hit))) => schedule.add_hit(hit),
+                Ok(Ok(Done::NotConfirmed)) if schedule.repeat_alone(job.experiment()) => {}
+                Ok(Ok(Done::NotConfirmed)) => tally.failed.push(not_confirmed(job.experiment())),
                 Ok(Err(Failure::Interrupted)) => {}
                 Ok(Err(Failure::Impossible(why))) if matches!(job, Job::Try(_)) && self.out.is_some() => {
-                    tally.impossible.push(format!("{} ({})", job.experiment(), why.message()));
+                    tally.impossible.push(format!("{}: {}.", job.experiment(), why.message()));
                 }
                 Ok(Err(_)) if schedule.repeat(&job) => {}
                 Ok(Err(failure)) => tally.failed.push(format!("{}: {failure}.", job.experiment())),
@@ -77,6 +92,7 @@ impl Search<'_> {
                 }
             }
         }
+        summary.tally.failed.extend(schedule.still_unsure().iter().map(not_confirmed));
         let findings = &findings.borrow().0;
         summary.missed = findings.iter().filter(|finding| finding.is_missed()).count();
         summary.late = findings.len() - summary.missed;
@@ -84,9 +100,12 @@ impl Search<'_> {
     }
 
     /// An error is one that ends the whole run.
-    async fn work(&self, job: Job, findings: &RefCell<Findings>) -> (Job, Result<Outcome<Option<Hit>>>) {
+    async fn work(&self, job: Job, findings: &RefCell<Findings>) -> (Job, Result<Outcome<Done>>) {
         let outcome = match &job {
-            Job::Try(experiment) => Ok(trial::run(self.cluster, self.baseline, experiment).await),
+            Job::Try(experiment) => {
+                let hit = trial::run(self.cluster, self.baseline, experiment).await;
+                Ok(hit.map(|hit| hit.map_or(Done::Ran, |hit| Done::Hit(Rc::new(hit)))))
+            }
             Job::Confirm(hit) => {
                 let explained = findings.borrow().explain(hit);
                 let found = match explained {
@@ -94,12 +113,8 @@ impl Search<'_> {
                     None => confirm(self.cluster, self.baseline, hit).await,
                 };
                 match found {
-                    Ok(found) if found.is_empty() => {
-                        self.cluster
-                            .note(format!("A wake brought a write once, and not again, after: {}.", hit.experiment));
-                        Ok(Ok(None))
-                    }
-                    Ok(found) => self.keep(found, findings).await.map(|()| Ok(None)),
+                    Ok(found) if found.is_empty() => Ok(Ok(Done::NotConfirmed)),
+                    Ok(found) => self.keep(found, findings).await.map(|()| Ok(Done::Ran)),
                     Err(failure) => Ok(Err(failure)),
                 }
             }

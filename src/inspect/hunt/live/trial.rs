@@ -17,7 +17,7 @@ use crate::{
         fixture::Manifest,
         hit::{self, Hit},
         mapper::Cause,
-        objects::patterns,
+        objects::{Objects, patterns},
         path::differences,
         writes::{Effect, Rounds, Write, Writes},
     },
@@ -132,7 +132,8 @@ pub(super) async fn run(cluster: &Cluster<'_>, baseline: &Baseline, experiment: 
     let objects = namespace.objects();
     let first = namespace.wake_and_look(|_| true).await?;
     let order = namespace.contents().journal.order.clone();
-    let mut all_objects = namespace.objects();
+    // Those that the wake has deleted, too.
+    let all_objects: Objects = objects.clone().into_iter().chain(namespace.objects()).collect();
     // A controller may count its tries only in this state, which the baseline could not show.
     let usual = namespace.wake_until_it_repeats(&mut Rounds(vec![first.clone()])).await?;
     let writes = &first - &usual;
@@ -144,7 +145,6 @@ pub(super) async fn run(cluster: &Cluster<'_>, baseline: &Baseline, experiment: 
     {
         return Err(Failure::Impossible(Error::new("a controller writes that status, so it is no stub")));
     }
-    all_objects.extend(objects.clone());
     let suspects = hit::suspects(cluster.fixture, &all_objects, &writes, &order);
     let consequences = hit::consequences(&namespace.contents().counting, &before, &objects, &cause);
     Ok(Some(Hit { experiment: experiment.clone(), cause, consequences, objects, writes, usual, suspects }))
