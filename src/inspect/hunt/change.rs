@@ -15,9 +15,19 @@ use crate::{diagnostic::text::printable, model::value::Value};
 pub(crate) struct Experiment {
     pub(super) object: ObjectPattern,
     pub(super) change: Change,
-    /// It starts from the changed state, and goes to the fixture's.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) undo: bool,
+    pub(super) direction: Direction,
+}
+
+/// The last step is the one whose wake-ups are in question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Direction {
+    /// From the fixture to the change.
+    Forward,
+    /// The object is created with the change, which is then undone.
+    Back,
+    /// The change is made and seen by all, and then undone. Far less else happens at that moment than in a first start.
+    ThereAndBack,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,18 +121,26 @@ pub(super) fn add_owners(object: &mut Json, original: &Value) -> bool {
 impl fmt::Display for Experiment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let object = &self.object;
-        let shown = |value: &Json| printable(&value.to_string()).into_owned();
-        match (&self.change, self.undo) {
-            (Change::Delete, false) => write!(f, "delete {object}"),
-            (Change::Delete, true) => write!(f, "create {object} late"),
-            (Change::RemoveOwner { kind }, false) => write!(f, "remove the owner {} of {object}", printable(kind)),
-            (Change::RemoveOwner { kind }, true) => write!(f, "add the owner {} of {object} late", printable(kind)),
-            (Change::Set { path, value }, false) => write!(f, "set {path} of {object} to {}", shown(value)),
-            (Change::Set { path, value }, true) => write!(f, "set {path} of {object} back from {}", shown(value)),
-            (Change::Remove { path }, false) => write!(f, "remove {path} of {object}"),
-            (Change::Remove { path }, true) => write!(f, "add {path} of {object} late"),
-            (Change::EditData { key }, false) => write!(f, "edit {} of {object}", Path::of(["data", key])),
-            (Change::EditData { key }, true) => write!(f, "edit {} of {object} back", Path::of(["data", key])),
+        let (forward, back) = match &self.change {
+            Change::Delete => (format!("delete {object}"), format!("create {object} late")),
+            Change::RemoveOwner { kind } => {
+                let what = format!("the owner {} of {object}", printable(kind));
+                (format!("remove {what}"), format!("add {what} late"))
+            }
+            Change::Set { path, value } => {
+                let value = printable(&value.to_string()).into_owned();
+                (format!("set {path} of {object} to {value}"), format!("set {path} of {object} back from {value}"))
+            }
+            Change::Remove { path } => (format!("remove {path} of {object}"), format!("add {path} of {object} late")),
+            Change::EditData { key } => {
+                let edit = format!("edit {} of {object}", Path::of(["data", key]));
+                (edit.clone(), edit + " back")
+            }
+        };
+        match self.direction {
+            Direction::Forward => f.write_str(&forward),
+            Direction::Back => f.write_str(&back),
+            Direction::ThereAndBack => write!(f, "{forward}, and later undo that"),
         }
     }
 }

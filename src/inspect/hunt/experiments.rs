@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use smol_str::SmolStr;
 
 use super::{
-    change::{Change, Experiment},
+    change::{Change, Direction, Experiment},
     fixture::{Fixture, Manifest},
     objects::{Objects, Observed},
     path::{Path, Step, children},
@@ -52,14 +52,19 @@ pub(super) fn list(
     for (key, object) in objects.iter().filter(|(_, object)| seen.insert(&object.pattern)) {
         let manifest = fixture.get(&object.pattern);
         for (rank, change) in changes(object, manifest, shapes.get(&key.kind), annotations) {
-            let experiment = |undo| Experiment { object: object.pattern.clone(), change: change.clone(), undo };
             let is_made = manifest.is_none();
-            ranked.push(((rank, is_made), experiment(false)));
-            match change {
-                // Only the fixture's own objects can be held back.
-                Change::Delete if is_made => {}
-                Change::Delete => ranked.push(((Rank::CreateLate, is_made), experiment(true))),
-                _ => ranked.push(((rank, is_made), experiment(true))),
+            let is_switch = matches!(&change, Change::Set { value, .. } if !value.is_number());
+            // Only the fixture's own objects can be created with a change, or be held back.
+            let back: &[_] = match (&change, is_made) {
+                (Change::Delete, true) => &[],
+                (_, true) => &[Direction::ThereAndBack],
+                (_, false) if is_switch && rank == Rank::Given => &[Direction::Back, Direction::ThereAndBack],
+                (_, false) => &[Direction::Back],
+            };
+            for &direction in [Direction::Forward].iter().chain(back) {
+                let is_late = change == Change::Delete && direction == Direction::Back;
+                let experiment = Experiment { object: object.pattern.clone(), change: change.clone(), direction };
+                ranked.push(((if is_late { Rank::CreateLate } else { rank }, is_made), experiment));
             }
         }
     }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 use serde_json::{Value as Json, json};
 
 use super::{
-    change::{Change, Experiment},
+    change::{Change, Direction, Experiment},
     experiments,
     files::{FindingFile, Folder},
     finding::{Finding, Findings, Verdict},
@@ -164,7 +164,8 @@ fn experiments_come_from_the_objects_and_their_schema_and_deletes_go_first() {
     let live = objects(&[given.clone(), made, owned("Secret/a-hjklm", "A/a")]);
     let all = experiments::list(&fixture(&[given]).unwrap(), &live, &shapes, &[("x.io/paused".into(), "yes".into())]);
 
-    let (undone, made): (Vec<_>, Vec<_>) = all.iter().partition(|experiment| experiment.undo);
+    let (undone, made): (Vec<_>, Vec<_>) =
+        all.iter().partition(|experiment| experiment.direction != Direction::Forward);
     assert_eq!(
         texts(&made),
         [
@@ -184,9 +185,15 @@ fn experiments_come_from_the_objects_and_their_schema_and_deletes_go_first() {
             "set spec.drain.seconds of A/a to 1",
         ]
     );
-    // A controller's own object cannot be created late.
-    assert_eq!(undone.len(), made.len() - 1);
-    assert!(texts(undone).contains(&"create A/a late".to_owned()));
+    let undone = texts(undone);
+    let of = |words| undone.iter().filter(|text| text.contains(words)).collect::<Vec<_>>();
+    assert_eq!(of("create"), ["create A/a late"]);
+    assert_eq!(of("spec.size"), ["set spec.size of A/a back from 3"]);
+    assert_eq!(
+        of("spec.paused"),
+        ["set spec.paused of A/a back from true", "set spec.paused of A/a to true, and later undo that"]
+    );
+    assert_eq!(of("data.key"), ["edit data.key of Secret/a-*, and later undo that"]);
 }
 
 #[test]
@@ -345,7 +352,7 @@ fn a_rule_watches_the_whole_spec_once_three_of_its_fields_are_missed() {
 
 fn hit(changed: &str, change: Change, written: &[&str]) -> Rc<Hit> {
     Rc::new(Hit {
-        experiment: Experiment { object: pattern(changed), change, undo: false },
+        experiment: Experiment { object: pattern(changed), change, direction: Direction::Forward },
         cause: cause(Some(&object(changed, json!({}))), None),
         consequences: Vec::new(),
         objects: objects(&[object("A/a", json!({}))]),

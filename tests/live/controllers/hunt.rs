@@ -15,7 +15,7 @@ const KNOWN_GAPS: [[&str; 2]; 4] = [
     ["KubeadmControlPlane", "delete Secret/app-kubeconfig"],
     ["Cluster", "delete MachineHealthCheck/"],
     ["Cluster", "set spec.template.spec.cpus of TestMachineTemplate/hosts"],
-    ["Machine", "set spec.paused of Cluster/app back"],
+    ["Machine", "set spec.paused of Cluster/app to true, and later undo that"],
 ];
 
 #[tokio::test(flavor = "multi_thread")]
@@ -26,7 +26,7 @@ async fn it_finds_the_known_gaps_and_its_rules_mend_them() {
     let _collector = env.server.start_component("kube-controller-manager", &["--controllers=garbagecollector"]);
     let workload = Workload::start(&env).await;
 
-    let hunts = [("machine", false), ("kubeadm", true), ("class", false)].map(async |(name, has_workload)| {
+    let hunts = [("machine", true), ("kubeadm", true), ("class", false)].map(async |(name, has_workload)| {
         let mut command = env.kubewake();
         command.arg("hunt").args(has_workload.then_some(&workload.secrets));
         command.arg(repository(&format!("examples/hunt/cluster-api/{name}.yaml")));

@@ -200,7 +200,7 @@ async fn a_counter_and_a_timestamp_are_no_finding_and_other_namespaces_are_untou
     let [secret, class, _] = shop.widgets.objects();
     let outside = shop.env.create_all([secret, class]).await;
     let hunted = shop.hunt(&[]).await;
-    hunted.assert_says(0, "0 missed and 0 late in 27 experiments.");
+    hunted.assert_says(0, "0 missed and 0 late in 29 experiments.");
     hunted.assert_says(0, "every wake brings them: status.reconciles of Widget/w changed.");
     for object in &outside {
         assert_eq!(&shop.env.get(object).await, object);

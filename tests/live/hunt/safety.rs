@@ -114,7 +114,7 @@ async fn a_saved_status_of_the_controllers_own_is_no_stub() {
     let [secret, mut class, mut widget] = shop.widgets.objects();
     class["spec"]["enabled"] = json!(true);
     widget["status"] = json!({"enabled": true});
-    let mut command = shop.command(&["--only=^set status.enabled of Widget/w to", "--only=^delete ConfigMap"]);
+    let mut command = shop.command(&["--only=^set status.enabled of Widget/w to false$", "--only=^delete ConfigMap"]);
     shop.env.write(
         "fixture.yaml",
         &json!({"apiVersion": "v1", "kind": "List", "items": [secret, class, widget]}).to_string(),

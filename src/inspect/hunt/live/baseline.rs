@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     inspect::hunt::{
-        change::Experiment,
+        change::{Direction, Experiment},
         experiments,
         objects::{ObjectPattern, Objects, managers, patterns},
         path::Path,
@@ -122,16 +122,18 @@ impl Baseline {
         let mut all = experiments::list(cluster.fixture, &self.objects, &shapes, &choice.annotations);
         all.retain(|experiment| choice.includes(experiment));
 
-        // The two directions of a change are next to each other, but for deletes.
+        // The directions of a change are next to each other, but for deletes.
         let changes = all.chunk_by(|a, b| a.object == b.object && a.change == b.change);
-        let dry_runs = stream::iter(changes).map(async |both| {
+        let dry_runs = stream::iter(changes).map(async |same| {
             cluster.go_on()?;
-            let Experiment { object, change, .. } = &both[0];
+            let Experiment { object, change, .. } = &same[0];
             // A stub can start in a state that it may not go back to, and any object can be held back.
             let may_start_so = change.path().is_none_or(|path| path.is_under(&["status"]));
             match namespace.apply(object, change, true).await {
-                Ok(_) => Ok(both.to_vec()),
-                Err(Failure::Impossible(_)) => Ok(both.iter().filter(|it| it.undo && may_start_so).cloned().collect()),
+                Ok(_) => Ok(same.to_vec()),
+                Err(Failure::Impossible(_)) => {
+                    Ok(same.iter().filter(|it| it.direction == Direction::Back && may_start_so).cloned().collect())
+                }
                 Err(failure) => Err(failure),
             }
         });

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     diagnostic::error::Error,
     inspect::hunt::{
-        change::{Change, Experiment, add_owners},
+        change::{Change, Direction, Experiment, add_owners},
         fixture::Manifest,
         hit::{self, Hit},
         mapper::Cause,
@@ -39,15 +39,16 @@ impl<'c> Trial<'c> {
         experiment: &'c Experiment,
         usual: &Writes,
     ) -> Outcome<Self> {
-        let Experiment { object, change, undo } = experiment;
+        let Experiment { object, change, direction } = experiment;
         let mut namespace = Namespace::create(cluster, &baseline.usual | usual).await?;
         // A Pod is refused until its ServiceAccount is there.
         namespace.until_it_has(&baseline.in_every_namespace, cluster.method.settle).await?;
         let mut starts_changed = false;
         for manifest in cluster.namespaced_manifests() {
             let mut json = namespace.place(manifest);
-            let is_changed =
-                *undo && manifest.object == *object && (*change == Change::Delete || change.apply(&mut json));
+            let is_changed = *direction == Direction::Back
+                && manifest.object == *object
+                && (*change == Change::Delete || change.apply(&mut json));
             starts_changed |= is_changed;
             if is_changed && *change == Change::Delete {
                 continue;
@@ -74,7 +75,7 @@ impl<'c> Trial<'c> {
         }
 
         let mut original = None;
-        if *undo && !starts_changed {
+        if *direction != Direction::Forward && !starts_changed {
             original = namespace.apply(object, change, false).await?.old.as_ref().map(Value::to_json);
             // Everything must have seen the change before it is taken back.
             namespace.wake_and_look(|_| true).await?;
@@ -84,14 +85,14 @@ impl<'c> Trial<'c> {
 
     /// Makes the change whose wake-ups are in question, and gives it with its time.
     pub async fn change(&mut self) -> Outcome<(Cause, Instant)> {
-        let Experiment { object, change, undo } = self.experiment;
+        let Experiment { object, change, direction } = self.experiment;
         let namespace = &mut self.namespace;
         namespace.cluster.go_on()?;
         namespace.mark();
         let started = Instant::now();
         let manifest = namespace.cluster.fixture.get(object);
         let cause = match (change, manifest) {
-            _ if !undo => namespace.apply(object, change, false).await?,
+            _ if *direction == Direction::Forward => namespace.apply(object, change, false).await?,
             (Change::Delete, Some(manifest)) => self.create_late(manifest).await?,
             _ => {
                 let original = self.original.clone().or(manifest.map(|it| namespace.place(it))).unwrap_or_default();
