@@ -36,6 +36,7 @@ use crate::{
         pattern::{AMBIGUITY_HELP, KeyPattern, KindPattern},
         request::Request,
     },
+    runtime::wire::decoder,
     verify::{
         explain::{
             Explanation,
@@ -201,7 +202,7 @@ impl Fixture<'_> {
                 }
             };
             for document in documents {
-                let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+                let is_list = document["kind"].as_str().is_some_and(decoder::is_list);
                 let found = document["items"].as_array().filter(|_| is_list).cloned().unwrap_or_else(|| vec![document]);
                 found.iter().try_for_each(|object| key_of(object).map(drop)).map_err(here)?;
                 objects.extend(found);

@@ -1,0 +1,9 @@
+# Cluster/app was not woken by:
+#   remove metadata.labels["topology.cluster.x-k8s.io/owned"] of TestCluster/app-*
+version: 1
+rules:
+  - name: cluster-misses-testcluster
+    watch: TestCluster.infrastructure.cluster.x-k8s.io
+    when: changed(label("topology.cluster.x-k8s.io/owned"))
+    map:
+      - owner: {kind: Cluster.cluster.x-k8s.io}
