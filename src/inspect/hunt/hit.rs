@@ -10,7 +10,7 @@ use super::{
     path::Path,
     writes::{Counting, Effect, Writes, is_same_object},
 };
-use crate::model::{change::Event, kind::ObjectKey, value::Value};
+use crate::model::{kind::ObjectKey, value::Value};
 
 /// This many are woken one at a time before the rest are woken together.
 const MAX_SUSPECTS: usize = 6;
@@ -31,10 +31,6 @@ pub(super) struct Hit {
 }
 
 impl Hit {
-    pub fn event(&self) -> Event {
-        self.cause.event()
-    }
-
     /// Whether `seen` has all that the wake brought.
     pub fn is_covered_by(&self, seen: &Writes) -> bool {
         self.writes.is_subset(seen)

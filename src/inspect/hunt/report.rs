@@ -69,7 +69,7 @@ pub(crate) fn json(finding: &Finding, folder: Option<&Folder>) -> String {
         target: &finding.target,
         cause: CauseJson {
             object: &hit.experiment.object,
-            event: hit.event(),
+            event: hit.cause.event(),
             paths: hit.cause.paths.iter().map(ToString::to_string).collect(),
         },
         wrote: written_objects(&finding.writes).iter().map(ToString::to_string).collect(),

@@ -12,7 +12,10 @@ use crate::{
         error::{Error, ErrorKind, Result},
         text::printable,
     },
-    inspect::hunt::{fixture::Fixture, rule::Versions},
+    inspect::hunt::{
+        fixture::{Fixture, Manifest},
+        rule::Versions,
+    },
     model::{group_kind::GroupKind, kind::ObjectKey},
     runtime::cluster::{
         discovery::{Discovery, Resource},
@@ -96,6 +99,11 @@ impl Api {
 
     pub fn is_namespaced(&self, kind: &GroupKind) -> bool {
         self.resources.get(kind).is_none_or(|resource| resource.namespaced)
+    }
+
+    /// The fixture's objects that are in no namespace, the owners first.
+    pub fn cluster_scoped<'f>(&self, fixture: &'f Fixture) -> impl DoubleEndedIterator<Item = &'f Manifest> {
+        fixture.manifests.iter().filter(|manifest| !self.is_namespaced(&manifest.object.group_kind()))
     }
 
     pub fn has_status_subresource(&self, kind: &GroupKind) -> bool {

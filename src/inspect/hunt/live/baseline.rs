@@ -142,7 +142,7 @@ impl Baseline {
 }
 
 async fn create_cluster_scoped(cluster: &Cluster<'_>) -> Outcome<()> {
-    for manifest in cluster.fixture.manifests.iter().filter(|it| !cluster.api.is_namespaced(&it.object.group_kind())) {
+    for manifest in cluster.api.cluster_scoped(cluster.fixture) {
         let key = manifest.key("");
         let mut json = cluster.fixture.place(manifest, "", &cluster.shared_uids.borrow());
         // By this the clean-up knows it, even if the answer to the create is lost.

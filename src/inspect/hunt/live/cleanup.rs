@@ -52,9 +52,7 @@ pub(super) async fn remove_all(cluster: &Cluster<'_>, mut namespaces: mpsc::Unbo
         left
     });
     let mut left: Vec<_> = removals.buffer_unordered(usize::MAX).filter_map(async |left| left).collect().await;
-    for manifest in
-        cluster.fixture.manifests.iter().rev().filter(|it| !cluster.api.is_namespaced(&it.object.group_kind()))
-    {
+    for manifest in cluster.api.cluster_scoped(cluster.fixture).rev() {
         left.extend(remover.remove(&manifest.key("")).await);
     }
     let forced = format!(

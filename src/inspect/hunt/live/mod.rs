@@ -72,7 +72,7 @@ impl<'h> Hunt<'h> {
     pub async fn prepare(client: &Client, fixture: &'h Fixture, may_be_cluster_scoped: bool) -> Result<Self> {
         let api = Api::discover(client, fixture).await?;
         let mut cluster_scoped = Vec::new();
-        for manifest in fixture.manifests.iter().filter(|it| !api.is_namespaced(&it.object.group_kind())) {
+        for manifest in api.cluster_scoped(fixture) {
             if !may_be_cluster_scoped {
                 return Err(manifest
                     .error("is cluster-scoped, so it would be outside the hunt's namespaces")
